@@ -1,0 +1,1 @@
+"""Integer algebra and the prover: plain Python, independent of the ops."""

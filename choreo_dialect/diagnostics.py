@@ -1,0 +1,193 @@
+"""Located errors, warnings and remarks, and the engine that collects them."""
+
+import sys
+import unicodedata
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning", "remark"]
+
+ERROR_CODES = (
+    *("syntax", "unsupported", "limit", "invalid-ir"),
+    *("undefined-name", "redefinition", "type-mismatch", "not-bounded", "misplaced", "co-call"),
+    *("rank-mismatch", "shape-mismatch", "invalid-shape", "invalid-value", "assertion"),
+    *("wait-on-sync", "missing-wait", "double-wait", "use-before-wait", "source-clobbered"),
+    *("empty-future", "out-of-bounds", "dma-overlap", "data-race", "divergent-barrier"),
+    "scratchpad-overflow",
+)
+EXTRA_WARNING_CODES = ("possible-race", "unwritten-result")
+WARNING_CODES = (
+    *("chunk-remainder", "uninitialized-read", "strided-call", "precedence"),
+    *("shadowed-assignment", "source-clobbered", *EXTRA_WARNING_CODES),
+)
+_WIDEST_EXCERPT = 160
+
+
+class Location(NamedTuple):
+    """A place in a file. Lines and columns count from 1; a column counts characters."""
+
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+class Note(NamedTuple):
+    location: Location
+    message: str
+
+
+class Diagnostic(NamedTuple):
+    severity: Severity
+    location: Location
+    code: str
+    message: str
+    notes: tuple[Note, ...] = ()
+
+    def as_json(self) -> dict[str, object]:
+        notes = [{**note.location._asdict(), "message": note.message} for note in self.notes]
+        fields = {"severity": self.severity, "code": self.code, "message": self.message}
+        return {**self.location._asdict(), **fields, "notes": notes}
+
+
+class CompileError(Exception):
+    """The input has errors. The text is what the command-line tools print."""
+
+    def __init__(self, text: str, diagnostics: Iterable[Diagnostic] = ()) -> None:
+        super().__init__(text)
+        self.diagnostics = tuple(diagnostics)
+
+
+class Diagnostics:
+    """Collects the diagnostics of one compilation and applies GCC-style `-W` flags to them."""
+
+    def __init__(self, flags: Iterable[str] = (), *, remarks: bool = False) -> None:
+        """`flags` are written without their `-W`. An unknown one raises ValueError."""
+        self.sources: dict[str, str] = {}
+        self._reported: dict[tuple[Severity, Location, str], Diagnostic] = {}
+        self._remarks = remarks
+        self._all = self._all_errors = False
+        self._enabled: dict[str, bool] = {}
+        self._as_error: dict[str, bool] = {}
+        for flag in flags:
+            self._apply(flag)
+
+    def _apply(self, flag: str) -> None:
+        on = not flag.startswith("no-")
+        name = flag.removeprefix("no-")
+        code = name.removeprefix("error=")
+        if name in ("all", "extra"):
+            self._all = on
+        elif name == "error":
+            self._all_errors = on
+        elif code not in (*WARNING_CODES, "data-race"):
+            known = ", ".join(WARNING_CODES)
+            raise ValueError(f"unknown warning option '-W{flag}'; the warnings are {known}")
+        elif code == name:
+            self._enabled[code] = on
+        else:
+            self._as_error[code] = on
+            if on:
+                self._enabled[code] = True
+
+    def wants(self, code: str) -> bool:
+        """Whether the warning `code` is switched on."""
+        return self._enabled.get(code, self._all or code not in EXTRA_WARNING_CODES)
+
+    def error(self, at: Location, code: str, message: str, notes: Iterable[Note] = ()) -> None:
+        if code == "data-race" and not self._as_error.get(code, True):
+            self.warning(at, code, message, notes)
+        else:
+            self._add(Diagnostic("error", at, code, message, tuple(notes)))
+
+    def warning(self, at: Location, code: str, message: str, notes: Iterable[Note] = ()) -> None:
+        if self.wants(code):
+            severity = "error" if self._as_error.get(code, self._all_errors) else "warning"
+            self._add(Diagnostic(severity, at, code, message, tuple(notes)))
+
+    def remark(self, at: Location, pass_name: str, message: str) -> None:
+        """Say what a pass did, or why it declined."""
+        if self._remarks:
+            self._add(Diagnostic("remark", at, pass_name, message))
+
+    def extend(self, diagnostics: Iterable[Diagnostic]) -> None:
+        for diagnostic in diagnostics:
+            self._add(diagnostic)
+
+    def _add(self, diagnostic: Diagnostic) -> None:
+        key = (diagnostic.severity, diagnostic.location, diagnostic.code)
+        self._reported.setdefault(key, diagnostic)
+
+    @property
+    def reported(self) -> list[Diagnostic]:
+        """Everything so far, in source order."""
+        return sorted(self._reported.values(), key=lambda diagnostic: diagnostic.location)
+
+    @property
+    def has_errors(self) -> bool:
+        return any(severity == "error" for severity, _, _ in self._reported)
+
+    def raise_on_errors(self) -> None:
+        if self.has_errors:
+            raise CompileError(self.render(), self.reported)
+
+    def render(self) -> str:
+        """The diagnostics as text, each with its source line and a caret."""
+        lines: dict[str, list[str]] = {}
+
+        def excerpt(at: Location) -> str:
+            if at.file not in lines:
+                lines[at.file] = self.sources.get(at.file, "").split("\n")
+            if not 0 < at.line <= len(lines[at.file]):
+                return ""
+            return _with_caret(lines[at.file][at.line - 1].rstrip("\r"), at.column)
+
+        parts: list[str] = []
+        for severity, at, code, message, notes in self.reported:
+            parts.append(f"{at}: {severity}: {message} [{code}]\n{excerpt(at)}")
+            parts += [f"{at}: note: {message}\n{excerpt(at)}" for at, message in notes]
+        return "".join(parts).encode(errors="replace").decode()
+
+
+def _with_caret(line: str, column: int) -> str:
+    if not line.strip():
+        return ""
+    start = max(0, column - _WIDEST_EXCERPT // 2) if len(line) > _WIDEST_EXCERPT else 0
+    shown = "".join(
+        c if c.isprintable() or c == "\t" else "?" for c in line[start : start + _WIDEST_EXCERPT]
+    )
+    lead = "".join(
+        c if c == "\t" else "  " if unicodedata.east_asian_width(c) in "WF" else " "
+        for c in shown[: max(column - 1 - start, 0)]
+    )
+    return f"{shown}\n{lead}^\n"
+
+
+_active: ContextVar[Diagnostics | None] = ContextVar("choreo_diagnostics", default=None)
+
+
+@contextmanager
+def reporting_to(diagnostics: Diagnostics) -> Generator[None]:
+    """Make passes report to `diagnostics`: xDSL's pass interface has no room for it."""
+    token = _active.set(diagnostics)
+    try:
+        yield
+    finally:
+        _active.reset(token)
+
+
+@contextmanager
+def active_diagnostics() -> Generator[Diagnostics]:
+    """The engine of `reporting_to`. Without one, errors raise and warnings go to stderr."""
+    if (diagnostics := _active.get()) is not None:
+        yield diagnostics
+        return
+    diagnostics = Diagnostics()
+    with reporting_to(diagnostics):
+        yield diagnostics
+    diagnostics.raise_on_errors()
+    sys.stderr.write(diagnostics.render())

@@ -1,0 +1,1 @@
+"""From Choreo source to IR."""

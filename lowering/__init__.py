@@ -1,0 +1,1 @@
+"""Printers from legalized IR to source code."""

@@ -1,0 +1,1 @@
+"""Analyses, checks and rewrites of Choreo IR."""

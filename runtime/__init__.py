@@ -1,0 +1,5 @@
+"""The C++ headers that generated code includes."""
+
+import os
+
+INCLUDE_DIR = os.path.dirname(os.path.abspath(__file__))
