@@ -1,0 +1,164 @@
+"""What the declarations in the C++ text tell about the functions that `call` may name.
+
+This is no C++ parser. What it does not recognise gives no facts, which is always safe.
+"""
+
+import re
+from collections.abc import Generator
+
+from .syntax import HostFunction
+
+_DELIMITER = re.compile(r"[{};]")
+_BRACE = re.compile(r"[{}]")
+_TOKEN = re.compile(r"\w+|::|->|\.\.\.|\S")
+_LONGEST_DECLARATION = 4000
+_CLOSERS = {"(": ")", "[": "]", "<": ">", "{": "}"}
+_DEVICE_MARKS = frozenset(("__device__", "__co_device__", "__co_any__"))
+_SPECIFIERS = _DEVICE_MARKS | {
+    *("static", "inline", "extern", "constexpr", "const", "friend", '"', "std", "choreo", "::"),
+    *("__host__", "__co_host__", "__forceinline__", "__inline__", "__noinline__"),
+}
+_ANNOTATIONS = ("__attribute__", "__declspec", "__launch_bounds__", "alignas")
+_NOT_DECLARATIONS = frozenset(("=", "operator", "typedef", "using", "~", "static_assert"))
+_RESULTS = {
+    **{name: name for name in ("void", "bool", "f16", "bf16", "f32", "f64")},
+    **{f"{sign}{bits}": f"{sign}{bits}" for sign in "su" for bits in (8, 16, 32, 64)},
+    **{f"int{bits}_t": f"s{bits}" for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}_t": f"u{bits}" for bits in (8, 16, 32, 64)},
+    **{"float": "f32", "double": "f64", "size_t": "u64", "ptrdiff_t": "s64"},
+}
+_INTEGER_BITS = {"": 32, "short": 16, "long": 64, "long long": 64, "char": 8}
+
+
+def find_host_functions(code: str, macros: frozenset[str]) -> dict[str, HostFunction]:
+    """`code` is live C++ without comments or directives, and with its literals emptied."""
+    functions: dict[str, HostFunction] = {}
+    for head in _declarations(code):
+        if not (declared := _function(head, macros)):
+            continue
+        name, function = declared
+        if known := functions.get(name):
+            function.read_only &= known.read_only
+            function.result = function.result if function.result == known.result else None
+            function.device |= known.device
+        functions[name] = function
+    return functions
+
+
+def _declarations(code: str) -> Generator[list[str]]:
+    """The tokens, up to its body, of each declaration in a namespace and of each static member."""
+    scopes_are_classes = [False]
+    start = position = 0
+    while delimiter := _DELIMITER.search(code, position):
+        end, position = delimiter.span()
+        is_brace = delimiter[0] == "{"
+        fits = end - start <= _LONGEST_DECLARATION
+        text = code[start:end] if fits else ""
+        if is_brace and text.count("(") > text.count(")"):
+            position = _after_body(code, position)
+            continue
+        head = _grouped(_TOKEN.findall(text)) if is_brace or "(" in text else []
+        has_parameters = any(token[0] == "(" for token in head)
+        if delimiter[0] == "}":
+            del scopes_are_classes[max(len(scopes_are_classes) - 1, 1) :]
+        elif is_brace and ("namespace" in head or head[-3:] == ["extern", '"', '"']):
+            scopes_are_classes.append(False)
+        elif is_brace and not has_parameters and ("struct" in head or "class" in head):
+            scopes_are_classes.append(True)
+        else:
+            if has_parameters and (not scopes_are_classes[-1] or "static" in head):
+                yield head
+            if is_brace:
+                position = _after_body(code, position)
+        start = position
+
+
+def _after_body(code: str, position: int) -> int:
+    depth = 1
+    for brace in _BRACE.finditer(code, position):
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return brace.end()
+    return len(code)
+
+
+def _grouped(tokens: list[str]) -> list[str]:
+    """Each outermost bracketed group as one token, without attributes."""
+    grouped: list[str] = []
+    closers: list[str] = []
+    start = 0
+    for index, token in enumerate(tokens):
+        if token in _CLOSERS and (token != "<" or not closers or closers[-1] == ">"):
+            start = start if closers else index
+            closers.append(_CLOSERS[token])
+        elif not closers:
+            grouped.append(token)
+        elif token == closers[-1]:
+            closers.pop()
+            if closers:
+                continue
+            group = " ".join(tokens[start : index + 1])
+            if grouped and grouped[-1] in _ANNOTATIONS:
+                grouped.pop()
+            elif not group.startswith("[ ["):
+                grouped.append(group)
+    return grouped
+
+
+def _function(head: list[str], macros: frozenset[str]) -> tuple[str, HostFunction] | None:
+    opening = next(
+        (
+            index
+            for index, token in enumerate(head)
+            if token[0] == "(" and index and head[index - 1] != "decltype"
+        ),
+        0,
+    )
+    before = head[:opening]
+    if before and before[-1][0] == "<":
+        before.pop()
+    if len(before) < 2 or not before[-1].isidentifier() or _NOT_DECLARATIONS & set(before):
+        return None
+    name = before.pop()
+    while before[-1:] == ["::"]:
+        del before[-2:]
+    result = [word for word in before if word not in _SPECIFIERS]
+    if result == ["auto"] and "->" in head[opening:]:
+        result = [word for word in head[head.index("->", opening) + 1 :] if word not in _SPECIFIERS]
+    return name, HostFunction(
+        _read_only(_grouped(head[opening].split()[1:-1]), macros),
+        None if macros & set(result) else _result(result),
+        not _DEVICE_MARKS.isdisjoint(before),
+    )
+
+
+def _result(words: list[str]) -> str | None:
+    if len(words) == 1 and words[0] in _RESULTS:
+        return _RESULTS[words[0]]
+    size = " ".join(word for word in words if word not in ("int", "signed", "unsigned"))
+    # Whether a plain `char` is signed depends on the platform.
+    if not words or words == ["char"] or size not in _INTEGER_BITS:
+        return None
+    return f"{'u' if 'unsigned' in words else 's'}{_INTEGER_BITS[size]}"
+
+
+def _read_only(tokens: list[str], macros: frozenset[str]) -> frozenset[int]:
+    parameters: list[list[str]] = [[]]
+    for token in tokens:
+        if token == ",":
+            parameters.append([])
+        else:
+            parameters[-1].append(token)
+    positions: set[int] = set()
+    for position, words in enumerate(parameters):
+        # A pack or a macro may stand for any number of parameters.
+        is_macro = words and words[0] in macros and all(word[0] == "(" for word in words[1:])
+        if "..." in words or is_macro:
+            break
+        declared = words[: words.index("=")] if "=" in words else words
+        marks = [index for index, word in enumerate(declared) if word[0] in "*[(&"]
+        shape = "".join(declared[index][0] for index in marks)
+        is_pointer = shape == "*" or (shape and not shape.strip("["))
+        if (is_pointer or shape.startswith("([")) and "const" in declared[: marks[0]]:
+            positions.add(position)
+    return frozenset(positions)

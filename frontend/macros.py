@@ -1,0 +1,335 @@
+"""Macro definitions, and their expansion by C++'s rules."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from choreo_dialect.diagnostics import Location, Note
+
+from .source import DEEPEST_NESTING, LimitError, ReadError, too_deep
+from .tokens import END, NOWHERE, WORD_KINDS, Token, spell, tokenize
+
+LARGEST_EXPANSION = 1_000_000
+# Each use earns back this much of the limit, so the work on a file stays linear in its size.
+_ALLOWANCE_PER_USE = 2_000
+_LEAVE = "$LEAVE"
+_END = Token(END, "", NOWHERE)
+_NOTHING = Token("$NOTHING", "", NOWHERE)
+
+
+class Macro:
+    """`parameters` is None for an object-like macro; a variadic one's last takes the rest.
+
+    `doubt` is the condition, which only the C++ compiler can decide, that the definition (or an
+    `#undef`) stands under.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        text: str,
+        parameters: list[str] | None = None,
+        variadic: bool = False,
+        doubt: Note | None = None,
+    ) -> None:
+        self.name = name
+        self.parameters = parameters
+        self.variadic = variadic
+        self.doubt = doubt
+        self._text = text
+
+    @cached_property
+    def body(self) -> list[Token]:
+        return tokenize(self._text)
+
+    @cached_property
+    def is_verbatim(self) -> bool:
+        return not self.parameters and all(token.kind != "##" for token in self.body)
+
+    @cached_property
+    def leave(self) -> Token:
+        """Marks where the replacement ends, and the macro may be expanded again."""
+        return Token(_LEAVE, self.name, NOWHERE)
+
+
+class Macros:
+    """The macros in force, and what is left of the limit on expansion."""
+
+    def __init__(self) -> None:
+        self.table = {name: Macro(name, "") for name in ("__LINE__", "__FILE__")}
+        self.table["__cplusplus"] = Macro("__cplusplus", "201703L")
+        self.ever_defined: set[str] = set()
+        self.allowance = LARGEST_EXPANSION
+        self._hidden: dict[str, Macro | None] | None = None
+
+    def define(self, macro: Macro) -> None:
+        self.undefine(macro.name)
+        self.table[macro.name] = macro
+        self.ever_defined.add(macro.name)
+
+    def undefine(self, name: str) -> None:
+        old = self.table.pop(name, None)
+        if self._hidden is not None:
+            self._hidden.setdefault(name, old)
+
+    def enter_function(self) -> None:
+        self._hidden = {}
+
+    def leave_function(self, *, restore: bool) -> None:
+        hidden, self._hidden = self._hidden or {}, None
+        for name, macro in hidden.items() if restore else ():
+            if macro:
+                self.table[name] = macro
+            else:
+                self.table.pop(name, None)
+
+
+class Expander:
+    """Expands the tokens that `pull` gives. It pulls no further than it must.
+
+    In a condition, the operand of `defined` and macros in doubt are left as they are.
+    """
+
+    def __init__(
+        self,
+        macros: Macros,
+        pull: Callable[[], Token],
+        report: Callable[[ReadError], None],
+        *,
+        condition: bool = False,
+    ) -> None:
+        self._macros = macros
+        self._pull = pull
+        self._report = report
+        self._condition = condition
+        self._ready: list[Token] = []
+        self._unread: Token | None = None
+        self._active: set[str] = set()
+        self._use = self._last_pulled = _END
+        self._depth = 0
+        self._asks_defined = False
+
+    def next(self) -> Token:
+        while not self._ready:
+            token = self._pull_source()
+            if token.text not in self._macros.table and not self._condition:
+                return token
+            self._expand_use(token)
+        return self._ready.pop()
+
+    def _pull_source(self) -> Token:
+        token, self._unread = self._unread or self._pull(), None
+        self._last_pulled = token
+        return token
+
+    def _expand_use(self, use: Token) -> None:
+        macros = self._macros
+        macros.allowance = min(macros.allowance + _ALLOWANCE_PER_USE, LARGEST_EXPANSION)
+        self._use = use
+        self._active.clear()
+        self._depth = 0
+        try:
+            tokens = self._rescan([use], may_pull=True)
+        except ReadError as error:
+            self._report(error)
+            tokens = [Token("REPORTED", use.text, use.at)]
+        end = self._last_pulled.end
+        for token in reversed(tokens):
+            if token.at is NOWHERE:
+                token = Token(token.kind, token.text, use.at, token.spaced)
+                token.use_end = end
+            self._ready.append(token)
+
+    def _rescan(self, pending: list[Token], *, may_pull: bool) -> list[Token]:
+        """Expand `pending`, whose next token is its last."""
+        output: list[Token] = []
+        table, active = self._macros.table, self._active
+        while pending:
+            token = pending.pop()
+            if token.kind is _LEAVE:
+                active.discard(token.text)
+            elif (self._condition and self._is_shielded(token)) or (macro := table.get(token.text)) is None or token.painted:
+                output.append(token)
+            elif macro.name in active:
+                output.append(_painted(token))
+            elif (replacement := self._replace(macro, token, pending, may_pull)) is None:
+                output.append(token)
+            else:
+                self._spend(len(replacement))
+                active.add(macro.name)
+                pending.append(macro.leave)
+                pending += reversed(replacement)
+                if replacement and replacement[0].spaced != token.spaced:
+                    pending[-1] = pending[-1].copy()
+                    pending[-1].spaced = token.spaced
+        return output
+
+    def _is_shielded(self, token: Token) -> bool:
+        shielded = self._asks_defined
+        self._asks_defined = token.text == "defined" or (shielded and token.kind == "(")
+        return shielded
+
+    def _spend(self, tokens: int) -> None:
+        self._macros.allowance -= tokens
+        if self._macros.allowance < 0:
+            message = f"expanding '{self._use.text}' takes more than {LARGEST_EXPANSION:,} tokens"
+            raise LimitError(self._use.at, message)
+
+    def _replace(
+        self, macro: Macro, name: Token, pending: list[Token], may_pull: bool
+    ) -> list[Token] | None:
+        """What stands for this mention of `macro`; None if it is not a use."""
+        if macro.doubt:
+            if self._condition:
+                return None
+            message = f"the macro '{macro.name}' depends on a condition that needs the C++ compiler"
+            raise ReadError(self._use.at, message, [macro.doubt], "unsupported")
+        if macro.parameters is None:
+            if macro.name in ("__LINE__", "__FILE__"):
+                return [_place(macro.name, self._use.at if name.at is NOWHERE else name.at)]
+            return macro.body if macro.is_verbatim else self._substitute(macro, {})
+        last_pulled = self._last_pulled
+        following = self._take(pending, may_pull)
+        if following.kind == "(":
+            return self._substitute(macro, self._arguments(macro, pending, may_pull))
+        if self._last_pulled is not last_pulled:
+            self._unread, self._last_pulled = following, last_pulled
+        elif following.kind != END:
+            pending.append(following)
+        return None
+
+    def _take(self, pending: list[Token], may_pull: bool) -> Token:
+        while pending:
+            token = pending.pop()
+            if token.kind is not _LEAVE:
+                return _painted(token) if token.text in self._active else token
+            self._active.discard(token.text)
+        return self._pull_source() if may_pull else _END
+
+    def _arguments(
+        self, macro: Macro, pending: list[Token], may_pull: bool
+    ) -> dict[str, list[Token]]:
+        parameters = macro.parameters or []
+        arguments: list[list[Token]] = [[]]
+        depth = 0
+        while (token := self._take(pending, may_pull)).kind != ")" or depth:
+            if token.kind == END:
+                raise ReadError(self._use.at, f"the arguments of '{macro.name}' lack their ')'")
+            depth += (token.kind == "(") - (token.kind == ")")
+            if depth > DEEPEST_NESTING:
+                raise too_deep(self._use.at, "brackets")
+            takes_the_rest = macro.variadic and len(arguments) == len(parameters)
+            if token.kind == "," and not depth and not takes_the_rest:
+                arguments.append([])
+            else:
+                arguments[-1].append(token)
+        if macro.variadic and len(arguments) == len(parameters) - 1:
+            arguments.append([])
+        elif not parameters and arguments == [[]]:
+            return {}
+        if len(arguments) != len(parameters):
+            wanted = len(parameters) - macro.variadic
+            count = f"{'at least ' * macro.variadic}{wanted} argument{'s' * (wanted != 1)}"
+            message = f"the macro '{macro.name}' takes {count}, not {len(arguments)}"
+            raise ReadError(self._use.at, message)
+        return dict(zip(parameters, arguments, strict=True))
+
+    def _expand_argument(self, argument: list[Token]) -> list[Token]:
+        table = self._macros.table
+        if not any(token.text in table for token in argument):
+            return argument
+        if self._depth >= DEEPEST_NESTING:
+            raise too_deep(self._use.at, "macro arguments")
+        self._spend(len(argument))
+        self._depth += 1
+        expanded = self._rescan(argument[::-1], may_pull=False)
+        self._depth -= 1
+        return expanded
+
+    def _substitute(self, macro: Macro, arguments: dict[str, list[Token]]) -> list[Token]:
+        rest = arguments[macro.parameters[-1]] if macro.variadic and macro.parameters else None
+        body = macro.body if rest is None else _choose_optional(macro.body, bool(rest))
+        expanded: dict[str, list[Token]] = {}
+        output: list[Token] = []
+        index = 0
+        pasting = False
+        while index < len(body):
+            token = body[index]
+            index += 1
+            following = body[index] if index < len(body) else _END
+            if token.kind == "##" and output and following is not _END:
+                pasting = True
+                continue
+            if token.kind == "#" and following.text in arguments:
+                piece = [self._stringify(arguments[following.text])]
+                index += 1
+            elif token.text not in arguments:
+                piece = [token]
+            elif pasting or following.kind == "##":
+                piece = arguments[token.text]
+            else:
+                if token.text not in expanded:
+                    expanded[token.text] = self._expand_argument(arguments[token.text])
+                piece = expanded[token.text]
+            if piece and piece[0].spaced != token.spaced:
+                piece = [piece[0].copy(), *piece[1:]]
+                piece[0].spaced = token.spaced
+            if pasting and output[-1].kind == "," and arguments.get(token.text, ()) is rest:
+                # GNU's `, ## __VA_ARGS__` drops the comma before an empty list.
+                output[-1:] = [output[-1], *piece] if piece else [_NOTHING]
+            elif pasting and piece:
+                output[-1:] = [self._paste(output[-1], piece[0]), *piece[1:]]
+            elif not pasting:
+                output += piece or [_NOTHING]
+            pasting = False
+            if len(output) > self._macros.allowance:
+                self._spend(len(output))
+        self._spend(output.count(_NOTHING))
+        return [token for token in output if token is not _NOTHING]
+
+    def _stringify(self, argument: list[Token]) -> Token:
+        self._spend(sum(len(token.text) for token in argument))
+        return _quoted(spell(argument))
+
+    def _paste(self, left: Token, right: Token) -> Token:
+        if left is _NOTHING:
+            return right
+        text = left.text + right.text
+        self._spend(len(text))
+        tokens = tokenize(text)
+        if len(tokens) != 1:
+            message = f"'##' joins '{left.text}' and '{right.text}', which do not make one token"
+            raise ReadError(self._use.at, message)
+        tokens[0].spaced = left.spaced
+        return tokens[0]
+
+
+def _painted(token: Token) -> Token:
+    token = token.copy()
+    token.painted = token.kind in WORD_KINDS
+    return token
+
+
+def _quoted(text: str) -> Token:
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    return Token("STRING", f'"{escaped}"', NOWHERE)
+
+
+def _place(name: str, at: Location) -> Token:
+    return Token("NUMBER", str(at.line), NOWHERE) if name == "__LINE__" else _quoted(at.file)
+
+
+def _choose_optional(body: list[Token], keep: bool) -> list[Token]:
+    """`body` with the contents of each `__VA_OPT__(..)` kept or dropped."""
+    chosen: list[Token] = []
+    depth = 0
+    for previous, token in zip([_END, *body], body, strict=False):
+        if not depth and previous.text == "__VA_OPT__" and token.kind == "(":
+            chosen.pop()
+            depth = 1
+        elif depth:
+            depth += (token.kind == "(") - (token.kind == ")")
+            if depth and keep:
+                chosen.append(token)
+        else:
+            chosen.append(token)
+    return chosen

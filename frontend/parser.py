@@ -1,0 +1,215 @@
+"""Parses one Choreo function, and carries on after each statement that has an error."""
+
+from choreo_dialect.diagnostics import Location
+
+from . import syntax
+from .automaton import Automaton
+from .readings import AMBIGUOUS, join_cpp_type, reading
+from .source import DEEPEST_NESTING, ReadError, too_deep
+from .syntax_errors import explain, lacks_semicolon, unclosed_function
+from .token_buffer import HEADER_WORDS, STATEMENT_WORDS, TokenBuffer
+from .tokens import END, Token
+from .tree import Tree
+from .unsupported import find_unsupported
+
+_PREFIX = "prefix operators"
+_NESTING = {
+    **dict.fromkeys((*HEADER_WORDS, "_BODY"), "statements"),
+    **dict.fromkeys(("(", "_PLACE", "[", "{", "?"), "brackets"),
+    **dict.fromkeys(("-", "+", "!", "~", "#", "&", "++", "--", "|"), _PREFIX),
+}
+_CPP_HEADER_WORDS = ("for", "do", "switch")
+
+
+def parse_function(
+    tokens: TokenBuffer, first: int, at: Location, errors: list[ReadError]
+) -> syntax.Function | None:
+    """Parse from `tokens[first]`, reading no token past the end of a correct function."""
+    parser = _Parser("function", tokens, first, Tree(), errors, 0)
+    function = parser.parse()
+    if parser.ran_out:
+        errors[:] = unclosed_function(tokens, at, errors)
+    if not isinstance(function, syntax.Function):
+        return None
+    function.at = at
+    return function
+
+
+class _Parser:
+    def __init__(
+        self,
+        start: str,
+        tokens: TokenBuffer,
+        first: int,
+        tree: Tree,
+        errors: list[ReadError],
+        depth: int,
+    ) -> None:
+        self.index = self._first = self._recovered_at = first
+        self.ran_out = False
+        self._tokens = tokens
+        self._tree = tree
+        self._errors = errors
+        self._depth = depth
+        self._automaton = Automaton(start, tokens, tree)
+        # For each kind of nesting, the tokens that opened a level, with their places on the stack.
+        self._openers: dict[str, list[tuple[int, Token]]] = {key: [] for key in _NESTING.values()}
+
+    def parse(self) -> object:
+        """The value of the start symbol; None if it could not be read."""
+        automaton, tokens = self._automaton, self._tokens
+        while len(actions := automaton.actions) > 1 or END not in actions:
+            index = self.index
+            if "CPP_TYPE" in actions:
+                join_cpp_type(tokens, index)
+            kind = tokens[index].kind
+            if kind in AMBIGUOUS:
+                kind = reading(tokens, index, automaton)
+            elif kind == ";" and self._parts_body_from_else():
+                self.index += 1
+                continue
+            try:
+                if kind != END and automaton.reduce_before(kind, index):
+                    if kind in _NESTING:
+                        self._nest(kind)
+                    automaton.shift(kind, tokens[index], index)
+                    self.index += 1
+                    continue
+                rejection = None
+            except ReadError as error:
+                rejection = error
+            if not self._recover(rejection):
+                return None
+        automaton.reduce_before(END, self.index)
+        return automaton.values[-1]
+
+    def _parts_body_from_else(self) -> bool:
+        """Whether this is the `;` of `if (c) { .. }; else`, which has only one meaning."""
+        return (
+            self._tokens[self.index - 1].kind == "}"
+            and self._automaton.accepts("else")
+            and self._tokens[self.index + 1].kind == "else"
+        )
+
+    def _nest(self, kind: str) -> None:
+        what = _NESTING[kind]
+        actions, values = self._automaton.actions, self._automaton.values
+        if what is _PREFIX and "<unary>" not in actions:
+            return
+        if kind == "_BODY" and ("<body>" in actions or "<statement>" not in actions):
+            return
+        openers = self._openers[what]
+        while openers:
+            height, opener = openers[-1]
+            if height < len(values) and values[height] is opener:
+                break
+            openers.pop()
+        token = self._tokens[self.index]
+        openers.append((len(values), token))
+        if len(openers) + (self._depth if what == "statements" else 0) > DEEPEST_NESTING:
+            raise too_deep(token.at, what)
+
+    def _recover(self, rejection: ReadError | None) -> bool:
+        """Report the error and step over its statement. Tells whether parsing can go on."""
+        automaton, tokens, index = self._automaton, self._tokens, self.index
+        follows_statement = index > self._first and (
+            index == self._recovered_at
+            or (tokens[index - 1].kind in (";", "}") and automaton.accepts("while"))
+        )
+        if follows_statement and not rejection and not automaton.accepts("?"):
+            automaton.reduce_before(";", index)
+        height = automaton.statement_height()
+        if height is not None and tokens[index].kind == END:
+            self.ran_out = True
+            return False
+        first = self._first if height is None else [*automaton.firsts[height:][:1], index][0]
+        error = rejection or explain(tokens, first, index, automaton.accepts)
+        if not rejection and lacks_semicolon(tokens, first, index, automaton.accepts):
+            own = list(range(first, index))
+        else:
+            own = [*range(first, index), *self._skip(first, in_signature=height is None)]
+        statement = [tokens[position] for position in own]
+        if unsupported := find_unsupported(statement, in_signature=height is None):
+            self._errors += unsupported
+        elif all(token.kind != "REPORTED" for token in statement):
+            self._errors.append(error)
+        if height is None or self.ran_out:
+            return False
+        names = {
+            tokens[position].text: None
+            for position in range(first, self.index)
+            if tokens[position].kind in ("NAME", "REPORTED") and tokens[position - 1].kind != "."
+        }
+        automaton.replace_statement(height, syntax.Invalid(tokens[first].at, list(names)), first)
+        self._recovered_at = self.index
+        return True
+
+    def _skip(self, first: int, *, in_signature: bool) -> list[int]:
+        """Move past the statement that starts at `first`; gives the tokens outside its bodies."""
+        tokens = self._tokens
+        head = tokens[first]
+        has_body = in_signature or head.kind in HEADER_WORDS or head.text in _CPP_HEADER_WORDS
+        kinds = [tokens[position].kind for position in range(first, self.index)]
+        lists = kinds.count("{") - kinds.count("}")
+        parentheses = kinds.count("(") - kinds.count(")")
+        semicolons_inside = 2 if head.text in ("for", "foreach", "parallel") else 0
+        own: list[int] = []
+        while (kind := tokens[self.index].kind) != END:
+            index = self.index
+            if (kind == "}" and lists <= 0) or (
+                kind in STATEMENT_WORDS
+                and not has_body
+                and index > first
+                and tokens.starts_line(index)
+            ):
+                break
+            if kind == "{" and tokens.opens_statements(index) and self._may_be_body(has_body):
+                self._skip_body()
+                ended = True
+            else:
+                own.append(index)
+                self.index += 1
+                lists += (kind == "{") - (kind == "}")
+                parentheses += (kind == "(") - (kind == ")")
+                ended = kind == ";"
+                if (
+                    ended
+                    and parentheses > 0
+                    and semicolons_inside
+                    and tokens[first + 1].kind == "("
+                ):
+                    semicolons_inside -= 1
+                    ended = False
+            if not ended:
+                continue
+            if in_signature or self.ran_out:
+                break
+            sequel = {"if": "else", "else": "else", "do": "while"}.get(head.text)
+            if tokens[self.index].kind != sequel:
+                break
+            head = tokens[self.index]
+            lists = 0
+        return own
+
+    def _may_be_body(self, expected: bool) -> bool:
+        """A brace with more after it on its line is rather an initialiser that lacks its `}`."""
+        index = self.index
+        after_parenthesis = self._tokens[index - 1].kind == ")"
+        return expected or after_parenthesis or self._tokens.starts_line(index + 1)
+
+    def _skip_body(self) -> None:
+        depth = self._depth + 1 + len(self._open_statements())
+        if depth > DEEPEST_NESTING + 1:
+            raise too_deep(self._tokens[self.index].at, "statements")
+        parser = _Parser("orphan", self._tokens, self.index, self._tree, self._errors, depth)
+        parser.parse()
+        self.index, self.ran_out = parser.index, parser.ran_out
+
+    def _open_statements(self) -> list[Token]:
+        values = self._automaton.values
+        height = self._automaton.statement_height() or 0
+        return [
+            opener
+            for place, opener in self._openers["statements"]
+            if place < height and values[place] is opener
+        ]
