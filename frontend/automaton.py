@@ -72,7 +72,11 @@ class Automaton:
     def statement_height(self) -> int | None:
         """The height of the stack under the innermost unfinished statement, if there is one."""
         for height in range(len(self._states), 0, -1):
-            if _STATEMENT in self._table[self._states[height - 1]]:
+            if _STATEMENT not in self._table[self._states[height - 1]]:
+                continue
+            # A loop's header may go on from a place where its body could have started.
+            started = self.firsts[height : height + 1]
+            if not started or self._tokens[started[0]].kind not in (",", ":", "where"):
                 return height
         return None
 

@@ -35,7 +35,7 @@ def _quotient(left: int, right: int) -> int:
 
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": _quotient},
-    **{"&": operator.and_, "|": operator.or_, "^": operator.xor},
+    **{"&": int.__and__, "|": int.__or__, "^": int.__xor__},
     "%": lambda left, right: left - right * _quotient(left, right),
 }
 
@@ -74,7 +74,7 @@ def _raise(error: ReadError) -> None:
 
 class _Condition:
     def __init__(self, text: str, at: Location, macros: Macros) -> None:
-        tokens = iter(tokenize(text, at))
+        tokens = tokenize(text, at)
         self._at = at
         self._macros = macros
         self._expander = Expander(

@@ -11,7 +11,6 @@ from .syntax import HostFunction
 _DELIMITER = re.compile(r"[{};]")
 _BRACE = re.compile(r"[{}]")
 _TOKEN = re.compile(r"\w+|::|->|\.\.\.|\S")
-_LONGEST_DECLARATION = 4000
 _CLOSERS = {"(": ")", "[": "]", "<": ">", "{": "}"}
 _DEVICE_MARKS = frozenset(("__device__", "__co_device__", "__co_any__"))
 _SPECIFIERS = _DEVICE_MARKS | {
@@ -48,15 +47,16 @@ def find_host_functions(code: str, macros: frozenset[str]) -> dict[str, HostFunc
 def _declarations(code: str) -> Generator[list[str]]:
     """The tokens, up to its body, of each declaration in a namespace and of each static member."""
     scopes_are_classes = [False]
-    start = position = 0
+    start = position = parentheses = 0
     while delimiter := _DELIMITER.search(code, position):
-        end, position = delimiter.span()
+        end = delimiter.start()
+        parentheses += code.count("(", position, end) - code.count(")", position, end)
+        position = end + 1
         is_brace = delimiter[0] == "{"
-        fits = end - start <= _LONGEST_DECLARATION
-        text = code[start:end] if fits else ""
-        if is_brace and text.count("(") > text.count(")"):
+        if is_brace and parentheses > 0:
             position = _after_body(code, position)
             continue
+        text = code[start:end]
         head = _grouped(_TOKEN.findall(text)) if is_brace or "(" in text else []
         has_parameters = any(token[0] == "(" for token in head)
         if delimiter[0] == "}":
@@ -70,7 +70,7 @@ def _declarations(code: str) -> Generator[list[str]]:
                 yield head
             if is_brace:
                 position = _after_body(code, position)
-        start = position
+        start, parentheses = position, 0
 
 
 def _after_body(code: str, position: int) -> int:

@@ -6,7 +6,7 @@ from functools import cached_property
 from choreo_dialect.diagnostics import Location, Note
 
 from .source import DEEPEST_NESTING, LimitError, ReadError, too_deep
-from .tokens import END, NOWHERE, WORD_KINDS, Token, spell, tokenize
+from .tokens import END, NOWHERE, WORD_KINDS, Token, has_more_tokens, spell, tokenize
 
 LARGEST_EXPANSION = 1_000_000
 # Each use earns back this much of the limit, so the work on a file stays linear in its size.
@@ -39,7 +39,11 @@ class Macro:
 
     @cached_property
     def body(self) -> list[Token]:
-        return tokenize(self._text)
+        return list(tokenize(self._text))
+
+    @cached_property
+    def is_too_long(self) -> bool:
+        return has_more_tokens(self._text, LARGEST_EXPANSION)
 
     @cached_property
     def is_verbatim(self) -> bool:
@@ -147,7 +151,9 @@ class Expander:
             token = pending.pop()
             if token.kind is _LEAVE:
                 active.discard(token.text)
-            elif (self._condition and self._is_shielded(token)) or (macro := table.get(token.text)) is None or token.painted:
+                continue
+            macro = table.get(token.text)
+            if (self._condition and self._is_shielded(token)) or macro is None or token.painted:
                 output.append(token)
             elif macro.name in active:
                 output.append(_painted(token))
@@ -183,6 +189,8 @@ class Expander:
                 return None
             message = f"the macro '{macro.name}' depends on a condition that needs the C++ compiler"
             raise ReadError(self._use.at, message, [macro.doubt], "unsupported")
+        if macro.is_too_long:
+            self._spend(LARGEST_EXPANSION + 1)
         if macro.parameters is None:
             if macro.name in ("__LINE__", "__FILE__"):
                 return [_place(macro.name, self._use.at if name.at is NOWHERE else name.at)]
@@ -203,7 +211,10 @@ class Expander:
             if token.kind is not _LEAVE:
                 return _painted(token) if token.text in self._active else token
             self._active.discard(token.text)
-        return self._pull_source() if may_pull else _END
+        if not may_pull:
+            return _END
+        self._spend(1)
+        return self._pull_source()
 
     def _arguments(
         self, macro: Macro, pending: list[Token], may_pull: bool
@@ -215,7 +226,7 @@ class Expander:
             if token.kind == END:
                 raise ReadError(self._use.at, f"the arguments of '{macro.name}' lack their ')'")
             depth += (token.kind == "(") - (token.kind == ")")
-            if depth > DEEPEST_NESTING:
+            if depth >= DEEPEST_NESTING:
                 raise too_deep(self._use.at, "brackets")
             takes_the_rest = macro.variadic and len(arguments) == len(parameters)
             if token.kind == "," and not depth and not takes_the_rest:
@@ -295,7 +306,7 @@ class Expander:
             return right
         text = left.text + right.text
         self._spend(len(text))
-        tokens = tokenize(text)
+        tokens = list(tokenize(text))
         if len(tokens) != 1:
             message = f"'##' joins '{left.text}' and '{right.text}', which do not make one token"
             raise ReadError(self._use.at, message)

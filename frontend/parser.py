@@ -1,12 +1,11 @@
 """Parses one Choreo function, and carries on after each statement that has an error."""
 
-from choreo_dialect.diagnostics import Location
-
 from . import syntax
 from .automaton import Automaton
+from .indentation import blame_unclosed_brace
 from .readings import AMBIGUOUS, join_cpp_type, reading
 from .source import DEEPEST_NESTING, ReadError, too_deep
-from .syntax_errors import explain, lacks_semicolon, unclosed_function
+from .syntax_errors import explain, lacks_semicolon
 from .token_buffer import HEADER_WORDS, STATEMENT_WORDS, TokenBuffer
 from .tokens import END, Token
 from .tree import Tree
@@ -17,22 +16,23 @@ _NESTING = {
     **dict.fromkeys((*HEADER_WORDS, "_BODY"), "statements"),
     **dict.fromkeys(("(", "_PLACE", "[", "{", "?"), "brackets"),
     **dict.fromkeys(("-", "+", "!", "~", "#", "&", "++", "--", "|"), _PREFIX),
+    "call": "calls",
 }
 _CPP_HEADER_WORDS = ("for", "do", "switch")
 
 
 def parse_function(
-    tokens: TokenBuffer, first: int, at: Location, errors: list[ReadError]
+    tokens: TokenBuffer, first: int, margin: int, errors: list[ReadError]
 ) -> syntax.Function | None:
     """Parse from `tokens[first]`, reading no token past the end of a correct function."""
     parser = _Parser("function", tokens, first, Tree(), errors, 0)
     function = parser.parse()
-    if parser.ran_out:
-        errors[:] = unclosed_function(tokens, at, errors)
-    if not isinstance(function, syntax.Function):
-        return None
-    function.at = at
-    return function
+    if errors or parser.ran_out:
+        blamed = blame_unclosed_brace(tokens, margin, errors, ran_out=parser.ran_out)
+        if blamed is not errors:
+            errors[:] = blamed
+            return None
+    return function if isinstance(function, syntax.Function) else None
 
 
 class _Parser:
@@ -122,7 +122,9 @@ class _Parser:
         if height is not None and tokens[index].kind == END:
             self.ran_out = True
             return False
-        first = self._first if height is None else [*automaton.firsts[height:][:1], index][0]
+        first = self._first
+        if height is not None:
+            first = automaton.firsts[height] if height < len(automaton.firsts) else index
         error = rejection or explain(tokens, first, index, automaton.accepts)
         if not rejection and lacks_semicolon(tokens, first, index, automaton.accepts):
             own = list(range(first, index))
@@ -164,14 +166,20 @@ class _Parser:
             ):
                 break
             if kind == "{" and tokens.opens_statements(index) and self._may_be_body(has_body):
+                known = len(self._errors)
                 self._skip_body()
+                if head.text == "switch":
+                    del self._errors[known:]
                 ended = True
             else:
                 own.append(index)
                 self.index += 1
                 lists += (kind == "{") - (kind == "}")
                 parentheses += (kind == "(") - (kind == ")")
-                ended = kind == ";"
+                if max(lists, parentheses) > DEEPEST_NESTING:
+                    raise too_deep(tokens[index].at, "brackets")
+                # A full-width semicolon, or one inside an unclosed string, ends it too.
+                ended = kind != "STRING" and tokens[index].text.rstrip().endswith((";", "\uff1b"))
                 if (
                     ended
                     and parentheses > 0

@@ -8,12 +8,11 @@ from choreo_dialect.diagnostics import Diagnostics, Location, Note
 from .conditions import evaluate, is_defined
 from .macros import Macro, Macros
 from .source import ReadError, Source
-from .tokens import BLOCK_COMMENT, CHARACTER, END, RAW_STRING, SPLICE, STRING, Token, scan
+from .tokens import BLOCK_COMMENT, CHARACTER, END, RAW_STRING, SPLICE, STRING, UNCLOSED, Token, scan
 
 _LINE_COMMENT = rf"//(?:[^\\\n]++|{SPLICE}|\\)*+"
-_COMMENT = rf"{_LINE_COMMENT}|{BLOCK_COMMENT}|/\*[\s\S]*+"
 _LANDMARK = re.compile(r"""["'#]|/[/*]|__cok?__""")
-_OPAQUE = re.compile(rf"""{_COMMENT}|{STRING}|{CHARACTER}|["'][^\n]*+""")
+_OPAQUE = re.compile(f"{_LINE_COMMENT}|{BLOCK_COMMENT}|{STRING}|{CHARACTER}|{UNCLOSED}")
 _DIRECTIVE_PART = re.compile(r"[^\n\\/\"']++|[\\/]")
 _DIRECTIVE_NAME = re.compile(r"\s*(\w*)\s*")
 _DEFINITION = re.compile(r"([^\W\d]\w*+)(\([^()]*\)?)?")
@@ -51,7 +50,7 @@ class Preprocessor:
         self._source = source
         self._diagnostics = diagnostics
         self._conditionals: list[_Conditional] = []
-        self._in_function = False
+        self._function_errors: list[ReadError] | None = None
         self._open_at_entry = self._fewest_open = 0
         for name, text in defines.items():
             try:
@@ -68,6 +67,10 @@ class Preprocessor:
     def in_alternative(self) -> bool:
         """Whether an earlier branch of an undecided conditional was read as live too."""
         return bool(self._conditionals) and self._conditionals[-1].is_alternative
+
+    @property
+    def _in_function(self) -> bool:
+        return self._function_errors is not None
 
     @property
     def _live(self) -> bool:
@@ -116,8 +119,8 @@ class Preprocessor:
         if self._conditionals:
             self._diagnostics.error(self._conditionals[-1].at, "syntax", "this has no '#endif'")
 
-    def enter_function(self) -> None:
-        self._in_function = True
+    def enter_function(self, errors: list[ReadError]) -> None:
+        self._function_errors = errors
         self._open_at_entry = self._fewest_open = len(self._conditionals)
         self.macros.enter_function()
 
@@ -126,7 +129,7 @@ class Preprocessor:
 
         One that was not `closed` has run on through C++ text, whose macros stay defined.
         """
-        self._in_function = False
+        self._function_errors = None
         self.macros.leave_function(restore=closed)
         ended = self._open_at_entry - self._fewest_open
         begun = len(self._conditionals) - self._fewest_open
@@ -139,8 +142,8 @@ class Preprocessor:
             before = self.position
             kind, start, end = scan(text, before)
             spelling = text[start:end]
-            if spelling == "__co__":
-                return Token(END, "", self._source.locate(start))
+            if spelling == "__co__" or kind == END:
+                return Token(END, "", self._source.locate(before))
             self.position = end
             is_directive = (
                 kind == "#"
@@ -166,7 +169,10 @@ class Preprocessor:
             elif self._live:
                 self._command(name, rest, at)
         except ReadError as error:
-            error.report(self._diagnostics)
+            if self._function_errors is None:
+                error.report(self._diagnostics)
+            else:
+                self._function_errors.append(error)
 
     def _rest_of_line(self) -> str:
         """Consume a directive, and give it without its comments and line breaks."""
@@ -190,7 +196,7 @@ class Preprocessor:
     def _command(self, name: str, rest: str, at: Location) -> None:
         if name in ("define", "undef"):
             try:
-                self._define(rest, at) if name == "define" else self._undefine(rest, at)
+                (self._define if name == "define" else self._undefine)(rest, at)
             except ReadError:
                 # In C++ text the C++ compiler will say so.
                 if self._in_function:

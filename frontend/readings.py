@@ -48,7 +48,7 @@ def _split(tokens: TokenBuffer, index: int) -> None:
     token, following = tokens[index], tokens[index + 1]
     joins = not following.spaced and following.kind in ("=", "|", "||", "|=")
     rest_at = token.at if token.use_end else token.at._replace(column=token.at.column + 1)
-    rest = tokenize(token.text[1:] + following.text * joins, rest_at)
+    rest = list(tokenize(token.text[1:] + following.text * joins, rest_at))
     for piece in rest:
         piece.use_end = token.use_end
     first = Token(token.text[0], token.text[0], token.at, token.spaced)

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 
-from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.diagnostics import Diagnostics, Note
 
 from . import syntax
 from .host_functions import find_host_functions
+from .indentation import ends_early
 from .macros import Expander
 from .parser import parse_function
 from .preprocessor import Preprocessor
@@ -15,6 +16,7 @@ from .token_buffer import TokenBuffer
 from .tokens import END, scan
 
 _BRACE = re.compile(r"[{}]")
+_WIDEST_MARGIN = 200
 
 
 class Splitter:
@@ -32,6 +34,7 @@ class Splitter:
         # For each open `__cok__`, its offset and the depth of braces outside it.
         self._wrappers: list[tuple[int, int]] = []
         self._depth = 0
+        self._ended_early: syntax.Function | None = None
 
     def split(self) -> syntax.File:
         text = self._source.text
@@ -77,11 +80,18 @@ class Splitter:
         self._depth += 1
 
     def _match_braces(self, start: int, end: int) -> None:
-        for brace in _BRACE.finditer(self._source.text, start, end) if self._wrappers else ():
+        for brace in _BRACE.finditer(self._source.text, start, end):
             self._depth += 1 if brace[0] == "{" else -1
             if self._wrappers and self._depth == self._wrappers[-1][1]:
                 self._wrappers.pop()
                 self._blank(*brace.span())
+            elif self._depth < 0 and (function := self._ended_early) and function.body:
+                message = (
+                    f"this '}}' ends '{function.name.text}' early; a '{{' is missing before it"
+                )
+                note = Note(self._source.locate(brace.start()), "so this '}' closes nothing")
+                self._diagnostics.error(function.body.end, "syntax", message, [note])
+                function.body = None
 
     def _function(self, start: int) -> None:
         preprocessor = self._preprocessor
@@ -89,8 +99,11 @@ class Splitter:
         if doubt := preprocessor.doubt:
             message = "this function stands under a condition that needs the C++ compiler"
             self._diagnostics.error(at, "unsupported", message, [doubt])
+        line_start = start + 1 - at.column
+        line = self._source.text[line_start : line_start + _WIDEST_MARGIN]
+        margin = len(line) - len(line.lstrip()) + 1
         errors: list[ReadError] = []
-        preprocessor.enter_function()
+        preprocessor.enter_function(errors)
         expander = Expander(preprocessor.macros, preprocessor.next_token, errors.append)
         tokens = TokenBuffer(expander.next)
         first = 0
@@ -98,12 +111,15 @@ class Splitter:
             first += 1
         self._end_piece(start, "".join(f"{tokens[index].text} " for index in range(first)))
         try:
-            function = parse_function(tokens, first, at, errors)
+            function = parse_function(tokens, first, margin, errors)
         finally:
             for error in errors:
                 error.report(self._diagnostics)
         if function and not doubt:
+            function.at = at
             self._pieces.append(function)
+            if ends_early(tokens, margin):
+                self._ended_early = function
         balance = preprocessor.leave_function(closed=tokens.read[-1].kind != END)
         self._copied = preprocessor.position
         self._piece_start = self._source.locate(self._copied)

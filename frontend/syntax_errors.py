@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable
 
-from choreo_dialect.diagnostics import Location, Note
+from choreo_dialect.diagnostics import Note
 
 from .source import ReadError
 from .token_buffer import STATEMENT_WORDS, TokenBuffer
@@ -15,6 +15,12 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _STARTS_STATEMENT = STATEMENT_WORDS | {
     *("NAME", "TYPE", "STORAGE", "BUILTIN", "call", "dma", "mdspan", "{", "}", "++", "--"),
     *("__cpp__", "__asm__"),
+}
+_AFTER_NAME = (";", "=", "+=", ",", ")", "]", ":", ".", "in", "by", "{", "(")
+# What shows that a keyword is meant as one, though it is out of place.
+_AFTER_KEYWORD = {
+    **dict.fromkeys(("else", "in", "by"), ("{", "(")),
+    **dict.fromkeys(("dma", "sync", "parallel", "foreach", "with"), (".",)),
 }
 _LOOK_ALIKES = {
     **dict.fromkeys("\u201c\u201d", '"'),
@@ -46,7 +52,7 @@ def lacks_semicolon(tokens: TokenBuffer, first: int, index: int, accepts: _Accep
         and tokens[index].kind in _STARTS_STATEMENT
         and (tokens[index].kind == "}" or tokens.starts_line(index))
         and accepts(";")
-        and not accepts("_BODY")
+        and not accepts("while")
     )
 
 
@@ -57,6 +63,8 @@ def explain(tokens: TokenBuffer, first: int, index: int, accepts: _Accepts) -> R
     if message := _unreadable(token):
         return ReadError(token.at, message)
     if previous and lacks_semicolon(tokens, first, index, accepts):
+        if accepts("_BODY"):
+            return ReadError(previous.end, "expected '{' or ';' after the parameters")
         return ReadError(previous.end, "expected ';' at the end of the statement")
     if error := _reserved_word(tokens, first, index, accepts):
         return error
@@ -91,6 +99,8 @@ def _describe(token: Token) -> str:
 
 
 def _wanted(accepts: _Accepts) -> str:
+    if accepts("_BODY") and accepts("in"):
+        return "'in' or a body"
     if accepts("_BODY"):
         return "a body" if accepts("while") else "'{' or ';'"
     if accepts("TYPE") and not accepts("NAME"):
@@ -132,8 +142,9 @@ def _unreadable(token: Token) -> str | None:
     if plain == " ":
         return f"this space is {name}; write an ASCII space"
     if plain.isascii() and plain.isprintable():
-        width = "full-width " * (unicodedata.east_asian_width(character) in "FW")
-        return f"'{character}' is the {width}character {name}; write the ASCII '{plain}'"
+        is_wide = unicodedata.east_asian_width(character) in "FW"
+        what = "a full-width character" if is_wide else name
+        return f"'{character}' is {what}; write the ASCII '{plain}'"
     return f"the character {name} has no meaning in Choreo"
 
 
@@ -143,14 +154,14 @@ def _reserved_word(
     token = tokens[index]
     previous = tokens[index - 1] if index > first else token
     if index == first + 1 and previous.kind != "NAME" and token.kind in ("=", "+=", ":", "."):
-        if token.kind == "." and previous.kind in ("parallel", "foreach", "with"):
-            return None
-        token = previous
-    elif not accepts("NAME") or (tokens.starts_line(index) and index > first) or tokens[index + 1].kind not in (";", "=", ",", ")", "]", ":", ".", "in", "by", "{", "("):
+        token, follower = previous, token.kind
+    elif accepts("NAME") and (index == first or not tokens.starts_line(index)):
+        follower = tokens[index + 1].kind
+    else:
         return None
-    if token.kind not in WORD_KINDS or token.kind == "NAME":
+    if token.kind not in WORD_KINDS or token.kind == "NAME" or follower not in _AFTER_NAME:
         return None
-    if token.kind in ("else", "in", "by") and tokens[index + 1].kind in ("{", "("):
+    if follower in _AFTER_KEYWORD.get(token.kind, ()):
         return None
     if token.text.startswith("__"):
         return ReadError(token.at, f"'{token.text}' cannot be a name: a leading '__' is reserved")
@@ -213,48 +224,3 @@ def _nearest(word: str) -> str:
 
     matches = get_close_matches(word[:40], sorted(RESERVED_WORDS), 1, 0.75)
     return f"; did you mean '{matches[0]}'?" if matches else ""
-
-
-def unclosed_function(
-    tokens: TokenBuffer, marker: Location, errors: list[ReadError]
-) -> list[ReadError]:
-    """The errors of a function that ran on to the next one, or to the end of the file.
-
-    Indentation tells which brace is unclosed, and where the function was meant to end. Errors
-    past that place come from reading C++ as Choreo.
-    """
-    if any(token.kind == "UNCLOSED" and token.text.startswith("/*") for token in tokens.read):
-        return errors
-    openers: list[tuple[Token, int]] = []
-    suspect = None
-    indent = margin = marker.column
-    last = tokens.read[max(len(tokens.read) - 2, 0)]
-    for index, token in enumerate(tokens.read):
-        starts_line = index > 0 and tokens.starts_line(index)
-        if starts_line:
-            indent = token.at.column if openers else margin
-        if token.kind == "{":
-            openers.append((token, indent))
-        elif token.kind == "}" and openers:
-            opener, opener_indent = openers.pop()
-            if starts_line and indent < opener_indent:
-                suspect = suspect or opener
-            if starts_line and indent <= margin:
-                last = token
-                break
-        elif starts_line and openers and indent == 1 < tokens.read[index - 1].at.column:
-            if _is_indented(tokens, openers[0][0], index) and token.kind in WORD_KINDS:
-                last = tokens.read[index - 1]
-                break
-    suspect = suspect or (openers[-1][0] if openers else last)
-    note = Note(suspect.at, "this '{' is probably the one that is not closed")
-    missing = ReadError(last.end, "expected '}' to end the function", [note])
-    return [*(error for error in errors if error.at <= last.at), missing]
-
-
-def _is_indented(tokens: TokenBuffer, opener: Token, before: int) -> bool:
-    """Whether the line before `tokens[before]` is an indented line of the body."""
-    index = before - 1
-    while not tokens.starts_line(index):
-        index -= 1
-    return tokens[index].at.line > opener.at.line and tokens[index].at.column > 1

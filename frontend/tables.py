@@ -3,6 +3,7 @@
 import marshal
 import os
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
@@ -71,12 +72,12 @@ def _store(path: str, payload: bytes) -> None:
 
 def compute_tables(grammar: str) -> Tables:
     # Importing lark takes longer than reading a typical file.
+    from lark import Lark
     from lark.common import ParserConf
-    from lark.load_grammar import load_grammar
     from lark.parsers.lalr_analysis import LALR_Analyzer, Shift
 
-    loaded: Any = load_grammar(grammar, "grammar.lark", [], False)[0]
-    terminals, lark_rules, _ = loaded.compile(list(_START_SYMBOLS), set())
+    loaded: Any = Lark(grammar, parser=None, lexer="basic", start=list(_START_SYMBOLS))
+    terminals, lark_rules = loaded.terminals, loaded.rules
     analyzer: Any = LALR_Analyzer(ParserConf(lark_rules, {}, list(_START_SYMBOLS)))
     analyzer.compute_lalr()
 
@@ -105,7 +106,7 @@ def compute_tables(grammar: str) -> Tables:
 
 
 def _plain_rule(rule: Any, names: dict[str, str]) -> Rule:
-    symbols = iter(enumerate(rule.expansion))
+    symbols: Iterator[tuple[int, Any]] = enumerate(rule.expansion)
     picks: list[int | None] = []
     for absent in rule.options.empty_indices or [False] * len(rule.expansion):
         if absent:

@@ -1,6 +1,8 @@
 """The tokens of Choreo text and of preprocessor directives."""
 
 import re
+from collections.abc import Iterator
+from itertools import islice
 
 from choreo_dialect.diagnostics import Location
 
@@ -35,6 +37,7 @@ SPLICE = r"\\[ \t]*+\r?\n"
 BLOCK_COMMENT = r"/\*(?:[^*]++|\*(?!/))*+\*/"
 STRING = r'"(?:[^"\\\n]++|\\\r?[\s\S])*+"'
 CHARACTER = r"'(?:[^'\\\n]++|\\\r?[\s\S])*+'"
+UNCLOSED = r"""/\*[\s\S]*+|["'](?:[^\\\n]++|\\\r?[\s\S]?)*+"""
 RAW_STRING = r'"(?P<tag>[^\s()\\"]{0,16})\([\s\S]*?(?:\)(?P=tag)"|\Z)'
 
 # A GBK character may end in the byte of a backslash, which then continues no comment.
@@ -44,7 +47,7 @@ _TOKEN = re.compile(
     (?:(?P<STRING>(?:u8)?(?:{STRING}|R{RAW_STRING}))
       |(?P<word>[^\W\d]\w*+)
       |(?P<NUMBER>0[xX](?:[pP][+-]|'?\w|\.)*+|\.?[0-9](?:[eE][+-]|'?\w|\.)*+|{CHARACTER})
-      |(?P<UNCLOSED>/\*[\s\S]*+|["'][^\n]*+)
+      |(?P<UNCLOSED>{UNCLOSED})
       |(?P<symbol><->|<<=?|>>=?|\.\.\.|=>|->|::|\?\?|\#[\#+-]|\+\+|--|&&|\|\|
         |[-+*/%&|^<>=!]=?|[][(){{}},;:.?~\#])
       |(?P<STRAY>[\s\S])
@@ -94,16 +97,20 @@ def scan(text: str, position: int) -> tuple[str, int, int]:
     return kind, start, end
 
 
-def tokenize(text: str, at: Location = NOWHERE) -> list[Token]:
-    """All tokens of `text`, each located at `at`."""
-    tokens: list[Token] = []
+def tokenize(text: str, at: Location = NOWHERE) -> Iterator[Token]:
+    """The tokens of `text`, each located at `at`."""
     position = 0
     while True:
         kind, start, end = scan(text, position)
         if kind == END:
-            return tokens
-        tokens.append(Token(kind, text[start:end], at, start > position))
+            return
+        yield Token(kind, text[start:end], at, start > position)
         position = end
+
+
+def has_more_tokens(text: str, count: int) -> bool:
+    """Several times faster than making the tokens."""
+    return len(text) > count and any(islice(_TOKEN.finditer(text), count + 1, None))
 
 
 def spell(tokens: list[Token]) -> str:

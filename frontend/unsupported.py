@@ -93,7 +93,9 @@ def _declares(tokens: list[Token], index: int, in_signature: bool) -> bool:
     if before not in (END, "mutable"):
         return False
     if after != "[":
-        return after in ("NAME", "mdspan") or (after == "<" and tokens[index].text in _OBJECTS)
+        return after in ("NAME", "TYPE", "mdspan") or (
+            after == "<" and tokens[index].text in _OBJECTS
+        )
     depth = 0
     for position in range(index + 1, len(tokens) - 1):
         depth += (tokens[position].kind == "[") - (tokens[position].kind == "]")

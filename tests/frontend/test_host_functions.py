@@ -1,0 +1,48 @@
+"""What the reader learns from the declarations in C++ text."""
+
+import pytest
+from choreo.frontend.reader import read
+
+from choreo_dialect.diagnostics import Diagnostics
+
+
+def functions(text: str):
+    return read(text.encode(), "f.co", {}, Diagnostics()).host_functions
+
+
+@pytest.mark.parametrize(
+    ("text", "read_only", "result"),
+    [
+        ("void k(const float* a, float* b, float const* __restrict__ c);", {0, 2}, "void"),
+        ("int k(float* const a, const float** b, const float& c, const int d);", set(), "s32"),
+        ("bool k(const f32 a[], const f32 (*b)[4], const f32 c[2][2]) {}", {0, 1, 2}, "bool"),
+        ("double k(std::map<int, const int*> a, Pair b = {1, 2}, const f32* c = 0);", {2}, "f64"),
+        ('extern "C" { [[nodiscard]] static inline unsigned long long k(); }', set(), "u64"),
+        ("__attribute__((noinline)) std::int16_t k(const u8*);", {0}, "s16"),
+        ("auto k(const u8*) noexcept -> float { return 1; }", {0}, "f32"),
+        ("template <class T, int N = 2> float k(const T* a) { if (a) { f(); } }", {0}, None),
+        ("template <class... T> void k(T... a, const int* b);", set(), None),
+        ("namespace a::b { struct S { static int k(const int*); }; }", {0}, "s32"),
+        ("struct S { void k(int*) {} }; __cok__ { int k(const int*); }", {0}, "s32"),
+        ("int k(const int*, const int*); float k(const f32*, f32*);", {0}, None),
+        ("#if 0\nint k(int*);\n#endif\n/* void k(int*); */ f32 k(const int*);", {0}, "f32"),
+        ("#define ARGS int a, int* b\nvoid k(ARGS, const int* c);", set(), "void"),
+        ("#define float double\nfloat k();", set(), None),
+        ("float* k();", set(), None),
+        ("char k();", set(), None),
+        ("auto k() { return 1; }", set(), None),
+    ],
+)
+def test_facts(text, read_only, result):
+    function = functions(text)["k"]
+    assert (function.read_only, function.result) == (read_only, result)
+
+
+def test_only_declarations_count():
+    text = "int a = k(1); TEST(x) { int b(2); } void f() { return k(); } __co__ void g();"
+    assert list(functions(text)) == ["f"]
+
+
+def test_device_marks():
+    found = functions("void a(); __co_device__ void b(); void b(int); __host__ void c();")
+    assert [function.device for function in found.values()] == [False, True, False]
