@@ -1,6 +1,7 @@
 """The LALR stack machine. Unlike lark's own, it can be asked what may come next, and unwound."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from .tables import tables
@@ -8,6 +9,18 @@ from .token_buffer import TokenBuffer
 from .tree import Tree
 
 _STATEMENT = "<statement>"
+
+
+@cache
+def _after_unit_rules(below: int, state: int, kind: str) -> int:
+    """An operand climbs a dozen tiers of precedence, by rules that leave its value as it is."""
+    table, rules, _, _ = tables()
+    while (action := table[state].get(kind, 0)) < 0:
+        symbol, size, alias, _ = rules[~action]
+        if alias or size != 1:
+            break
+        state = table[below][symbol]
+    return state
 
 
 class Automaton:
@@ -49,7 +62,7 @@ class Automaton:
                 return True
             symbol, size, alias, picks = rules[~action]
             if alias is None and size == 1:
-                states[-1] = table[states[-2]][symbol]
+                states[-1] = _after_unit_rules(states[-2], states[-1], kind)
                 continue
             base = len(states) - size
             first = firsts[base] if size else index

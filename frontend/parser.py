@@ -114,7 +114,7 @@ class _Parser:
         automaton, tokens, index = self._automaton, self._tokens, self.index
         follows_statement = index > self._first and (
             index == self._recovered_at
-            or (tokens[index - 1].kind in (";", "}") and automaton.accepts("while"))
+            or (tokens[index - 1].kind in (";", "{", "}") and automaton.accepts("while"))
         )
         if follows_statement and not rejection and not automaton.accepts("?"):
             automaton.reduce_before(";", index)

@@ -3,7 +3,6 @@
 import marshal
 import os
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
@@ -106,7 +105,8 @@ def compute_tables(grammar: str) -> Tables:
 
 
 def _plain_rule(rule: Any, names: dict[str, str]) -> Rule:
-    symbols: Iterator[tuple[int, Any]] = enumerate(rule.expansion)
+    expansion: list[Any] = rule.expansion
+    symbols = enumerate(expansion)
     picks: list[int | None] = []
     for absent in rule.options.empty_indices or [False] * len(rule.expansion):
         if absent:

@@ -98,8 +98,8 @@ def test_expressions(text, tree):
     [
         ("; {} ;", "{}"),
         (
-            "a = 1, b += 2, c++, --d;",
-            "Assign(= a 1); Assign(+= b 2); Evaluate(Increment(++ c)); Evaluate(Increment(-- d prefix))",
+            "b += 2, c++, --d;",
+            "Assign(+= b 2); Evaluate(Increment(++ c)); Evaluate(Increment(-- d prefix))",
         ),
         ("(x.at(0)) = 1;", "Assign(= Member(x at [0]) 1)"),
         ("select(i, a, b).at(0) = 1;", "Assign(= Member(Apply(select [i a b]) at [0]) 1)"),

@@ -90,6 +90,13 @@ def test_each_bad_statement_is_reported_and_replaced():
     assert isinstance(branch.otherwise.statements[0], syntax.Assign)
 
 
+def test_a_block_may_start_with_a_bad_statement():
+    file, errors = run(in_body("@;\nwhile (a) { @;\nb = 1; }"))
+    assert [error.location.line for error in errors] == [2, 3]
+    _, loop = file.pieces[0].body.statements
+    assert list(map(type, loop.body.statements)) == [syntax.Invalid, syntax.Assign]
+
+
 @pytest.mark.parametrize(
     ("text", "lines"),
     [
