@@ -1,0 +1,60 @@
+// The Choreo runtime: the host API in `choreo`, and what generated code calls in `choreo::detail`.
+#ifndef CHOREO_H
+#define CHOREO_H
+
+#include "choreo/hide_macros.h"
+
+// Programs use these without including them.
+#include <algorithm>
+#include <cassert>
+#include <chrono>
+#include <cmath>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <memory>
+#include <random>
+#include <sstream>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "choreo/atomics.h"
+#include "choreo/copy.h"
+#include "choreo/fill.h"
+#include "choreo/half.h"
+#include "choreo/maths.h"
+#include "choreo/overlap.h"
+#include "choreo/parallel.h"
+#include "choreo/report.h"
+#include "choreo/scratch.h"
+#include "choreo/slots.h"
+#include "choreo/spanned.h"
+
+CHOREO_HIDDEN(CHOREO_POP)
+
+#define __cok__ namespace choreo
+
+#ifndef __CUDACC__
+#ifndef __device__
+#define __device__
+#endif
+#ifndef __host__
+#define __host__
+#endif
+#endif
+#ifndef __co_device__
+#define __co_device__ __device__
+#endif
+#ifndef __co_host__
+#define __co_host__ __host__
+#endif
+#ifndef __co_any__
+#define __co_any__ __host__ __device__
+#endif
+
+#endif

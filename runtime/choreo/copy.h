@@ -1,0 +1,178 @@
+// Strided copies. The choice of method is inlined, so constant arguments leave only one.
+#pragma once
+
+#include "overlap.h"
+#include "planes.h"
+#include "scratch.h"
+
+namespace choreo::detail {
+namespace co_impl {
+
+// Calls leaf(dst, src, dims...) with the last `Kept` dimensions, for every index of the others.
+template <size_t Kept, class T, class Leaf, class... Dims>
+CHOREO_INLINE void for_outer(T* dst, const T* src, Leaf leaf, co_dim outer, Dims... inner) {
+  if constexpr (sizeof...(inner) < Kept) {
+    leaf(dst, src, outer, inner...);
+  } else {
+    for (s64 i = 0; i < outer.size; ++i)
+      co_impl::for_outer<Kept>(dst + i * outer.dst_stride, src + i * outer.src_stride, leaf, inner...);
+  }
+}
+
+struct CopyRow {
+  template <class T>
+  CHOREO_INLINE void operator()(T* dst, const T* src, co_dim row) const {
+    const size_t bytes = size_t(row.size) * sizeof(T);
+    char* to = reinterpret_cast<char*>(dst);
+    const char* from = reinterpret_cast<const char*>(src);
+    if (__builtin_constant_p(bytes))
+      copy_constant_row(to, from, bytes);
+    else
+      copy_row<sizeof(T)>(to, from, bytes);
+  }
+
+  // g++ expands a memcpy of a middling constant size to `rep movs`, which is slow to start.
+  static CHOREO_INLINE void copy_constant_row(char* dst, const char* src, size_t bytes) {
+    if (bytes > 16 * vector_bytes) {
+      asm("" : "+r"(bytes));
+      std::memcpy(dst, src, bytes);
+      return;
+    }
+    const size_t whole = bytes / vector_bytes * vector_bytes;
+    CHOREO_UNROLL(16)
+    for (size_t at = 0; at < whole; at += vector_bytes) std::memcpy(dst + at, src + at, vector_bytes);
+    std::memcpy(dst + whole, src + whole, bytes - whole);
+  }
+};
+
+struct CopyElements {
+  template <class T>
+  CHOREO_INLINE void operator()(T* __restrict dst, const T* __restrict src, co_dim row) const {
+    for (s64 i = 0; i < row.size; ++i) dst[i * row.dst_stride] = src[i * row.src_stride];
+  }
+};
+
+template <class... Dims>
+CHOREO_INLINE co_dim innermost(Dims... dims) {
+  co_dim last = {};
+  ((last = dims), ...);
+  return last;
+}
+
+CHOREO_OUTLINE void copy_contiguous(void* dst, const void* src, const co_dim* dims, int rank,
+                                    s64 element) {
+  CopyPlan(dst, src, dims, rank, element).run(contiguous_plane);
+}
+
+template <size_t Bytes>
+CHOREO_OUTLINE void copy_strided(void* dst, const void* src, const co_dim* dims, int rank) {
+  CopyPlan(dst, src, dims, rank, Bytes).run(strided_plane<Bytes>);
+}
+
+template <size_t Bytes>
+CHOREO_OUTLINE void copy_transposed(void* dst, const void* src, const co_dim* dims, int rank) {
+  CopyPlan plan(dst, src, dims, rank, Bytes);
+  plan.choose_rows(Bytes);
+  plan.run(transposed_plane<Bytes>);
+}
+
+// Transposes a small plane whose sizes are constants, and says whether it was one.
+template <int Side, class T>
+CHOREO_INLINE bool transpose_inline(T* dst, const T* src, co_dim rows, co_dim columns) {
+  if constexpr (Side < 4) {
+    return false;
+  } else {
+    if (rows.size % Side != 0 || columns.size % Side != 0)
+      return co_impl::transpose_inline<Side / 2>(dst, src, rows, columns);
+    if (rows.size * columns.size > 4 * Side * Side) return false;
+    constexpr s64 element = sizeof(T);
+    for (s64 i = 0; i < rows.size; i += Side)
+      for (s64 j = 0; j < columns.size; j += Side)
+        SquareBlock<sizeof(T), Side>::transpose(
+            reinterpret_cast<char*>(dst + i * rows.dst_stride + j), rows.dst_stride * element,
+            reinterpret_cast<const char*>(src + j * columns.src_stride + i),
+            columns.src_stride * element);
+    return true;
+  }
+}
+
+template <class T, class... Dims>
+CHOREO_INLINE void copy_nonempty(T* dst, const T* src, Dims... dims) {
+  constexpr int rank = sizeof...(dims);
+  const s64 count = (... * dims.size);
+  const bool large = count >= large_copy_bytes / s64(sizeof(T));
+  const co_dim row = innermost(dims...);
+  if (row.dst_stride == 1 && row.src_stride == 1) {
+    if (!large) return co_impl::for_outer<1>(dst, src, CopyRow(), dims...);
+    const co_dim all[] = {dims...};
+    return copy_contiguous(dst, src, all, rank, sizeof(T));
+  }
+  if constexpr (rank > 1) {
+    const int unit_strides = (... + int(dims.src_stride == 1 && dims.size > 1));
+    if (row.dst_stride == 1 && row.src_stride != 0 && unit_strides > 0 && count >= 16) {
+      if constexpr (rank == 2) {
+        if (__builtin_constant_p(count) &&
+            co_impl::transpose_inline<lesser(widest_block<sizeof(T)>, 8)>(dst, src, dims...))
+          return;
+      }
+      if (count > 64) {
+        const co_dim all[] = {dims...};
+        return copy_transposed<sizeof(T)>(dst, src, all, rank);
+      }
+    }
+  }
+  if (!large) return co_impl::for_outer<1>(dst, src, CopyElements(), dims...);
+  const co_dim all[] = {dims...};
+  copy_strided<sizeof(T)>(dst, src, all, rank);
+}
+
+template <class T, size_t... Indices>
+CHOREO_OUTLINE void copy_through_scratch(T* dst, const T* src, const co_dim* dims,
+                                         std::index_sequence<Indices...>) {
+  constexpr int rank = sizeof...(Indices);
+  const co_scratch<T> scratch(dims[Indices].size...);
+  co_dim in[rank], out[rank];
+  s64 dense = 1;
+  for (int d = rank - 1; d >= 0; dense *= dims[d--].size) {
+    in[d] = {dims[d].size, dense, dims[d].src_stride};
+    out[d] = {dims[d].size, dims[d].dst_stride, dense};
+  }
+  const auto copy = [](T* to, const T* from, const co_dim* steps) {
+    if (steps[rank - 1].dst_stride == 1 && steps[rank - 1].src_stride == 1)
+      copy_contiguous(to, from, steps, rank, sizeof(T));
+    else
+      copy_strided<sizeof(T)>(to, from, steps, rank);
+  };
+  copy(scratch.data(), src, in);
+  copy(dst, scratch.data(), out);
+}
+
+}  // namespace co_impl
+
+// Dimensions come outermost first. The two sides share no element.
+template <class T, class... Dims>
+CHOREO_INLINE void co_copy(T* dst, const T* src, Dims... dims) {
+  static_assert(sizeof(T) == sizeof(co_impl::Word<sizeof(T)>), "not an element type");
+  static_assert(sizeof...(dims) <= 2 * co_impl::max_rank);
+  if constexpr (sizeof...(dims) == 0)
+    *dst = *src;
+  else if ((... && (dims.size > 0)))
+    co_impl::copy_nonempty(dst, src, dims...);
+}
+
+// The same, as if through a temporary.
+template <class T, class... Dims>
+CHOREO_INLINE void co_move(T* dst, const T* src, Dims... dims) {
+  if constexpr (sizeof...(dims) > 0) {
+    const auto written = co_impl::footprint(dst, {co_axis{dims.size, dims.dst_stride}...});
+    const auto read = co_impl::footprint(src, {co_axis{dims.size, dims.src_stride}...});
+    if (!CHOREO_LIKELY(!written.meets(read))) {
+      if (dst == src && (... && (dims.dst_stride == dims.src_stride))) return;
+      const co_dim all[] = {dims...};
+      return co_impl::copy_through_scratch(dst, src, all, std::index_sequence_for<Dims...>());
+    }
+  }
+  co_copy(dst, src, dims...);
+}
+
+}  // namespace choreo::detail
