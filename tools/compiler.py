@@ -1,0 +1,126 @@
+"""The user's C++ compiler: where it is, what identifies it, and what it can do."""
+
+import os
+import re
+import shlex
+from typing import NamedTuple
+
+from .errors import ToolError
+from .store import Store, digest, stamp
+
+ENVIRONMENT = (
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+    "LD_RUN_PATH",
+    "COMPILER_PATH",
+    "GCC_EXEC_PREFIX",
+    "SDKROOT",
+)
+CPU_FIELDS = re.compile(r"^(?:vendor_id|cpu family|model|flags|Features|CPU |isa).*", re.M)
+
+
+class Features(NamedTuple):
+    clang: bool
+    machine_flags: list[str]
+    openmp: bool
+
+
+class Compiler:
+    """Reads CXX and CXXFLAGS. Only `run` and `features` start processes."""
+
+    def __init__(self) -> None:
+        self.command = _words("CXX") or [next(filter(_find, ("g++", "c++", "clang++")), "g++")]
+        self.user_flags = _words("CXXFLAGS")
+        if not _find(self.command[0]):
+            raise ToolError(
+                f"cannot find the C++ compiler {self.command[0]!r}: install g++, or set CXX"
+            )
+        programs = [_find(word) for word in self.command]
+        self.identity = digest(
+            [
+                *self.command,
+                *(f"{program} {stamp(program)}" for program in programs),
+                *(os.environ.get(name, "") for name in ENVIRONMENT),
+                _processor(),
+            ]
+        )
+
+    def flags_identity(self) -> str:
+        """Covers CXXFLAGS, the files that it names, and the folder its paths are relative to."""
+        relative = any(re.match(r"(-[IL]|-i[a-z]+|@|)[^-/]", flag) for flag in self.user_flags)
+        files = (stamp(flag.removeprefix("@")) for flag in self.user_flags)
+        return digest([*self.user_flags, *files, os.getcwd() if relative else ""])
+
+    def run(self, arguments: list[str]) -> tuple[int, str]:
+        """Returns the exit status, and everything printed."""
+        import subprocess
+
+        try:
+            done = subprocess.run(
+                [*self.command, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+            )
+        except OSError as error:
+            raise ToolError(f"cannot run {self.command[0]!r}: {error.strerror}") from None
+        return done.returncode, done.stdout.decode(errors="replace")
+
+    def features(self, store: Store) -> Features:
+        key = digest(["features", self.identity])
+        if entry := store.lookup(key):
+            family, *flags = entry.text.split()
+            return Features(family == "clang", flags, openmp=True)
+
+        native, macros = self._native_target()
+        clang = "#define __clang__ " in macros
+        if "#define __AVX512VBMI2__ " in macros:  # Earlier processors slow down for wide vectors.
+            native.append("-mprefer-vector-width=512")
+        with store.workspace() as folder:
+            source, program = os.path.join(folder, "openmp.cpp"), os.path.join(folder, "openmp")
+            with open(source, "w", encoding="ascii") as file:
+                file.write("#include <omp.h>\nint main() { return omp_get_thread_num(); }\n")
+            openmp = self.run(["-fopenmp", source, "-o", program])[0] == 0
+            if openmp:  # If not, ask again next time: the user may well install it.
+                text = " ".join(["clang" if clang else "gcc", *native])
+                store.publish(key, source, text, {})
+        return Features(clang, native, openmp)
+
+    def _native_target(self) -> tuple[list[str], str]:
+        """The flags that select this processor, and the macros predefined under them."""
+        for flags in (["-march=native"], ["-mcpu=native"], []):
+            status, macros = self.run([*flags, "-dM", "-E", "-x", "c++", os.devnull])
+            if status == 0:
+                return flags, macros
+        return [], ""
+
+
+def _words(variable: str) -> list[str]:
+    text = os.environ.get(variable, "")
+    if variable == "CXX" and os.sep in text and os.path.isfile(text):  # a path with spaces
+        return [text]
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise ToolError(f"cannot read {variable}: {str(error).lower()}") from None
+
+
+def _find(program: str) -> str:
+    """The file that a command runs, or "". Importing shutil would slow down every cached run."""
+    for folder in [""] if os.sep in program else os.get_exec_path():
+        path = os.path.join(folder, program)
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return os.path.realpath(path)
+    return ""
+
+
+def _processor() -> str:
+    """Tells apart machines that share a cache folder but not an instruction set."""
+    try:
+        with open("/proc/cpuinfo", encoding="ascii", errors="replace") as file:
+            first = file.read(8192).partition("\n\n")[0]
+    except OSError:
+        first = ""
+    system = os.uname()
+    return system.machine + ("\n".join(CPU_FIELDS.findall(first)) or system.nodename)
