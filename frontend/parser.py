@@ -158,7 +158,7 @@ class _Parser:
         own: list[int] = []
         while (kind := tokens[self.index].kind) != END:
             index = self.index
-            if (kind == "}" and lists <= 0) or (
+            if (kind == "}" and lists <= 0 and not self._ends_initialiser()) or (
                 kind in STATEMENT_WORDS
                 and not has_body
                 and index > first
@@ -198,6 +198,11 @@ class _Parser:
             head = tokens[self.index]
             lists = 0
         return own
+
+    def _ends_initialiser(self) -> bool:
+        """Whether this is the `}` of `f32 [4] a 0};`, rather than that of a block."""
+        tokens, index = self._tokens, self.index
+        return tokens[index - 1].kind == "NUMBER" and tokens[index + 1].kind == ";"
 
     def _may_be_body(self, expected: bool) -> bool:
         """A brace with more after it on its line is rather an initialiser that lacks its `}`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.diagnostics import Diagnostics, Location
 
 from . import syntax
 from .source import LimitError, ReadError, Source
@@ -27,4 +27,8 @@ def read(
         error.report(diagnostics)
     except LimitError as error:
         diagnostics.error(error.at, "limit", error.message)
+    except RecursionError:
+        # Each kind of nesting is within its own limit, but together they exhaust the stack.
+        message = "statements, conditions and macros are together nested too deep"
+        diagnostics.error(Location(file_name, 1, 1), "limit", message)
     return syntax.File([], {}, frozenset())

@@ -27,6 +27,7 @@ def in_body(text: str) -> str:
         ("t = {1, 2^;\nb = 2;", "expected '}'"),
         ("local f32 [1, 16 ^row {0.0f};", "expected ',' or ']'"),
         ("if (a ^{ b = 1; } else { c = 1; }", "expected ')'"),
+        ("f32 [4] a ^0};\nb = 1;", "expected ';'"),
         ("a = 1^);", "closes nothing"),
         ("a = ^;", "expected a value"),
         ("dma.copy a ^-> b;", "'=>'"),
@@ -176,6 +177,13 @@ def test_nesting_limit(start, opening, middle, closing, end):
 def test_nesting_limit_holds_inside_broken_statements():
     _, errors = run(in_body("while a {" * 5000 + "}" * 5000))
     assert "limit" in [error.code for error in errors]
+
+
+def test_kinds_of_nesting_add_up_to_no_traceback():
+    condition = "(" * 99 + "F(" * 99 + "1" + ")" * 198
+    body = "while a {" * 99 + f"\n#if {condition}\n#endif\n" + "}" * 99
+    _, errors = run("#define F(x) x\n" + in_body(body))
+    assert {error.code for error in errors} in ({"syntax"}, {"syntax", "limit"})
 
 
 def test_chains_are_not_nesting():
