@@ -183,7 +183,7 @@ def test_kinds_of_nesting_add_up_to_no_traceback():
     condition = "(" * 99 + "F(" * 99 + "1" + ")" * 198
     body = "while a {" * 99 + f"\n#if {condition}\n#endif\n" + "}" * 99
     _, errors = run("#define F(x) x\n" + in_body(body))
-    assert {error.code for error in errors} in ({"syntax"}, {"syntax", "limit"})
+    assert {error.code for error in errors} in ({"syntax"}, {"limit"})
 
 
 def test_chains_are_not_nesting():
