@@ -23,6 +23,18 @@
 #include <type_traits>
 #include <vector>
 
+// A copy inlines a path for every size, and g++ warns about those that a small array cannot take.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wrestrict"
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#if __GNUC__ >= 11
+#pragma GCC diagnostic ignored "-Wstringop-overread"
+#endif
+#endif
+
 #include "choreo/atomics.h"
 #include "choreo/copy.h"
 #include "choreo/fill.h"
@@ -34,6 +46,10 @@
 #include "choreo/scratch.h"
 #include "choreo/slots.h"
 #include "choreo/spanned.h"
+
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
 
 CHOREO_HIDDEN(CHOREO_POP)
 

@@ -1,21 +1,21 @@
 // Strided copies. The choice of method is inlined, so constant arguments leave only one.
 #pragma once
 
+#include "copy_plan.h"
 #include "overlap.h"
-#include "planes.h"
 #include "scratch.h"
 
 namespace choreo::detail {
 namespace co_impl {
 
-// Calls leaf(dst, src, dims...) with the last `Kept` dimensions, for every index of the others.
-template <size_t Kept, class T, class Leaf, class... Dims>
-CHOREO_INLINE void for_outer(T* dst, const T* src, Leaf leaf, co_dim outer, Dims... inner) {
-  if constexpr (sizeof...(inner) < Kept) {
-    leaf(dst, src, outer, inner...);
+// Calls leaf(dst, src, row) with the last dimension, for every index of the others.
+template <class T, class Leaf, class... Dims>
+CHOREO_INLINE void for_each_row(T* dst, const T* src, Leaf leaf, co_dim outer, Dims... inner) {
+  if constexpr (sizeof...(inner) == 0) {
+    leaf(dst, src, outer);
   } else {
     for (s64 i = 0; i < outer.size; ++i)
-      co_impl::for_outer<Kept>(dst + i * outer.dst_stride, src + i * outer.src_stride, leaf, inner...);
+      co_impl::for_each_row(dst + i * outer.dst_stride, src + i * outer.src_stride, leaf, inner...);
   }
 }
 
@@ -45,6 +45,18 @@ struct CopyRow {
   }
 };
 
+struct StreamRow {
+  template <class T>
+  CHOREO_INLINE void operator()(T* dst, const T* src, co_dim row) const {
+    const s64 bytes = row.size * s64(sizeof(T));
+    char* to = reinterpret_cast<char*>(dst);
+    const char* from = reinterpret_cast<const char*>(src);
+    if (bytes > 16 * line_bytes || (bytes_to_line(to) | bytes) % line_bytes != 0)
+      return stream_row(to, from, bytes);
+    for (s64 at = 0; at < bytes; at += line_bytes) stream_line(to + at, from + at);
+  }
+};
+
 struct CopyElements {
   template <class T>
   CHOREO_INLINE void operator()(T* __restrict dst, const T* __restrict src, co_dim row) const {
@@ -59,9 +71,15 @@ CHOREO_INLINE co_dim innermost(Dims... dims) {
   return last;
 }
 
+template <class... Dims>
+CHOREO_INLINE bool is_transpose(Dims... dims) {
+  const co_dim row = innermost(dims...);
+  return row.dst_stride == 1 && row.src_stride > 1 && (... || (dims.src_stride == 1 && dims.size > 1));
+}
+
 CHOREO_OUTLINE void copy_contiguous(void* dst, const void* src, const co_dim* dims, int rank,
-                                    s64 element) {
-  CopyPlan(dst, src, dims, rank, element).run(contiguous_plane);
+                                    s64 element, bool streaming = false) {
+  CopyPlan(dst, src, dims, rank, element).run(contiguous_plane, streaming);
 }
 
 template <size_t Bytes>
@@ -70,10 +88,11 @@ CHOREO_OUTLINE void copy_strided(void* dst, const void* src, const co_dim* dims,
 }
 
 template <size_t Bytes>
-CHOREO_OUTLINE void copy_transposed(void* dst, const void* src, const co_dim* dims, int rank) {
+CHOREO_OUTLINE void copy_transposed(void* dst, const void* src, const co_dim* dims, int rank,
+                                    bool streaming = false) {
   CopyPlan plan(dst, src, dims, rank, Bytes);
   plan.choose_rows(Bytes);
-  plan.run(transposed_plane<Bytes>);
+  plan.run(transposed_plane<Bytes>, streaming);
 }
 
 // Transposes a small plane whose sizes are constants, and says whether it was one.
@@ -103,13 +122,12 @@ CHOREO_INLINE void copy_nonempty(T* dst, const T* src, Dims... dims) {
   const bool large = count >= large_copy_bytes / s64(sizeof(T));
   const co_dim row = innermost(dims...);
   if (row.dst_stride == 1 && row.src_stride == 1) {
-    if (!large) return co_impl::for_outer<1>(dst, src, CopyRow(), dims...);
+    if (!large) return co_impl::for_each_row(dst, src, CopyRow(), dims...);
     const co_dim all[] = {dims...};
     return copy_contiguous(dst, src, all, rank, sizeof(T));
   }
   if constexpr (rank > 1) {
-    const int unit_strides = (... + int(dims.src_stride == 1 && dims.size > 1));
-    if (row.dst_stride == 1 && row.src_stride != 0 && unit_strides > 0 && count >= 16) {
+    if (is_transpose(dims...) && count >= 16) {
       if constexpr (rank == 2) {
         if (__builtin_constant_p(count) &&
             co_impl::transpose_inline<lesser(widest_block<sizeof(T)>, 8)>(dst, src, dims...))
@@ -121,7 +139,7 @@ CHOREO_INLINE void copy_nonempty(T* dst, const T* src, Dims... dims) {
       }
     }
   }
-  if (!large) return co_impl::for_outer<1>(dst, src, CopyElements(), dims...);
+  if (!large) return co_impl::for_each_row(dst, src, CopyElements(), dims...);
   const co_dim all[] = {dims...};
   copy_strided<sizeof(T)>(dst, src, all, rank);
 }
@@ -160,7 +178,30 @@ CHOREO_INLINE void co_copy(T* dst, const T* src, Dims... dims) {
     co_impl::copy_nonempty(dst, src, dims...);
 }
 
-// The same, as if through a temporary.
+// co_copy for one tile of a destination that has `total` elements in all, is being written tile by
+// tile, and will not be read soon. If that is large, the tile bypasses the cache, and the function
+// must call co_stream_fence before it returns.
+template <class T, class... Dims>
+CHOREO_INLINE void co_stream(s64 total, T* dst, const T* src, Dims... dims) {
+  if constexpr (sizeof...(dims) > 0) {
+    constexpr s64 element = sizeof(T);
+    const co_dim row = co_impl::innermost(dims...);
+    const s64 outer_strides = (... | (dims.dst_stride == 1 ? 0 : dims.dst_stride));
+    if (total >= co_impl::min_streamed_bytes / element && (... && (dims.size > 0)) &&
+        co_impl::suits_streaming(dst, outer_strides * element, row.size * element)) {
+      const bool large = (... * dims.size) >= co_impl::large_copy_bytes / element;
+      const bool contiguous = row.dst_stride == 1 && row.src_stride == 1;
+      if (contiguous && !large) return co_impl::for_each_row(dst, src, co_impl::StreamRow(), dims...);
+      const co_dim all[] = {dims...};
+      if (contiguous) return co_impl::copy_contiguous(dst, src, all, sizeof...(dims), element, true);
+      if (co_impl::is_transpose(dims...))
+        return co_impl::copy_transposed<sizeof(T)>(dst, src, all, sizeof...(dims), true);
+    }
+  }
+  co_copy(dst, src, dims...);
+}
+
+// co_copy, as if through a temporary.
 template <class T, class... Dims>
 CHOREO_INLINE void co_move(T* dst, const T* src, Dims... dims) {
   if constexpr (sizeof...(dims) > 0) {

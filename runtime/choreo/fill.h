@@ -1,7 +1,7 @@
 // Filling a strided view, or the border around a box in it.
 #pragma once
 
-#include "planes.h"
+#include "copy_plan.h"
 
 namespace choreo::detail {
 

@@ -2,109 +2,112 @@
 // Written by tests/runtime/hidden_macros.py.
 #define CHOREO_HIDDEN(_do) \
   _do(A) _do(Action) _do(Array) _do(AtomicWord) _do(Axes) _do(B) _do(Block) _do(BlockCache) \
-  _do(Body) _do(Borders) _do(Bytes) _do(C) _do(Common) _do(Computed) _do(Condition) \
+  _do(Body) _do(Borders) _do(Bytes) _do(C) _do(Channels) _do(Common) _do(Computed) _do(Condition) \
   _do(CopyElements) _do(CopyPlan) _do(CopyRow) _do(D) _do(Dimensions) _do(Dims) _do(E) \
   _do(Element) _do(ElementBytes) _do(Exponent) _do(ExponentBits) _do(Extent) _do(Extents) _do(F) \
   _do(Footprint) _do(From) _do(G) _do(GCC) _do(H) _do(High) _do(Higher) _do(I) _do(Identity) \
-  _do(Index) _do(Indices) _do(J) _do(K) _do(Kept) _do(Kind) _do(L) _do(Lane) _do(Leaf) _do(Limits) \
-  _do(Lock) _do(Low) _do(M) _do(N) _do(NonDeduced) _do(O) _do(Other) _do(OtherBits) _do(OtherRank) \
-  _do(OutputLock) _do(Overflow) _do(P) _do(Piece) _do(Pieces) _do(Places) _do(PlaneKernel) _do(Q) \
-  _do(R) _do(RandomBits) _do(RangeFunction) _do(Real) _do(Region) _do(Remaining) _do(Row) _do(S) \
-  _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) _do(Side) _do(Slot) _do(Span) \
-  _do(SquareBlock) _do(StrideEquation) _do(T) _do(Term) _do(To) _do(Types) _do(U) _do(Unit) \
-  _do(Update) _do(V) _do(Value) _do(Values) _do(W) _do(Word) _do(X) _do(Y) _do(Z) _do(a) \
-  _do(a_axes) _do(a_count) _do(abort) _do(abort_with) _do(above) _do(acos) _do(acosf) _do(action) \
-  _do(add) _do(address) _do(address_sanitizer) _do(aligned) _do(aligned_block) _do(alignment) \
-  _do(all) _do(allocate_block) _do(alpha) _do(append) _do(append_pieces) _do(array) \
-  _do(array_bytes) _do(asin) _do(asinf) _do(at) _do(atan) _do(atan2) _do(atanf) _do(atomic_update) \
-  _do(attempt) _do(axes) _do(axis) _do(b) _do(b9391p) _do(b_axes) _do(b_count) _do(bad_alloc) \
-  _do(base) _do(begin) _do(below) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) \
-  _do(biased) _do(bits) _do(bits_of) _do(blend) _do(block) _do(block_cache) _do(blocks) _do(body) \
-  _do(border) _do(borders) _do(bound) _do(boundary) _do(buffer) _do(builtin) _do(busy) \
-  _do(busy_ticks) _do(by_size) _do(byte_distance) _do(bytes) _do(c) _do(c_str) _do(capacity) \
-  _do(ceil) _do(ceilf) _do(check) _do(check_failure) _do(checked) _do(choose) _do(choose_rows) \
-  _do(choreo) _do(choreo_assert) _do(chrono) _do(chunk) _do(chunk_count) _do(clamped) _do(clock) \
-  _do(closure) _do(code) _do(column) _do(columns) _do(common_divisor) _do(common_type_t) \
-  _do(condition) _do(conditional_t) _do(const_iterator) _do(constant) _do(contiguous_plane) \
-  _do(copy) _do(copy_as_spanned) _do(copy_constant_row) _do(copy_contiguous) _do(copy_ends) \
-  _do(copy_nonempty) _do(copy_row) _do(copy_strided) _do(copy_through_scratch) \
-  _do(copy_transposed) _do(cos) _do(cos_f32) _do(cosh) _do(cosh_f32) _do(cosh_r_less_1) _do(count) \
-  _do(cout) _do(critical) _do(current_exception) _do(d) _do(d5f47d4d37703p) _do(d5f47dp) _do(data) \
-  _do(decode_f16) _do(den) _do(denormal) _do(dense) _do(depth) _do(detail) _do(diagnostic) \
-  _do(digits) _do(dim) _do(dims) _do(distance) _do(dividend) _do(divisor) _do(done) _do(down) \
-  _do(dropped) _do(dst) _do(dst_stride) _do(duration) _do(e) _do(element) _do(element_bytes) \
-  _do(element_count) _do(elements) _do(empty) _do(enable_if_t) _do(encode) _do(encode_bf16) \
-  _do(encode_f16) _do(end) _do(eof) _do(equation) _do(erfc) _do(exception_ptr) _do(exchange) \
-  _do(exchange_with) _do(exp) _do(exp2) _do(exp2_f32) _do(exp_f32) _do(exp_of_negative) _do(expm1) \
-  _do(expm1_f32) _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(f) _do(f16) \
-  _do(f16_rebias) _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) \
-  _do(f32_to_f16) _do(f64) _do(fabs) _do(fabsf) _do(factor) _do(failed_chunk) _do(failure) \
-  _do(fflush) _do(file) _do(fill) _do(fill_border_inline) _do(fill_border_planned) \
-  _do(fill_inline) _do(fill_planned) _do(fill_random) _do(filled_plane) _do(find) _do(finish) \
-  _do(finish_action) _do(finish_slot) _do(first) _do(fits_double) _do(flag) _do(flags) \
-  _do(float_of) _do(flockfile) _do(floor) _do(floorf) _do(flush) _do(flush_output) _do(fma) \
-  _do(fmaf) _do(footprint) _do(for_outer) _do(fork_range) _do(forks) _do(fraction) _do(free) \
-  _do(free_threads) _do(from) _do(from_f32) _do(front) _do(function) _do(funlockfile) _do(g) \
-  _do(gelu_f32) _do(given) _do(given_rank) _do(good) _do(grain) _do(grains) _do(greater) \
-  _do(group) _do(grown) _do(h) _do(half) _do(half_turns) _do(halved) _do(has_fma) _do(height) \
-  _do(held) _do(high) _do(higher) _do(history) _do(hours) _do(huge) _do(huge_page) _do(hyperbolic) \
-  _do(i) _do(id) _do(ignored) _do(in) _do(in_f32) _do(in_f64) _do(index) _do(index_sequence) \
-  _do(index_sequence_for) _do(infinity) _do(initializer_list) _do(inline_fill_bytes) _do(inner) \
-  _do(inner_fills_better) _do(innermost) _do(int16_t) _do(int32_t) _do(int64_t) _do(int8_t) \
-  _do(integer_sequence) _do(interleave) _do(into) _do(inverse) _do(ios_base) _do(is_arithmetic_v) \
-  _do(is_array_v) _do(is_class_v) _do(is_const_v) _do(is_convertible_v) _do(is_floating_point_v) \
-  _do(is_half) _do(is_integral_v) _do(is_nan) _do(is_negative) _do(is_pointer_v) _do(is_same_v) \
-  _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(iterator) _do(j) _do(k) _do(keep) _do(kept) \
-  _do(kernel) _do(key) _do(kind) _do(l) _do(lambda) _do(lane) _do(lane_chunks) _do(lane_count) \
-  _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) _do(last) _do(lead) _do(leaf) \
-  _do(least) _do(leaves_cores_idle) _do(left) _do(length) _do(lesser) _do(level) _do(limit) \
-  _do(limited) _do(line) _do(ln2_high) _do(ln2_low) _do(lock) _do(log) _do(log1p) _do(log1p_f32) \
-  _do(log2_e) _do(log_f32) _do(lost) _do(low) _do(lowest) _do(m) _do(madvise) _do(magnitude) \
-  _do(make_index_sequence) _do(make_integer_sequence) _do(make_spandata) _do(make_spanned) \
-  _do(make_spanview) _do(make_unsigned_t) _do(malloc) _do(mask) _do(max) _do(max_blocks) \
-  _do(max_bytes) _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) \
-  _do(maybe_unused) _do(mdspan) _do(mean) _do(mebibyte) _do(medium) _do(meets) \
-  _do(merge_dense_terms) _do(message) _do(min) _do(min_fork_ticks) _do(min_fork_work) \
-  _do(minus_half_a) _do(minutes) _do(mixed) _do(mode) _do(most) _do(move) _do(mul_add) \
-  _do(multiple) _do(n) _do(name) _do(nanoseconds) _do(narrow) _do(nearest) _do(negative) \
-  _do(nested) _do(next) _do(noinline) _do(noreturn) _do(normal) _do(not_a_number) _do(now) \
-  _do(num) _do(number) _do(numeric_limits) _do(o) _do(offset) _do(old) _do(omp_get_max_threads) \
-  _do(omp_get_thread_num) _do(omp_in_parallel) _do(once) _do(one_buffer) _do(one_byte) _do(origin) \
-  _do(ostream) _do(other) _do(out) _do(out_of_memory) _do(outer) _do(overflow) _do(overshot) \
-  _do(p) _do(padding) _do(pair) _do(parallel) _do(param) _do(part) _do(parts) _do(pattern) \
-  _do(pays_for_fork) _do(period) _do(piece) _do(piece_of) _do(pieces) _do(place) _do(places) \
-  _do(plan) _do(plane_kernel) _do(poison) _do(polynomial) _do(pos) _do(position) _do(positive) \
+  _do(Index) _do(Indices) _do(J) _do(K) _do(Kind) _do(L) _do(Lane) _do(Leaf) _do(Limits) _do(Lock) \
+  _do(Low) _do(M) _do(N) _do(NonDeduced) _do(O) _do(Other) _do(OtherBits) _do(OtherRank) \
+  _do(OutputLock) _do(Overflow) _do(P) _do(Piece) _do(Pieces) _do(Places) _do(Plane) \
+  _do(PlaneKernel) _do(Q) _do(R) _do(RandomBits) _do(RangeFunction) _do(Real) _do(Region) \
+  _do(Remaining) _do(Row) _do(S) _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) _do(Side) \
+  _do(Slot) _do(Span) _do(SquareBlock) _do(StreamRow) _do(StrideEquation) _do(T) _do(Term) _do(To) \
+  _do(Types) _do(U) _do(Unit) _do(Update) _do(V) _do(Value) _do(Values) _do(Vector) _do(W) \
+  _do(Word) _do(X) _do(Y) _do(Z) _do(a) _do(a_axes) _do(a_count) _do(abort) _do(abort_with) \
+  _do(above) _do(acos) _do(acosf) _do(action) _do(add) _do(address) _do(address_sanitizer) \
+  _do(aligned) _do(aligned_block) _do(alignment) _do(all) _do(allocate_block) _do(alpha) \
+  _do(append) _do(append_pieces) _do(array) _do(array_bytes) _do(asin) _do(asinf) _do(at) \
+  _do(atan) _do(atan2) _do(atanf) _do(atomic_update) _do(attempt) _do(axes) _do(axis) _do(b) \
+  _do(b9391p) _do(b_axes) _do(b_count) _do(bad_alloc) _do(base) _do(begin) _do(below) _do(best) \
+  _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(biased) _do(bits) _do(bits_of) _do(blend) \
+  _do(block) _do(block_cache) _do(blocks) _do(body) _do(border) _do(borders) _do(bound) \
+  _do(boundary) _do(buffer) _do(builtin) _do(busy) _do(busy_ticks) _do(by_size) _do(byte_distance) \
+  _do(bytes) _do(bytes_to_line) _do(c) _do(c_str) _do(capacity) _do(ceil) _do(ceilf) _do(check) \
+  _do(check_failure) _do(checked) _do(choose) _do(choose_rows) _do(chrono) _do(chunk) \
+  _do(chunk_count) _do(clamped) _do(clock) _do(closure) _do(code) _do(column) _do(columns) \
+  _do(common_divisor) _do(common_type_t) _do(condition) _do(conditional_t) _do(const_iterator) \
+  _do(constant) _do(contiguous) _do(contiguous_plane) _do(copy) _do(copy_as_spanned) \
+  _do(copy_constant_row) _do(copy_contiguous) _do(copy_ends) _do(copy_nonempty) _do(copy_row) \
+  _do(copy_strided) _do(copy_through_scratch) _do(copy_transposed) _do(cos) _do(cos_f32) _do(cosh) \
+  _do(cosh_f32) _do(cosh_r_less_1) _do(count) _do(cout) _do(critical) _do(current_exception) \
+  _do(d) _do(d5f47d4d37703p) _do(d5f47dp) _do(data) _do(decode_f16) _do(den) _do(denormal) \
+  _do(dense) _do(depth) _do(detail) _do(diagnostic) _do(digits) _do(dim) _do(dims) _do(distance) \
+  _do(dividend) _do(divisor) _do(done) _do(down) _do(dropped) _do(dst) _do(dst_stride) \
+  _do(duration) _do(e) _do(each) _do(element) _do(element_bytes) _do(element_count) _do(elements) \
+  _do(empty) _do(enable_if_t) _do(encode) _do(encode_bf16) _do(encode_f16) _do(end) _do(eof) \
+  _do(equation) _do(erfc) _do(exception_ptr) _do(exchange) _do(exchange_with) _do(exp) _do(exp2) \
+  _do(exp2_f32) _do(exp_f32) _do(exp_of_negative) _do(expm1) _do(expm1_f32) _do(exponent) \
+  _do(extent) _do(extent_v) _do(extents) _do(f) _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) \
+  _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(fabs) _do(fabsf) \
+  _do(factor) _do(failed_chunk) _do(failure) _do(fflush) _do(file) _do(fill) \
+  _do(fill_border_inline) _do(fill_border_planned) _do(fill_inline) _do(fill_planned) \
+  _do(fill_random) _do(filled_plane) _do(find) _do(finish) _do(finish_action) _do(finish_slot) \
+  _do(first) _do(fits_double) _do(flag) _do(flags) _do(float_of) _do(flockfile) _do(floor) \
+  _do(floorf) _do(flush) _do(flush_output) _do(fma) _do(fmaf) _do(footprint) _do(for_each_row) \
+  _do(fork_range) _do(forks) _do(fraction) _do(free) _do(free_threads) _do(from) _do(from_f32) \
+  _do(front) _do(function) _do(funlockfile) _do(g) _do(gelu_f32) _do(given) _do(given_rank) \
+  _do(good) _do(grain) _do(grains) _do(greater) _do(group) _do(grown) _do(h) _do(half) \
+  _do(half_turns) _do(halved) _do(has_fma) _do(height) _do(held) _do(high) _do(higher) \
+  _do(history) _do(hours) _do(huge) _do(huge_page) _do(hyperbolic) _do(i) _do(id) _do(ignored) \
+  _do(in) _do(in_f32) _do(in_f64) _do(index) _do(index_sequence) _do(index_sequence_for) \
+  _do(infinity) _do(initializer_list) _do(inline_fill_bytes) _do(inner) _do(inner_fills_better) \
+  _do(innermost) _do(int16_t) _do(int32_t) _do(int64_t) _do(int8_t) _do(integer_sequence) \
+  _do(interleave) _do(into) _do(inverse) _do(ios_base) _do(is_arithmetic_v) _do(is_array_v) \
+  _do(is_class_v) _do(is_const_v) _do(is_convertible_v) _do(is_floating_point_v) _do(is_half) \
+  _do(is_integral_v) _do(is_nan) _do(is_negative) _do(is_pointer_v) _do(is_same_v) \
+  _do(is_transpose) _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(iterator) _do(j) _do(k) \
+  _do(keep) _do(kept) _do(kernel) _do(key) _do(kind) _do(l) _do(lambda) _do(lane) _do(lane_chunks) \
+  _do(lane_count) _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) _do(last) _do(lead) \
+  _do(leaf) _do(least) _do(leaves_cores_idle) _do(left) _do(length) _do(lesser) _do(level) \
+  _do(limit) _do(limited) _do(line) _do(line_bytes) _do(ln2_high) _do(ln2_low) _do(lock) _do(log) \
+  _do(log1p) _do(log1p_f32) _do(log2_e) _do(log_f32) _do(lost) _do(low) _do(lowest) _do(m) \
+  _do(madvise) _do(magnitude) _do(make_index_sequence) _do(make_integer_sequence) \
+  _do(make_spandata) _do(make_spanned) _do(make_spanview) _do(make_unsigned_t) _do(malloc) \
+  _do(mask) _do(max) _do(max_blocks) _do(max_bytes) _do(max_idle_bytes) _do(max_lanes) \
+  _do(max_rank) _do(max_spare_bytes) _do(maybe_unused) _do(mdspan) _do(mean) _do(mebibyte) \
+  _do(medium) _do(meets) _do(merge_dense_terms) _do(message) _do(min) _do(min_fork_ticks) \
+  _do(min_fork_work) _do(min_streamed_bytes) _do(minus_half_a) _do(minutes) _do(mixed) _do(mode) \
+  _do(most) _do(move) _do(mul_add) _do(multiple) _do(n) _do(name) _do(nanoseconds) _do(narrow) \
+  _do(nearest) _do(negative) _do(nested) _do(next) _do(noinline) _do(noreturn) _do(normal) \
+  _do(not_a_number) _do(now) _do(num) _do(number) _do(numeric_limits) _do(o) _do(offset) _do(old) \
+  _do(omp_get_max_threads) _do(omp_get_thread_num) _do(omp_in_parallel) _do(once) _do(one_buffer) \
+  _do(origin) _do(ostream) _do(other) _do(out) _do(out_of_memory) _do(outer) _do(outer_strides) \
+  _do(overflow) _do(overshot) _do(p) _do(padding) _do(page) _do(pages) _do(pair) _do(parallel) \
+  _do(param) _do(part) _do(part_of_stream) _do(parts) _do(pays_for_fork) _do(period) _do(piece) \
+  _do(piece_of) _do(pieces) _do(place) _do(places) _do(plan) _do(plane) _do(plane_kernel) \
+  _do(poison) _do(polynomial) _do(pos) _do(position) _do(positive) _do(positive_part) \
   _do(posix_memalign) _do(pow) _do(power) _do(precision) _do(print_pieces) _do(push_back) _do(q) \
   _do(quiet) _do(r) _do(random) _do(random_integers) _do(random_reals) _do(range) \
   _do(range_function) _do(rank) _do(rank_v) _do(ratio) _do(reach) _do(reaches) _do(read) \
   _do(real_kind) _do(reaper) _do(reduce) _do(reduced) _do(reduced_exp) _do(reduced_expm1) \
-  _do(reduced_log) _do(regrow) _do(reinterpret) _do(release_block) _do(remembered) _do(remove) \
-  _do(remove_all_extents_t) _do(rep) _do(rest) _do(result) _do(rethrow_exception) \
+  _do(reduced_log) _do(regrow) _do(reinterpret) _do(release_block) _do(remaining) _do(remembered) \
+  _do(remove) _do(remove_all_extents_t) _do(rep) _do(rest) _do(result) _do(rethrow_exception) \
   _do(return_overflow) _do(right) _do(root_high) _do(root_low) _do(rough) _do(round) \
-  _do(round_f32) _do(round_to_odd) _do(round_up) _do(row) _do(row_stride) _do(rows) _do(run) \
-  _do(run_chunk) _do(run_range) _do(run_region) _do(run_timed) _do(runtime_error) _do(s) _do(s16) \
-  _do(s32) _do(s64) _do(s8) _do(scale) _do(scratch) _do(scratch_stack) _do(second) _do(seconds) \
-  _do(seed) _do(seen) _do(severity) _do(shape) _do(share) _do(shift_rounding) _do(shifted_sine) \
-  _do(shifter) _do(sigmoid_f32) _do(sign) _do(signed_kind) _do(sin) _do(sin_f32) _do(sine) \
-  _do(sinh) _do(sinh_f32) _do(sinh_r) _do(size) _do(size_t) _do(sizes) _do(slot) _do(slots) \
-  _do(small) _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) _do(span) _do(spanned_data) \
-  _do(spanned_view) _do(spare) _do(spares) _do(spent) _do(split) _do(splits) _do(sqrt) \
-  _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(src) _do(src_stride) _do(stack) _do(stack_bytes) \
-  _do(start) _do(start_region) _do(started) _do(state) _do(std) _do(stddev) _do(steady_clock) \
-  _do(step) _do(steps) _do(sticky) _do(storage) _do(stored) _do(str) _do(stream) _do(streams) \
-  _do(stride) _do(strided_plane) _do(string) _do(strip) _do(subnormal) _do(sum) _do(swap) \
-  _do(sync_with_stdio) _do(t) _do(tail) _do(take) _do(take_overflow) _do(taken) _do(tan) _do(tanf) \
-  _do(tanh) _do(tanh_f32) _do(target) _do(term) _do(terms) _do(text) _do(text_kind) _do(third) \
-  _do(thread) _do(threads) _do(throw_failure) _do(ticks) _do(tile) _do(time) _do(time_since_epoch) \
-  _do(times) _do(to) _do(to_f32) _do(top) _do(total) _do(transpose) _do(transpose_inline) \
+  _do(round_f32) _do(round_to_odd) _do(round_up) _do(row) _do(row_bytes) _do(row_stride) _do(rows) \
+  _do(run) _do(run_chunk) _do(run_range) _do(run_region) _do(run_timed) _do(runtime_error) _do(s) \
+  _do(s16) _do(s32) _do(s64) _do(s8) _do(scale) _do(scratch) _do(scratch_stack) _do(second) \
+  _do(seconds) _do(seed) _do(seen) _do(severity) _do(shape) _do(share) _do(shift) \
+  _do(shift_rounding) _do(shifted_sine) _do(shifter) _do(sigmoid_f32) _do(sign) _do(signed_kind) \
+  _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) _do(size) _do(size_t) \
+  _do(sizes) _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) \
+  _do(span) _do(spanned_data) _do(spanned_view) _do(spare) _do(spares) _do(spent) _do(split) \
+  _do(splits) _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(src) _do(src_stride) \
+  _do(stack) _do(stack_bytes) _do(start) _do(start_region) _do(started) _do(state) _do(std) \
+  _do(stddev) _do(steady_clock) _do(step) _do(steps) _do(sticky) _do(storage) _do(stored) _do(str) \
+  _do(stream) _do(stream_line) _do(stream_row) _do(streamed) _do(streamed_transpose) \
+  _do(streaming) _do(streams) _do(stride) _do(strided_plane) _do(string) _do(strip) _do(subnormal) \
+  _do(suits_streaming) _do(sum) _do(swap) _do(sync_with_stdio) _do(t) _do(tail) _do(take) \
+  _do(take_overflow) _do(taken) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) _do(target) _do(term) \
+  _do(terms) _do(text) _do(text_kind) _do(third) _do(thread) _do(threads) _do(throw_failure) \
+  _do(ticks) _do(tile) _do(time) _do(time_since_epoch) _do(times) _do(to) _do(to_f32) _do(top) \
+  _do(total) _do(transpose) _do(transpose_inline) _do(transposed_block) _do(transposed_channels) \
   _do(transposed_plane) _do(truncf) _do(turn) _do(twice) _do(type) _do(u) _do(u16) _do(u32) \
   _do(u64) _do(u8) _do(uint16_t) _do(uint32_t) _do(uint64_t) _do(uint8_t) _do(uintptr_t) \
-  _do(unchanged) _do(unit) _do(unit_strides) _do(unroll) _do(unsigned_kind) _do(up) _do(update) \
-  _do(upper) _do(used) _do(v) _do(value) _do(value_type) _do(values) _do(vector_bytes) _do(view) \
-  _do(view_of_array) _do(view_repeats) _do(views_meet) _do(w) _do(walk) _do(wanted) _do(warn_once) \
-  _do(weight) _do(where) _do(whole) _do(widest_block) _do(width) _do(with_sign_of) _do(within) \
-  _do(word) _do(word_at) _do(word_of) _do(work) _do(write) _do(written) _do(x) _do(y) _do(z) \
-  _do(zip)
+  _do(unchanged) _do(unit) _do(unroll) _do(unsigned_kind) _do(up) _do(update) _do(upper) _do(used) \
+  _do(v) _do(value) _do(value_type) _do(values) _do(vector_bytes) _do(view) _do(view_of_array) \
+  _do(view_repeats) _do(views_meet) _do(w) _do(walk) _do(wanted) _do(warn_once) _do(weight) \
+  _do(where) _do(whole) _do(widest_block) _do(width) _do(with_sign_of) _do(within) _do(word_at) \
+  _do(word_of) _do(work) _do(write) _do(written) _do(x) _do(y) _do(z) _do(zip)
 #define CHOREO_PRAGMA(_text) _Pragma(#_text)
 #define CHOREO_PUSH(_name) CHOREO_PRAGMA(push_macro(#_name))
 #define CHOREO_POP(_name) CHOREO_PRAGMA(pop_macro(#_name))
@@ -121,6 +124,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Borders
 #undef Bytes
 #undef C
+#undef Channels
 #undef Common
 #undef Computed
 #undef Condition
@@ -151,7 +155,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Indices
 #undef J
 #undef K
-#undef Kept
 #undef Kind
 #undef L
 #undef Lane
@@ -172,6 +175,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Piece
 #undef Pieces
 #undef Places
+#undef Plane
 #undef PlaneKernel
 #undef Q
 #undef R
@@ -189,6 +193,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Slot
 #undef Span
 #undef SquareBlock
+#undef StreamRow
 #undef StrideEquation
 #undef T
 #undef Term
@@ -200,6 +205,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef V
 #undef Value
 #undef Values
+#undef Vector
 #undef W
 #undef Word
 #undef X
@@ -269,6 +275,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef by_size
 #undef byte_distance
 #undef bytes
+#undef bytes_to_line
 #undef c
 #undef c_str
 #undef capacity
@@ -279,8 +286,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef checked
 #undef choose
 #undef choose_rows
-#undef choreo
-#undef choreo_assert
 #undef chrono
 #undef chunk
 #undef chunk_count
@@ -296,6 +301,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef conditional_t
 #undef const_iterator
 #undef constant
+#undef contiguous
 #undef contiguous_plane
 #undef copy
 #undef copy_as_spanned
@@ -340,6 +346,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef dst_stride
 #undef duration
 #undef e
+#undef each
 #undef element
 #undef element_bytes
 #undef element_count
@@ -408,7 +415,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef fma
 #undef fmaf
 #undef footprint
-#undef for_outer
+#undef for_each_row
 #undef fork_range
 #undef forks
 #undef fraction
@@ -479,6 +486,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef is_negative
 #undef is_pointer_v
 #undef is_same_v
+#undef is_transpose
 #undef is_trivially_copyable_v
 #undef is_unsigned_v
 #undef iterator
@@ -510,6 +518,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef limit
 #undef limited
 #undef line
+#undef line_bytes
 #undef ln2_high
 #undef ln2_low
 #undef lock
@@ -550,6 +559,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef min
 #undef min_fork_ticks
 #undef min_fork_work
+#undef min_streamed_bytes
 #undef minus_half_a
 #undef minutes
 #undef mixed
@@ -582,23 +592,25 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef omp_in_parallel
 #undef once
 #undef one_buffer
-#undef one_byte
 #undef origin
 #undef ostream
 #undef other
 #undef out
 #undef out_of_memory
 #undef outer
+#undef outer_strides
 #undef overflow
 #undef overshot
 #undef p
 #undef padding
+#undef page
+#undef pages
 #undef pair
 #undef parallel
 #undef param
 #undef part
+#undef part_of_stream
 #undef parts
-#undef pattern
 #undef pays_for_fork
 #undef period
 #undef piece
@@ -607,12 +619,14 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef place
 #undef places
 #undef plan
+#undef plane
 #undef plane_kernel
 #undef poison
 #undef polynomial
 #undef pos
 #undef position
 #undef positive
+#undef positive_part
 #undef posix_memalign
 #undef pow
 #undef power
@@ -643,6 +657,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef regrow
 #undef reinterpret
 #undef release_block
+#undef remaining
 #undef remembered
 #undef remove
 #undef remove_all_extents_t
@@ -660,6 +675,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef round_to_odd
 #undef round_up
 #undef row
+#undef row_bytes
 #undef row_stride
 #undef rows
 #undef run
@@ -683,6 +699,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef severity
 #undef shape
 #undef share
+#undef shift
 #undef shift_rounding
 #undef shifted_sine
 #undef shifter
@@ -735,12 +752,18 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef stored
 #undef str
 #undef stream
+#undef stream_line
+#undef stream_row
+#undef streamed
+#undef streamed_transpose
+#undef streaming
 #undef streams
 #undef stride
 #undef strided_plane
 #undef string
 #undef strip
 #undef subnormal
+#undef suits_streaming
 #undef sum
 #undef swap
 #undef sync_with_stdio
@@ -773,6 +796,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef total
 #undef transpose
 #undef transpose_inline
+#undef transposed_block
+#undef transposed_channels
 #undef transposed_plane
 #undef truncf
 #undef turn
@@ -790,7 +815,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef uintptr_t
 #undef unchanged
 #undef unit
-#undef unit_strides
 #undef unroll
 #undef unsigned_kind
 #undef up
@@ -817,7 +841,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef width
 #undef with_sign_of
 #undef within
-#undef word
 #undef word_at
 #undef word_of
 #undef work

@@ -8,7 +8,7 @@
 #include <omp.h>
 #endif
 
-#include "base.h"
+#include "streaming.h"
 
 namespace choreo::detail {
 namespace co_impl {
@@ -55,6 +55,7 @@ class Region {
 
   // Returns the ticks that all threads together spent working.
   s64 run() {
+    co_stream_fence();
 #pragma omp parallel
     work(omp_get_thread_num());
     if (failure) std::rethrow_exception(failure);
@@ -80,6 +81,7 @@ class Region {
         if (index < lane_chunks) spent += run_chunk(lane * lane_chunks + index);
       }
     }
+    co_stream_fence();
     __atomic_fetch_add(&busy_ticks, spent, __ATOMIC_RELAXED);
   }
 

@@ -1,14 +1,9 @@
-// Copies that are not inlined: a walk over the outer dimensions, split among threads when large,
-// and kernels for the two innermost. Strides count bytes in this file.
+// Kernels for the two innermost dimensions of a copy that is not inlined. Strides count bytes.
 #pragma once
 
-#include "parallel.h"
 #include "transpose.h"
 
 namespace choreo::detail::co_impl {
-
-// From this size on, a copy is worth a fork.
-constexpr s64 large_copy_bytes = 256 << 10;
 
 template <size_t Bytes>
 CHOREO_INLINE void copy_ends(char* dst, const char* src, size_t bytes) {
@@ -28,17 +23,33 @@ CHOREO_INLINE void copy_row(char* dst, const char* src, size_t bytes) {
   else *dst = *src;
 }
 
-using PlaneKernel = void (*)(char* dst, const char* src, const co_dim& rows, const co_dim& columns);
+struct Plane {
+  char* dst;
+  const char* src;
+  co_dim rows, columns;
+  bool streaming;  // whether the destination should bypass the cache
+};
 
-inline void contiguous_plane(char* dst, const char* src, const co_dim& rows, const co_dim& columns) {
-  const auto [count, dst_stride, src_stride] = rows;
-  const size_t bytes = size_t(columns.size * columns.dst_stride);
-  for (s64 i = 0; i < count; ++i) copy_row<1>(dst + i * dst_stride, src + i * src_stride, bytes);
+// Whether streaming rows of this size would write mostly whole lines.
+CHOREO_INLINE bool suits_streaming(const void* dst, s64 row_stride, s64 row_bytes) {
+  return row_bytes >= 8 * line_bytes || (bytes_to_line(dst) | row_stride | row_bytes) % line_bytes == 0;
+}
+
+inline void contiguous_plane(const Plane& plane) {
+  const auto [dst, src, rows, columns, streaming] = plane;
+  const s64 bytes = columns.size * columns.dst_stride;
+  const bool streamed = streaming && suits_streaming(dst, rows.dst_stride, bytes);
+  for (s64 i = 0; i < rows.size; ++i) {
+    if (streamed)
+      stream_row(dst + i * rows.dst_stride, src + i * rows.src_stride, bytes);
+    else
+      copy_row<1>(dst + i * rows.dst_stride, src + i * rows.src_stride, size_t(bytes));
+  }
 }
 
 template <size_t Bytes>
-CHOREO_OUTLINE void strided_plane(char* dst, const char* src, const co_dim& rows,
-                                  const co_dim& columns) {
+CHOREO_OUTLINE void strided_plane(const Plane& plane) {
+  const auto [dst, src, rows, columns, streaming] = plane;
   // A very short inner loop is mostly overhead: run down the rows instead, a cached strip at a time.
   const bool narrow = columns.size < 8 && rows.size > columns.size;
   const co_dim outer = narrow ? columns : rows, inner = narrow ? rows : columns;
@@ -54,105 +65,122 @@ CHOREO_OUTLINE void strided_plane(char* dst, const char* src, const co_dim& rows
   }
 }
 
-// The source is contiguous along `rows`, and the destination along `columns`.
+// In the transposes below, the source is contiguous along the rows' dimension, and the destination
+// along the columns'. A block that would cross an edge moves back, and copies some elements again.
+
+// Images have too few channels for a square block, but compilers vectorise these loops.
+template <size_t Bytes, int Channels>
+CHOREO_INLINE bool transposed_channels(const Plane& plane) {
+  typedef Word<Bytes> __attribute__((__may_alias__)) Element;
+  Element* dst = reinterpret_cast<Element*>(plane.dst);
+  const Element* src = reinterpret_cast<const Element*>(plane.src);
+  constexpr s64 element = Bytes;
+  const s64 height = plane.rows.size, dst_stride = plane.rows.dst_stride / element;
+  const s64 width = plane.columns.size, src_stride = plane.columns.src_stride / element;
+  if (width == Channels && dst_stride == Channels) {
+    CHOREO_INDEPENDENT
+    for (s64 i = 0; i < height; ++i)
+      for (s64 j = 0; j < Channels; ++j) dst[i * Channels + j] = src[j * src_stride + i];
+    return true;
+  }
+  if (height == Channels && src_stride == Channels) {
+    CHOREO_INDEPENDENT
+    for (s64 j = 0; j < width; ++j)
+      for (s64 i = 0; i < Channels; ++i) dst[i * dst_stride + j] = src[j * Channels + i];
+    return true;
+  }
+  return false;
+}
+
+template <size_t Bytes, int Side>
+CHOREO_OUTLINE void transposed_block(char* dst, s64 dst_stride, const char* src, s64 src_stride) {
+  SquareBlock<Bytes, Side>::transpose(dst, dst_stride, src, src_stride);
+}
+
+// Reads a few source rows from end to end, which hardware prefetches, and scatters whole lines.
+// Each destination row takes its lines from its own place in a buffer that is one line wider.
+template <size_t Bytes, int Side>
+void streamed_transpose(const Plane& plane) {
+  const auto [dst, src, rows, columns, streaming] = plane;
+  constexpr s64 element = Bytes, strip = Bytes == 1 ? line_bytes : 2 * line_bytes;
+  alignas(line_bytes) char buffer[Side][strip + 2 * line_bytes];
+  const bool aligned = (bytes_to_line(dst) | rows.dst_stride) % line_bytes == 0;
+  const s64 row_bytes = columns.size * element;
+  for (s64 left = 0; left < row_bytes; left += strip) {
+    const s64 remaining = row_bytes - left, read = lesser(strip + (aligned ? 0 : line_bytes), remaining);
+    for (s64 top = 0; top < rows.size; top += Side) {
+      const s64 first = lesser(top, rows.size - Side);
+      for (s64 at = 0; at < read; at += Side * element) {
+        const s64 column = lesser(at, read - Side * element);  // may be negative, by less than a line
+        transposed_block<Bytes, Side>(buffer[0] + line_bytes + column, sizeof buffer[0],
+                                      src + (left + column) / element * columns.src_stride + first * element,
+                                      columns.src_stride);
+      }
+      for (s64 i = top - first; i < Side; ++i) {
+        char* to = dst + (first + i) * rows.dst_stride + left;
+        const char* from = buffer[i] + line_bytes;
+        const s64 shift = bytes_to_line(to), begin = left ? shift : 0;
+        const s64 end = lesser(shift + strip, remaining);
+        if (begin == shift && end == shift + strip) {
+          for (s64 at = 0; at < strip; at += line_bytes) stream_line(to + shift + at, from + shift + at);
+        } else if (begin < end) {
+          stream_row(to + begin, from + begin, end - begin);
+        }
+      }
+    }
+  }
+}
+
 template <size_t Bytes, int Side = widest_block<Bytes>>
-CHOREO_OUTLINE void transposed_plane(char* dst, const char* src, const co_dim& rows,
-                                     const co_dim& columns) {
+CHOREO_OUTLINE void transposed_plane(const Plane& plane) {
+  const auto [dst, src, rows, columns, streaming] = plane;
   const s64 height = rows.size, width = columns.size;
+  constexpr s64 tile = Bytes == 1 ? 128 : 64, element = Bytes;
   if (height < Side || width < Side) {
     if constexpr (Side > 4)
-      return transposed_plane<Bytes, Side / 2>(dst, src, rows, columns);
-    else
-      return strided_plane<Bytes>(dst, src, rows, columns);
+      transposed_plane<Bytes, Side / 2>(plane);
+    else if (!transposed_channels<Bytes, 3>(plane))
+      strided_plane<Bytes>(plane);
+    return;
   }
-  const s64 dst_stride = rows.dst_stride, src_stride = columns.src_stride;
-  constexpr s64 tile = Bytes == 1 ? 128 : 64, element = Bytes;
+  if constexpr (Side == widest_block<Bytes>) {
+    if (streaming && suits_streaming(dst, rows.dst_stride, width * element))
+      return streamed_transpose<Bytes, Side>(plane);
+  }
   for (s64 top = 0; top < height; top += tile)
     for (s64 left = 0; left < width; left += tile)
       for (s64 row = top; row < lesser(top + tile, height); row += Side)
         for (s64 column = left; column < lesser(left + tile, width); column += Side) {
-          // A block that would cross the edge moves back, and copies some elements again.
           const s64 i = lesser(row, height - Side), j = lesser(column, width - Side);
-          SquareBlock<Bytes, Side>::transpose(dst + i * dst_stride + j * element, dst_stride,
-                                              src + j * src_stride + i * element, src_stride);
+          transposed_block<Bytes, Side>(dst + i * rows.dst_stride + j * element, rows.dst_stride,
+                                        src + j * columns.src_stride + i * element, columns.src_stride);
         }
 }
 
 // The source is one element.
 template <size_t Bytes>
-void filled_plane(char* dst, const char* src, const co_dim& rows, const co_dim& columns) {
-  const s64 height = rows.size, width = columns.size, row_stride = rows.dst_stride;
-  constexpr s64 chunk = 32, element = Bytes;
-  if (columns.dst_stride != element || width * element < chunk)
-    return strided_plane<Bytes>(dst, src, rows, columns);
-  Word<Bytes> value;
+void filled_plane(const Plane& plane) {
+  const auto [dst, src, rows, columns, streaming] = plane;
+  constexpr s64 element = Bytes;
+  const s64 bytes = columns.size * element;
+  if (columns.dst_stride != element || bytes < line_bytes) return strided_plane<Bytes>(plane);
+  Word<Bytes> value, values[line_bytes / element];
   std::memcpy(&value, src, Bytes);
-  const u64 word = value * (~u64(0) / Word<Bytes>(~u64(0)));
-  const u64 pattern[] = {word, word, word, word};
-  const bool one_byte = word == (word & 0xff) * (~u64(0) / 0xff);
-  const s64 bytes = width * element;
-  for (s64 i = 0; i < height; ++i) {
-    char* row = dst + i * row_stride;
-    if (one_byte && bytes > 256) {
-      std::memset(row, int(word & 0xff), size_t(bytes));
-      continue;
+  for (auto& each : values) each = value;
+  const char* line = reinterpret_cast<const char*>(values);
+  for (s64 i = 0; i < rows.size; ++i) {
+    char* row = dst + i * rows.dst_stride;
+    // The two ends overlap the whole lines between them.
+    s64 at = bytes_to_line(row);
+    if (at) std::memcpy(row, line, line_bytes);
+    for (; at + line_bytes <= bytes; at += line_bytes) {
+      if (streaming && bytes >= 8 * line_bytes)
+        stream_line(row + at, line);
+      else
+        std::memcpy(row + at, line, line_bytes);
     }
-    for (s64 at = 0; at < bytes - chunk; at += chunk) std::memcpy(row + at, pattern, chunk);
-    std::memcpy(row + bytes - chunk, pattern, chunk);
+    if (at < bytes) std::memcpy(row + bytes - line_bytes, line, line_bytes);
   }
 }
-
-class CopyPlan {
- public:
-  // Takes strides in elements. There is at least one dimension, and every size is positive.
-  CHOREO_OUTLINE CopyPlan(void* to, const void* from, const co_dim* given, int given_rank, s64 element)
-      : dst(static_cast<char*>(to)), src(static_cast<const char*>(from)), bytes(element) {
-    if (given_rank == 1) dims[rank++] = {1, 0, 0};
-    for (int d = 0; d < given_rank; ++d) {
-      dims[rank++] = {given[d].size, given[d].dst_stride * element, given[d].src_stride * element};
-      bytes *= given[d].size;
-    }
-  }
-
-  // Makes the outer dimension with this source stride the kernel's rows.
-  CHOREO_OUTLINE void choose_rows(s64 src_stride) {
-    for (int d = 0; d < rank - 2; ++d)
-      if (dims[d].src_stride == src_stride && dims[d].size > 1) std::swap(dims[d], dims[d + 1]);
-  }
-
-  CHOREO_OUTLINE void run(PlaneKernel plane_kernel) {
-    kernel = plane_kernel;
-    const s64 threads = bytes < large_copy_bytes ? 1 : free_threads();
-    if (threads == 1) return walk(dst, src, 0);
-    int split = 0;
-    for (int d = 1; d < rank && parts(split) < 4 * threads; ++d)
-      if (parts(d) > parts(split)) split = d;
-    co_parallel(parts(split), double(bytes) / 4, [this, split](s64 begin, s64 end) {
-      CopyPlan part = *this;
-      co_dim& dim = part.dims[split];
-      const s64 first = begin * grain(split);
-      dim.size = lesser(end * grain(split), dim.size) - first;
-      part.walk(dst + first * dim.dst_stride, src + first * dim.src_stride, 0);
-    });
-  }
-
- private:
-  // Threads share a dimension in pieces that keep blocks and cache lines whole.
-  s64 grain(int d) const { return d >= rank - 2 ? 64 : 1; }
-  s64 parts(int d) const { return (dims[d].size + grain(d) - 1) / grain(d); }
-
-  CHOREO_OUTLINE void walk(char* to, const char* from, int d) const {
-    if (d == rank - 2) return kernel(to, from, dims[d], dims[d + 1]);
-    for (s64 i = 0; i < dims[d].size; ++i)
-      walk(to + i * dims[d].dst_stride, from + i * dims[d].src_stride, d + 1);
-  }
-
-  char* dst;
-  const char* src;
-  s64 bytes;
-  int rank = 0;
-  co_dim dims[2 * max_rank];  // A reshaped operand can have more dimensions than a buffer.
-  PlaneKernel kernel = nullptr;
-};
 
 }  // namespace choreo::detail::co_impl

@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "base.h"
+#include "streaming.h"
 
 #if defined(__has_builtin) && !defined(__CUDACC__)
 #if __has_builtin(__builtin_shufflevector)
@@ -12,14 +12,6 @@
 #endif
 
 namespace choreo::detail::co_impl {
-
-#if defined(__AVX512F__)
-constexpr int vector_bytes = 64;
-#elif defined(__AVX2__)
-constexpr int vector_bytes = 32;
-#else
-constexpr int vector_bytes = 16;
-#endif
 
 // The side of the largest block that fits in the registers.
 template <size_t Bytes>

@@ -160,7 +160,8 @@ CHOREO_SCALAR float gelu_f32(float x) {
   if constexpr (!has_fma) r += -0.5f * (a - high) * (a + high);
   r = mul_add(n.value, -ln2_low, r);
   const float tail = mul_add(smooth, reduced_expm1(r), smooth) * n.power(64) * 0x1p-64f;
-  return choose(x < 0.0f, -0.0f, x) - choose(a > 14.5f, 0.0f, tail);
+  const float positive_part = float_of(lesser(bits_of(x), f32_sign));  // -0 for any negative x
+  return positive_part - choose(a > 14.5f, 0.0f, tail);
 }
 
 constexpr u32 sqrt_half_bits = 0x3f3504f3;

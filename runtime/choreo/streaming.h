@@ -1,0 +1,81 @@
+// Stores that bypass the cache. They save reading each line of a large destination before it is
+// overwritten, which is a third of a copy's memory traffic and most of a transpose's time.
+#pragma once
+
+#include "base.h"
+
+#if defined(__x86_64__) && !defined(__CUDACC__) && !defined(CHOREO_ASAN)
+#define CHOREO_STREAMING 1
+#endif
+
+namespace choreo::detail {
+namespace co_impl {
+
+#if defined(__AVX512F__)
+constexpr int vector_bytes = 64;
+#elif defined(__AVX2__)
+constexpr int vector_bytes = 32;
+#else
+constexpr int vector_bytes = 16;
+#endif
+
+constexpr s64 line_bytes = 64;
+
+// A smaller destination is better left in the cache for whoever reads it next.
+#ifdef __x86_64__
+constexpr s64 min_streamed_bytes = 12 << 20;
+#else
+constexpr s64 min_streamed_bytes = INT64_MAX;
+#endif
+
+CHOREO_INLINE s64 bytes_to_line(const void* address) {
+  return s64(-reinterpret_cast<std::uintptr_t>(address) % line_bytes);
+}
+
+// `dst` is the start of a cache line.
+CHOREO_INLINE void stream_line(char* dst, const char* src) {
+#ifdef CHOREO_STREAMING
+  typedef long long Vector __attribute__((__vector_size__(vector_bytes), __may_alias__));
+  for (int at = 0; at < line_bytes; at += vector_bytes) {
+    Vector value;
+    std::memcpy(&value, src + at, sizeof value);
+    Vector* place = reinterpret_cast<Vector*>(dst + at);
+#if defined(__clang__)
+    __builtin_nontemporal_store(value, place);
+#elif defined(__AVX__)
+    asm("vmovntdq %1, %0" : "=m"(*place) : "v"(value));
+#else
+    asm("movntdq %1, %0" : "=m"(*place) : "x"(value));
+#endif
+  }
+#else
+  std::memcpy(dst, src, line_bytes);
+#endif
+}
+
+// Streams the whole lines of a row, and stores its ends as usual.
+CHOREO_OUTLINE void stream_row(char* dst, const char* src, s64 bytes) {
+  s64 at = lesser(bytes_to_line(dst), bytes);
+  if (at) std::memcpy(dst, src, size_t(at));
+  // Hardware prefetch stops at the end of a page: working on several keeps more loads in flight.
+  constexpr s64 page = 4096, pages = 4;
+  for (; at + pages * page <= bytes; at += pages * page)
+    for (s64 line = at; line < at + page; line += 2 * line_bytes)
+      for (s64 offset = line; offset < line + pages * page; offset += page) {
+        stream_line(dst + offset, src + offset);
+        stream_line(dst + offset + line_bytes, src + offset + line_bytes);
+      }
+  for (; at + line_bytes <= bytes; at += line_bytes) stream_line(dst + at, src + at);
+  if (at < bytes) std::memcpy(dst + at, src + at, size_t(bytes - at));
+}
+
+}  // namespace co_impl
+
+// Makes this thread's streamed stores visible to other threads.
+CHOREO_INLINE void co_stream_fence() {
+#ifdef CHOREO_STREAMING
+  asm volatile("sfence" ::: "memory");
+#endif
+}
+
+}  // namespace choreo::detail
