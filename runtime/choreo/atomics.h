@@ -62,11 +62,11 @@ CHOREO_INLINE T co_atomic_max(T* place, co_impl::NonDeduced<T> value) {
 }
 
 // The rest work on the bits, of floats too.
-#define CHOREO_BITWISE_ATOMIC(name, builtin)                                           \
-  template <class T>                                                                   \
-  CHOREO_INLINE T name(T* place, co_impl::NonDeduced<T> value) {                       \
-    return co_impl::reinterpret<T>(                                                    \
-        builtin(co_impl::word_at(place), co_impl::word_of(value), __ATOMIC_ACQ_REL));  \
+#define CHOREO_BITWISE_ATOMIC(name, builtin)                                          \
+  template <class T>                                                                  \
+  CHOREO_INLINE T name(T* place, co_impl::NonDeduced<T> value) {                      \
+    return co_impl::reinterpret<T>(                                                   \
+        builtin(co_impl::word_at(place), co_impl::word_of(value), __ATOMIC_ACQ_REL)); \
   }
 CHOREO_BITWISE_ATOMIC(co_atomic_exch, __atomic_exchange_n)
 CHOREO_BITWISE_ATOMIC(co_atomic_and, __atomic_fetch_and)

@@ -35,8 +35,8 @@
 #endif
 #endif
 
-// Hints for the `for` on the next line. g++ warns when sanitizer checks displace a hint, and clang++
-// when it cannot follow one.
+// Hints for the `for` on the next line. g++ warns when sanitizer checks displace a hint, and
+// clang++ when it cannot follow one.
 #define CHOREO_PRAGMA(_text) _Pragma(#_text)
 #if defined(__CUDACC__) || defined(CHOREO_ASAN) || !defined(__OPTIMIZE__)
 #define CHOREO_INDEPENDENT

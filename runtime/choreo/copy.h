@@ -40,7 +40,8 @@ struct CopyRow {
     }
     const size_t whole = bytes / vector_bytes * vector_bytes;
     CHOREO_UNROLL(16)
-    for (size_t at = 0; at < whole; at += vector_bytes) std::memcpy(dst + at, src + at, vector_bytes);
+    for (size_t at = 0; at < whole; at += vector_bytes)
+      std::memcpy(dst + at, src + at, vector_bytes);
     std::memcpy(dst + whole, src + whole, bytes - whole);
   }
 };
@@ -74,7 +75,8 @@ CHOREO_INLINE co_dim innermost(Dims... dims) {
 template <class... Dims>
 CHOREO_INLINE bool is_transpose(Dims... dims) {
   const co_dim row = innermost(dims...);
-  return row.dst_stride == 1 && row.src_stride > 1 && (... || (dims.src_stride == 1 && dims.size > 1));
+  return row.dst_stride == 1 && row.src_stride > 1 &&
+         (... || (dims.src_stride == 1 && dims.size > 1));
 }
 
 CHOREO_OUTLINE void copy_contiguous(void* dst, const void* src, const co_dim* dims, int rank,
@@ -191,9 +193,11 @@ CHOREO_INLINE void co_stream(s64 total, T* dst, const T* src, Dims... dims) {
         co_impl::suits_streaming(dst, outer_strides * element, row.size * element)) {
       const bool large = (... * dims.size) >= co_impl::large_copy_bytes / element;
       const bool contiguous = row.dst_stride == 1 && row.src_stride == 1;
-      if (contiguous && !large) return co_impl::for_each_row(dst, src, co_impl::StreamRow(), dims...);
+      if (contiguous && !large)
+        return co_impl::for_each_row(dst, src, co_impl::StreamRow(), dims...);
       const co_dim all[] = {dims...};
-      if (contiguous) return co_impl::copy_contiguous(dst, src, all, sizeof...(dims), element, true);
+      if (contiguous)
+        return co_impl::copy_contiguous(dst, src, all, sizeof...(dims), element, true);
       if (co_impl::is_transpose(dims...))
         return co_impl::copy_transposed<sizeof(T)>(dst, src, all, sizeof...(dims), true);
     }

@@ -14,7 +14,8 @@ using PlaneKernel = void (*)(const Plane&);
 class CopyPlan {
  public:
   // Takes strides in elements. There is at least one dimension, and every size is positive.
-  CHOREO_OUTLINE CopyPlan(void* to, const void* from, const co_dim* given, int given_rank, s64 element)
+  CHOREO_OUTLINE CopyPlan(void* to, const void* from, const co_dim* given, int given_rank,
+                          s64 element)
       : dst(static_cast<char*>(to)), src(static_cast<const char*>(from)), bytes(element) {
     if (given_rank == 1) dims[rank++] = {1, 0, 0};
     for (int d = 0; d < given_rank; ++d) {
@@ -45,6 +46,9 @@ class CopyPlan {
     int split = 0;
     for (int d = 1; d < rank && parts(split) < 4 * threads; ++d)
       if (parts(d) > parts(split)) split = d;
+    // A streamed transpose wants long runs of the source, so it is cut across the columns.
+    const bool transposed = streaming && dims[rank - 2].src_stride < dims[rank - 1].src_stride;
+    if (transposed && split == rank - 2 && parts(rank - 1) >= 2 * threads) split = rank - 1;
     co_parallel(parts(split), double(bytes) / 4, [this, split](s64 begin, s64 end) {
       CopyPlan part = *this;
       co_dim& dim = part.dims[split];
@@ -55,7 +59,10 @@ class CopyPlan {
   }
 
   // Threads share a dimension in pieces that keep blocks and cache lines whole.
-  s64 grain(int d) const { return d >= rank - 2 ? 64 : 1; }
+  s64 grain(int d) const {
+    if (d < rank - 2) return 1;
+    return streaming && d == rank - 1 ? greater(1024 / greater(dims[d].dst_stride, 1), 64) : 64;
+  }
   s64 parts(int d) const { return (dims[d].size + grain(d) - 1) / grain(d); }
 
   CHOREO_OUTLINE void walk(char* to, const char* from, int d) const {

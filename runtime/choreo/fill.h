@@ -81,7 +81,8 @@ CHOREO_INLINE void co_fill(T* dst, co_impl::NonDeduced<T> value, Axes... axes) {
 
 template <class T, class... Borders>
 CHOREO_INLINE void co_fill_outside([[maybe_unused]] T* dst,
-                                   [[maybe_unused]] co_impl::NonDeduced<T> value, Borders... borders) {
+                                   [[maybe_unused]] co_impl::NonDeduced<T> value,
+                                   Borders... borders) {
   if constexpr (sizeof...(borders) > 0) {
     if ((... && (borders.low <= 0 && borders.low + borders.count >= borders.size))) return;
     if ((... || (borders.size <= 0))) return;

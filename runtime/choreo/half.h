@@ -24,7 +24,8 @@ constexpr u32 f16_rebias = (127 - 15) << 23;
 CHOREO_SCALAR u16 encode_f16(float x) {
   const u32 magnitude = bits_of(x) & ~f32_sign;
   const u32 normal = lesser(shift_rounding(magnitude - f16_rebias, 13), 0x7c00u);
-  // Floats just above 0.5 are 2^-24 apart, as f16 subnormals are, so the addition does the rounding.
+  // Floats just above 0.5 are 2^-24 apart, as f16 subnormals are, so the addition does the
+  // rounding.
   const u32 subnormal = bits_of(float_of(magnitude) + 0.5f) - bits_of(0.5f);
   const u32 number = blend(s32(magnitude) < s32(bits_of(0x1p-14f)), subnormal, normal);
   const u32 quiet = blend(s32(magnitude) > s32(f32_infinity), 0x200, 0);
@@ -33,7 +34,8 @@ CHOREO_SCALAR u16 encode_f16(float x) {
 
 CHOREO_SCALAR float decode_f16(u32 bits) {
   const u32 magnitude = bits & 0x7fff;
-  const u32 normal = (magnitude << 13) + blend(s32(magnitude) >= 0x7c00, 2 * f16_rebias, f16_rebias);
+  const u32 normal =
+      (magnitude << 13) + blend(s32(magnitude) >= 0x7c00, 2 * f16_rebias, f16_rebias);
   const u32 subnormal = bits_of(float(s32(magnitude)) * 0x1p-24f);
   return float_of(blend(s32(magnitude) < 0x400, subnormal, normal) | ((bits & 0x8000) << 16));
 }
@@ -81,13 +83,21 @@ struct co_half {
   }
 
   template <class T>
-  CHOREO_SCALAR co_half& operator+=(T x) { return *this = float(*this) + x; }
+  CHOREO_SCALAR co_half& operator+=(T x) {
+    return *this = float(*this) + x;
+  }
   template <class T>
-  CHOREO_SCALAR co_half& operator-=(T x) { return *this = float(*this) - x; }
+  CHOREO_SCALAR co_half& operator-=(T x) {
+    return *this = float(*this) - x;
+  }
   template <class T>
-  CHOREO_SCALAR co_half& operator*=(T x) { return *this = float(*this) * x; }
+  CHOREO_SCALAR co_half& operator*=(T x) {
+    return *this = float(*this) * x;
+  }
   template <class T>
-  CHOREO_SCALAR co_half& operator/=(T x) { return *this = float(*this) / x; }
+  CHOREO_SCALAR co_half& operator/=(T x) {
+    return *this = float(*this) / x;
+  }
   CHOREO_SCALAR co_half& operator++() { return *this += 1.0f; }
   CHOREO_SCALAR co_half& operator--() { return *this -= 1.0f; }
   CHOREO_SCALAR co_half operator++(int) {
@@ -119,9 +129,13 @@ CHOREO_SCALAR f32 f16_to_f32(f16 x) { return x; }
 CHOREO_SCALAR bf16 f32_to_bf16(f32 x) { return x; }
 CHOREO_SCALAR f32 bf16_to_f32(bf16 x) { return x; }
 template <class T>
-CHOREO_SCALAR f32 to_f32(T x) { return static_cast<f32>(x); }
+CHOREO_SCALAR f32 to_f32(T x) {
+  return static_cast<f32>(x);
+}
 template <class T>
-CHOREO_SCALAR T from_f32(f32 x) { return static_cast<T>(x); }
+CHOREO_SCALAR T from_f32(f32 x) {
+  return static_cast<T>(x);
+}
 
 namespace detail::co_impl {
 

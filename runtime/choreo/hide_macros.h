@@ -18,9 +18,9 @@
   _do(aligned) _do(aligned_block) _do(alignment) _do(all) _do(allocate_block) _do(alpha) \
   _do(append) _do(append_pieces) _do(array) _do(array_bytes) _do(asin) _do(asinf) _do(at) \
   _do(atan) _do(atan2) _do(atanf) _do(atomic_update) _do(attempt) _do(axes) _do(axis) _do(b) \
-  _do(b9391p) _do(b_axes) _do(b_count) _do(bad_alloc) _do(base) _do(begin) _do(below) _do(best) \
-  _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(biased) _do(bits) _do(bits_of) _do(blend) \
-  _do(block) _do(block_cache) _do(blocks) _do(body) _do(border) _do(borders) _do(bound) \
+  _do(b9391p) _do(b_axes) _do(b_count) _do(bad_alloc) _do(base) _do(begin) _do(below) _do(bend) \
+  _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(biased) _do(bits) _do(bits_of) \
+  _do(blend) _do(block) _do(block_cache) _do(blocks) _do(body) _do(border) _do(borders) _do(bound) \
   _do(boundary) _do(buffer) _do(builtin) _do(busy) _do(busy_ticks) _do(by_size) _do(byte_distance) \
   _do(bytes) _do(bytes_to_line) _do(c) _do(c_str) _do(capacity) _do(ceil) _do(ceilf) _do(check) \
   _do(check_failure) _do(checked) _do(choose) _do(choose_rows) _do(chrono) _do(chunk) \
@@ -92,22 +92,22 @@
   _do(sizes) _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) \
   _do(span) _do(spanned_data) _do(spanned_view) _do(spare) _do(spares) _do(spent) _do(split) \
   _do(splits) _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(src) _do(src_stride) \
-  _do(stack) _do(stack_bytes) _do(start) _do(start_region) _do(started) _do(state) _do(std) \
-  _do(stddev) _do(steady_clock) _do(step) _do(steps) _do(sticky) _do(storage) _do(stored) _do(str) \
-  _do(stream) _do(stream_line) _do(stream_row) _do(streamed) _do(streamed_transpose) \
+  _do(stack) _do(stack_bytes) _do(start) _do(start_region) _do(started) _do(state) _do(stays) \
+  _do(std) _do(stddev) _do(steady_clock) _do(step) _do(steps) _do(sticky) _do(storage) _do(stored) \
+  _do(str) _do(stream) _do(stream_line) _do(stream_row) _do(streamed) _do(streamed_transpose) \
   _do(streaming) _do(streams) _do(stride) _do(strided_plane) _do(string) _do(strip) _do(subnormal) \
   _do(suits_streaming) _do(sum) _do(swap) _do(sync_with_stdio) _do(t) _do(tail) _do(take) \
   _do(take_overflow) _do(taken) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) _do(target) _do(term) \
   _do(terms) _do(text) _do(text_kind) _do(third) _do(thread) _do(threads) _do(throw_failure) \
   _do(ticks) _do(tile) _do(time) _do(time_since_epoch) _do(times) _do(to) _do(to_f32) _do(top) \
-  _do(total) _do(transpose) _do(transpose_inline) _do(transposed_block) _do(transposed_channels) \
-  _do(transposed_plane) _do(truncf) _do(turn) _do(twice) _do(type) _do(u) _do(u16) _do(u32) \
-  _do(u64) _do(u8) _do(uint16_t) _do(uint32_t) _do(uint64_t) _do(uint8_t) _do(uintptr_t) \
-  _do(unchanged) _do(unit) _do(unroll) _do(unsigned_kind) _do(up) _do(update) _do(upper) _do(used) \
-  _do(v) _do(value) _do(value_type) _do(values) _do(vector_bytes) _do(view) _do(view_of_array) \
-  _do(view_repeats) _do(views_meet) _do(w) _do(walk) _do(wanted) _do(warn_once) _do(weight) \
-  _do(where) _do(whole) _do(widest_block) _do(width) _do(with_sign_of) _do(within) _do(word_at) \
-  _do(word_of) _do(work) _do(write) _do(written) _do(x) _do(y) _do(z) _do(zip)
+  _do(total) _do(transpose) _do(transpose_inline) _do(transposed) _do(transposed_block) \
+  _do(transposed_channels) _do(transposed_plane) _do(truncf) _do(turn) _do(twice) _do(type) _do(u) \
+  _do(u16) _do(u32) _do(u64) _do(u8) _do(uint16_t) _do(uint32_t) _do(uint64_t) _do(uint8_t) \
+  _do(uintptr_t) _do(unchanged) _do(unit) _do(unroll) _do(unsigned_kind) _do(up) _do(update) \
+  _do(upper) _do(used) _do(v) _do(value) _do(value_type) _do(values) _do(vector_bytes) _do(view) \
+  _do(view_of_array) _do(view_repeats) _do(views_meet) _do(w) _do(walk) _do(wanted) _do(warn_once) \
+  _do(weight) _do(where) _do(whole) _do(widest_block) _do(width) _do(with_sign_of) _do(within) \
+  _do(word_at) _do(word_of) _do(work) _do(write) _do(written) _do(x) _do(y) _do(z) _do(zip)
 #define CHOREO_PRAGMA(_text) _Pragma(#_text)
 #define CHOREO_PUSH(_name) CHOREO_PRAGMA(push_macro(#_name))
 #define CHOREO_POP(_name) CHOREO_PRAGMA(pop_macro(#_name))
@@ -251,6 +251,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef base
 #undef begin
 #undef below
+#undef bend
 #undef best
 #undef beta
 #undef bf16
@@ -742,6 +743,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef start_region
 #undef started
 #undef state
+#undef stays
 #undef std
 #undef stddev
 #undef steady_clock
@@ -796,6 +798,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef total
 #undef transpose
 #undef transpose_inline
+#undef transposed
 #undef transposed_block
 #undef transposed_channels
 #undef transposed_plane

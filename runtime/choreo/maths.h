@@ -33,11 +33,13 @@ CHOREO_SCALAR co_impl::Real<T> co_real(T x) {
   return co_impl::Real<T>(x);
 }
 
-#define CHOREO_UNARY(name, in_f32, in_f64)                \
-  CHOREO_SCALAR float name(float x) { return in_f32; }    \
-  CHOREO_SCALAR double name(double x) { return in_f64; }  \
-  template <class T>                                      \
-  CHOREO_SCALAR co_impl::Real<T> name(T x) { return name(co_real(x)); }
+#define CHOREO_UNARY(name, in_f32, in_f64)               \
+  CHOREO_SCALAR float name(float x) { return in_f32; }   \
+  CHOREO_SCALAR double name(double x) { return in_f64; } \
+  template <class T>                                     \
+  CHOREO_SCALAR co_impl::Real<T> name(T x) {             \
+    return name(co_real(x));                             \
+  }
 
 CHOREO_UNARY(co_exp, co_impl::exp_f32(x), ::exp(x))
 CHOREO_UNARY(co_exp2, co_impl::exp2_f32(x), ::exp2(x))
@@ -67,7 +69,8 @@ CHOREO_UNARY(co_softplus, co_impl::softplus_f32(x), (x > 0 ? x : 0) + ::log1p(::
 CHOREO_SCALAR float co_gelu(float x) { return co_impl::gelu_f32(x); }
 CHOREO_ANYWHERE inline double co_gelu(double x) {
   if (x < -40) return -0.0;
-  constexpr double root_high = 0x1.6a09e667f3bcdp-1, root_low = -4.833646656726457e-17;  // sqrt(1/2)
+  constexpr double root_high = 0x1.6a09e667f3bcdp-1,
+                   root_low = -4.833646656726457e-17;  // sqrt(1/2)
   const double z = -x * root_high;
   if (!(x < -4)) return 0.5 * x * ::erfc(z);
   // Far in the tail, erfc magnifies the rounding of z by 2 z^2: take that error out again.

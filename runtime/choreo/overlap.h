@@ -21,7 +21,8 @@ class StrideEquation {
     if (stride == 0 || low == high) return;
     const Term term = {stride < 0 ? -stride : stride, high - low, 0, 0};
     int place = count++;
-    for (; place > 0 && terms[place - 1].stride > term.stride; --place) terms[place] = terms[place - 1];
+    for (; place > 0 && terms[place - 1].stride > term.stride; --place)
+      terms[place] = terms[place - 1];
     terms[place] = term;
   }
 
@@ -124,8 +125,10 @@ CHOREO_OUTLINE bool view_repeats(Axes axes) {
 
 template <class T>
 CHOREO_INLINE bool co_overlap(const T* a, co_impl::Axes a_axes, const T* b, co_impl::Axes b_axes) {
-  if (CHOREO_LIKELY(!co_impl::footprint(a, a_axes).meets(co_impl::footprint(b, b_axes)))) return false;
-  const s64 distance = s64(reinterpret_cast<std::uintptr_t>(b) - reinterpret_cast<std::uintptr_t>(a));
+  if (CHOREO_LIKELY(!co_impl::footprint(a, a_axes).meets(co_impl::footprint(b, b_axes))))
+    return false;
+  const s64 distance =
+      s64(reinterpret_cast<std::uintptr_t>(b) - reinterpret_cast<std::uintptr_t>(a));
   return co_impl::views_meet(distance, sizeof(T), a_axes, b_axes);
 }
 

@@ -15,7 +15,8 @@ namespace co_impl {
 
 using RangeFunction = void (*)(const void* closure, s64 begin, s64 end);
 
-// The only place that calls a body. Stores cannot alias a local copy, so captures stay in registers.
+// The only place that calls a body. Stores cannot alias a local copy, so captures stay in
+// registers.
 template <class Body>
 void run_range(const void* closure, s64 begin, s64 end) {
   Body body = *static_cast<const Body*>(closure);
@@ -43,7 +44,8 @@ constexpr float min_fork_ticks = 4000;
 // warm. A thread that has finished its lane takes chunks from the others.
 class Region {
  public:
-  Region(RangeFunction range_function, const void* body, s64 begin, s64 end, s64 threads, s64 splits)
+  Region(RangeFunction range_function, const void* body, s64 begin, s64 end, s64 threads,
+         s64 splits)
       : function(range_function), closure(body), first(begin), count(end - begin) {
     lane_count = lesser(lesser(threads, max_lanes), count);
     lane_chunks = splits * ((threads + max_lanes - 1) / max_lanes);
@@ -68,7 +70,8 @@ class Region {
   s64 boundary(s64 chunk) const {
     if (chunk == chunk_count) return first + count;
     const s64 grains = count / grain;
-    return first + (grains / chunk_count * chunk + grains % chunk_count * chunk / chunk_count) * grain;
+    return first +
+           (grains / chunk_count * chunk + grains % chunk_count * chunk / chunk_count) * grain;
   }
 
   void work(s64 thread) noexcept {
@@ -130,7 +133,8 @@ inline bool inner_fills_better(s64 count, double work, s64 threads) {
   return leaves_cores_idle && pays_for_fork(work / double(count) / min_fork_work, threads);
 }
 
-// Runs a region of unknown cost, guided by the ticks that one instance took last time (0: not known).
+// Runs a region of unknown cost, guided by the ticks that one instance took last time (0: not
+// known).
 CHOREO_OUTLINE void run_timed(RangeFunction function, const void* closure, s64 count, s64 threads,
                               u32& history) {
   const u32 remembered = __atomic_load_n(&history, __ATOMIC_RELAXED);
@@ -173,8 +177,8 @@ inline s64 free_threads() { return 1; }
 #endif
 
 template <class Body>
-CHOREO_INLINE void start_region(s64 count, [[maybe_unused]] double work, [[maybe_unused]] bool outer,
-                                const Body& body) {
+CHOREO_INLINE void start_region(s64 count, [[maybe_unused]] double work,
+                                [[maybe_unused]] bool outer, const Body& body) {
   if (count <= 0) return;
 #ifdef _OPENMP
   static u32 history = 0;  // Every lambda has its own type, so this is one per call site.

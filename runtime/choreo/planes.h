@@ -14,13 +14,20 @@ CHOREO_INLINE void copy_ends(char* dst, const char* src, size_t bytes) {
 // A short row takes two moves that may overlap, which is quicker than calling memcpy.
 template <size_t ElementBytes>
 CHOREO_INLINE void copy_row(char* dst, const char* src, size_t bytes) {
-  if (bytes > 64) std::memcpy(dst, src, bytes);
-  else if (bytes >= 32) copy_ends<32>(dst, src, bytes);
-  else if (bytes >= 16) copy_ends<16>(dst, src, bytes);
-  else if (bytes >= 8 || ElementBytes == 8) copy_ends<8>(dst, src, bytes);
-  else if (bytes >= 4 || ElementBytes == 4) copy_ends<4>(dst, src, bytes);
-  else if (bytes >= 2 || ElementBytes == 2) copy_ends<2>(dst, src, bytes);
-  else *dst = *src;
+  if (bytes > 64)
+    std::memcpy(dst, src, bytes);
+  else if (bytes >= 32)
+    copy_ends<32>(dst, src, bytes);
+  else if (bytes >= 16)
+    copy_ends<16>(dst, src, bytes);
+  else if (bytes >= 8 || ElementBytes == 8)
+    copy_ends<8>(dst, src, bytes);
+  else if (bytes >= 4 || ElementBytes == 4)
+    copy_ends<4>(dst, src, bytes);
+  else if (bytes >= 2 || ElementBytes == 2)
+    copy_ends<2>(dst, src, bytes);
+  else
+    *dst = *src;
 }
 
 struct Plane {
@@ -32,7 +39,8 @@ struct Plane {
 
 // Whether streaming rows of this size would write mostly whole lines.
 CHOREO_INLINE bool suits_streaming(const void* dst, s64 row_stride, s64 row_bytes) {
-  return row_bytes >= 8 * line_bytes || (bytes_to_line(dst) | row_stride | row_bytes) % line_bytes == 0;
+  return row_bytes >= 8 * line_bytes ||
+         (bytes_to_line(dst) | row_stride | row_bytes) % line_bytes == 0;
 }
 
 inline void contiguous_plane(const Plane& plane) {
@@ -50,7 +58,8 @@ inline void contiguous_plane(const Plane& plane) {
 template <size_t Bytes>
 CHOREO_OUTLINE void strided_plane(const Plane& plane) {
   const auto [dst, src, rows, columns, streaming] = plane;
-  // A very short inner loop is mostly overhead: run down the rows instead, a cached strip at a time.
+  // A very short inner loop is mostly overhead: run down the rows instead, a cached strip at a
+  // time.
   const bool narrow = columns.size < 8 && rows.size > columns.size;
   const co_dim outer = narrow ? columns : rows, inner = narrow ? rows : columns;
   const s64 strip = narrow || outer.size < 8 ? 256 : inner.size;
@@ -107,14 +116,17 @@ void streamed_transpose(const Plane& plane) {
   const bool aligned = (bytes_to_line(dst) | rows.dst_stride) % line_bytes == 0;
   const s64 row_bytes = columns.size * element;
   for (s64 left = 0; left < row_bytes; left += strip) {
-    const s64 remaining = row_bytes - left, read = lesser(strip + (aligned ? 0 : line_bytes), remaining);
+    const s64 remaining = row_bytes - left;
+    const s64 read = lesser(strip + (aligned ? 0 : line_bytes), remaining);
     for (s64 top = 0; top < rows.size; top += Side) {
       const s64 first = lesser(top, rows.size - Side);
       for (s64 at = 0; at < read; at += Side * element) {
-        const s64 column = lesser(at, read - Side * element);  // may be negative, by less than a line
-        transposed_block<Bytes, Side>(buffer[0] + line_bytes + column, sizeof buffer[0],
-                                      src + (left + column) / element * columns.src_stride + first * element,
-                                      columns.src_stride);
+        // This may be negative, by less than the buffer's margin of one line.
+        const s64 column = lesser(at, read - Side * element);
+        transposed_block<Bytes, Side>(
+            buffer[0] + line_bytes + column, sizeof buffer[0],
+            src + (left + column) / element * columns.src_stride + first * element,
+            columns.src_stride);
       }
       for (s64 i = top - first; i < Side; ++i) {
         char* to = dst + (first + i) * rows.dst_stride + left;
@@ -122,7 +134,8 @@ void streamed_transpose(const Plane& plane) {
         const s64 shift = bytes_to_line(to), begin = left ? shift : 0;
         const s64 end = lesser(shift + strip, remaining);
         if (begin == shift && end == shift + strip) {
-          for (s64 at = 0; at < strip; at += line_bytes) stream_line(to + shift + at, from + shift + at);
+          for (s64 at = 0; at < strip; at += line_bytes)
+            stream_line(to + shift + at, from + shift + at);
         } else if (begin < end) {
           stream_row(to + begin, from + begin, end - begin);
         }
@@ -153,7 +166,8 @@ CHOREO_OUTLINE void transposed_plane(const Plane& plane) {
         for (s64 column = left; column < lesser(left + tile, width); column += Side) {
           const s64 i = lesser(row, height - Side), j = lesser(column, width - Side);
           transposed_block<Bytes, Side>(dst + i * rows.dst_stride + j * element, rows.dst_stride,
-                                        src + j * columns.src_stride + i * element, columns.src_stride);
+                                        src + j * columns.src_stride + i * element,
+                                        columns.src_stride);
         }
 }
 

@@ -34,7 +34,9 @@ void random_integers(T* data, size_t count, long double low, long double high) {
   choreo_assert(low <= high, "fill_random: the lower bound is above the upper");
   const auto nearest = [](long double bound) {
     using Limits = std::numeric_limits<T>;
-    return bound <= Limits::min() ? Limits::min() : bound >= Limits::max() ? Limits::max() : T(bound);
+    return bound <= Limits::min()   ? Limits::min()
+           : bound >= Limits::max() ? Limits::max()
+                                    : T(bound);
   };
   const T least = nearest(std::ceil(low)), most = greater(least, nearest(std::floor(high)));
   const u64 range = u64(most) - u64(least), mask = ~u64(0) >> __builtin_clzll(range | 1);

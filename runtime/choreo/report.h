@@ -122,7 +122,8 @@ CHOREO_OUTLINE void print_pieces(Pieces pieces) {
 }  // namespace co_impl
 
 template <class... Values>
-[[noreturn]] CHOREO_INLINE void co_fail(const char* where, const char* code, const Values&... values) {
+[[noreturn]] CHOREO_INLINE void co_fail(const char* where, const char* code,
+                                        const Values&... values) {
   co_impl::throw_failure(where, code, {co_impl::piece_of(values)...});
 }
 

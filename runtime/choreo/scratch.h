@@ -24,6 +24,7 @@ class ScratchBytes {
 struct alignas(alignment) Overflow {
   Block block;
   Overflow* next;
+  bool stays;  // whether it becomes a spare afterwards
 };
 
 // Constant-initialised and without a destructor, so that using it needs no guard.
@@ -60,17 +61,18 @@ CHOREO_OUTLINE Overflow* take_overflow(size_t bytes) {
     if (bytes < stack_bytes) return nullptr;
   }
   bytes += sizeof(Overflow);
-  if (Overflow* spare = stack.spares; spare && bytes <= max_spare_bytes) {
+  const bool stays = bytes <= max_spare_bytes;
+  if (Overflow* spare = stack.spares; spare && stays) {
     stack.spares = spare->next;
     if (spare->block.capacity >= bytes) return spare;
     release_block(spare->block);
   }
   const Block block = allocate_block(bytes);
-  return new (block.data()) Overflow{block, nullptr};
+  return new (block.data()) Overflow{block, nullptr, stays};
 }
 
 CHOREO_OUTLINE void return_overflow(Overflow* overflow) {
-  if (overflow->block.capacity > 2 * max_spare_bytes) return release_block(overflow->block);
+  if (!overflow->stays) return release_block(overflow->block);
   overflow->next = scratch_stack.spares;
   scratch_stack.spares = overflow;
 }

@@ -54,7 +54,9 @@ class co_slots {
   co_scratch<co_impl::Slot> slots;
 };
 
-CHOREO_INLINE void co_complete(const co_slots& slots, s64 k) { co_impl::finish_slot(slots[k], true); }
+CHOREO_INLINE void co_complete(const co_slots& slots, s64 k) {
+  co_impl::finish_slot(slots[k], true);
+}
 
 CHOREO_INLINE void co_reserve(const co_slots& slots, s64 k, s64 bytes) {
   if (CHOREO_LIKELY(bytes <= s64(slots[k].storage.capacity))) return;

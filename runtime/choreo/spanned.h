@@ -20,10 +20,10 @@ class mdspan {
   using const_iterator = const std::size_t*;
 
   constexpr mdspan() = default;
-  template <class... Extents,
-            std::enable_if_t<sizeof...(Extents) == R &&
-                                 (... && std::is_convertible_v<Extents, std::size_t>),
-                             int> = 0>
+  template <
+      class... Extents,
+      std::enable_if_t<
+          sizeof...(Extents) == R && (... && std::is_convertible_v<Extents, std::size_t>), int> = 0>
   constexpr mdspan(Extents... sizes) : extents{static_cast<std::size_t>(sizes)...} {}
   template <class Extent>
   constexpr mdspan(const std::array<Extent, R>& sizes) {
@@ -89,7 +89,8 @@ class co_spanned {
   decltype(auto) operator[](Index index) const {
     const auto position = static_cast<std::size_t>(index);
     if (position >= extents[0])
-      co_fail("operator[]", "out-of-bounds", "index ", index, " is outside an extent of ", extents[0]);
+      co_fail("operator[]", "out-of-bounds", "index ", index, " is outside an extent of ",
+              extents[0]);
     if constexpr (R == 1) {
       return elements[position];
     } else {
@@ -262,7 +263,8 @@ CHOREO_INLINE s64 co_extent(const co_spanned<T, R>& buffer, int d) {
 template <class T, class... Extents>
 spanned_data<T, sizeof...(Extents)> co_result(Extents... extents) {
   constexpr std::size_t rank = sizeof...(extents);
-  spanned_data<T, rank> result(co_uninitialized(), mdspan<rank>(co_impl::greater(s64(extents), 0)...));
+  spanned_data<T, rank> result(co_uninitialized(),
+                               mdspan<rank>(co_impl::greater(s64(extents), 0)...));
   co_impl::poison(result.data(), result.bytes());
   return result;
 }

@@ -41,7 +41,8 @@ class SquareBlock {
   // Where an element comes from, when each span takes units from two rows in turn.
   static constexpr int origin(int place, int unit, int span, int upper) {
     const int turn = place % span / unit;
-    return turn % 2 * Side + place / span * span + upper * span / 2 + turn / 2 * unit + place % unit;
+    return turn % 2 * Side + place / span * span + upper * span / 2 + turn / 2 * unit +
+           place % unit;
   }
 
   template <int Unit, int Span, int... Places>

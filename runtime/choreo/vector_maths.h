@@ -8,7 +8,8 @@
 
 namespace choreo::detail::co_impl {
 
-#if defined(__FP_FAST_FMAF) || defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__CUDA_ARCH__)
+#if defined(__FP_FAST_FMAF) || defined(__FMA__) || defined(__ARM_FEATURE_FMA) || \
+    defined(__CUDA_ARCH__)
 constexpr bool has_fma = true;
 #else
 constexpr bool has_fma = false;
@@ -58,7 +59,9 @@ struct Exponent {
   }
 
   // 2^(n + offset), which must be a normal number.
-  CHOREO_SCALAR float power(int offset) const { return float_of((biased + u32(offset - 127)) << 23); }
+  CHOREO_SCALAR float power(int offset) const {
+    return float_of((biased + u32(offset - 127)) << 23);
+  }
 
   // x * 2^n in two halves, so that it overflows and underflows as it should.
   CHOREO_SCALAR float scale(float x) const {
@@ -72,7 +75,8 @@ CHOREO_SCALAR float reduced_exp(float r) {
   return polynomial(r, 1.0f, 1.0f, 0.4999923f, 0.16667116f, 0.041890234f, 0.008312453f);
 }
 CHOREO_SCALAR float reduced_expm1(float r) {
-  const float tail = polynomial(r, 0.49999997f, 0.16666546f, 0.041667435f, 0.008366259f, 0.0013870646f);
+  const float tail =
+      polynomial(r, 0.49999997f, 0.16666546f, 0.041667435f, 0.008366259f, 0.0013870646f);
   return mul_add(tail, r * r, r);
 }
 
@@ -86,8 +90,8 @@ CHOREO_SCALAR float exp_f32(float x) {
 
 CHOREO_SCALAR float exp2_f32(float x) {
   const Exponent n(x, 1.0f);
-  const float reduced =
-      polynomial(x - n.value, 1.0f, 0.693147f, 0.24022247f, 0.055507112f, 0.009671294f, 0.0013269407f);
+  const float reduced = polynomial(x - n.value, 1.0f, 0.693147f, 0.24022247f, 0.055507112f,
+                                   0.009671294f, 0.0013269407f);
   return choose(x > 128.0f, infinity, choose(x < -151.0f, 0.0f, n.scale(reduced)));
 }
 
@@ -140,18 +144,20 @@ CHOREO_SCALAR float sigmoid_f32(float x) {
 // max(x, 0) + log1p(exp(-|x|))
 CHOREO_SCALAR float softplus_f32(float x) {
   const float small = exp_of_negative(x);
-  const float tail = polynomial(small, -0.4999993f, 0.33330464f, -0.24958019f, 0.19692102f,
-                                -0.1534488f, 0.10661128f, -0.05745723f, 0.020086242f, -0.0032904686f);
+  const float tail =
+      polynomial(small, -0.4999993f, 0.33330464f, -0.24958019f, 0.19692102f, -0.1534488f,
+                 0.10661128f, -0.05745723f, 0.020086242f, -0.0032904686f);
   return choose(x > 0.0f, x, 0.0f) + mul_add(tail * small, small, small);
 }
 
 // With a = |x| and Q the normal tail, gelu(x) = max(x, 0) - a Q(a), and a Q(a) is exp(-a^2 / 2)
-// times a smooth function of a / (a + 3). Nothing cancels, so the negative tail is accurate too.
+// times a smooth function of a / (a + 2). Nothing cancels, so the negative tail is accurate too.
 CHOREO_SCALAR float gelu_f32(float x) {
-  const float a = magnitude(x), ratio = a / (a + 3.0f);
-  const float smooth =
-      ratio * polynomial(ratio - 0.5f, 0.7290837f, -1.018664f, 0.9200668f, -0.3780868f, -0.1672834f,
-                         0.22240017f, 0.06401492f, -0.124170154f, -0.049066637f, 0.03417335f);
+  const float a = magnitude(x), ratio = a / (a + 2.0f);
+  const float bend =
+      polynomial(ratio - 0.5f, -0.65518403f, -0.015249654f, 0.2608861f, 0.06574737f, -0.14694491f,
+                 -0.13778022f, 0.033643648f, 0.15602183f, 0.056303665f, -0.073258564f);
+  const float smooth = mul_add(ratio * bend, ratio, ratio);
   const float minus_half_a = -0.5f * a;
   const Exponent n(minus_half_a * a, log2_e);
   // Rounding a^2 would cost up to 100 ulp. Without a fused operation, square 12 bits at a time.
@@ -168,8 +174,8 @@ constexpr u32 sqrt_half_bits = 0x3f3504f3;
 
 // log(2^exponent * (1 + f)), for 1 + f between sqrt(1/2) and sqrt(2).
 CHOREO_SCALAR float reduced_log(float exponent, float f) {
-  const float tail = polynomial(f, -0.4999999f, 0.33333948f, -0.25001782f, 0.19962151f, -0.16570109f,
-                                0.14916925f, -0.1430936f, 0.087394305f);
+  const float tail = polynomial(f, -0.4999999f, 0.33333948f, -0.25001782f, 0.19962151f,
+                                -0.16570109f, 0.14916925f, -0.1430936f, 0.087394305f);
   return mul_add(exponent, 0.693147182f, mul_add(tail, f * f, f));
 }
 
@@ -202,9 +208,10 @@ CHOREO_SCALAR double by_size(double a, double small, double medium, double large
 // bits that could only add whole turns are left out, and the first two products are exact.
 CHOREO_SCALAR float shifted_sine(double a, double half_turns) {
   const double first = a * by_size(a, 0x1.45f306p-2, 0x1.b9391p-27, 0x1.529fc2p-53, 0x1.d5f47dp-79);
-  const double second = a * by_size(a, 0x1.b9391p-27, 0x1.529fc2p-53, 0x1.d5f47dp-79, 0x1.34ddc08p-105);
+  const double second =
+      a * by_size(a, 0x1.b9391p-27, 0x1.529fc2p-53, 0x1.d5f47dp-79, 0x1.34ddc08p-105);
   const double third = a * by_size(a, 0x1.529fc2757d1f5p-53, 0x1.d5f47d4d37703p-79,
-                                0x1.34ddc0db6295ap-105, 0x1.6d8a5664f10e4p-131);
+                                   0x1.34ddc0db6295ap-105, 0x1.6d8a5664f10e4p-131);
   constexpr double shifter = 0x1.8p52;
   const double rough = first + shifter, rest = first - (rough - shifter);
   const double whole = rough + ((rest + half_turns) + (second + third));

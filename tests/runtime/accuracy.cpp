@@ -13,22 +13,23 @@ double ulp_error(float got, double wanted) {
 }
 
 template <class Function>
-__attribute__((noinline)) void apply(Function function, const float* __restrict x, float* __restrict y,
-                                     size_t count) {
+__attribute__((noinline)) void apply(Function function, const float* __restrict x,
+                                     float* __restrict y, size_t count) {
   for (size_t i = 0; i < count; ++i) y[i] = function(x[i]);
 }
 
 template <class Function>
 void sweep(const char* name, u64 step, Function function, double (*reference)(double)) {
   std::vector<float> x, y;
-  for (const float special : {0.0f, 0x1p-149f, 0x1p-126f, 0.49999997f, 0.5f, 1.0f, 2.5f, 88.72283f,
-                              88.72284f, 89.41598f, 103.9f, 128.0f, 149.0f, 150.0f, 8388609.0f,
-                              0x1.f37c8ap95f, 0x1.fffffep127f, INFINITY, NAN})
+  for (const float special :
+       {0.0f, 0x1p-149f, 0x1p-126f, 0.49999997f, 0.5f, 1.0f, 2.5f, 88.72283f, 88.72284f, 89.41598f,
+        103.9f, 128.0f, 149.0f, 150.0f, 8388609.0f, 0x1.f37c8ap95f, 0x1.fffffep127f, INFINITY, NAN})
     x.insert(x.end(), {special, -special});
   double worst = 0;
   float worst_at = 0;
   for (u64 bits = 0; bits >> 32 == 0; x.clear()) {
-    for (; x.size() < 4096 && bits >> 32 == 0; bits += step) x.push_back(co_impl::float_of(u32(bits)));
+    for (; x.size() < 4096 && bits >> 32 == 0; bits += step)
+      x.push_back(co_impl::float_of(u32(bits)));
     y.resize(x.size());
     apply(function, x.data(), y.data(), x.size());
     for (size_t i = 0; i < x.size(); ++i) {

@@ -45,12 +45,10 @@ def exp_tail(r: float) -> float:
     return (math.expm1(r) - r) / r**2
 
 
-GELU_SHIFT = 3.0
-
-
-def gelu_tail(z: float) -> float:
-    a = GELU_SHIFT * (0.5 + z) / (0.5 - z)
-    return (a + GELU_SHIFT) * math.erfc(a / math.sqrt(2)) / 2 * math.exp(a * a / 2)
+def gelu_factor(z: float) -> float:
+    """(a + 2) Q(a) exp(a^2 / 2), where z = a / (a + 2) - 1/2 and Q is the normal tail."""
+    a = 2 * (0.5 + z) / (0.5 - z)
+    return (a + 2) * math.erfc(a / math.sqrt(2)) / 2 * math.exp(a * a / 2)
 
 
 def series(first_power: int, sign: int) -> Function:
@@ -74,7 +72,14 @@ FITS = [
         lambda f: abs(f * f / math.log1p(f)),
     ),
     Fit("softplus", 0, 1, 9, lambda e: (math.log1p(e) - e) / e**2, lambda e: e * e / math.log1p(e)),
-    Fit("gelu", -0.5, 14.6 / (14.6 + GELU_SHIFT) - 0.5, 10, gelu_tail, lambda z: 1 / gelu_tail(z)),
+    Fit(
+        "gelu",
+        -0.5,
+        14.6 / 16.6 - 0.5,
+        10,
+        lambda z: (gelu_factor(z) - 1) / (z + 0.5),
+        lambda z: (z + 0.5) / gelu_factor(z),
+    ),
     Fit("sinh", 0, REDUCED**2, 2, series(3, 1), lambda s: s),
     Fit("cosh", 0, REDUCED**2, 3, series(2, 1), lambda s: s),
     Fit("sin", 0, (math.pi / 2) ** 2, 4, series(3, -1), lambda s: s**1.5 / math.sin(s**0.5)),

@@ -17,7 +17,8 @@ void views() {
   const s32* fixed = plain;
   const auto view = make_spanview<2>(plain, {rows, columns});
   static_assert(std::is_same_v<decltype(view[0][0]), s32&>);
-  static_assert(std::is_same_v<decltype(make_spanview<2>(fixed, {1, 1})), spanned_view<const s32, 2>>);
+  static_assert(
+      std::is_same_v<decltype(make_spanview<2>(fixed, {1, 1})), spanned_view<const s32, 2>>);
   EXPECT(view.rank() == 2 && view.element_count() == 6 && view.bytes() == 24 && view[1][2u] == 32);
   EXPECT(total(make_spanview(raw)) == 63 && total(make_spanview<2>(fixed, {1, 2})) == 3);
   EXPECT(total(make_spanview<2, s32>(plain, {1, 3})) == 7);
@@ -122,7 +123,9 @@ void exact_maths() {
   static_assert(std::is_same_v<decltype(co_atan2(1.0f, 1.0)), double>);
   static_assert(std::is_same_v<decltype(co_exp(bf16())), float>);
   for (long double x = -37; x < 9; x += 0.0625L + 0x1p-20L) {
-    const auto close = [](double got, long double wanted) { return std::fabs(got / wanted - 1) < 1e-14; };
+    const auto close = [](double got, long double wanted) {
+      return std::fabs(got / wanted - 1) < 1e-14;
+    };
     EXPECT(close(co_gelu(double(x)), x * std::erfc(-x * std::sqrt(0.5L)) / 2));
     EXPECT(close(co_sigmoid(double(x)), 1 / (1 + std::exp(-x))));
     EXPECT(close(co_softplus(double(x)), std::log1p(std::exp(x))));

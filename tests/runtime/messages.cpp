@@ -5,8 +5,8 @@ int main(int, char** argv) {
   const std::string mode = argv[1];
   if (mode == "unsynced") std::ios::sync_with_stdio(false);
   std::cout << "before ";
-  co_print("%s\0|", true, " ", false, " ", u8(200), " ", s8(-3), " ", UINT64_MAX, " ", INT64_MIN, " ",
-           1.5f, " ", f16(0.25), " ", -2.0, " ");
+  co_print("%s\0|", true, " ", false, " ", u8(200), " ", s8(-3), " ", UINT64_MAX, " ", INT64_MIN,
+           " ", 1.5f, " ", f16(0.25), " ", -2.0, " ");
   co_print();
   std::cout << "after\n";
   co_parallel(200, 1e9, [](s64 begin, s64 end) {

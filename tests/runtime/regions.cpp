@@ -119,6 +119,19 @@ void scratch_and_results() {
 #endif
 }
 
+void loops_reuse_their_scratch() {
+#ifndef CHOREO_ASAN
+  for (const s64 bytes : {100, 1500000, 6000000}) {
+    std::set<const u8*> places;
+    for (int iteration = 0; iteration < 50; ++iteration) {
+      const co_scratch<u8> first(bytes), second(bytes);
+      places.insert({co_data(first), co_data(second)});
+    }
+    EXPECT(places.size() == 2);
+  }
+#endif
+}
+
 void slots() {
   std::string log;
   const auto token = std::make_shared<int>();
@@ -145,6 +158,7 @@ int main() {
   atomics<u8>(), atomics<s32>(), atomics<s64>();
   atomics<f16>(), atomics<bf16>(), atomics<f32>(), atomics<f64>();
   scratch_and_results();
+  loops_reuse_their_scratch();
   slots();
   return verdict();
 }
