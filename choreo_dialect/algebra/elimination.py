@@ -1,0 +1,201 @@
+"""Refute polynomial constraints over the integers by eliminating one atom at a time.
+
+This is Fourier-Motzkin elimination with two additions. A coefficient may itself be a polynomial
+if its sign is known, which handles `p * (N / 4) + i`. And every row is rounded, as integers allow.
+Each step keeps all solutions, so a contradiction is a proof; finding none proves nothing.
+"""
+
+from collections.abc import Iterable
+from math import inf
+
+from .formula import Literal, divided_by_gcd
+from .poly import Atom, Interval, Monomial, Poly, Symbol
+
+_MOST_ROWS = 120
+_MOST_TERMS = 24
+# Bounds this large only say "fits in an int", and seldom take part in a proof.
+_HUGE = 1 << 30
+
+
+class _Contradiction(Exception):
+    pass
+
+
+def contradictory(literals: Iterable[Literal]) -> bool:
+    """True only if no integers satisfy all the literals."""
+    try:
+        _System(literals).eliminate_all()
+    except _Contradiction:
+        return True
+    return False
+
+
+class _System:
+    """Rows `poly >= 0`, keyed by their non-constant part, and an interval for each atom."""
+
+    def __init__(self, literals: Iterable[Literal]) -> None:
+        self.rows: dict[frozenset[tuple[Monomial, int]], Poly] = {}
+        self.intervals: dict[Atom, Interval] = {}
+        self.equations: list[Poly] = []
+        self.needs_huge_bounds = False
+        for literal in literals:
+            self.needs_huge_bounds |= abs(literal.poly.offset) >= _HUGE
+            if literal.is_equation:
+                self.equations.append(literal.poly)
+            else:
+                self.add(literal.poly)
+
+    def interval(self, atom: Atom) -> Interval:
+        return self.intervals.get(atom) or atom.interval
+
+    def add(self, row: Poly) -> None:
+        row = divided_by_gcd(row)[0]
+        low, high = row.interval_with(self.intervals)
+        if high < 0:
+            raise _Contradiction
+        if low >= 0 or len(row.terms) > _MOST_TERMS:
+            return
+        variable = [term for term in row.terms.items() if term[0]]
+        if len(variable) == 1 and len(variable[0][0]) == 1:
+            ((atom,), sign) = variable[0]
+            low, high = self.interval(atom)
+            self.intervals[atom] = (-row.offset, high) if sign > 0 else (low, row.offset)
+            return
+        key = frozenset(variable)
+        if key not in self.rows or row.offset < self.rows[key].offset:
+            self.rows[key] = row
+            if any(len(monomial) > 1 for monomial, _ in variable):
+                self.cancel_factor(row)
+
+    def cancel_factor(self, row: Poly) -> None:
+        """With `m >= 0`, `m * u >= 1` gives `m >= 1` and `u >= 1`."""
+        for atom in next(monomial for monomial in row.terms if monomial):
+            parts = row.split(atom)
+            if parts is None or parts[1].constant is None:
+                continue
+            least = self.interval(atom)[0]
+            if row.offset < 0 <= least:
+                self.add(atom.poly - 1)
+                self.add(parts[0] - 1)
+            elif 0 <= row.offset < least:
+                self.add(parts[0])
+
+    def bounds(self, atom: Atom, value: Poly) -> list[Poly]:
+        """Rows that keep `value` in the interval of `atom`."""
+        low, high = self.interval(atom)
+        limit = inf if self.needs_huge_bounds else _HUGE
+        rows = [value - int(low)] if low > -limit else []
+        return [*rows, int(high) - value] if high < limit else rows
+
+    def replace(self, atom: Atom, value: Poly) -> None:
+        rows, self.rows = list(self.rows.values()), {}
+        values = {atom: value}
+        self.equations = [equation.replace(values) for equation in self.equations]
+        for row in self.bounds(atom, value) + [row.replace(values) for row in rows]:
+            self.add(row)
+
+    def solve_equations(self) -> None:
+        steps = 8 * len(self.equations)
+        while self.equations:
+            equation, exact = divided_by_gcd(self.equations.pop())
+            low, high = equation.interval_with(self.intervals)
+            if not exact or low > 0 or high < 0:
+                raise _Contradiction
+            steps -= 1
+            pivot = self.pivot(equation)
+            if pivot is None or steps < 0:
+                self.add(equation)
+                self.add(-equation)
+                continue
+            scale = equation.terms[(pivot,)]
+            if scale < 0:
+                equation, scale = -equation, -scale
+            rest = equation - pivot.poly * scale
+            if scale == 1:
+                self.replace(pivot, -rest)
+            else:  # a step of Euclid's algorithm: shrink the other coefficients
+                whole = Poly({m: c // scale for m, c in rest.terms.items() if c // scale})
+                self.equations.append(equation)
+                self.replace(pivot, Symbol("quotient").poly - whole)
+
+    def pivot(self, equation: Poly) -> Atom | None:
+        """The atom to solve for. Replacing a factor of a product would hide the product's sign."""
+        own = _factors([equation])
+        others = _factors([*self.rows.values(), *self.equations])
+        options = [
+            (abs(c), m[0] in others, -m[0].order, m[0])
+            for m, c in equation.terms.items()
+            if len(m) == 1 and m[0] not in own
+        ]
+        best = min(options, default=None)
+        return None if best is None or (best[0] > 1 and own) else best[3]
+
+    def eliminate_all(self) -> None:
+        self.solve_equations()
+        while self.rows:
+            atom = self.cheapest_atom()
+            low, high = self.interval(atom)
+            if low == high:
+                self.replace(atom, Poly.of(int(low)))
+            else:
+                self.eliminate(atom)
+
+    def cheapest_atom(self) -> Atom:
+        """Prefer an atom whose elimination loses nothing, then one that makes few rows."""
+        # Per atom: rows of unknown sign, of polynomial or non-unit slope, lower and upper bounds.
+        counts: dict[Atom, list[int]] = {}
+        for row in self.rows.values():
+            factors = _factors([row])
+            for atom in row.atoms():
+                count = counts.setdefault(atom, [0] * 6)
+                if atom in factors:
+                    parts = row.split(atom)
+                    sign = self.sign(parts[0]) if parts else 0
+                    count[0] += sign == 0
+                    count[1] += 1
+                else:
+                    sign = row.terms[(atom,)]
+                    count[2 + (sign > 0)] += abs(sign) > 1
+                count[4 + (sign > 0)] += 1
+
+        def cost(atom: Atom) -> tuple[int, ...]:
+            low, high = self.interval(atom)
+            unknown, polynomial, scaled_up, scaled_down, upper, lower = counts[atom]
+            if low == high:
+                return (-1,)
+            if polynomial:
+                return (2, unknown, -atom.order)
+            return (bool(scaled_up and scaled_down), upper * lower - upper - lower, -atom.order)
+
+        return min(counts, key=cost)
+
+    def sign(self, slope: Poly) -> int:
+        """1 or -1 if `slope` is known not to have the other sign, else 0."""
+        low, high = slope.interval_with(self.intervals)
+        if low >= 0 or high <= 0:
+            return 1 if low >= 0 else -1
+        for sign in (1, -1):
+            signed = slope * sign
+            known = self.rows.get(frozenset(term for term in signed.terms.items() if term[0]))
+            if known is not None and known.offset <= signed.offset:
+                return sign
+        return 0
+
+    def eliminate(self, atom: Atom) -> None:
+        lower: list[tuple[Poly, Poly]] = []
+        upper: list[tuple[Poly, Poly]] = []
+        touched = {k: row for k, row in self.rows.items() if any(atom in m for m in row.terms)}
+        for row in [*touched.values(), *self.bounds(atom, atom.poly)]:
+            if (parts := row.split(atom)) and (sign := self.sign(parts[0])):
+                (lower if sign > 0 else upper).append(parts)
+        for key in touched:
+            del self.rows[key]
+        for up, below in lower:
+            for down, above in upper:
+                if len(self.rows) < _MOST_ROWS:
+                    # With opposite slopes the plain sum is stronger: it has no extra factor.
+                    self.add(below + above if up == -down else up * above - down * below)
+
+
+def _factors(polys: Iterable[Poly]) -> set[Atom]:
+    return {atom for poly in polys for m in poly.terms if len(m) > 1 for atom in m}

@@ -1,0 +1,75 @@
+"""Scalar arithmetic as C++ does it, for constant folding."""
+
+import math
+import operator
+from collections.abc import Callable
+
+from .algebra.atoms import truncated_quotient
+from .types import Scalar
+
+# Per float type: bits of precision, and the exponents of the least normal number and of overflow.
+_FORMATS = {"f16": (11, -14, 16), "bf16": (8, -126, 128), "f32": (24, -126, 128)}
+
+COMPARISONS: dict[str, Callable[[float, float], bool]] = {
+    name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
+}
+INTEGER_OPERATIONS: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": truncated_quotient,
+    "rem": lambda a, b: a - b * truncated_quotient(a, b),
+    "cdiv": lambda a, b: -(-a // b),
+    "alignup": lambda a, b: -(-a // b) * b,
+    "aligndown": lambda a, b: a // b * b,
+    "min": min,
+    "max": max,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "shl": lambda a, b: a << (b & 63),
+    "shr": lambda a, b: a >> (b & 63),
+}
+FLOAT_OPERATIONS = ("add", "sub", "mul", "div", "min", "max")
+DIVISIONS = ("div", "rem", "cdiv", "alignup", "aligndown")
+
+
+def round_float(value: float, name: str) -> float:
+    """The nearest value of the float type `name`; ties go to even."""
+    if name == "f64" or value == 0 or not math.isfinite(value):
+        return float(value)
+    precision, least, overflow = _FORMATS[name]
+    exponent = abs(value).bit_length() if isinstance(value, int) else math.frexp(value)[1]
+    shift = max(exponent, least + 1) - precision
+    if isinstance(value, int) and shift > 0:  # not through a double, which would round twice
+        whole, rest = divmod(value, 1 << shift)
+        units = whole + (2 * rest + whole % 2 > 1 << shift)
+    else:
+        units = round(math.ldexp(value, -shift))
+    if abs(units).bit_length() + shift > overflow:
+        return math.copysign(math.inf, value)
+    return math.copysign(math.ldexp(units, shift), value)
+
+
+def convert(value: float, to: Scalar) -> float | None:
+    """`value` as the type `to`, or None where C++ leaves that undefined."""
+    if to.limits is None:
+        return round_float(value, to.name)
+    if to.name == "bool":
+        return int(value != 0)
+    low, high = to.limits
+    if isinstance(value, int):
+        return (value - low) % (high - low + 1) + low
+    return int(value) if low - 1 < value < high + 1 else None
+
+
+def apply_binary(kind: str, a: float, b: float, type: Scalar) -> float | None:
+    """The result in `type`, or None if it must be left to run time."""
+    if b == 0 and kind in DIVISIONS:
+        return None
+    if not type.is_float:
+        return convert(INTEGER_OPERATIONS[kind](int(a), int(b)), type)
+    if math.isnan(a) or math.isnan(b):
+        return None
+    operation: Callable[..., float] = INTEGER_OPERATIONS[kind]
+    return round_float(a / b if kind == "div" else operation(a, b), type.name)

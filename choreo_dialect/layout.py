@@ -1,0 +1,176 @@
+"""The geometry of views, as polynomials. Nothing here knows about ops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from .algebra.atoms import choice, minimum
+from .algebra.formula import TRUE, Formula, all_of, eq, le
+from .algebra.poly import ONE, ZERO, Poly, dot, product
+
+Polys = tuple[Poly, ...]
+
+
+def shape_text(sizes: Sequence[object]) -> str:
+    return f"[{', '.join(map(str, sizes))}]"
+
+
+def dense_strides(sizes: Sequence[Poly], unit: Poly = ONE) -> Polys:
+    return tuple(product(sizes[axis + 1 :]) * unit for axis in range(len(sizes)))
+
+
+def contiguous(sizes: Sequence[Poly], strides: Sequence[Poly], unit: Poly = ONE) -> Formula:
+    """When the elements lie `unit` apart in row-major order."""
+    wanted = dense_strides(sizes, unit)
+    return all_of(eq(n, 1) | eq(a, b) for n, a, b in zip(sizes, strides, wanted, strict=True))
+
+
+class Grid(NamedTuple):
+    """Coordinates for a frame's elements, which are far easier to reason about than offsets.
+
+    Frames with the same `space` can be compared by their coordinates. The frame's first element
+    is at `corner`, and its dimension `d` runs along coordinate `axes[d]`.
+    """
+
+    space: Polys
+    corner: Polys
+    axes: tuple[int | None, ...]
+
+    def at(self, position: Sequence[Poly]) -> Polys:
+        coordinates = list(self.corner)
+        for axis, index in zip(self.axes, position, strict=True):
+            if axis is not None:
+                coordinates[axis] += index
+        return tuple(coordinates)
+
+
+class Layout(NamedTuple):
+    """A view: `sizes` elements from `origin` on, in a frame that begins `offset` into `base`."""
+
+    base: SSAValue
+    offset: Poly
+    frame: Polys
+    strides: Polys
+    origin: Polys
+    sizes: Polys
+    grid: Grid | None
+
+    @staticmethod
+    def dense(base: SSAValue, sizes: Sequence[Poly]) -> Layout:
+        sizes, zeros = tuple(sizes), (ZERO,) * len(sizes)
+        grid = Grid((), zeros, tuple(range(len(sizes))))
+        return Layout(base, ZERO, sizes, dense_strides(sizes), zeros, sizes, grid)
+
+    @property
+    def geometry(self) -> tuple[Polys, Polys, Polys, Polys]:
+        return self.frame, self.strides, self.origin, self.sizes
+
+    @property
+    def start(self) -> Poly:
+        """The offset of the view's first element."""
+        return self.offset + dot(self.origin, self.strides)
+
+    @property
+    def count(self) -> Poly:
+        return product(self.sizes)
+
+    @property
+    def room(self) -> Polys:
+        """How far each dimension can go before it leaves the frame."""
+        return tuple(end - start for end, start in zip(self.frame, self.origin, strict=True))
+
+    @property
+    def valid(self) -> Polys:
+        """The sizes, less what overhangs the frame."""
+        return tuple(map(minimum, self.sizes, self.room))
+
+    @property
+    def fits(self) -> Formula:
+        """When the view is not ragged."""
+        return all_of(map(le, self.sizes, self.room))
+
+    @property
+    def is_contiguous(self) -> Formula:
+        return contiguous(self.sizes, self.strides)
+
+    def position(self, indices: Sequence[Poly]) -> Polys:
+        """Where an element of the view is in the frame."""
+        return tuple(start + index for start, index in zip(self.origin, indices, strict=True))
+
+    def address(self, indices: Sequence[Poly]) -> Poly:
+        return self.offset + dot(self.position(indices), self.strides)
+
+    def window(self, sizes: Sequence[Poly], origin: Sequence[Poly]) -> Layout:
+        return self._replace(sizes=tuple(sizes), origin=self.position(origin))
+
+    def keep(self, axes: Sequence[int]) -> Layout:
+        """Drop the other dimensions, each fixed at the view's origin."""
+
+        def kept(values: Polys) -> Polys:
+            return tuple(values[axis] for axis in axes)
+
+        fixed = [ZERO if axis in axes else start for axis, start in enumerate(self.origin)]
+        grid = self.grid and self.grid._replace(
+            corner=self.grid.at(fixed), axes=tuple(self.grid.axes[axis] for axis in axes)
+        )
+        frame, strides, origin, sizes = map(kept, self.geometry)
+        offset = self.offset + dot(fixed, self.strides)
+        return Layout(self.base, offset, frame, strides, origin, sizes, grid)
+
+    def reframe(
+        self, offset: Poly, sizes: Sequence[Poly], strides: Sequence[Poly], grid: Grid | None = None
+    ) -> Layout:
+        """A new frame, `offset` elements on from this view's first."""
+        sizes, zeros = tuple(sizes), (ZERO,) * len(sizes)
+        return Layout(self.base, self.start + offset, sizes, tuple(strides), zeros, sizes, grid)
+
+    def reshape(self, sizes: Sequence[Poly]) -> tuple[Layout, Formula]:
+        """`span_as`, and when its strides are right. The element counts must be equal."""
+        old = [axis for axis, size in enumerate(self.sizes) if size != 1]
+        new = [axis for axis, size in enumerate(sizes) if size != 1]
+        old_sizes, new_sizes = [self.sizes[a] for a in old], [sizes[a] for a in new]
+        strides = list(dense_strides(sizes))
+        expressible: Formula = TRUE
+        if self.is_contiguous is not TRUE:
+            for old_part, new_part in _matching_parts(old_sizes, new_sizes):
+                part_sizes = old_sizes[old_part]
+                part_strides = [self.strides[axis] for axis in old[old_part]]
+                unit = _unit_stride(part_sizes, part_strides)
+                expressible &= contiguous(part_sizes, part_strides, unit)
+                for axis, stride in zip(
+                    new[new_part], dense_strides(new_sizes[new_part], unit), strict=True
+                ):
+                    strides[axis] = stride
+        grid = None
+        if self.grid and old_sizes == new_sizes:
+            axes = dict(zip(new, (self.grid.axes[axis] for axis in old), strict=True))
+            corner = self.grid.at(self.origin)
+            grid = Grid(self.grid.space, corner, tuple(map(axes.get, range(len(sizes)))))
+        elif self.grid:
+            space = (self.start, *sizes, *strides)
+            grid = Grid(space, (ZERO,) * len(sizes), tuple(range(len(sizes))))
+        return self.reframe(ZERO, sizes, strides, grid), expressible
+
+
+def _unit_stride(sizes: Sequence[Poly], strides: Sequence[Poly]) -> Poly:
+    """The stride of the innermost dimension that is not 1 at run time."""
+    if not sizes:
+        return ONE
+    if contiguous(sizes, strides, strides[-1]) is TRUE:
+        return strides[-1]
+    return choice(eq(sizes[-1], 1), _unit_stride(sizes[:-1], strides[:-1]), strides[-1])
+
+
+def _matching_parts(old: Sequence[Poly], new: Sequence[Poly]) -> list[tuple[slice, slice]]:
+    """Cut two shapes of one count into the most runs of dimensions with equal counts."""
+    cuts = [(0, 0)]
+    for i in range(1, len(old)):
+        for j in range(cuts[-1][1] + 1, len(new)):
+            if product(old[:i]) == product(new[:j]) or product(old[i:]) == product(new[j:]):
+                cuts.append((i, j))
+                break
+    ends = [*cuts[1:], (len(old), len(new))]
+    return [(slice(i, k), slice(j, m)) for (i, j), (k, m) in zip(cuts, ends, strict=True)]

@@ -1,0 +1,117 @@
+"""The way back from `symbolic`: ops that compute a polynomial or a formula.
+
+What it emits is 64-bit and cannot trap, so it may stand anywhere that its symbols are defined.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import reduce
+
+from xdsl.ir import SSAValue
+
+from . import ops
+from .algebra import atoms
+from .algebra.formula import Formula, Junction, Literal
+from .algebra.poly import Atom, Monomial, Poly, Symbol, by_order
+from .attributes import Number, word
+from .builder import Builder
+from .provenance import set_name
+from .symbolic import Extent, Geometry
+from .types import BOOL, INDEX, BoundedType, spanned
+
+
+def source_of(symbol: Symbol) -> SSAValue | None:
+    """The value that must be in scope to compute `symbol`."""
+    origin = symbol.origin
+    if isinstance(origin, Extent | Geometry):
+        return origin[0]
+    return origin if isinstance(origin, SSAValue) else None
+
+
+class Materializer:
+    """Emits through `builder`. Make a new one for each insertion point: it reuses what it made."""
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self._made: dict[Poly, SSAValue] = {}
+
+    def values(self, polys: Iterable[Poly]) -> list[SSAValue]:
+        return [self.value(poly) for poly in polys]
+
+    def value(self, poly: Poly) -> SSAValue:
+        if (constant := poly.constant) is not None:
+            return self.builder.index(max(min(constant, 2**63 - 1), -(2**63)))
+        if poly not in self._made:
+            atom = poly.atom
+            self._made[poly] = self._sum(poly) if atom is None else self._atom(atom)
+        return self._made[poly]
+
+    def _sum(self, poly: Poly) -> SSAValue:
+        # Terms go by their youngest atom, so that what an inner loop leaves alone comes first.
+        slopes: dict[Atom | None, dict[Monomial, int]] = {}
+        for monomial, coefficient in poly.sorted_terms():
+            youngest = max(monomial, key=by_order, default=None)
+            slopes.setdefault(youngest, {})[monomial[:-1]] = coefficient
+        terms = [(max(slope.values()) < 0, atom, Poly(slope)) for atom, slope in slopes.items()]
+        if terms[0][0]:
+            terms.sort(key=lambda term: term[0])
+        total: SSAValue | None = None
+        for negative, atom, slope in terms:
+            subtract = negative and total is not None
+            term = self.value(-slope if subtract else slope)
+            if atom is not None:
+                term = self.builder.binary("mul", self.value(atom.poly), term)
+            kind = "sub" if subtract else "add"
+            total = term if total is None else self.builder.binary(kind, total, term)
+        assert total is not None
+        return total
+
+    def _atom(self, atom: Atom) -> SSAValue:
+        builder = self.builder
+        if isinstance(atom, Symbol):
+            return self._symbol(atom)
+        a, b = self.values(atom.operands()[:2])
+        if isinstance(atom, atoms.Choice):
+            return builder.choose(self.condition(atom.condition), a, b)
+        if isinstance(atom, atoms.Minimum | atoms.Maximum):
+            return builder.binary("min" if isinstance(atom, atoms.Minimum) else "max", a, b)
+        assert isinstance(atom, atoms.Quotient | atoms.Remainder)
+        low, high = atom.arguments[1].interval
+        if low <= 0 <= high:
+            b = builder.choose(builder.compare("eq", b, builder.index(0)), builder.index(1), b)
+        return builder.binary("div" if isinstance(atom, atoms.Quotient) else "rem", a, b)
+
+    def _symbol(self, symbol: Symbol) -> SSAValue:
+        builder, origin = self.builder, symbol.origin
+        if isinstance(origin, Extent):
+            kind, position = word(origin.kind), Number.of(origin.axis)
+            value = builder.value(ops.ExtentOp, origin[:1], INDEX, kind=kind, position=position)
+            dim = spanned(origin.parameter).dims[origin.axis]
+            if isinstance(dim, str) and origin.kind == "checked":
+                set_name(value, dim)
+            return value
+        if isinstance(origin, Geometry):
+            field, position = word(origin.field), Number.of(origin.axis)
+            return builder.value(ops.GeometryOp, origin[:1], INDEX, field=field, position=position)
+        assert isinstance(origin, SSAValue), symbol
+        if isinstance(origin.type, BoundedType):
+            return builder.value(ops.ValueOp, (origin,), INDEX)
+        return builder.cast(origin, INDEX)
+
+    def condition(self, formula: Formula) -> SSAValue:
+        builder = self.builder
+        if isinstance(formula, Junction):
+            if not formula.parts:
+                return builder.constant(formula.is_conjunction, BOOL)
+            kind = "and" if formula.is_conjunction else "or"
+            return reduce(
+                lambda a, b: builder.binary(kind, a, b), map(self.condition, formula.parts)
+            )
+        assert isinstance(formula, Literal)
+        poly = formula.poly
+        strict = not formula.is_equation and poly.offset == -1
+        poly += int(strict)
+        larger = Poly({m: c for m, c in poly.terms.items() if c > 0})
+        kind = "eq" if formula.is_equation else "lt" if strict else "le"
+        return builder.compare(kind, self.value(larger - poly), self.value(larger))

@@ -1,0 +1,61 @@
+"""Modules: their attributes, and what is verified beyond single ops."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from . import ops
+from .attributes import Number
+from .diagnostics import Diagnostics
+from .provenance import location_of
+from .traversal import blocks
+
+VERSION = "choreo.version"
+"""The format of saved IR. A module without it is taken to be current."""
+CURRENT_VERSION = 1
+MACROS = "choreo.macros"
+"""The names of the host macros, which generated code must not fall foul of."""
+
+
+def new_module(body: list[Operation]) -> ModuleOp:
+    return ModuleOp(body, {VERSION: Number.of(CURRENT_VERSION)})
+
+
+def functions(module: ModuleOp) -> Iterator[ops.FuncOp]:
+    """The function definitions."""
+    return (op for op in list(module.ops) if isinstance(op, ops.FuncOp) and not op.prototype)
+
+
+def verify(module: ModuleOp, diagnostics: Diagnostics) -> None:
+    """Report the first fault as a located error. xDSL checks neither scopes nor our structure."""
+    visible: set[SSAValue] = set()
+
+    def fault_in(block: Block) -> tuple[Operation, str] | None:
+        defined: list[SSAValue] = list(block.args)
+        visible.update(defined)
+        for op in block.ops:
+            if not isinstance(op, ops.ChoreoOp):
+                return op, "this is not a Choreo op"
+            if block.parent_op() is module and not isinstance(op, ops.FuncOp | ops.HostOp):
+                return op, "it must stand inside a function"
+            if not visible.issuperset(op.operands):
+                return op, "an operand is not defined above it"
+            try:
+                op.verify_()
+            except VerifyException as error:
+                return op, str(error).strip().splitlines()[-1]
+            if fault := next(filter(None, map(fault_in, blocks(op))), None):
+                return fault
+            visible.update(op.results)
+            defined += op.results
+        visible.difference_update(defined)
+        return None
+
+    version = module.attributes.get(VERSION, Number.of(CURRENT_VERSION))
+    if not isinstance(version, Number) or version.value > CURRENT_VERSION:
+        message = f"this IR has a newer format than version {CURRENT_VERSION}; upgrade Choreo"
+        diagnostics.error(location_of(module), "invalid-ir", message)
+    elif fault := fault_in(module.body.block):
+        diagnostics.error(location_of(fault[0]), "invalid-ir", f"{fault[0].name}: {fault[1]}")

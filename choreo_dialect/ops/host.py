@@ -1,0 +1,203 @@
+"""The boundary with C++: functions, host text, calls, output and run-time checks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TypeVar
+
+from xdsl.dialects.builtin import ArrayAttr, StringAttr, UnitAttr
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    opt_result_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from ..attributes import Integers, Text, Texts
+from ..diagnostics import ERROR_CODES, WARNING_CODES
+from ..traversal import find
+from ..types import BOOL, ForeignType, PointerType, is_spanned, scalar
+from .base import ChoreoOp, PureOp, require
+from .control import Header, RegionOp, ReturnOp
+from .scalars import require_scalars
+
+T = TypeVar("T")
+
+
+@irdl_op_definition
+class HostOp(ChoreoOp):
+    """C++ text that passes through unchanged."""
+
+    name = "choreo.host"
+    text = prop_def(Text)
+    assembly_format = "$text attr-dict"
+
+    def verify_(self) -> None:
+        require((parent := self.parent_op()) and not parent.parent, "must stand in the module")
+
+
+def _kind(type: Attribute | None) -> object:
+    return (type.data.element, type.data.rank) if type and is_spanned(type) else type
+
+
+@irdl_op_definition
+class FuncOp(RegionOp):
+    """A `__co__` function, or with `prototype` its declaration.
+
+    `on_device` lists the parameters that are declared `global`.
+    """
+
+    name = "choreo.func"
+    sym_name = prop_def(StringAttr)
+    result_type = opt_prop_def(Attribute)
+    prototype = opt_prop_def(UnitAttr)
+    on_device = opt_prop_def(Integers)
+
+    def print_header(self, printer: Printer) -> None:
+        printer.print_string(" prototype " if self.prototype else " ")
+        printer.print_symbol_name(self.sym_name)
+        with printer.in_parens():
+            printer.print_list(self.block.args, printer.print_block_argument)
+        if self.result_type is not None:
+            printer.print_string(" -> ")
+            printer.print_attribute(self.result_type)
+        if self.on_device is not None:
+            printer.print_string(f" on_device {list(self.on_device.data)}")
+
+    @classmethod
+    def parse_header(cls, parser: Parser) -> Header:
+        def parameter() -> Parser.Argument:
+            argument = parser.parse_argument()
+            argument.location = parser.parse_optional_location()
+            return argument
+
+        prototype = UnitAttr() if parser.parse_optional_keyword("prototype") else None
+        name = parser.parse_symbol_name()
+        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parameter)
+        result = parser.parse_type() if parser.parse_optional_punctuation("->") else None
+        properties = {"sym_name": name, "result_type": result, "prototype": prototype}
+        if parser.parse_optional_keyword("on_device"):
+            return (
+                (),
+                arguments,
+                {**properties, "on_device": Integers(Integers.parse_parameter(parser))},
+            )
+        return (), arguments, {**properties}
+
+    def verify_(self) -> None:
+        require((parent := self.parent_op()) and not parent.parent, "must stand in the module")
+        for type in (argument.type for argument in self.block.args):
+            is_buffer = is_spanned(type) and type.data.rank and scalar(type.data.element)
+            require(is_buffer or scalar(type), "a parameter is a scalar or a buffer")
+        for op in find(self, ReturnOp):
+            returned = op.value.type if op.value else None
+            require(_kind(returned) == _kind(self.result_type), "a return has the wrong type")
+
+
+@irdl_op_definition
+class CallOp(ChoreoOp):
+    """Call C++. Views arrive as pointers; `read_only` lists those declared pointers to const."""
+
+    name = "choreo.call"
+    callee = prop_def(StringAttr)
+    template = opt_prop_def(ArrayAttr[Attribute])
+    arguments = var_operand_def()
+    read_only = opt_prop_def(Integers)
+    result = opt_result_def(ForeignType)
+    assembly_format = (
+        "$callee (`template` $template^)? `(` $arguments `)` (`read_only` $read_only^)? attr-dict"
+    ) + " (`:` type($result)^)?"
+
+    def verify_(self) -> None:
+        require(re.fullmatch(r"(::)?[\w$]+(::[\w$]+)*", self.callee.data), "bad callee")
+        for argument in self.arguments:
+            if not is_spanned(argument.type) and not isinstance(argument.type, PointerType):
+                require_scalars(argument)
+
+
+@irdl_op_definition
+class HostCastOp(PureOp):
+    """`__to<"C++ type">(e)`."""
+
+    name = "choreo.host_cast"
+    input = operand_def()
+    cpp_type = prop_def(Text)
+    result = result_def(ForeignType)
+    assembly_format = "$input `to` $cpp_type attr-dict `:` type($result)"
+
+
+@irdl_op_definition
+class HostLiteralOp(PureOp):
+    """An argument for C++: a string, or without one `nullptr`."""
+
+    name = "choreo.host_literal"
+    string = opt_prop_def(Text)
+    result = result_def(ForeignType)
+    assembly_format = "(`string` $string^)? attr-dict `:` type($result)"
+
+
+class MessageOp(ChoreoOp):
+    texts = prop_def(Texts)
+
+    def pieces(self, values: Sequence[T]) -> list[bytes | T]:
+        """The message in order, with `values` standing for the op's own."""
+        pieces: list[bytes | T] = [self.texts.data[0]]
+        for value, text in zip(values, self.texts.data[1:], strict=True):
+            pieces += [value, text]
+        return [piece for piece in pieces if not isinstance(piece, bytes) or piece]
+
+    def require_values(self, values: Sequence[SSAValue]) -> None:
+        require(len(self.texts.data) == len(values) + 1, "expected one more text than values")
+        for value in values:
+            require_scalars(value)
+
+
+@irdl_op_definition
+class PrintOp(MessageOp):
+    """Write texts and values, alternately, to the standard output in one piece."""
+
+    name = "choreo.print"
+    values = var_operand_def()
+    assembly_format = "$texts `(` $values `)` attr-dict"
+
+    def verify_(self) -> None:
+        self.require_values(self.values)
+
+
+@irdl_op_definition
+class CheckOp(MessageOp):
+    """Unless the condition holds, fail with a message. A warning's code prints it once instead."""
+
+    name = "choreo.check"
+    condition = operand_def(BOOL)
+    code = prop_def(StringAttr)
+    values = var_operand_def()
+    assembly_format = "$condition $code $texts `(` $values `)` attr-dict"
+
+    @property
+    def is_warning(self) -> bool:
+        return self.code.data not in ERROR_CODES
+
+    def verify_(self) -> None:
+        require(self.code.data in ERROR_CODES + WARNING_CODES, "unknown diagnostic code")
+        self.require_values(self.values)
+
+
+@irdl_op_definition
+class InvalidOp(ChoreoOp):
+    """A statement with a reported error, which may have done anything to its operands.
+
+    It lets the checks go on to find independent errors. With `exits` it may leave its block.
+    """
+
+    name = "choreo.invalid"
+    touched = var_operand_def()
+    exits = opt_prop_def(UnitAttr)
+    assembly_format = "`(` $touched `)` (`exits` $exits^)? attr-dict"

@@ -1,0 +1,189 @@
+"""DMA and futures.
+
+A future is a handle, not a value that flows through block arguments: `select` names one by a
+run-time index, and a barrier must keep one for each thread, so a future needs an identity.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+)
+
+from ..attributes import Integers, Number, Word
+from ..types import FUTURE, INDEX, SLOTS, PointerType, SpannedType, spanned
+from .base import ChoreoOp, PureOp, require, require_word
+
+GEOMETRY_FIELDS = ("frame", "strides", "origin", "sizes")
+
+
+@irdl_op_definition
+class FutureOp(ChoreoOp):
+    """Declare an empty future, which lives until its block ends."""
+
+    name = "choreo.future"
+    result = result_def(FUTURE)
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class DmaOp(ChoreoOp):
+    """`dma.copy`, or with `transp` or `pad` the other two. `as` assigns a future.
+
+    The amounts of `pad` are all the low ones, then the high ones, then the interior ones.
+    `in_flight` records the proof that nothing conflicts with an `async` copy before its wait;
+    without it, the copy is done when issued. `may_alias` says that the sides could be arguments
+    that overlap.
+    """
+
+    name = "choreo.dma"
+    source = operand_def(SpannedType)
+    destination = operand_def(SpannedType)
+    amounts = var_operand_def(INDEX)
+    padding = opt_operand_def()
+    future = opt_operand_def(FUTURE)
+    after = var_operand_def(FUTURE)
+    permutation = opt_prop_def(Integers)
+    asynchronous = opt_prop_def(UnitAttr)
+    zfill = opt_prop_def(UnitAttr)
+    in_flight = opt_prop_def(UnitAttr)
+    may_alias = opt_prop_def(UnitAttr)
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    assembly_format = (
+        "(`async` $asynchronous^)? (`zfill` $zfill^)? $source `to` $destination"
+        " (`transp` $permutation^)? (`pad` `[` $amounts^ `]` `with` $padding)?"
+        " (`as` $future^)? (`after` $after^)? (`in_flight` $in_flight^)? (`may_alias` $may_alias^)? attr-dict"
+    )
+
+    @property
+    def order(self) -> Sequence[int]:
+        """For each dimension of the destination, the source's dimension."""
+        return self.permutation.data if self.permutation else range(spanned(self.source).rank)
+
+    @property
+    def pads(self) -> list[Sequence[SSAValue]]:
+        """The low, high and interior amount of each dimension."""
+        amounts, rank = self.amounts, spanned(self.source).rank
+        return [amounts[axis::rank] for axis in range(rank)] if amounts else []
+
+    @property
+    def pad_operands(self) -> list[SSAValue]:
+        return [*self.amounts, self.padding] if self.padding else []
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.permutation or self.zfill or self.amounts)
+
+    def verify_(self) -> None:
+        source, destination = spanned(self.source), spanned(self.destination)
+        require(source.element == destination.element, "the element types differ")
+        require(source.rank == destination.rank, "the ranks differ")
+        require(sorted(self.order) == list(range(source.rank)), "not a permutation")
+        require(self.future or not self.asynchronous, "an async copy needs a future")
+        require(not self.future or isinstance(self.future.owner, FutureOp), "assigns a select")
+        if self.padding or self.amounts:
+            require(len(self.amounts) == 3 * source.rank, "expected three amounts a dimension")
+            require(self.padding and self.padding.type == source.element, "wrong element type")
+            require(not self.permutation, "a copy pads or transposes, not both")
+
+
+@irdl_op_definition
+class WaitOp(ChoreoOp):
+    """Complete the copy of a future."""
+
+    name = "choreo.wait"
+    future = operand_def(FUTURE)
+    assembly_format = "$future attr-dict"
+
+
+@irdl_op_definition
+class RotateOp(ChoreoOp):
+    """Give each future the contents of the next, and the last those of the first: also `swap`."""
+
+    name = "choreo.rotate"
+    futures = var_operand_def(FUTURE)
+    assembly_format = "$futures attr-dict"
+
+    def verify_(self) -> None:
+        require(len(set(self.futures)) == len(self.futures) > 1, "expected distinct futures")
+        require(all(isinstance(f.owner, FutureOp) for f in self.futures), "rotates a select")
+
+
+@irdl_op_definition
+class FutureDataOp(ChoreoOp):
+    """The destination that a future holds now. A future assigned only once needs no such op."""
+
+    name = "choreo.future_data"
+    future = operand_def(FUTURE)
+    result = result_def(SpannedType)
+    assembly_format = "$future attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        require(isinstance(self.future.owner, FutureOp), "expected a future, not a select")
+
+
+@irdl_op_definition
+class GeometryOp(PureOp):
+    """One number of the `frame`, `strides`, `origin` or `sizes` of a future's data.
+
+    `filled` is 0 if the future was empty, and 1 if not.
+    """
+
+    name = "choreo.geometry"
+    field = prop_def(Word)
+    data = operand_def(SpannedType)
+    position = prop_def(Number)
+    result = result_def(INDEX)
+    assembly_format = "$field $data `[` $position `]` attr-dict"
+
+    def verify_(self) -> None:
+        require_word(self.field, (*GEOMETRY_FIELDS, "filled"))
+        require(isinstance(self.data.owner, FutureDataOp), "expected a choreo.future_data")
+        require(self.position.value in range(spanned(self.data).rank), "no such dimension")
+
+
+@irdl_op_definition
+class SlotsOp(ChoreoOp):
+    """Numbered slots for lowered futures. `per` is as on `choreo.alloc`."""
+
+    name = "choreo.slots"
+    count = operand_def(INDEX)
+    per = opt_prop_def(Word)
+    result = result_def(SLOTS)
+    assembly_format = "$count (`per` $per^)? attr-dict"
+
+    def verify_(self) -> None:
+        require_word(self.per, ("block", "group"))
+
+
+@irdl_op_definition
+class ReserveOp(ChoreoOp):
+    """The storage of a slot, grown to hold `count` elements."""
+
+    name = "choreo.reserve"
+    slots = operand_def(SLOTS)
+    slot = operand_def(INDEX)
+    count = operand_def(INDEX)
+    result = result_def(PointerType)
+    assembly_format = "$slots `[` $slot `]` `for` $count attr-dict `:` type($result)"
+
+
+@irdl_op_definition
+class CompleteOp(ChoreoOp):
+    """Finish the copy that is pending in a slot, if there is one."""
+
+    name = "choreo.complete"
+    slots = operand_def(SLOTS)
+    slot = operand_def(INDEX)
+    assembly_format = "$slots `[` $slot `]` attr-dict"

@@ -1,0 +1,47 @@
+"""Where ops came from: their source locations, and the user's names for their values."""
+
+import re
+from functools import lru_cache
+
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from .diagnostics import Location
+
+_file = lru_cache(64)(StringAttr)
+_number = lru_cache(4096)(IntAttr)
+
+
+@lru_cache(256)
+def location_attribute(at: Location) -> FileLineColLoc:
+    # An attribute must be UTF-8, which a file's name need not be.
+    file = _file(at.file.encode(errors="replace").decode())
+    return FileLineColLoc(file, _number(at.line), _number(at.column))
+
+
+def location_of(subject: Operation | BlockArgument) -> Location:
+    """The location of `subject`, or else of the nearest op around it that has one."""
+    at = subject.location
+    if isinstance(at, FileLineColLoc):
+        return Location(at.filename.data, at.line.data, at.column.data)
+    parent = subject.parent_op() if isinstance(subject, Operation) else subject.block.parent_op()
+    return location_of(parent) if parent else Location("<unknown>", 1, 1)
+
+
+def declared_at(value: SSAValue) -> Location:
+    owner = value.owner
+    return location_of(
+        owner if isinstance(owner, Operation) else owner.args[owner.args.index(value)]
+    )
+
+
+def set_name(value: SSAValue, name: str) -> None:
+    """Name `value`, escaping what xDSL would refuse (non-ASCII) or strip (a final `_1`)."""
+    escaped = re.sub(r"[^A-Za-z0-9_.]", lambda match: f"${ord(match[0]):x}$", name)
+    value.name_hint = escaped + "$" if re.search(r"_\d+$", escaped) else escaped
+
+
+def name_of(value: SSAValue) -> str | None:
+    if (hint := value.name_hint) is None or "$" not in hint:
+        return hint
+    return re.sub(r"\$([0-9a-f]{1,5})\$", lambda match: chr(int(match[1], 16)), hint).rstrip("$")

@@ -1,0 +1,247 @@
+"""The dialect's types. Scalars are MLIR's builtin ones, and `si64` is the type of indices."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, TypeGuard
+
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import IntegerType, Signedness
+from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+STORAGES = ("global", "shared", "local")
+INT_MAX = 2**31 - 1
+
+
+class Scalar(NamedTuple):
+    """What the language says about a scalar type. Floats have no `limits`."""
+
+    name: str
+    type: Attribute
+    bytes: int
+    limits: tuple[int, int] | None
+
+    @property
+    def is_float(self) -> bool:
+        return self.limits is None
+
+    @property
+    def is_unsigned(self) -> bool:
+        return self.limits is not None and self.limits[0] == 0
+
+
+def _integer(bits: int, signed: bool) -> Scalar:
+    type = IntegerType(bits, Signedness.SIGNED if signed else Signedness.UNSIGNED)
+    low = -(1 << bits - 1) if signed else 0
+    return Scalar(f"{'s' if signed else 'u'}{bits}", type, bits // 8, (low, low + (1 << bits) - 1))
+
+
+SCALARS = {
+    info.name: info
+    for info in (
+        Scalar("bool", builtin.i1, 1, (0, 1)),
+        *(_integer(bits, signed) for signed in (False, True) for bits in (8, 16, 32, 64)),
+        Scalar("f16", builtin.f16, 2, None),
+        Scalar("bf16", builtin.bf16, 2, None),
+        Scalar("f32", builtin.f32, 4, None),
+        Scalar("f64", builtin.f64, 8, None),
+    )
+}
+BOOL, INT, INDEX, F32, F64 = (SCALARS[name].type for name in ("bool", "s32", "s64", "f32", "f64"))
+_BY_TYPE = {info.type: info for info in SCALARS.values()}
+_BY_IDENTITY = {id(info.type): info for info in SCALARS.values()}  # hashing an attribute is slow
+
+
+def scalar(type: Attribute) -> Scalar | None:
+    if (info := _BY_IDENTITY.get(id(type))) or isinstance(type, Data):
+        return info
+    return _BY_TYPE.get(type)
+
+
+def is_integer(type: Attribute) -> bool:
+    """Whether `type` is an integer type or bool."""
+    return (info := scalar(type)) is not None and not info.is_float
+
+
+def is_float(type: Attribute) -> bool:
+    return (info := scalar(type)) is not None and info.is_float
+
+
+def size_in_bytes(type: Attribute) -> int:
+    """Pointers, and values whose type only C++ knows, count as 8."""
+    return info.bytes if (info := scalar(type)) else 8
+
+
+Dim = int | str | None
+"""An extent that is constant, named by a parameter's signature, or only known at run time."""
+
+
+def _parse_dim(parser: AttrParser) -> Dim:
+    if parser.parse_optional_punctuation("?"):
+        return None
+    return parser.parse_optional_identifier_or_str_literal() or parser.parse_integer()
+
+
+def _parse_dims(parser: AttrParser) -> tuple[Dim, ...]:
+    dims = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: _parse_dim(parser))
+    return tuple(dims)
+
+
+def _print_dims(printer: Printer, dims: tuple[Dim, ...]) -> None:
+    def print_dim(dim: Dim) -> None:
+        if isinstance(dim, str):
+            printer.print_identifier_or_string_literal(dim)
+        else:
+            printer.print_string("?" if dim is None else str(dim))
+
+    with printer.in_square_brackets():
+        printer.print_list(dims, print_dim)
+
+
+class DimsType(Data[tuple[Dim, ...]], TypeAttribute):
+    """Some integers, of which the type states the constant ones."""
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[Dim, ...]:
+        with parser.in_angle_brackets():
+            return _parse_dims(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            _print_dims(printer, self.data)
+
+
+@irdl_attr_definition
+class MdspanType(DimsType):
+    """A shape: `!choreo.mdspan<[6, ?]>`."""
+
+    name = "choreo.mdspan"
+
+
+@irdl_attr_definition
+class ItupleType(DimsType):
+    """A tuple of integers: `!choreo.ituple<[3, ?]>`."""
+
+    name = "choreo.ituple"
+
+
+@irdl_attr_definition
+class BoundedType(Data[int | None], TypeAttribute):
+    """An integer together with its upper bound: `!choreo.bounded<6>`, `!choreo.bounded<?>`."""
+
+    name = "choreo.bounded"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> int | None:
+        with parser.in_angle_brackets():
+            return None if parser.parse_optional_punctuation("?") else parser.parse_integer()
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{'?' if self.data is None else self.data}>")
+
+
+class Spanned(NamedTuple):
+    element: Attribute
+    dims: tuple[Dim, ...]
+    storage: str
+
+    @property
+    def rank(self) -> int:
+        return len(self.dims)
+
+
+@irdl_attr_definition
+class SpannedType(Data[Spanned], TypeAttribute):
+    """A buffer or a view: `!choreo.spanned<f32[6, ?], local>`.
+
+    Parameters may name extents: `f32[N, N]`. Rank 0 is an assignable scalar.
+    """
+
+    name = "choreo.spanned"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Spanned:
+        with parser.in_angle_brackets():
+            element, dims = parser.parse_type(), _parse_dims(parser)
+            if not (scalar(element) or isinstance(element, PointerType | ForeignType)):
+                parser.raise_error(f"{element} is not an element type")
+            parser.parse_punctuation(",")
+            return Spanned(element, dims, parser.parse_keyword_in(STORAGES))
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_attribute(self.data.element)
+            _print_dims(printer, self.data.dims)
+            printer.print_string(f", {self.data.storage}")
+
+
+@irdl_attr_definition
+class FutureType(ParametrizedAttribute, TypeAttribute):
+    """A handle that holds a copy, perhaps in flight, and its destination: `!choreo.future`."""
+
+    name = "choreo.future"
+
+
+@irdl_attr_definition
+class SlotsType(ParametrizedAttribute, TypeAttribute):
+    """What futures become: numbered slots, each with storage and a pending copy."""
+
+    name = "choreo.slots"
+
+
+@irdl_attr_definition
+class PointerType(Data[Attribute], TypeAttribute):
+    """The address of an element: `!choreo.pointer<f32>`."""
+
+    name = "choreo.pointer"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Attribute:
+        with parser.in_angle_brackets():
+            return parser.parse_type()
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_attribute(self.data)
+
+
+@irdl_attr_definition
+class ForeignType(Data[int], TypeAttribute):
+    """A type that only C++ knows, such as a call's result: `!choreo.foreign<0>`.
+
+    The number tells a function's foreign types apart; the first op that makes one defines it.
+    """
+
+    name = "choreo.foreign"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> int:
+        with parser.in_angle_brackets():
+            return parser.parse_integer()
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+FUTURE = FutureType()
+SLOTS = SlotsType()
+TYPES = (
+    *(MdspanType, ItupleType, BoundedType, SpannedType),
+    *(FutureType, SlotsType, PointerType, ForeignType),
+)
+
+
+def is_spanned(type: Attribute) -> TypeGuard[SpannedType]:
+    return type.__class__ is SpannedType
+
+
+def spanned(value: SSAValue) -> Spanned:
+    assert is_spanned(value.type), value.type
+    return value.type.data
+
+
+def element_type(value: SSAValue) -> Attribute:
+    """The element type of a buffer, view or pointer."""
+    return value.type.data if isinstance(value.type, PointerType) else spanned(value).element
