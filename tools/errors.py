@@ -7,3 +7,7 @@ class ToolError(Exception):
     def __init__(self, message: str, output: str = "") -> None:
         super().__init__(message)
         self.output = output
+
+    def render(self, tool: str) -> str:
+        """What to print. With no message, the output says it all."""
+        return f"{self.output}{tool}: error: {self}\n" if str(self) else self.output

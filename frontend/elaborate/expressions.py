@@ -1,0 +1,171 @@
+"""Expressions: which kind of operation each piece of syntax stands for."""
+
+from __future__ import annotations
+
+import math
+
+from xdsl.ir import Attribute
+
+from choreo_dialect import ops
+from choreo_dialect.types import BOOL, F32, INDEX, INT, size_in_bytes
+
+from .. import syntax
+from .calls import Calls, is_builtin
+from .literals import parse_literal
+from .scalars import ARITHMETIC, BITWISE, promoted
+from .shapes import rank
+from .values import Bounded, Future, Scalar, Tuple, Value, Variable, View, WithVariable, named_type
+from .views import is_element
+
+
+class Expressions(Calls):
+    def value(self, node: syntax.Expr) -> Value:
+        match node:
+            case syntax.Name():
+                return self._name(node)
+            case syntax.Number():
+                return self._number(node)
+            case syntax.Binary():
+                return self._binary(node)
+            case syntax.Member() if is_element(node):
+                self.reads += 1
+                return Scalar(self.ir.load(*self.place(node)))
+            case syntax.Member():
+                return self.member(node)
+            case syntax.Paren(inner=syntax.Number()) if isinstance(
+                self.derived_from, Tuple | Bounded
+            ):
+                return self.component(
+                    self.derived_from, syntax.Name(node.at, "the base"), node.inner
+                )
+            case syntax.Paren():
+                return self.value(node.inner)
+            case syntax.Unary():
+                return self._unary(node)
+            case syntax.Brackets() | syntax.Braces():
+                base = node.base and self.value(node.base)
+                if isinstance(base, View) and isinstance(node, syntax.Brackets):
+                    return self.pick(base, node)
+                return self.literal(node, base)
+            case syntax.Apply(base=syntax.Name() as name) if is_builtin(name.text):
+                return self.builtin(name, node)
+            case syntax.Apply():
+                return self.apply(self.value(node.base), node)
+            case syntax.Count():
+                return self._count(node)
+            case syntax.Conditional():
+                condition = self.condition(node.condition)
+                branches = lambda: self.scalar(node.then), lambda: self.scalar(node.otherwise)
+                return Scalar(self.lazily(node, condition, *branches))
+            case syntax.Increment():
+                return self._increment(node)
+            case syntax.Call():
+                return Scalar(self.call(node, for_value=True).results[0])
+            case syntax.Convert(target=syntax.String() as target):
+                return Scalar(self.host_cast(self.scalar(node.operand), target))
+            case syntax.Convert(target=syntax.TypeName() as target):
+                return Scalar(self.ir.cast(self.scalar(node.operand), self.scalar_type(target)))
+            case syntax.Word(text="true" | "false"):
+                return Scalar(self.ir.constant(node.text == "true", BOOL))
+            case syntax.Word(text="inf"):
+                return Scalar(self.ir.constant(math.inf, F32))
+            case syntax.Word(text="_"):
+                self.reject(node, "misplaced", "`_` only stands for a whole dimension of a view")
+            case syntax.TypeName():
+                self.reject(node, "type-mismatch", f"expected a value, but `{node.text}` is a type")
+            case _:
+                what = "a string" if isinstance(node, syntax.String) else "`nullptr`"
+                self.reject(
+                    node, "type-mismatch", f"{what} can only be printed or passed to `call`"
+                )
+
+    def scalar_type(self, node: syntax.TypeName) -> Attribute:
+        type = named_type(node.text)
+        if type is None:
+            self.reject(
+                node, "type-mismatch", f"expected a scalar or element type, not `{node.text}`"
+            )
+        return type
+
+    def _name(self, node: syntax.Name) -> Value:
+        value = self.lookup(node)
+        if isinstance(value, Variable):
+            self.reads += 1
+            return Scalar(self.locate(node).load(value.buffer))
+        return self.current(value) if isinstance(value, WithVariable) else value
+
+    def _number(self, node: syntax.Number) -> Scalar:
+        try:
+            value, type = parse_literal(node.text)
+        except ValueError as error:
+            self.reject(node, "syntax", str(error))
+        return Scalar(self.ir.constant(value, type.type))
+
+    def _count(self, node: syntax.Count) -> Scalar:
+        if isinstance(node.operand, syntax.TypeName):
+            return Scalar(self.ir.constant(size_in_bytes(self.scalar_type(node.operand)), INT))
+        value = self.value(node.operand)
+        if isinstance(value, View | Future):
+            value = self.span_of(value, node.operand)
+        if not isinstance(value, Tuple):
+            self.expected("a shape or a buffer", value, node.operand)
+        return Scalar(self.locate(node).value(ops.CountOp, (value.ssa,), INDEX))
+
+    def _unary(self, node: syntax.Unary) -> Value:
+        if node.operator == "&":
+            self.reject(node, "misplaced", "`&` only makes an argument of `call`")
+        value = self.value(node.operand)
+        self.locate(node)
+        if node.operator == "#":
+            return self.bounds(value, node.operand)
+        if node.operator == "-" and rank(value) > 1:
+            zero = Scalar(self.ir.index(0))
+            return self.componentwise(node, "sub", (zero, node), (value, node.operand))
+        return Scalar(self.operate_on(node, self.as_scalar(value, node.operand)))
+
+    def _increment(self, node: syntax.Increment) -> Scalar:
+        view, indices = self.place(node.target)
+        self.reads += 1
+        old = self.ir.load(view, indices)
+        new = self.operate(node, node.operator[0], old, self.ir.constant(1, INT))
+        new = self.ir.cast(new, old.type)
+        self.ir.store(view, indices, new)
+        return Scalar(new if node.prefix else old)
+
+    def _binary(self, node: syntax.Binary) -> Value:
+        self._check_precedence(node)
+        operator = node.operator
+        if operator in ("&&", "||"):
+            return Scalar(self.logical(node))
+        reads = self.reads
+        left, right = self.value(node.left), self.value(node.right)
+        self.locate(node)
+        if operator.startswith("#"):
+            return self.compose(node, left, right)
+        if operator in ARITHMETIC:
+            if reads == self.reads and (bounded := self.shifted(node, left, right)):
+                return bounded
+            sides = (left, node.left), (right, node.right)
+            numbers = all(rank(v) == 1 for v, _ in sides) and any(_is_real(v) for v, _ in sides)
+            if not numbers and any(isinstance(v, Tuple) or rank(v) > 1 for v, _ in sides):
+                return self.componentwise(node, ARITHMETIC[operator], *sides)
+        if operator in ("==", "!=") and max(rank(left), rank(right)) > 1:
+            lists = self.components(left, node.left), self.components(right, node.right)
+            equal = self.all_of([self.ir.compare("eq", *p) for p in self.paired(node, *lists)])
+            return Scalar(equal if operator == "==" else self.ir.negate(equal))
+        numbers = self.as_scalar(left, node.left), self.as_scalar(right, node.right)
+        return Scalar(self.operate(node, operator, *numbers))
+
+    def _check_precedence(self, node: syntax.Binary) -> None:
+        for side in (node.left, node.right):
+            if isinstance(side, syntax.Binary) and side.operator != node.operator:
+                inner, outer = side.operator, node.operator
+                if inner in BITWISE or outer in BITWISE:
+                    message = f"`{inner}` is applied before `{outer}` here, as in C++"
+                    advice = "Choreo compilers disagree on this, so add parentheses"
+                    self.warn(node, "precedence", f"{message}; {advice}")
+
+
+def _is_real(value: Value) -> bool:
+    """Whether arithmetic with `value` gives something that no tuple can hold."""
+    return isinstance(value, Scalar) and promoted(value.ssa.type) != INT

@@ -1,0 +1,256 @@
+"""Functions: signatures and results."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Attribute, Block, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.attributes import Integers
+from choreo_dialect.builder import flag
+from choreo_dialect.diagnostics import Diagnostics, Note
+from choreo_dialect.ops.base import region_with
+from choreo_dialect.provenance import location_attribute
+from choreo_dialect.traversal import erase
+from choreo_dialect.types import BOOL, INT, Dim, Spanned, SpannedType, is_spanned, spanned
+
+from .. import syntax
+from .context import Rejected
+from .shapes import is_whole
+from .spelling import descendants
+from .statements import Statements
+from .values import POISON, Contents, Future, Scalar, View, type_name
+
+_MOST_ATTEMPTS = 12
+
+
+def build_function(
+    node: syntax.Function, file: syntax.File, names: frozenset[str], diagnostics: Diagnostics
+) -> ops.FuncOp:
+    """`names` has the file's Choreo functions."""
+    contents: dict[syntax.Name, Contents] = {}
+    builder = FunctionBuilder(node, file, names, contents)
+    for _ in range(_MOST_ATTEMPTS):
+        # A future's data may be used above the DMA that gives it its type: then build again.
+        if all(type == future.common_type for future, type in builder.assumed_types):
+            break
+        builder = FunctionBuilder(node, file, names, contents)
+    else:
+        builder.error(node.name, "limit", "the shapes of this function's futures do not settle")
+    for report in builder.reports:
+        report(diagnostics)
+    return builder.ir.function
+
+
+class FunctionBuilder(Statements):
+    def __init__(
+        self,
+        node: syntax.Function,
+        file: syntax.File,
+        choreo_functions: frozenset[str],
+        contents: dict[syntax.Name, Contents],
+    ) -> None:
+        function = ops.FuncOp.create(regions=[region_with()], location=location_attribute(node.at))
+        function.sym_name = StringAttr(node.name.text)
+        function.prototype = flag(node.body is None)
+        super().__init__(function, file)
+        self.node = node
+        self.choreo_functions = choreo_functions
+        self.contents = contents
+        self.assumed_types = []
+        self.levels = []
+        statements = descendants(node.body, syntax.Statement) if node.body else ()
+        commands = (s for s in statements if isinstance(s, syntax.Command))
+        swapped = (a for c in commands if c.word in ("swap", "rotate") for a in c.arguments)
+        self.swapped_names = frozenset(a.text for a in swapped if isinstance(a, syntax.Name))
+        self.result_extents: list[SSAValue | None] = []
+        self.result_is_broken = False
+        self.first_return: syntax.Return | None = None
+        self._build()
+
+    def _build(self) -> None:
+        node, function = self.node, self.ir.function
+        for parameter in node.parameters:
+            try:
+                self._parameter(parameter)
+            except Rejected:
+                if parameter.name:
+                    self.declare(parameter.name, POISON)
+        try:
+            function.result_type = self._result_type(node.result)
+        except Rejected:
+            self.result_is_broken = True
+        if node.body is None:
+            for op in reversed(list(function.block.ops)):
+                erase(op)
+            return
+        self.body(node.body)
+        if function.result_type is not None and _can_finish(function.block):
+            message = f"`{node.name.text}` reaches its end without returning a value"
+            if self.first_return is None and not self.reports and not _has_invalid(node.body):
+                self.error(node.name, "type-mismatch", message)
+            elif not self.reports and not _has_invalid(node.body):
+                self.locate(syntax.Node(node.body.end))
+                self.ir.check(self.ir.constant(0, BOOL), "invalid-value", [message])
+
+    def _signature_dims(self, type: syntax.Type) -> list[SSAValue | syntax.Name | None]:
+        """Each extent's value, or its new name, or None where any will do."""
+        dims: list[SSAValue | syntax.Name | None] = []
+        for dim in type.dims or ():
+            if is_whole(dim):
+                dims.append(None)
+            elif (
+                isinstance(dim, syntax.Name)
+                and type is not self.node.result
+                and self._is_dim_name(dim)
+            ):
+                dims.append(dim)
+            else:
+                dims += self.spliced([dim])
+        rank = self.constant(type.rank, "a rank") if type.rank else len(dims)
+        self.require_rank(type, rank)
+        return dims or [None] * rank
+
+    def _is_dim_name(self, name: syntax.Name) -> bool:
+        buffers = (spanned(a) for a in self.ir.function.block.args if is_spanned(a.type))
+        return not self.find(name.text) or any(name.text in buffer.dims for buffer in buffers)
+
+    def _require_passable(self, type: syntax.Type) -> bool:
+        """Whether a parameter or result of this type is a buffer, not a scalar."""
+        if type.name.text in ("mdspan", "ituple"):
+            self.reject(type, "type-mismatch", "a shape or tuple cannot be a parameter or a result")
+        if type.storage not in (None, "global"):
+            self.reject(type, "type-mismatch", f"a parameter or result cannot be `{type.storage}`")
+        return type.dims is not None or type.rank is not None
+
+    def _parameter(self, node: syntax.Parameter) -> None:
+        block, at = self.ir.function.block, location_attribute(node.at)
+        self.locate(node)
+        if not self._require_passable(node.type):
+            argument = block.insert_arg(self.scalar_type(node.type.name), len(block.args), at)
+            if node.name:
+                self.name(argument, node.name)
+                fixed = node.type.name.text in ("int", "bool")
+                self.declare(
+                    node.name, Scalar(argument) if fixed else self.variable(node.name, argument)
+                )
+            return
+        dims = self._signature_dims(node.type)
+        try:
+            element = self.element_type(node.type.name)
+        except Rejected:
+            for dim in dims:
+                if isinstance(dim, syntax.Name) and not self.find(dim.text):
+                    self.declare(dim, POISON)
+            raise
+        type = SpannedType(Spanned(element, tuple(map(self._static, dims)), "global"))
+        argument = self.name(block.insert_arg(type, len(block.args), at), node.name)
+        if node.name:
+            self.declare(node.name, View(argument))
+        if node.type.storage:
+            self._mark_global(argument.index)
+        for axis, dim in enumerate(dims):
+            if isinstance(dim, syntax.Name) and not self.find(dim.text):
+                extent = self.ir.cast(self.extent(argument, axis), INT, exact=True)
+                self.declare(dim, Scalar(self.name(extent, dim)))
+            elif isinstance(dim, SSAValue) and self._static(dim) is None:
+                self._check_extent(
+                    argument, axis, dim, f"`{node.name.text}`" if node.name else "the argument"
+                )
+
+    def _mark_global(self, position: int) -> None:
+        function = self.ir.function
+        earlier = function.on_device.data if function.on_device else ()
+        function.on_device = Integers((*earlier, position))
+
+    def _static(self, dim: SSAValue | syntax.Name | None) -> Dim:
+        if isinstance(dim, SSAValue):
+            return self.meaning.poly(dim).constant
+        return dim and dim.text
+
+    def _check_extent(self, view: SSAValue, axis: int, wanted: SSAValue, what: str) -> None:
+        extent = self.extent(view, axis)
+        message = [f"dimension {axis} of {what} is ", extent, ", but is declared as ", wanted]
+        self.ir.check(self.ir.compare("eq", extent, wanted), "shape-mismatch", message)
+
+    def _result_type(self, type: syntax.Type) -> Attribute | None:
+        if self._require_passable(type):
+            element = self.element_type(type.name)
+            dims = self._signature_dims(type)
+            self.result_extents = [dim if isinstance(dim, SSAValue) else None for dim in dims]
+            return SpannedType(Spanned(element, tuple(map(self._static, dims)), "global"))
+        if type.name.text == "auto":
+            return None if self.node.body else self.foreign_type()
+        return None if type.name.text == "void" else self.scalar_type(type.name)
+
+    def return_statement(self, node: syntax.Return) -> None:
+        function = self.ir.function
+        is_first, self.first_return = not self.first_return, self.first_return or node
+        if self.levels:
+            self.reject(
+                node,
+                "misplaced",
+                "`return` cannot leave a `parallel` region; `yield` ends one instance",
+            )
+        result = self._returned(node.value) if node.value else None
+        if is_first and self.node.result.name.text == "auto" and result:
+            type = result.type
+            if is_spanned(type):
+                type = SpannedType(Spanned(type.data.element, (None,) * type.data.rank, "global"))
+            function.result_type = type
+        if self.result_is_broken:
+            raise Rejected
+        self.locate(node)
+        self.ir.add(ops.ReturnOp, self._converted(node, result, function.result_type))
+
+    def _returned(self, node: syntax.Expr) -> SSAValue:
+        try:
+            value = self.value(node)
+            return (
+                self.as_buffer(value, node)
+                if isinstance(value, View | Future)
+                else self.as_scalar(value, node)
+            )
+        except Rejected:
+            self.result_is_broken |= self.node.result.name.text == "auto"
+            raise
+
+    def _converted(
+        self, node: syntax.Return, result: SSAValue | None, wanted: Attribute | None
+    ) -> list[SSAValue]:
+        given = result and result.type
+        buffers = [type.data for type in (given, wanted) if type and is_spanned(type)]
+        if result is None and wanted is None:
+            return []
+        if result and wanted and not buffers:
+            return [self.ir.cast(result, wanted)]
+        alike = len(buffers) == 2 and buffers[0].element == buffers[1].element
+        if result is None or not alike or buffers[0].rank != buffers[1].rank:
+            deduced = self.node.result.name.text == "auto" and self.first_return
+            note = Note((deduced or self.node.result).at, "the result's type is set here")
+            message = (
+                f"this returns {_result_name(given)}, but the result is {_result_name(wanted)}"
+            )
+            self.reject(node, "rank-mismatch" if alike else "type-mismatch", message, note)
+        for axis, extent in enumerate(self.result_extents):
+            if extent is not None:
+                self._check_extent(result, axis, extent, "the result")
+        return [result]
+
+
+def _result_name(type: Attribute | None) -> str:
+    if type and is_spanned(type):
+        return f"a buffer of {type_name(type.data.element)} with rank {type.data.rank}"
+    return "nothing" if type is None else f"a scalar ({type_name(type)})"
+
+
+def _has_invalid(body: syntax.Block) -> bool:
+    return any(isinstance(node, syntax.Invalid) for node in descendants(body, syntax.Statement))
+
+
+def _can_finish(block: Block) -> bool:
+    """Whether control may run off the end of `block`, as far as its last op shows."""
+    last = block.last_op
+    if isinstance(last, ops.IfOp | ops.ScopeOp | ops.WithOp):
+        return any(_can_finish(region.block) for region in last.regions)
+    return not isinstance(last, ops.ReturnOp)

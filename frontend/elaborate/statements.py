@@ -1,0 +1,154 @@
+"""Statements, and going on after one with an error."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.attributes import word
+from choreo_dialect.traversal import ancestors
+
+from .. import syntax
+from .context import Rejected
+from .loops import Loops
+from .shapes import rank
+from .spelling import names_in
+from .values import POISON, Bounded, Tuple
+
+
+class Statements(Loops):
+    @abstractmethod
+    def return_statement(self, node: syntax.Return) -> None: ...
+
+    def body(self, node: syntax.Block, block: Block | None = None) -> None:
+        unreachable: list[Operation] = []
+        with self.scope(block or self.ir.block):
+            for statement in node.statements:
+                if isinstance(last := self.ir.block.last_op, ops.ExitOp):
+                    # What follows an exit is still checked for errors, then dropped.
+                    unreachable.append(scope := self.ir.before(last).add(ops.ScopeOp, bodies=[()]))
+                    self.ir.at_end(scope.block)
+                self._statement(statement)
+        for op in reversed(unreachable):
+            op.detach()
+            op.drop_all_references()
+
+    def _statement(self, node: syntax.Statement) -> None:
+        self.locate(node)
+        try:
+            self._dispatch(node)
+        except Rejected:
+            self.locate(node)
+            self.mark_invalid(names_in(node), exits=isinstance(node, syntax.Return | syntax.Jump))
+
+    def _dispatch(self, node: syntax.Statement) -> None:
+        match node:
+            case syntax.Assign():
+                self.assignment(node)
+            case syntax.Declare():
+                self.declaration(node)
+            case syntax.Dma():
+                self.dma(node)
+            case syntax.Foreach():
+                self.foreach(node)
+            case syntax.Parallel():
+                self.parallel(node)
+            case syntax.With():
+                self.with_block(node)
+            case syntax.While():
+                self.while_loop(node)
+            case syntax.If():
+                self._branch(node.condition, node.then, node.otherwise)
+            case syntax.InThreads():
+                self._branch(node.condition, node.body, None)
+                if not node.asynchronous:
+                    self.locate(node).add(ops.BarrierOp, per=word("block"))
+            case syntax.Sync():
+                if node.kind != "fence":
+                    self.ir.add(ops.BarrierOp, per=word("block"))
+            case syntax.Block():
+                self.body(node, self.ir.add(ops.ScopeOp, bodies=[()]).block)
+            case syntax.DefineShape() | syntax.DefineTuple():
+                self.definition(node)
+            case syntax.EmptyFuture():
+                self.empty_future(node)
+            case syntax.Evaluate(value=syntax.Call() as call):
+                self.call(call, for_value=False)
+            case syntax.Evaluate():
+                if isinstance(node.value, syntax.Increment):
+                    self.require_assignable(node.value.target)
+                self.value(node.value)
+            case syntax.Command():
+                self._command(node)
+            case syntax.Jump():
+                self._jump(node)
+            case syntax.Return():
+                self.return_statement(node)
+            case _:
+                assert isinstance(node, syntax.Invalid)
+                self.mark_invalid(node.names)
+                for name in node.names:
+                    if not self.find(name):  # the statement may have declared it
+                        self.declare(syntax.Name(node.at, name), POISON)
+
+    def _branch(
+        self, test: syntax.Expr, then: syntax.Block, otherwise: syntax.Block | None
+    ) -> None:
+        location = self.ir.location
+        condition = self.guarded_condition(test)
+        self.ir.location = location
+        branch = self.ir.branch(condition)
+        self.body(then, branch.then.block)
+        if otherwise:
+            self.body(otherwise, branch.otherwise.block)
+
+    def _jump(self, node: syntax.Jump) -> None:
+        if node.word == "yield":
+            if not self.levels:
+                self.reject(node, "misplaced", "`yield` must stand inside a `parallel` region")
+            self.ir.add(ops.YieldOp)
+            return
+        parent = self.ir.block.parent_op()
+        assert parent is not None
+        stops = [
+            op
+            for op in (parent, *ancestors(parent))
+            if isinstance(op, (*ops.LOOPS, ops.ParallelOp))
+        ]
+        if not stops or isinstance(stops[0], ops.ParallelOp):
+            crosses = any(isinstance(op, ops.LOOPS) for op in stops)
+            reason = "cannot leave a `parallel` region" if crosses else "must stand inside a loop"
+            self.reject(node, "misplaced", f"`{node.word}` {reason}")
+        self.ir.add(ops.BreakOp if node.word == "break" else ops.ContinueOp)
+
+    def _command(self, node: syntax.Command) -> None:
+        if node.word == "wait":
+            self.wait(node)
+        elif node.word in ("swap", "rotate"):
+            self.rotate(node)
+        elif node.word == "assert":
+            if not node.arguments:
+                self.reject(node, "syntax", '`assert` takes a condition and a "message"')
+            condition = self.condition(node.arguments[0])
+            message = self._message(node.arguments[1:]) or ["the assertion fails"]
+            self.locate(node).check(condition, "assertion", message)
+        else:
+            message = self._message(node.arguments)
+            self.locate(node).print([*message, "\n" if node.word == "println" else ""])
+
+    def _message(self, nodes: list[syntax.Expr]) -> list[str | bytes | SSAValue]:
+        pieces: list[str | bytes | SSAValue] = []
+        for node in nodes:
+            if isinstance(node, syntax.String):
+                pieces.append(node.value)
+                continue
+            value = self.value(node)
+            if isinstance(value, Tuple) or (isinstance(value, Bounded) and rank(value) > 1):
+                brackets = "[]" if isinstance(value, Tuple) and value.is_shape else "{}"
+                listed = [p for c in self.components(value, node) for p in (", ", c)]
+                pieces += [brackets[0], *listed[1:], brackets[1]]
+            else:
+                pieces.append(self.as_scalar(value, node))
+        return pieces

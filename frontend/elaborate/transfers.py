@@ -1,0 +1,188 @@
+"""DMA statements and futures."""
+
+from __future__ import annotations
+
+from xdsl.ir import SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.attributes import Integers
+from choreo_dialect.builder import flag
+from choreo_dialect.diagnostics import Note
+from choreo_dialect.layout import shape_text
+from choreo_dialect.types import FUTURE, spanned
+
+from .. import syntax
+from .context import Rejected
+from .declarations import Declarations
+from .shapes import static_dims
+from .spelling import count, spell
+from .values import POISON, Contents, Future, Poison, type_name
+
+
+class Transfers(Declarations):
+    contents: dict[syntax.Name, Contents]
+    """By declaration; it outlives one attempt at building the function."""
+    swapped_names: frozenset[str]
+
+    def _new_future(self, name: syntax.Name | None) -> SSAValue:
+        return self.name(self.ir.add(ops.FutureOp, (), FUTURE).result, name)
+
+    def empty_future(self, node: syntax.EmptyFuture) -> None:
+        contents = self.contents.setdefault(node.name, Contents())
+        self.declare(node.name, Future(self._new_future(node.name), contents))
+
+    def future(self, node: syntax.Expr) -> Future:
+        value = self.value(node)
+        if not isinstance(value, Future):
+            self.expected("a future", value, node)
+        return value
+
+    def dma(self, node: syntax.Dma) -> None:
+        name = node.future
+        earlier = name and self.find(name.text)
+        assigned = earlier.value if earlier else None
+        if not (isinstance(assigned, Future) and isinstance(assigned.data, Contents)):
+            assigned = None
+        try:
+            future = self._dma(node, assigned)
+        except Rejected:
+            if name and not assigned:
+                self.declare(name, POISON, again=True)
+            raise
+        if name and future and not assigned:
+            if earlier and isinstance(earlier.value, Future):
+                advice = Note(
+                    earlier.at, f"to assign it again, begin with `{name.text} = dma.any;`"
+                )
+                if name.text in self.scopes[-1]:
+                    self.error(name, "redefinition", f"`{name.text}` is already assigned", advice)
+                else:
+                    message = f"this declares a new `{name.text}` and leaves the outer one as it is"
+                    self.warn(name, "shadowed-assignment", message, advice)
+            self.declare(name, future, again=bool(earlier and isinstance(earlier.value, Future)))
+
+    def _dma(self, node: syntax.Dma, assigned: Future | None) -> Future | None:
+        name = node.future
+        sides = [self.value(s) for s in (node.source, node.destination) if not isinstance(s, str)]
+        source = self.as_buffer(sides[0], node.source, or_future=True)
+        order = self._permutation(node, source)
+        amounts, padding = self._padding(node, source)
+        after = [self.future(future).handle for future in node.after]
+        contents = assigned.data if assigned else None
+        if name and not assigned and name.text in self.swapped_names:
+            contents = self.contents.setdefault(name, Contents())
+
+        self.locate(node)
+        handle = assigned.handle if assigned else None
+        if not assigned and (name or node.asynchronous):
+            handle = self._new_future(name)
+        if isinstance(node.destination, str):
+            sizes = self._result_sizes(source, order, amounts)
+            element, owned = spanned(source).element, contents is not None
+            destination = self.name(
+                self.allocate(element, sizes, node.destination, owned=owned), name
+            )
+        else:
+            destination = self.as_buffer(sides[1], node.destination, or_future=True)
+            self._require_match(node, source, destination)
+        if isinstance(contents, Contents):
+            dims = static_dims(self.meaning.layout(destination).sizes)
+            if (type := spanned(destination)._replace(dims=dims)) not in contents.assigned:
+                contents.assigned.append(type)
+
+        self.locate(node).dma(
+            source,
+            destination,
+            padding=amounts + padding,
+            future=handle,
+            after=after,
+            permutation=Integers(order) if order else None,
+            asynchronous=flag(node.asynchronous),
+            zfill=flag(node.zfill),
+        )
+        return handle and Future(handle, contents or destination)
+
+    def _require_match(self, node: syntax.Dma, source: SSAValue, destination: SSAValue) -> None:
+        a, b = spanned(source), spanned(destination)
+        if a.element != b.element:
+            message = f"the source holds {type_name(a.element)} and the destination {type_name(b.element)}"
+            self.reject(node, "type-mismatch", f"{message}; a DMA does not convert elements")
+        if a.rank != b.rank:
+            message = f"the source is {self.shape_of(source)} and the destination {self.shape_of(destination)}"
+            self.reject(node, "rank-mismatch", f"{message}; `.span_as(..)` changes a rank")
+
+    def _permutation(self, node: syntax.Dma, source: SSAValue) -> tuple[int, ...]:
+        if node.operation != "transp":
+            return ()
+        order = [poly.constant for poly in self.meaning.polys(self.spliced(node.parameters))]
+        rank = spanned(source).rank
+        if len(order) != rank:
+            message = (
+                f"`transp` needs {count(rank, 'number')} for the shape {self.shape_of(source)}"
+            )
+            self.reject(node, "rank-mismatch", f"{message}, but is given {len(order)}")
+        if set(order) != set(range(rank)):
+            message = f"`transp` needs each of the constants 0 to {rank - 1} once"
+            self.reject(node.parameters[0], "invalid-value", message)
+        return tuple(axis or 0 for axis in order)
+
+    def _padding(self, node: syntax.Dma, source: SSAValue) -> tuple[list[SSAValue], list[SSAValue]]:
+        if node.operation != "pad":
+            return [], []
+        *lists, value = node.parameters
+        amounts: list[SSAValue] = []
+        for item in lists:
+            components = self.spliced([item])
+            if len(components) != (rank := spanned(source).rank):
+                message = (
+                    f"`pad` needs {count(rank, 'amount')} for the shape {self.shape_of(source)}"
+                )
+                self.reject(item, "rank-mismatch", f"{message}, but is given {len(components)}")
+            amounts += components
+        return amounts, [self.ir.cast(self.scalar(value), spanned(source).element)]
+
+    def _result_sizes(
+        self, source: SSAValue, order: tuple[int, ...], amounts: list[SSAValue]
+    ) -> list[SSAValue]:
+        ir, rank = self.ir, spanned(source).rank
+        sizes = [self.extent(source, axis) for axis in order or range(rank)]
+        for axis in range(rank if amounts else 0):
+            low, high, interior = amounts[axis::rank]
+            gaps = ir.binary("mul", ir.binary("sub", sizes[axis], ir.index(1)), interior)
+            for amount in (low, gaps, high):
+                sizes[axis] = ir.binary("add", sizes[axis], amount)
+        return sizes
+
+    def wait(self, node: syntax.Command) -> None:
+        for argument in node.arguments:
+            handle = self.future(argument).handle
+            self.locate(argument).add(ops.WaitOp, (handle,))
+
+    def rotate(self, node: syntax.Command) -> None:
+        values = [self.value(argument) for argument in node.arguments]
+        if len(values) < 2 or (node.word == "swap" and len(values) > 2):
+            wanted = "two futures" if node.word == "swap" else "two or more futures"
+            self.reject(node, "type-mismatch", f"`{node.word}` takes {wanted}")
+        handles: list[SSAValue] = []
+        contents: list[Contents] = []
+        for value, argument in zip(values, node.arguments, strict=True):
+            if isinstance(value, Poison) or not isinstance(value, Future):
+                self.expected("a future", value, argument)
+            if not isinstance(value.data, Contents):
+                message = f"`{node.word}` takes futures that a DMA declared, not {spell(argument)}"
+                self.reject(argument, "type-mismatch", message)
+            if value.handle in handles:
+                self.reject(argument, "invalid-value", f"{spell(argument)} is named twice")
+            handles.append(value.handle)
+            contents.append(value.data)
+        types = [type for member in contents for type in member.assigned[:1]]
+        self.require_alike(node, "these futures", types)
+        for other in types[1:]:
+            pairs = zip(types[0].dims, other.dims, strict=True)
+            if any(a != b and None not in (a, b) for a, b in pairs):
+                shapes = (shape_text([d or "?" for d in t.dims]) for t in (types[0], other))
+                message = f"these futures have different shapes, {' and '.join(shapes)}"
+                self.reject(node, "shape-mismatch", message)
+        for member in contents:
+            member.join(contents[0])
+        self.locate(node).add(ops.RotateOp, handles)

@@ -1,0 +1,134 @@
+"""What a name or an expression can denote."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from xdsl.ir import Attribute, SSAValue
+
+from choreo_dialect.types import INT, SCALARS, Spanned, scalar, spanned
+
+ALIASES = {"int": "s32", "half": "f16", "bfp16": "bf16", "float": "f32", "double": "f64"}
+
+
+class Scalar(NamedTuple):
+    ssa: SSAValue
+
+
+class Variable(NamedTuple):
+    """An assignable scalar: a buffer of rank 0."""
+
+    buffer: SSAValue
+
+
+class Tuple(NamedTuple):
+    ssa: SSAValue
+    is_shape: bool
+
+
+class Bounded(NamedTuple):
+    """A bounded integer, or with several components a bounded tuple, and its type as a number."""
+
+    components: tuple[SSAValue, ...]
+    type: Attribute = INT
+
+
+class Twins:
+    """The `with` components that `where` has made one variable, and the loop now over them."""
+
+    def __init__(self) -> None:
+        self.running: tuple[Component, SSAValue] | None = None
+
+
+class Component:
+    def __init__(self, declared: SSAValue) -> None:
+        self.declared = declared
+        self.twins = Twins()
+
+
+class WithVariable(NamedTuple):
+    components: tuple[Component, ...]
+
+
+class View(NamedTuple):
+    """A buffer or view. The first `array_rank` dimensions number an array of buffers."""
+
+    ssa: SSAValue
+    array_rank: int = 0
+
+
+class Contents:
+    """What is known of the destinations of a future that is assigned again or swapped."""
+
+    def __init__(self) -> None:
+        self.assigned: list[Spanned] = []
+        self.group = [self]
+
+    def join(self, other: Contents) -> None:
+        if other.group is not self.group:
+            merged = self.group + other.group
+            for member in merged:
+                member.group = merged
+
+    @property
+    def types(self) -> list[Spanned]:
+        return [type for member in self.group for type in member.assigned]
+
+    @property
+    def common_type(self) -> Spanned | None:
+        types = self.types
+        if len({(type.element, type.rank) for type in types}) != 1:
+            return None
+        axes = zip(*(type.dims for type in types), strict=True)
+        return types[0]._replace(dims=tuple(d[0] if len(set(d)) == 1 else None for d in axes))
+
+
+class Future(NamedTuple):
+    """`data` is the destination if there is only ever one."""
+
+    handle: SSAValue
+    data: SSAValue | Contents | Selection
+
+
+class Selection(NamedTuple):
+    position: SSAValue
+    options: tuple[Future, ...]
+
+
+class Poison:
+    """The result of an error that has been reported."""
+
+
+POISON = Poison()
+Value = Scalar | Tuple | Bounded | View | Future | Poison
+Binding = Value | Variable | WithVariable
+
+
+def named_type(name: str) -> Attribute | None:
+    info = SCALARS.get(ALIASES.get(name, name))
+    return info and info.type
+
+
+def type_name(type: Attribute) -> str:
+    return info.name if (info := scalar(type)) else "value from C++"
+
+
+def describe(value: Binding) -> str:
+    """For messages: "but `x` is a future"."""
+    match value:
+        case Scalar():
+            return (
+                "a plain int"
+                if value.ssa.type == INT
+                else f"a scalar ({type_name(value.ssa.type)})"
+            )
+        case Variable():
+            return f"a scalar ({type_name(spanned(value.buffer).element)})"
+        case Tuple():
+            return "a shape" if value.is_shape else "a tuple"
+        case Bounded() | WithVariable():
+            return "a bounded " + ("integer" if len(value.components) == 1 else "tuple")
+        case View():
+            return "an array of buffers" if value.array_rank else "a buffer"
+        case _:
+            return "a future"

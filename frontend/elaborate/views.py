@@ -1,0 +1,294 @@
+"""Views, elements and the data of futures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from xdsl.ir import Attribute, SSAValue
+from xdsl.rewriter import Rewriter
+
+from choreo_dialect import ops
+from choreo_dialect.attributes import Integers
+from choreo_dialect.builder import segments
+from choreo_dialect.layout import shape_text
+from choreo_dialect.types import FUTURE, INDEX, MdspanType, Spanned, SpannedType, spanned
+
+from .. import syntax
+from .context import Rejected, suggestion
+from .shapes import Shapes, is_whole, static_dims
+from .spelling import count, spell, unparenthesized
+from .values import Contents, Future, Selection, Tuple, Value, Variable, View, type_name
+
+TILINGS = ("chunk", "subspan", "step", "modspan")
+MEMBERS = (*TILINGS, "at", "chunkat", "view", "from", "span_as", "sqz", "span", "data")
+
+
+def is_member(node: syntax.Expr, *names: str) -> bool:
+    return isinstance(node, syntax.Member) and node.name in names
+
+
+def is_element(node: syntax.Expr) -> bool:
+    """Whether this is an `.at` that names an element, not a tile."""
+    return (
+        isinstance(node, syntax.Member) and node.name == "at" and not is_member(node.base, *TILINGS)
+    )
+
+
+class Views(Shapes):
+    assumed_types: list[tuple[Contents, Spanned | None]]
+    """The types that futures were taken to have, which later assignments may change."""
+
+    def buffer(self, node: syntax.Expr, *, or_future: bool = False) -> SSAValue:
+        return self.as_buffer(self.value(node), node, or_future=or_future)
+
+    def as_buffer(self, value: Value, node: syntax.Expr, *, or_future: bool = False) -> SSAValue:
+        if isinstance(value, Future) and or_future:
+            return self.data_of(value, node)
+        if not isinstance(value, View) or value.array_rank:
+            self.expected("a buffer or a view", value, node)
+        return value.ssa
+
+    def shape_of(self, view: SSAValue) -> str:
+        return shape_text(self.meaning.layout(view).sizes)
+
+    def view(
+        self, kind: type[ops.ViewOp], *operands: SSAValue, **properties: Attribute | None
+    ) -> SSAValue:
+        op = self.ir.add(kind, operands, INDEX, bodies=(), **properties)
+        sizes = self.meaning.view_of(op, self.meaning.layout(operands[0])).sizes
+        type = SpannedType(spanned(operands[0])._replace(dims=static_dims(sizes)))
+        return Rewriter.replace_value_with_new_type(op.result, type)
+
+    def span(self, view: SSAValue) -> Tuple:
+        dims = static_dims(self.meaning.layout(view).sizes)
+        constants = [self.ir.index(dim) for dim in dims if isinstance(dim, int)]
+        if isinstance(view.owner, ops.FutureDataOp) and len(constants) == len(dims):
+            return self.make_tuple(constants, is_shape=True)  # valid even for an empty future
+        return Tuple(self.ir.value(ops.SpanOp, (view,), MdspanType(dims)), is_shape=True)
+
+    def span_of(self, value: Value, node: syntax.Expr) -> Tuple:
+        if isinstance(value, View) and value.array_rank:
+            axes = range(value.array_rank, spanned(value.ssa).rank)
+            return self.make_tuple([self.extent(value.ssa, axis) for axis in axes], is_shape=True)
+        return self.span(self.as_buffer(value, node, or_future=True))
+
+    def extent(self, view: SSAValue, axis: int) -> SSAValue:
+        dim = spanned(view).dims[axis]
+        return (
+            self.ir.index(dim)
+            if isinstance(dim, int)
+            else self.ir.component(self.span(view).ssa, axis)
+        )
+
+    def data_of(self, future: Future, node: syntax.Expr) -> SSAValue:
+        data = future.data
+        if isinstance(data, SSAValue):
+            return data
+        if isinstance(data, Selection):
+            options = [self.data_of(option, node) for option in data.options]
+            return self.select_view(node, data.position, options)
+        type = data.common_type
+        self.assumed_types.append((data, type))
+        if type is None and data.types:
+            message = f"{spell(node)} is assigned copies of different element types or ranks"
+            self.reject(node, "type-mismatch", f"{message}, so its data has no one type")
+        if type is None:
+            if self.reports:  # its assignment may be among the errors
+                raise Rejected
+            self.reject(node, "empty-future", f"no DMA ever assigns {spell(node)}")
+        result = self.locate(node).value(ops.FutureDataOp, (future.handle,), SpannedType(type))
+        result.name_hint = future.handle.name_hint
+        return result
+
+    def select(self, node: syntax.Apply) -> Value:
+        if len(node.arguments) < 2:
+            self.reject(node, "type-mismatch", "`select` takes an index and then its choices")
+        first, *nodes = node.arguments
+        position, values = self.index(first), [self.value(option) for option in nodes]
+        self.locate(node)
+        futures = tuple(value for value in values if isinstance(value, Future))
+        if len(futures) < len(values):
+            return View(self.select_view(node, position, list(map(self.as_buffer, values, nodes))))
+        if all(isinstance(future.data, SSAValue) for future in futures):
+            data = self.select_view(node, position, [self.data_of(f, node) for f in futures])
+        else:
+            data = Selection(position, futures)
+        return Future(
+            self.ir.value(ops.SelectOp, (position, *(f.handle for f in futures)), FUTURE), data
+        )
+
+    def select_view(
+        self, node: syntax.Expr, position: SSAValue, options: list[SSAValue]
+    ) -> SSAValue:
+        types = [spanned(option) for option in options]
+        self.require_alike(node, "the choices of `select`", types)
+        axes = zip(*(static_dims(self.meaning.layout(o).sizes) for o in options), strict=True)
+        dims = tuple(axis[0] if len(set(axis)) == 1 else None for axis in axes)
+        type = SpannedType(types[0]._replace(dims=dims))
+        return self.ir.value(ops.SelectOp, (position, *options), type)
+
+    def require_alike(self, node: syntax.Node, what: str, types: Sequence[Spanned]) -> None:
+        for other in types[1:]:
+            if other.element != types[0].element:
+                names = f"{type_name(types[0].element)} and {type_name(other.element)}"
+                self.reject(node, "type-mismatch", f"{what} hold different elements, {names}")
+            if other.rank != types[0].rank:
+                message = f"{what} have different ranks, {types[0].rank} and {other.rank}"
+                self.reject(node, "rank-mismatch", message)
+
+    def pick(self, array: View, node: syntax.Brackets) -> View:
+        if not array.array_rank:
+            message = f"{spell(node.base or node)} is one buffer; for an element, write `.at(..)`"
+            self.reject(node, "type-mismatch", message)
+        indices = self.spliced(node.items)
+        if not 0 < len(indices) <= array.array_rank:
+            message = f"this array of buffers takes {count(array.array_rank, 'index', 'indices')}"
+            self.reject(node, "rank-mismatch", message)
+        view = array.ssa
+        self.locate(node)
+        for index in indices:
+            view = self.view(ops.PickOp, view, index)
+        return View(view, array.array_rank - len(indices))
+
+    def place(self, node: syntax.Expr) -> tuple[SSAValue, list[SSAValue]]:
+        """The buffer and the indices of an element or an assignable scalar."""
+        node = unparenthesized(node)
+        if isinstance(node, syntax.Member) and is_element(node):
+            base = self.value(node.base)
+            indices = self.spliced(self.arguments(node))
+            view = self.as_buffer(base, node.base)
+            self.require_count(node, view, len(indices), "index", "indices")
+            self.locate(node)
+            return view, indices
+        value = self.lookup(node) if isinstance(node, syntax.Name) else self.value(node)
+        if not isinstance(value, Variable):
+            self.expected("an element or an assignable scalar", value, node)
+        self.locate(node)
+        return value.buffer, []
+
+    def arguments(self, node: syntax.Member) -> list[syntax.Expr]:
+        if node.arguments is None:
+            self.reject(node, "syntax", f"`.{node.name}` needs parentheses")
+        if node.strides is not None and node.name != "view":
+            self.reject(node, "syntax", "only `.view` takes strides after a `:`")
+        return node.arguments
+
+    def require_count(self, node: syntax.Member, view: SSAValue, given: int, *noun: str) -> None:
+        if (rank := spanned(view).rank) != given:
+            message = (
+                f"`.{node.name}` needs {count(rank, *noun)} for the shape {self.shape_of(view)}"
+            )
+            self.reject(node, "rank-mismatch", f"{message}, but is given {given}")
+
+    def per_axis(
+        self, node: syntax.Member | None, view: SSAValue, default: Callable[[int], SSAValue]
+    ) -> list[SSAValue]:
+        """A member's integers, one for each dimension, with `default` for `_` or a lack of all."""
+        given = self.with_gaps(self.arguments(node)) if node else [None] * spanned(view).rank
+        if node:
+            self.require_count(node, view, len(given), "value")
+        return [default(axis) if value is None else value for axis, value in enumerate(given)]
+
+    def with_gaps(self, nodes: Sequence[syntax.Expr]) -> list[SSAValue | None]:
+        return [c for node in nodes for c in ([None] if is_whole(node) else self.spliced([node]))]
+
+    def member(self, node: syntax.Member) -> Value:
+        if node.name not in MEMBERS:
+            message = f"there is no member `.{node.name}`{suggestion(node.name, MEMBERS)}"
+            self.reject(node, "undefined-name", message)
+        if node.name == "data":
+            value = self.value(node.base)
+            if not isinstance(value, Future | View) or node.arguments:
+                self.expected("a future", value, node.base)
+            return View(self.as_buffer(value, node.base, or_future=True))
+        if node.name == "span":
+            span = self.span_of(self.value(node.base), node.base)
+            if not node.arguments:
+                return span
+            base = syntax.Member(node.at, node.base, "span", None, None)
+            return self.apply(span, syntax.Apply(node.at, base, node.arguments))
+        return View(self._chain(node))
+
+    def _chain(self, node: syntax.Member) -> SSAValue:
+        """One view, with the `.step`, `.at` or `.from` that complete it."""
+        suffixes: dict[str, syntax.Member] = {}
+        for suffix, bases in (("at", TILINGS), ("from", ("view",)), ("step", ("subspan",))):
+            if node.name == suffix:
+                if not (isinstance(node.base, syntax.Member) and node.base.name in bases):
+                    self.reject(
+                        node, "syntax", f"`.{suffix}` must directly follow `.{bases[0]}(..)`"
+                    )
+                suffixes[suffix], node = node, node.base
+        source = self.buffer(node.base, or_future=True)
+        kind, operands, properties = self._view_operands(node, source, suffixes)
+        self.locate(node)
+        return self.view(kind, source, *operands, **properties)
+
+    def _view_operands(
+        self, node: syntax.Member, source: SSAValue, suffixes: dict[str, syntax.Member]
+    ) -> tuple[type[ops.ViewOp], list[SSAValue], dict[str, Attribute | None]]:
+        zero, one = self.ir.index(0), self.ir.index(1)
+        placement = suffixes.get("at") or suffixes.get("from")
+
+        def sizes() -> list[SSAValue]:
+            return self.per_axis(node, source, lambda axis: self.extent(source, axis))
+
+        def start() -> list[SSAValue]:
+            return self.per_axis(placement, source, lambda _: zero)
+
+        match node.name:
+            case "chunkat":
+                chunks: list[SSAValue] = []
+                for item in self.arguments(node):
+                    whole = is_whole(item) and (self.make_bounded(zero, one),)
+                    chunks += whole or self.as_bounded(self.value(item), item)
+                self.require_count(node, source, len(chunks), "bounded value")
+                return ops.ChunkAtOp, chunks, {}
+            case "chunk":
+                return ops.ChunkOp, self.per_axis(node, source, lambda _: one) + start(), {}
+            case "subspan":
+                tile = sizes()
+                steps = self.per_axis(suffixes.get("step"), source, tile.__getitem__)
+                return ops.SubspanOp, tile + steps + start(), {}
+            case "modspan":
+                whole_axes: list[int] = []
+
+                def whole_extent(axis: int) -> SSAValue:
+                    whole_axes.append(axis)
+                    return self.extent(source, axis)
+
+                tile, indices = (
+                    self.per_axis(node, source, whole_extent),
+                    start() if placement else [],
+                )
+                return (
+                    ops.ModspanOp,
+                    tile + indices,
+                    {
+                        "whole": Integers(tuple(whole_axes)) if whole_axes else None,
+                        "operandSegmentSizes": segments(1, len(tile), len(indices)),
+                    },
+                )
+            case "view" if node.strides is not None:
+                tile, strides = self.spliced(self.arguments(node)), self.spliced(node.strides)
+                origin = (
+                    self.with_gaps(self.arguments(placement)) if placement else [zero] * len(tile)
+                )
+                self.require_rank(node, len(tile))
+                if not len(tile) == len(strides) == len(origin):
+                    given = f"{count(len(strides), 'stride')} and {count(len(origin), 'offset')}"
+                    self.reject(
+                        node, "rank-mismatch", f"a view of rank {len(tile)} is given {given}"
+                    )
+                return ops.RestrideOp, tile + strides + [value or zero for value in origin], {}
+            case "view":
+                return ops.WindowOp, sizes() + start(), {}
+            case "span_as":
+                tile = self.spliced(self.arguments(node))
+                self.require_rank(node, len(tile))
+                return ops.SpanAsOp, tile, {}
+            case _:
+                if node.arguments:
+                    self.reject(node, "syntax", "`.sqz()` takes no arguments")
+                kept = [axis for axis, dim in enumerate(spanned(source).dims) if dim != 1]
+                return ops.SqueezeOp, [], {"kept": Integers(tuple(kept or [0]))}

@@ -1,0 +1,37 @@
+"""The frontend's entry point: a `.co` file becomes a module."""
+
+from collections.abc import Mapping
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from choreo_dialect import ops
+from choreo_dialect.attributes import Text, Texts
+from choreo_dialect.diagnostics import Diagnostics, Location
+from choreo_dialect.module import MACROS, new_module
+from choreo_dialect.provenance import location_attribute
+
+from . import syntax
+from .elaborate.functions import build_function
+from .reader import read
+
+
+def import_choreo(
+    data: bytes, file_name: str, defines: Mapping[str, str], diagnostics: Diagnostics
+) -> ModuleOp:
+    """After errors the module has `choreo.invalid` ops, and is only fit for further checks."""
+    file = read(data, file_name, defines, diagnostics)
+    names = frozenset(p.name.text for p in file.pieces if isinstance(p, syntax.Function))
+    body: list[Operation] = []
+    for piece in file.pieces:
+        if isinstance(piece, syntax.Function):
+            body.append(build_function(piece, file, names, diagnostics))
+        else:
+            at = location_attribute(piece.at)
+            body.append(ops.HostOp.create(properties={"text": Text(piece.text)}, location=at))
+    module = new_module(body)
+    module.location = location_attribute(Location(file_name, 1, 1))
+    if file.macros:
+        macros = sorted(name.encode(errors="replace") for name in file.macros)
+        module.attributes[MACROS] = Texts(tuple(macros))
+    return module

@@ -1,0 +1,257 @@
+"""C++ for CPUs, against `choreo.h`. It decides nothing: the passes have."""
+
+from __future__ import annotations
+
+import re
+from contextlib import ExitStack
+from math import prod
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.provenance import location_of
+from choreo_dialect.traversal import is_defined_in, users, walk
+from choreo_dialect.types import (
+    INDEX,
+    SLOTS,
+    ForeignType,
+    element_type,
+    is_spanned,
+    scalar,
+    size_in_bytes,
+)
+
+from ..expressions import ATOM, Expr, NotLegalized, call
+from ..inlining import printed_operands
+from ..statements import Statements
+from ..translation_unit import Printed, print_unit
+from ..writer import line_directive
+
+
+def print_cpp(module: ModuleOp) -> bytes:
+    """Raises NotLegalized unless the module has been through the CPU pipeline."""
+    return print_unit(module, "choreo.h", lambda op, macros: CpuPrinter(op, macros).print())
+
+
+def public_type(type: Attribute | None, wrapper: str) -> str:
+    """A type as a signature spells it, where no alias is in scope."""
+    if type is None or isinstance(type, ForeignType):
+        return "auto" if type else "void"
+    if is_spanned(type):
+        return f"::choreo::{wrapper}<{public_type(type.data.element, '')}, {type.data.rank}>"
+    info = scalar(type)
+    assert info is not None
+    return {"bool": "bool", "s32": "int", "f32": "float", "f64": "double"}.get(
+        info.name, f"::choreo::{info.name}"
+    )
+
+
+class CpuPrinter(Statements):
+    def __init__(self, function: ops.FuncOp, macros: frozenset[str]) -> None:
+        super().__init__(function, macros)
+        self.function = function
+        self.holders: dict[SSAValue, str] = {}
+        """The C++ object behind a pointer: a parameter's view, or what owns a buffer."""
+
+    def print(self) -> Printed:
+        function = self.function
+        for argument in function.block.args:
+            self.names.of(argument, "argument")
+            if is_spanned(argument.type):
+                self.holders[argument] = self.names.fresh(self.names.of(argument) + "view")
+        signature = f"{line_directive(location_of(function))}\n{self._signature()}"
+        if function.prototype:
+            return Printed(signature + ";", self.host_names)
+        for argument, holder in self.holders.items():
+            if any(self._needs_pointer(user) for user in users(argument)):
+                self.line(
+                    function,
+                    f"{self.type(argument.type)} const {self.names.of(argument)} = co_data({holder});",
+                )
+        self.block(function.block)
+        if function.result_type is not None and not isinstance(
+            function.block.last_op, ops.ReturnOp
+        ):
+            self.out.write("__builtin_abort();")
+        body = "\n".join(self.out.lines)
+        self.type(INDEX)
+        used = set(
+            re.findall(
+                r"\w+", body + "".join(a for n, a in self.aliases.items() if n.startswith("co_"))
+            )
+        )
+        aliases = sorted(
+            (a for n, a in self.aliases.items() if n in used), key=lambda a: "decltype" in a
+        )
+        preamble = "".join(
+            f"\n  {alias}" for alias in ("using namespace ::choreo::detail;", *aliases)
+        )
+        return Printed(f"{signature} {{{preamble}\n{body}\n}}", self.host_names)
+
+    def _needs_pointer(self, user: Operation) -> bool:
+        return self.plan.is_printed(user) and not isinstance(user, ops.ExtentOp)
+
+    def _signature(self) -> str:
+        function = self.function
+
+        def parameter(argument: BlockArgument) -> str:
+            type = public_type(argument.type, "spanned_view")
+            name = (
+                f" {self.holders.get(argument) or self.names.of(argument)}"
+                if self.plan.uses[argument]
+                else ""
+            )
+            return f"const {type}&{name}" if is_spanned(argument.type) else type + name
+
+        module = function.parent_op()
+        assert isinstance(module, ModuleOp)
+        deduced = any(
+            isinstance(op, ops.FuncOp)
+            and op.sym_name == function.sym_name
+            and isinstance(op.result_type, ForeignType)
+            for op in module.ops
+        )
+        result = "auto" if deduced else public_type(function.result_type, "spanned_data")
+        return (
+            f"{result} {function.sym_name.data}({', '.join(map(parameter, function.block.args))})"
+        )
+
+    def target_value(self, op: Operation) -> Expr:
+        if isinstance(op, ops.ExtentOp):
+            return call("co_extent", (self.holders[op.source], str(op.axis)))
+        raise NotLegalized(op)
+
+    def target_statement(self, op: Operation) -> None:
+        match op:
+            case ops.CopyOp():
+                strides = self.geometry(op.source, "strides")
+                dims = self.records("co_dim", op.destination, "sizes", "strides", strides)
+                self._call(
+                    op,
+                    "co_move" if op.may_alias else "co_copy",
+                    *self.texts((op.destination, op.source)),
+                    *dims,
+                )
+            case ops.FillOp():
+                self._call(
+                    op,
+                    "co_fill",
+                    *self.texts(op.operands),
+                    *self.records("co_axis", op.view, "sizes", "strides"),
+                )
+            case ops.FillOutsideOp():
+                borders = self.records(
+                    "co_border", op.view, "sizes", "strides", op.origin, op.sizes
+                )
+                self._call(op, "co_fill_outside", *self.texts(op.operands[:2]), *borders)
+            case ops.AllocOp():
+                self._buffer(op)
+            case ops.PlaceOp():
+                start = f"{self.value(op.arena).text} + {op.offset.data}"
+                self.define(op.result, f"reinterpret_cast<{self.type(op.result.type)}>({start})")
+            case ops.CheckOp():
+                self._check(op)
+            case ops.PrintOp():
+                self._call(op, "co_print", *self.message(op))
+            case ops.ReturnOp():
+                result = op.value and (self.holders.get(op.value) or self.value(op.value).text)
+                self.line(op, f"return {result};" if result else "return;")
+            case ops.DistributeOp():
+                bounds = ", ".join(f"{self.type(INDEX)} {self.names.of(v)}" for v in op.block.args)
+                function = "co_parallel_outer" if op.outer else "co_parallel"
+                self._closure(
+                    op,
+                    f"{function}({self.index(op.count)}, {self.value(op.work).text}, ",
+                    f"({bounds})",
+                )
+            case ops.ParallelOp():
+                with ExitStack() as loops:
+                    for variable, count in zip(op.block.args, op.counts, strict=True):
+                        if variable.uses or ops.constant_of(count) != 1:
+                            loops.enter_context(
+                                self.out.braces(
+                                    self.loop_header(variable, "0", count), location_of(op)
+                                )
+                            )
+                    self.instance(op)
+            case ops.SlotsOp():
+                self.line(
+                    op, f"co_slots {self.names.of(op.result, 'slots')}({self.index(op.count)});"
+                )
+            case ops.ReserveOp():
+                element, slot = element_type(op.result), self.texts(op.operands[:2])
+                self._call(
+                    op,
+                    "co_reserve",
+                    *slot,
+                    f"{self.value(op.count).within(ATOM)} * {size_in_bytes(element)}",
+                )
+                self.define(op.result, call(f"co_storage<{self.type(element)}>", slot).text)
+            case ops.DeferOp():
+                self._closure(op, f"co_defer({', '.join(self.texts(op.operands))}, ", "")
+            case ops.CompleteOp():
+                self._call(op, "co_complete", *self.texts(op.operands))
+            case _:
+                raise NotLegalized(op)
+
+    def _call(self, op: Operation, function: str, *arguments: str) -> None:
+        self.line(op, f"{call(function, arguments).text};")
+
+    def _buffer(self, op: ops.AllocOp) -> None:
+        if op.place is None:
+            raise NotLegalized(op)
+        buffer = op.result
+        element, name = self.type(element_type(buffer)), self.names.of(buffer, "buffer")
+        if op.place.data == "stack":
+            count = prod(int(ops.constant_of(size) or 1) for size in op.sizes)
+            aligned = "alignas(64) " if count * size_in_bytes(element_type(buffer)) >= 64 else ""
+            self.line(op, f"{aligned}[[maybe_unused]] {element} {name}[{count}];")
+            return
+        holder = self.holders[buffer] = self.names.fresh(name + "memory")
+        sizes = ", ".join(map(self.index, op.sizes))
+        if op.place.data == "heap":
+            self.line(op, f"auto {holder} = co_result<{element}>({sizes});")
+        else:
+            self.line(op, f"co_scratch<{element}> {holder}{{{sizes}}};")
+        if any(
+            self._needs_pointer(user) and not isinstance(user, ops.ReturnOp)
+            for user in users(buffer)
+        ):
+            self.define(buffer, f"co_data({holder})")
+
+    def _check(self, op: ops.CheckOp) -> None:
+        test, arguments = self.negation(op.condition).text, self.failure_arguments(op)
+        if op.is_warning:
+            self.line(
+                op,
+                f"if (static co_once once; {test}) {call('co_warn', ['once', *arguments]).text};",
+            )
+        else:
+            self.line(op, f"if ({test}) {call('co_fail', arguments).text};")
+
+    def _closure(self, op: ops.RegionOp, opening: str, parameters: str) -> None:
+        """Pointers and numbers are captured by value, so that they can live in registers."""
+        by_reference: dict[str, None] = {}
+
+        def capture(value: SSAValue) -> None:
+            owner = value.owner
+            if (
+                isinstance(owner, Operation)
+                and owner in self.plan.inlined
+                and not is_defined_in(value, op)
+            ):
+                for operand in printed_operands(owner):
+                    capture(operand)
+            elif value.type == SLOTS or (
+                isinstance(owner, ops.AllocOp) and value not in self.holders
+            ):
+                if not is_defined_in(value, op):
+                    by_reference[self.names.of(value)] = None
+
+        for inner in walk(op)[1:]:
+            for operand in printed_operands(inner) if self.plan.is_printed(inner) else ():
+                capture(operand)
+        captures = "".join(f", &{name}" for name in by_reference)
+        with self.out.braces(f"{opening}[={captures}]{parameters}", location_of(op), "});"):
+            self.block(op.block)

@@ -1,0 +1,51 @@
+"""A whole file: host text as it was, and each function kept apart from the host's macros."""
+
+import re
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from choreo_dialect import ops
+from choreo_dialect.attributes import Texts
+from choreo_dialect.module import MACROS
+from choreo_dialect.provenance import location_of
+
+from .names import IDENTIFIER
+from .writer import line_directive
+
+
+class Printed(NamedTuple):
+    """A function's text, and the identifiers in it that are the user's own."""
+
+    text: str
+    host_names: Collection[str]
+
+
+def print_unit(
+    module: ModuleOp, header: str, print_function: Callable[[ops.FuncOp, frozenset[str]], Printed]
+) -> bytes:
+    listed = module.attributes.get(MACROS)
+    macros = frozenset(
+        name.decode(errors="replace") for name in (listed.data if isinstance(listed, Texts) else ())
+    )
+    parts = [f'#include "{header}"\nusing namespace choreo;\n'.encode()]
+    for op in module.ops:
+        if not parts[-1].endswith(b"\n"):
+            parts.append(b"\n")
+        if isinstance(op, ops.HostOp):
+            parts += [f"{line_directive(location_of(op))}\n".encode(), op.text.data or b"\n"]
+            continue
+        assert isinstance(op, ops.FuncOp)
+        text, host_names = print_function(op, macros)
+        clashes = sorted(
+            macros.intersection(IDENTIFIER.findall(_without_strings(text))).difference(host_names)
+        )
+        hide = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in clashes)
+        restore = "".join(f'#pragma pop_macro("{name}")\n' for name in clashes)
+        parts.append(f"{hide}{text}\n{restore}".encode(errors="surrogateescape"))
+    return b"".join(parts)
+
+
+def _without_strings(text: str) -> str:
+    return re.sub(r'"(?:[^"\\\n]|\\.)*"', "", text)

@@ -1,0 +1,69 @@
+"""A rough estimate of the work in a region, to tell whether threads would pay."""
+
+from __future__ import annotations
+
+from xdsl.ir import Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.atoms import quotient
+from choreo_dialect.algebra.poly import Poly, product
+from choreo_dialect.builder import Builder
+from choreo_dialect.materialize import Materializer, source_of
+from choreo_dialect.traversal import blocks
+from choreo_dialect.types import F64
+
+from .effects import accesses
+from .flow import Flow
+
+_GUESSED_TRIPS = 64
+_WEIGHTS: dict[type[Operation], int] = {
+    ops.MathOp: 10,
+    ops.AtomicOp: 20,
+    ops.LoadOp: 1,
+    ops.StoreOp: 1,
+}
+_TRANSFERS = (ops.DmaOp, ops.CopyOp, ops.FillOp)
+
+
+class Cost:
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+
+    def emit(self, region: Operation, builder: Builder) -> SSAValue:
+        """Scalar operations as an f64, which cannot overflow; -1 if a call or a `while` hides them."""
+        if any(
+            isinstance(op, ops.CallOp | ops.LoopOp) for op in self.flow.structure.inside(region)
+        ):
+            return builder.constant(-1, F64)
+        make, total = Materializer(builder), builder.constant(0, F64)
+        for monomial, coefficient in self._work(region, region).sorted_terms():
+            term = builder.constant(min(max(coefficient, -1e300), 1e300), F64)
+            for atom in monomial:
+                term = builder.binary("mul", term, builder.cast(make.value(atom.poly), F64))
+            total = term if ops.constant_of(total) == 0 else builder.binary("add", total, term)
+        return total
+
+    def _known_outside(self, count: Poly, region: Operation) -> Poly:
+        if not self.flow.varies([count], region) and all(map(source_of, count.symbols)):
+            return count
+        most = count.interval[1]
+        return Poly.of(int(most) if 0 < most < 1 << 24 else _GUESSED_TRIPS)
+
+    def _work(self, op: Operation, region: Operation) -> Poly:
+        if isinstance(op, _TRANSFERS):
+            sizes = self.flow.layout(accesses(op)[-1].view).sizes
+            return product(self._known_outside(size, region) for size in sizes) * 2 + 4
+        work = Poly.of(_WEIGHTS.get(type(op), 0))
+        for inner in (
+            inner
+            for block in blocks(op)
+            for inner in block.ops
+            if not isinstance(inner, ops.PureOp) or type(inner) in _WEIGHTS
+        ):
+            work += self._work(inner, region)
+        if len(work.terms) > 16:
+            work = Poly(dict(sorted(work.terms.items(), key=lambda term: -len(term[0]))[:16]))
+        for counter in loop.counters if (loop := self.flow.loops.get(op)) else ():
+            assert counter.end is not None
+            work *= self._known_outside(quotient(counter.end - counter.low, counter.step), region)
+        return work

@@ -1,0 +1,249 @@
+"""Symbolic values together with the path to each op: the facts that the prover works from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import islice
+from math import inf
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.formula import (
+    FALSE,
+    TRUE,
+    Formula,
+    Junction,
+    Literal,
+    all_of,
+    any_of,
+    conjuncts,
+    eq,
+    ge,
+)
+from choreo_dialect.algebra.poly import ZERO, Atom, Interval, Poly, Role, Symbol, symbols_of
+from choreo_dialect.algebra.prover import impossible, proves
+from choreo_dialect.layout import Layout
+from choreo_dialect.ops.transfers import GEOMETRY_FIELDS
+from choreo_dialect.symbolic import Extent, Symbolic
+from choreo_dialect.types import is_integer, is_spanned, spanned
+
+from .futures import Pool
+from .paths import Counter, Loop, Point, newest_first
+from .structure import Structure
+
+# A proof looks at this many of the nearest conditions, which keeps long functions linear.
+_NEAREST_GUARDS = 32
+_NEAREST_ASSUMPTIONS = 200
+_MOST_ASSUMPTIONS = 16
+
+
+class Flow(Symbolic):
+    """Every load is a symbol of its own here, so all polynomials can be turned back into ops."""
+
+    def __init__(self, function: ops.FuncOp, structure: Structure | None = None) -> None:
+        super().__init__()
+        self.structure = structure or Structure(function)
+        self.aliases = self.structure.aliases
+        self.points: dict[Operation, Point] = {function: Point()}
+        self.loops: dict[Operation, Loop] = {}
+        self._common: dict[Pool, dict[tuple[str, int], Poly | str]] = {}
+        # Older symbols are chosen first in a witness, and stand first in generated sums.
+        for argument in function.block.args:
+            if is_spanned(argument.type):
+                self.layout(argument)
+            elif is_integer(argument.type):
+                self.poly(argument)
+        self.prepare()
+        self.walk(function.block, Point())
+
+    def prepare(self) -> None:
+        """A subclass's chance to look at the structure before the walk."""
+
+    # Queries
+
+    def facts(self, point: Point, about: frozenset[Symbol]) -> list[Formula]:
+        """What is known at `point`, leaving out checked conditions with no bearing on `about`."""
+        facts = [loop.range for loop in point.loops]
+        facts += islice(newest_first(point.guards), _NEAREST_GUARDS)
+        if point.assumed is not None:
+            about |= symbols_of(f for f in facts if not about.isdisjoint(f.symbols))
+            assumed = list(islice(newest_first(point.assumed), _NEAREST_ASSUMPTIONS))
+            about |= symbols_of(
+                f for f in assumed[:_MOST_ASSUMPTIONS] if not about.isdisjoint(f.symbols)
+            )
+            relevant = (f for f in assumed if f is FALSE or not about.isdisjoint(f.symbols))
+            facts += islice(relevant, _MOST_ASSUMPTIONS)
+        return facts
+
+    def proves(self, at: Operation | Point, goal: Formula) -> bool:
+        if goal is TRUE:
+            return True
+        point = at if isinstance(at, Point) else self.points[at]
+        about = goal.symbols
+        if goal is FALSE:  # true only where control cannot get
+            facts = self.facts(point, about)
+            return impossible(self.facts(point, symbols_of(facts)))
+        return proves(self.facts(point, about), goal)
+
+    def fresh(self, name: str, interval: Interval, role: Role, position: float) -> Symbol:
+        symbol = Symbol(name, interval, role)
+        self.structure.symbol_positions[symbol] = position
+        return symbol
+
+    def unknown_after(self, op: Operation) -> Formula:
+        """A condition that the analysis cannot follow."""
+        position = self.structure.end.get(op, self.structure.position[op] + 1) - 0.25
+        return ge(self.fresh("an earlier exit", (0, 1), Role.UNKNOWN, position).poly, 1)
+
+    # The walk
+
+    def walk(self, block: Block, point: Point) -> Formula:
+        """Note the point of each op, and say when control runs off the end of the block."""
+        start = point
+        for op in block.ops:
+            self.points[op] = point
+            kind = type(op)
+            if op.regions:
+                point = point.guarded(self._enter(op, point))
+            elif kind is ops.CheckOp:
+                assert isinstance(op, ops.CheckOp)
+                if not op.is_warning and (condition := self.formula(op.condition)) is not FALSE:
+                    point = point.assuming(condition)
+            elif op.next_op is None and isinstance(op, ops.ExitOp):
+                return FALSE
+            elif kind is ops.InvalidOp and "exits" in op.properties:
+                point = point.guarded(self.unknown_after(op))
+            else:
+                self.visit(op)
+        return point.guards_since(start)
+
+    def visit(self, op: Operation) -> None:
+        """Called for each op that has no bearing on control, in order."""
+
+    def _enter(self, op: Operation, point: Point) -> Formula:
+        if isinstance(op, ops.IfOp):
+            condition = self.formula(op.condition)
+            then, otherwise = self.walk_branches(op, condition, point)
+            if then is TRUE or otherwise is TRUE:
+                falls = (otherwise | condition) if then is TRUE else (then | ~condition)
+            else:
+                falls = (condition & then) | (~condition & otherwise)
+            return self.bounded_size(falls) or self.unknown_after(op)
+        assert isinstance(op, ops.RegionOp)
+        counters = self._counters(op)
+        if not counters:
+            return self.walk(op.block, point)
+        loop = self.loops[op] = Loop(op, counters)
+        falls = self.walk_loop(loop, point._replace(loops=(*point.loops, loop)))
+        if self.structure.leaves_early(op):
+            loop.reached = self._reached(loop, falls)
+        escapes = any(not exit.is_target(op) for exit in self.structure.exits.get(op, ()))
+        return self.unknown_after(op) if escapes else TRUE
+
+    def walk_branches(
+        self, op: ops.IfOp, condition: Formula, point: Point
+    ) -> tuple[Formula, Formula]:
+        then = self.walk(op.then.block, point.guarded(condition))
+        return then, self.walk(op.otherwise.block, point.guarded(~condition))
+
+    def walk_loop(self, loop: Loop, point: Point) -> Formula:
+        return self.walk(loop.op.regions[0].block, point)
+
+    def _counters(self, op: ops.RegionOp) -> list[Counter]:
+        def symbol(value: Poly) -> Symbol:
+            assert isinstance(value.atom, Symbol)
+            return value.atom
+
+        match op:
+            case ops.ForOp():
+                low, end = self.polys(op.operands)
+                return [Counter(symbol(self.poly(op.variable)), low, end, op.step)]
+            case ops.ForeachOp():
+                value, bound = self.components(op.variable)
+                return [
+                    Counter(symbol(value), self.poly(op.low), bound + self.poly(op.high), op.step)
+                ]
+            case ops.ParallelOp():
+                pairs = zip(self.polys(op.block.args), self.polys(op.counts), strict=True)
+                return [Counter(symbol(variable), ZERO, count) for variable, count in pairs]
+            case ops.DistributeOp():
+                end = self.poly(op.count) + 1
+                return [Counter(symbol(v), ZERO, end) for v in self.polys(op.block.args)]
+            case ops.LoopOp():
+                position = self.structure.position[op] + 0.5
+                return [
+                    Counter(self.fresh("iteration", (0, inf), Role.COUNTER, position), ZERO, None)
+                ]
+            case _:
+                return []
+
+    def _reached(self, loop: Loop, falls: Formula) -> Formula:
+        """A linear condition that holds in the first and in the previous iteration holds between."""
+        symbol, low, _, step = loop.counters[0]
+
+        def throughout(formula: Formula) -> Formula:
+            if isinstance(formula, Junction):
+                return (all_of if formula.is_conjunction else any_of)(
+                    map(throughout, formula.parts)
+                )
+            assert isinstance(formula, Literal)
+            parts = formula.poly.split(symbol)
+            if parts is None or self.varies(parts, loop.op):
+                return FALSE
+            return formula.substitute({symbol: low}) & formula.substitute(
+                {symbol: symbol.poly - step}
+            )
+
+        return eq(symbol.poly, low) | all_of(map(throughout, conjuncts(falls)))
+
+    def varies(self, items: Iterable[Poly | Formula], op: Operation) -> bool:
+        """Whether any of `items` has a symbol that is defined inside `op`."""
+        return any(self.structure.is_inside(symbol, op) for symbol in symbols_of(items))
+
+    # The data of futures
+
+    def future_data(self, op: ops.FutureDataOp) -> Layout:
+        """What all the destinations that the future may hold have in common is known."""
+        layout = super().future_data(op)
+        pool = self.aliases.pools[op.future]
+        if pool not in self._common:
+            self._common[pool] = self._common_geometry(pool)
+        common = self._common[pool]
+        fields = dict(zip(GEOMETRY_FIELDS, map(list, layout.geometry), strict=True))
+        for (field, axis), known in common.items():
+            fields[field][axis] = fields[known][axis] if isinstance(known, str) else known
+        frame, strides, origin, sizes = map(tuple, fields.values())
+        return Layout(op.result, ZERO, frame, strides, origin, sizes, None)
+
+    def _common_geometry(self, pool: Pool) -> dict[tuple[str, int], Poly | str]:
+        """For a field and a dimension: its value, or another field that it always equals."""
+        plain = Symbolic()  # destinations may stand further on than the walk has come
+        own = {read.result for read in pool.reads}
+        layouts = [plain.layout(c.destination) for c in pool.copies if c.destination not in own]
+        common: dict[tuple[str, int], Poly | str] = {}
+        home = self.structure.position[pool.home]
+        for axis in range(spanned(pool.reads[0].result).rank if layouts else 0):
+            for index, field in reversed(list(enumerate(GEOMETRY_FIELDS))):
+                value, *others = {layout.geometry[index][axis] for layout in layouts}
+                translation = self._translation(value, home)
+                if not others and translation is not None:
+                    common[field, axis] = value.substitute(translation)
+                elif field == "frame" and all(v.frame[axis] == v.sizes[axis] for v in layouts):
+                    common[field, axis] = "sizes"
+        return common
+
+    def _translation(self, foreign: Poly, before: int) -> dict[Atom, Poly] | None:
+        """Our own values for another evaluator's symbols, if all are defined early enough."""
+        values: dict[Atom, Poly] = {}
+        for symbol in sorted(foreign.symbols, key=lambda symbol: symbol.order):
+            origin = symbol.origin
+            if isinstance(origin, Extent):
+                values[symbol] = self.extent(*origin)
+            elif isinstance(origin, SSAValue) and self.structure.definition(origin) < before:
+                values[symbol] = (
+                    self.poly(origin) if is_integer(origin.type) else self.components(origin)[0]
+                )
+            else:
+                return None
+        return values

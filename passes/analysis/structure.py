@@ -1,0 +1,70 @@
+"""Program order, and what follows from the nesting of ops alone."""
+
+from __future__ import annotations
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.poly import Symbol
+from choreo_dialect.materialize import source_of
+from choreo_dialect.symbolic import Symbolic
+from choreo_dialect.traversal import ancestors, blocks, walk
+from choreo_dialect.types import element_type, size_in_bytes
+
+from .futures import Aliases
+
+
+class Structure:
+    """A snapshot: ops that are inserted later are not in it."""
+
+    def __init__(self, function: ops.FuncOp) -> None:
+        self.function = function
+        self.program = walk(function)
+        self.position = {op: index for index, op in enumerate(self.program)}
+        self.end: dict[Operation, int] = {}
+        """For each op with regions, the position after the last op inside it."""
+        self.exits: dict[Operation, list[ops.ExitOp]] = {}
+        """For each op, the exits inside it that end it, an iteration of it, or an op around it."""
+        for op in reversed(self.program):
+            if op.regions:
+                last = next((b.last_op for b in reversed(blocks(op)) if b.last_op), op)
+                self.end[op] = self.end.get(last, self.position[last] + 1)
+            elif op.next_op is None and isinstance(op, ops.ExitOp):
+                for parent in ancestors(op):
+                    self.exits.setdefault(parent, []).append(op)
+                    if op.is_target(parent):
+                        break
+        self.aliases = Aliases(function, self.program)
+        self.symbol_positions: dict[Symbol, float] = {}
+        """Where the symbols that stand for no SSA value are defined."""
+
+    def contains(self, outer: Operation, inner: Operation) -> bool:
+        return self.position[outer] < self.position[inner] < self.end.get(outer, 0)
+
+    def inside(self, op: Operation) -> list[Operation]:
+        return self.program[self.position[op] + 1 : self.end.get(op, 0)]
+
+    def definition(self, subject: SSAValue | Symbol) -> float:
+        """The position of a definition. Block arguments come just after their op."""
+        value = source_of(subject) if isinstance(subject, Symbol) else subject
+        if value is None:
+            return self.symbol_positions.get(subject, 0) if isinstance(subject, Symbol) else 0
+        owner = value.owner
+        if isinstance(owner, Block):
+            parent = owner.parent_op()
+            return self.position[parent] + 0.5 if parent else 0
+        return self.position[owner]
+
+    def is_inside(self, subject: SSAValue | Symbol, op: Operation) -> bool:
+        return self.position[op] < self.definition(subject) < self.end.get(op, 0) - 0.25
+
+    def leaves_early(self, loop: Operation) -> bool:
+        """Whether an iteration may be the last before the loop's bound says so."""
+        if isinstance(loop, ops.ParallelOp):
+            return False
+        return any(not isinstance(exit, ops.ContinueOp) for exit in self.exits.get(loop, ()))
+
+
+def constant_bytes(op: ops.AllocOp, meaning: Symbolic) -> int | None:
+    count = meaning.layout(op.result).count.constant
+    return None if count is None else count * size_in_bytes(element_type(op.result))

@@ -1,0 +1,108 @@
+from xdsl.ir import Block, Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.builder import Builder
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.traversal import blocks, erase, inline_before, move_to_end, replace, users, walk
+
+from .base import FunctionPass
+
+_DECLARATIONS = (ops.AllocOp, ops.PlaceOp, ops.FutureOp, ops.SlotsOp)
+
+
+class Canonicalize(FunctionPass):
+    """Fold ops, resolve constant branches, flatten needless scopes and delete what is unused.
+
+    It deletes an unused view or load even if that is out of bounds, so it follows the checks.
+    """
+
+    name = "choreo-canonicalize"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        canonicalize(function)
+
+
+def canonicalize(function: ops.FuncOp) -> None:
+    builder = Builder(function)
+    for op in walk(function)[1:]:
+        if isinstance(op, ops.PureOp) and (folded := op.fold(builder.before(op))) is not None:
+            replace(op, folded)
+    _simplify(function.block, builder)
+
+
+def _simplify(block: Block, builder: Builder) -> None:
+    """Backwards, so that a value's users are gone before it is looked at."""
+    op = block.last_op
+    while op is not None:
+        for inner in blocks(op):
+            _simplify(inner, builder)
+        previous = op.prev_op
+        if _is_dead(op):
+            for user in (u for result in op.results for u in users(result)):
+                erase(user)
+            erase(op)
+        elif op.regions:
+            _simplify_control(op, builder)
+        op = previous
+
+
+def _is_dead(op: Operation) -> bool:
+    if op.regions:
+        if isinstance(op, ops.ForOp) and _trips(op) == 0:
+            return True
+        inside = (inner for block in blocks(op) for inner in block.ops)
+        idle = all(isinstance(inner, ops.ResultOp) for inner in inside)
+        return idle and not isinstance(op, ops.LoopOp) and not any(r.uses for r in op.results)
+    if not op.results:
+        return isinstance(op, ops.CheckOp) and ops.constant_of(op.condition) == 1
+    result = op.results[0]
+    if result.first_use is None:
+        return isinstance(op, (ops.PureOp, ops.LoadOp, *_DECLARATIONS))
+    return type(op) is ops.AllocOp and all(_only_writes(u, result) for u in users(result))
+
+
+def _only_writes(op: Operation, buffer: SSAValue) -> bool:
+    return isinstance(op, ops.StoreOp | ops.FillOp) and op.view is buffer
+
+
+def _trips(loop: ops.ForOp) -> int | None:
+    low, high = map(ops.constant_of, loop.operands)
+    return None if low is None or high is None else len(range(int(low), int(high), loop.step))
+
+
+def _simplify_control(op: Operation, builder: Builder) -> None:
+    if isinstance(op, ops.IfOp) and (condition := ops.constant_of(op.condition)) is not None:
+        taken = op.regions[0 if condition else 1].block
+        if isinstance(end := taken.last_op, ops.ResultOp):
+            if end.value.type == op.results[0].type:
+                value = end.value
+                erase(end)
+                inline_before(taken, op)
+                replace(op, value)
+            return
+        _unwrap(op, taken, builder)
+    elif isinstance(op, ops.ForOp) and _trips(op) == 1 and not _has_own_exits(op):
+        op.variable.replace_all_uses_with(op.low)
+        _unwrap(op, op.block, builder)
+    elif isinstance(op, ops.ScopeOp) and not _needs_scope(op.block):
+        _unwrap(op, op.block, builder)
+
+
+def _has_own_exits(loop: ops.ForOp) -> bool:
+    return any(isinstance(op, ops.ExitOp) and op.target is loop for op in walk(loop))
+
+
+def _needs_scope(block: Block) -> bool:
+    declares = any(isinstance(op, _DECLARATIONS) for op in block.ops)
+    return declares or isinstance(block.last_op, ops.ExitOp)
+
+
+def _unwrap(op: Operation, block: Block, builder: Builder) -> None:
+    """Replace `op` by the contents of one of its blocks."""
+    if _needs_scope(block):
+        scope = builder.before(op).add(ops.ScopeOp, bodies=[()])
+        for inner in list(block.ops):
+            move_to_end(inner, scope.block)
+    else:
+        inline_before(block, op)
+    erase(op)

@@ -1,0 +1,197 @@
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, eq, ge, le
+from choreo_dialect.algebra.poly import Poly
+from choreo_dialect.algebra.prover import find_witness
+from choreo_dialect.builder import Builder
+from choreo_dialect.diagnostics import Diagnostics, Note
+from choreo_dialect.layout import shape_text
+from choreo_dialect.provenance import declared_at, location_of, name_of
+from choreo_dialect.symbolic import Extent, Symbolic
+from choreo_dialect.traversal import blocks, erase, find
+from choreo_dialect.types import INT_MAX, is_integer, is_spanned, spanned
+
+from .analysis.certainty import Case, certain_case, describe_case
+from .analysis.effects import passed_memory, view_name
+from .analysis.flow import Flow
+from .analysis.obligations import MOOT, Message, Obligation, listed, obligations
+from .analysis.paths import Chain, Point, extended
+from .analysis.statistics import record
+from .analysis.values import ValueFlow
+from .base import FunctionPass
+from .resolve_with import resolve_with
+
+
+@dataclass(frozen=True)
+class InsertChecks(FunctionPass):
+    """Decide each obligation on shapes, bounds and divisors, and each assertion.
+
+    One that is proved costs nothing; one that fails whatever the arguments is an error with a
+    counterexample; any other becomes a `choreo.check`. With `prove=false`, all do.
+    """
+
+    name = "choreo-insert-checks"
+    prove: bool = True
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        resolve_with(function)
+        _Checker(function, diagnostics, self.prove).run()
+        _check_arguments(function)
+
+
+class _Checker:
+    def __init__(self, function: ops.FuncOp, diagnostics: Diagnostics, prove: bool) -> None:
+        self.function = function
+        self.diagnostics = diagnostics
+        self.prove = prove
+        self.flow = ValueFlow(function, distinct_arguments=False)
+        self.broken: set[SSAValue] = set()
+        """Results of ops with errors, whose users would only repeat them."""
+        self.undecided: dict[Operation, list[int]] = {}
+        self.settled: list[Operation] = []
+        self.proved = 0
+
+    def run(self) -> None:
+        self.block(self.function.block, None)
+        record(self.function, self.proved)
+        if self.undecided:
+            # A check must be stated in values that the program has, not in what the flow derived.
+            plain, builder = Flow(self.function, self.flow.structure), Builder(self.function)
+            wanted = [
+                (op, list(obligations(plain, op)), kept) for op, kept in self.undecided.items()
+            ]
+            for op, available, kept in wanted:
+                for obligation in (available[number] for number in kept):
+                    if obligation.condition is not TRUE:
+                        obligation.insert_check(builder.before(op))
+        for op in self.settled:
+            erase(op)
+
+    def block(self, block: Block, assumed: Chain | None) -> None:
+        for op in block.ops:
+            if self.broken and not self.broken.isdisjoint(op.operands):
+                self.broken.update(op.results)
+            else:
+                for number, obligation in enumerate(self.obligations(op)):
+                    if obligation is MOOT:
+                        continue
+                    if obligation.condition is TRUE:
+                        self.proved += 1
+                        self.settled += [op] if type(op) is ops.CheckOp else []
+                        continue
+                    point = self.flow.points[op]._replace(assumed=assumed)
+                    known = self.decide(op, point, obligation, number)
+                    if known is FALSE:
+                        self.broken.update(op.results)
+                        if type(op) is ops.CheckOp and obligation.code == "shape-mismatch":
+                            # The variables that `where` joins now run past their bounds.
+                            loops = (loop for later in block.ops for loop in find(later, ops.ForOp))
+                            self.broken.update(loop.variable for loop in loops)
+                        break
+                    assumed = extended(assumed, known)
+                if type(op) is ops.CallOp:
+                    self.warn_of_strides(op, self.flow.points[op]._replace(assumed=assumed))
+            for inner in blocks(op):
+                self.block(inner, assumed)
+
+    def obligations(self, op: Operation) -> Iterator[Obligation]:
+        if type(op) is not ops.CheckOp:
+            return obligations(self.flow, op)
+        values = [self.flow.poly(v) if is_integer(v.type) else "?" for v in op.values]
+        message = [
+            p.decode(errors="replace") if isinstance(p, bytes) else p for p in op.pieces(values)
+        ]
+        return iter([Obligation(self.flow.formula(op.condition), op.code.data, message)])
+
+    def decide(self, op: Operation, point: Point, obligation: Obligation, number: int) -> Formula:
+        """What may be assumed from now on, or FALSE after an error."""
+        flow, condition = self.flow, obligation.condition
+        is_warning = obligation.code == "chunk-remainder"
+        if is_warning and not self.diagnostics.wants(obligation.code):
+            return TRUE
+        if self.prove and flow.proves(point, condition):
+            self.proved += 1
+            self.settled += [op] if type(op) is ops.CheckOp else []
+            return TRUE
+        if is_warning and condition is FALSE:
+            self.diagnostics.warning(
+                location_of(op), obligation.code, _text(obligation.message, {})
+            )
+            return TRUE
+        if self.prove and not is_warning and self.refute(op, point, obligation):
+            return FALSE
+        if type(op) is not ops.CheckOp:
+            self.undecided.setdefault(op, []).append(number)
+        return TRUE if is_warning or condition is FALSE else condition
+
+    def refute(self, op: Operation, point: Point, obligation: Obligation) -> bool:
+        fault = ~obligation.condition
+        if obligation.code == "assertion" and not self.flow.proves(point, fault):
+            return False
+        case = certain_case(self.flow, point, fault)
+        if case is None:
+            return False
+        mentioned = [piece for piece in obligation.message if isinstance(piece, Poly)]
+        message = _text(obligation.message, case)
+        if obligation.code == "assertion":
+            message = f"this assertion is always false: {message}"
+        else:
+            message += describe_case(case, [fault, *mentioned])
+        views = [v for v in op.operands if is_spanned(v.type) and name_of(v)]
+        notes = [Note(declared_at(view), f"{view_name(view)} is declared here") for view in views]
+        self.diagnostics.error(location_of(op), obligation.code, message, notes)
+        return True
+
+    def warn_of_strides(self, op: ops.CallOp, point: Point) -> None:
+        for view in map(passed_memory, op.arguments):
+            layout = view and self.flow.layout(view)
+            if not view or not layout or self.flow.proves(point, layout.is_contiguous):
+                continue
+            if (
+                isinstance(layout.base.owner, ops.FutureDataOp)
+                and layout.is_contiguous is not FALSE
+            ):
+                continue  # its strides are only known at run time
+            gaps = ~layout.is_contiguous
+            if find_witness([gaps, *self.flow.facts(point, gaps.symbols)]):
+                geometry = (
+                    f"shape {shape_text(layout.sizes)} and strides {shape_text(layout.strides)}"
+                )
+                message = f"{view_name(view)} has {geometry}, but C++ only gets a pointer"
+                advice = "copy it to a buffer first, or pass the strides"
+                self.diagnostics.warning(location_of(op), "strided-call", f"{message}; {advice}")
+
+
+def _text(message: Message, case: Case) -> str:
+    return "".join(p if isinstance(p, str) else str(p.substitute(case)) for p in message)
+
+
+def _check_arguments(function: ops.FuncOp) -> None:
+    """Compare each buffer argument with its parameter, before anything else."""
+    if any(op.kind.data == "given" for op in find(function, ops.ExtentOp)):
+        return
+    meaning, builder = Symbolic(), Builder(function)
+    builder.at_entry()
+    for parameter in (a for a in function.block.args if is_spanned(a.type)):
+        dims = spanned(parameter).dims
+        given = [meaning.extent(parameter, axis, "given") for axis in range(len(dims))]
+        name = f"`{name}`" if (name := name_of(parameter)) else f"argument {parameter.index + 1}"
+        shown = [f"{name} has the shape ", *listed(given)]
+        declared = shape_text(["?" if dim is None else dim for dim in dims])
+        builder.location = parameter.location
+        for axis, extent in enumerate(given):
+            expected = meaning.extent(parameter, axis)
+            if any(s.origin == Extent(parameter, axis, "checked") for s in expected.symbols):
+                message = [*shown, ", but each extent must be at least 1 and fit in an int"]
+                obligation = Obligation(
+                    ge(extent, 1) & le(extent, INT_MAX), "invalid-shape", message
+                )
+            else:
+                reason = [f", and {dims[axis]} is ", expected] if expected.constant is None else []
+                message = [*shown, f", but is declared as {declared}", *reason]
+                obligation = Obligation(eq(extent, expected), "shape-mismatch", message)
+            obligation.insert_check(builder)

@@ -1,0 +1,31 @@
+from choreo_dialect import ops
+from choreo_dialect.builder import Builder
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.materialize import Materializer
+from choreo_dialect.traversal import erase
+
+from .analysis.flow import Flow
+from .base import FunctionPass
+from .resolve_with import resolve_with
+
+
+class LowerShapes(FunctionPass):
+    """Compute the components of shapes, tuples and bounded integers with scalar arithmetic."""
+
+    name = "choreo-lower-shapes"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        lower_shapes(function)
+
+
+def lower_shapes(function: ops.FuncOp) -> None:
+    resolve_with(function)
+    flow, builder = Flow(function), Builder(function)
+    queries = [
+        op for op in flow.structure.program if type(op) in ops.SHAPE_QUERIES and op.results[0].uses
+    ]
+    values = [Materializer(builder.before(op)).value(flow.poly(op.results[0])) for op in queries]
+    for op, value in zip(queries, values, strict=True):
+        op.results[0].replace_all_uses_with(value)
+    for op in queries:
+        erase(op)

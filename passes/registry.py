@@ -1,0 +1,56 @@
+"""Every pass by name, imported only when it is asked for, and the named pipelines."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from xdsl.passes import ModulePass
+
+Options = Mapping[str, bool | int | str]
+
+CHECK = (
+    "resolve-with",
+    "promote-variables",
+    "insert-checks",
+    "map-levels",
+    "mark-aliasing",
+    "hoist-checks",
+)
+OPTIMIZE = (
+    "lower-shapes",
+    "canonicalize",
+    "cse",
+)
+LOWER_CPU = (
+    "lower-futures",
+    "split-barriers",
+    "legalize-views",
+    "legalize-dma",
+    "canonicalize",
+    "map-threads",
+    "canonicalize",
+    "cse",
+    "plan-buffers",
+)
+PIPELINES = {
+    "choreo-check": CHECK,
+    "choreo-optimize": OPTIMIZE,
+    "choreo-lower-cpu": LOWER_CPU,
+    "choreo-to-cpp": CHECK + OPTIMIZE + LOWER_CPU,
+}
+_ON_REQUEST = ("drop-checks",)
+
+
+def load(short_name: str) -> "type[ModulePass]":
+    """The pass `choreo-a-b` is the class `AB` in `passes/a_b.py`."""
+    module = import_module(f".{short_name.replace('-', '_')}", __package__)
+    return getattr(module, short_name.title().replace("-", ""))
+
+
+PASSES: "dict[str, Callable[[], type[ModulePass]]]" = {
+    f"choreo-{name}": partial(load, name)
+    for names in (*PIPELINES.values(), _ON_REQUEST)
+    for name in names
+}

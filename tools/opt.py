@@ -1,0 +1,131 @@
+"""`choreo-opt`: run passes on Choreo source or IR, and print the IR."""
+
+import argparse
+import re
+import sys
+import time
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from choreo_dialect.module import verify
+
+from ..passes import registry
+from .driver import Compilation, with_deep_stack
+from .errors import ToolError
+from .expectations import mismatches
+from .ir_text import is_ir, print_ir
+from .options import ArgumentParser, add_options, options_from
+from .process import read_input, require_distinct, run_tool, write_output
+
+_SEPARATOR = b"// -----"
+
+
+def _passes(spec: str, compilation: Compilation) -> Iterator[ModulePass]:
+    try:
+        for item in parse_pipeline(spec):
+            if item.name in registry.PIPELINES:
+                if item.parameters:
+                    raise ValueError(f"the pipeline {item.name} takes its options from the flags")
+                yield from map(compilation.configured, registry.PIPELINES[item.name])
+            elif item.name in registry.PASSES:
+                yield registry.PASSES[item.name]().from_spec(item)
+            else:
+                close = get_close_matches(
+                    f"choreo-{item.name.removeprefix('choreo-')}",
+                    [*registry.PASSES, *registry.PIPELINES],
+                    n=1,
+                )
+                hint = f"did you mean '{close[0]}'?" if close else "--list-passes names them"
+                raise ValueError(f"there is no pass '{item.name}'; {hint}")
+    except (ArgSpecParseError, ValueError) as error:
+        raise ToolError(str(error).strip().splitlines()[-1].strip()) from None
+
+
+def _chunks(data: bytes) -> Iterator[bytes]:
+    """The parts between separators, each with blank lines in front so that it keeps its lines."""
+    lines = 0
+    for chunk in re.split(rb"(?m)^" + _SEPARATOR + rb"[ \t]*\r?$", data):
+        yield b"\n" * lines + chunk
+        lines += chunk.count(b"\n")
+
+
+def _process(data: bytes, name: str, arguments: argparse.Namespace) -> tuple[str, bool]:
+    """The IR to print, and whether all went well."""
+    expects_remarks = arguments.verify_diagnostics and b"expected-remark" in data
+    options = options_from(arguments)
+    compilation = Compilation(
+        data, name, options._replace(remarks=options.remarks or expects_remarks)
+    )
+    module, diagnostics = compilation.module, compilation.diagnostics
+    locations = arguments.print_debuginfo
+    if locations is None:  # keep the source's locations, but do not invent any
+        locations = not is_ir(data, name) or b" loc(" in data
+
+    def text() -> str:
+        return print_ir(module, locations=locations, generic=arguments.print_op_generic)
+
+    checks = {f"choreo-{name}" for name in registry.CHECK}
+    for each in list(_passes(arguments.passes, compilation)):
+        if diagnostics.has_errors and each.name not in checks:
+            break
+        started = time.perf_counter()
+        compilation.apply([each])
+        if arguments.time_passes:
+            sys.stderr.write(f"{(time.perf_counter() - started) * 1000:9.1f} ms  {each.name}\n")
+        if not diagnostics.has_errors:
+            verify(module, diagnostics)
+        if arguments.print_between_passes:
+            print(f"// IR after {each.name}:\n{text()}")
+    if arguments.verify_diagnostics:
+        problems = mismatches(data.decode(errors="replace"), name, diagnostics.reported)
+        sys.stderr.write("".join(problem + "\n" for problem in problems))
+        return "" if diagnostics.has_errors else text(), not problems
+    sys.stderr.write(compilation.report())
+    return "" if diagnostics.has_errors else text(), not diagnostics.has_errors
+
+
+def _opt() -> int:
+    parser = ArgumentParser(prog="choreo-opt", description=__doc__)
+    add = parser.add_argument
+    add("input", nargs="?", default="-", help="a .co or .mlir file, or - for stdin")
+    add("-o", "--output-file", dest="output", metavar="FILE", help="write here, not to stdout")
+    add("-p", "--passes", default="", metavar="LIST", help="passes and pipelines: 'a,b{option=1}'")
+    for flag, meaning in (
+        ("--list-passes", "name the passes and the pipelines"),
+        ("--split-input-file", "treat each part between `// -----` lines on its own"),
+        ("--verify-diagnostics", "match diagnostics with `// expected-error {{text}}` comments"),
+        ("--print-between-passes", "print the IR after each pass"),
+        ("--print-op-generic", "print MLIR's generic form"),
+        ("--time-passes", "print the time that each pass takes"),
+    ):
+        add(flag, action="store_true", help=meaning)
+    add(
+        "--print-debuginfo",
+        action=argparse.BooleanOptionalAction,
+        help="print locations (default: if the input has them)",
+    )
+    add_options(parser)
+    arguments = parser.parse_args()
+    if arguments.list_passes:
+        for name, load in sorted(registry.PASSES.items()):
+            print(f"{name:28} {(load().__doc__ or '').splitlines()[0]}")
+        for name, passes in registry.PIPELINES.items():
+            print(f"{name:28} pipeline: {', '.join(passes)}")
+        return 0
+
+    require_distinct(arguments.output, arguments.input)
+    data, name = read_input(arguments.input)
+    chunks = _chunks(data) if arguments.split_input_file else [data]
+    results = with_deep_stack(lambda: [_process(chunk, name, arguments) for chunk in chunks])
+    succeeded = all(ok for _, ok in results)
+    if succeeded or not arguments.output:
+        write_output(arguments.output, (_SEPARATOR + b"\n").join(ir.encode() for ir, _ in results))
+    return int(not succeeded)
+
+
+def main() -> None:
+    run_tool("choreo-opt", _opt)

@@ -1,0 +1,95 @@
+"""The settings of a compilation, and the flags that all the tools share. Imports no compiler."""
+
+import argparse
+import re
+from typing import NamedTuple, NoReturn
+
+from .errors import ToolError
+
+
+class Options(NamedTuple):
+    defines: tuple[str, ...] = ()
+    """As after `-D`: "N=3"."""
+    include_dirs: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """As after `-W`: "no-precedence"."""
+    optimize: bool = True
+    runtime_check: str = "all"
+    local_bytes: int = 0
+    shared_bytes: int = 0
+    fast_math: bool = False
+    sanitize: bool = False
+    remarks: bool = False
+    diagnostics_format: str = "text"
+
+    @property
+    def macros(self) -> dict[str, str]:
+        pairs = (define.partition("=") for define in self.defines)
+        return {name: value if equals else "1" for name, equals, value in pairs}
+
+
+class ArgumentParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ToolError(f"{message}; see `{self.prog} --help`")
+
+
+def _byte_count(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,18})([KMG]?)(?:i?B)?", text, re.IGNORECASE)
+    if not match or int(match[1]) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 2048 or 48K")
+    return int(match[1]) << 10 * ("", "K", "M", "G").index(match[2].upper())
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-D", dest="defines", action="append", metavar="NAME[=VALUE]", help="define a macro")
+    add("-I", dest="include_dirs", action="append", metavar="DIR", help="a folder of C++ headers")
+    add(
+        "-W",
+        dest="warnings",
+        action="append",
+        metavar="FLAG",
+        help="all, error, no-CODE, [no-]error=CODE",
+    )
+    add(
+        "-O",
+        dest="level",
+        choices=("0", "1", "2", "3"),
+        default="2",
+        help="0 turns optimisation off",
+    )
+    add(
+        "--runtime-check",
+        choices=("all", "entry", "none"),
+        help="which run-time checks stay (default: all)",
+    )
+    add(
+        "--local-bytes",
+        type=_byte_count,
+        metavar="SIZE",
+        help="the capacity of `local` for a thread",
+    )
+    add(
+        "--shared-bytes",
+        type=_byte_count,
+        metavar="SIZE",
+        help="the capacity of `shared` for a block",
+    )
+    add("--fast-math", action="store_true", help="let all float sums be reordered")
+    add(
+        "--sanitize",
+        action="store_true",
+        help="poison fresh buffers, delay async copies, use ASan and UBSan",
+    )
+    add("--remarks", action="store_true", help="say what the passes did, and why they declined")
+    add(
+        "--diagnostics-format",
+        choices=("text", "json"),
+        help="how to print diagnostics (default: text)",
+    )
+
+
+def options_from(arguments: argparse.Namespace) -> Options:
+    given = {name: getattr(arguments, name, None) for name in Options._fields}
+    values = {n: tuple(v) if isinstance(v, list) else v for n, v in given.items() if v is not None}  # pyright: ignore[reportUnknownArgumentType]
+    return Options()._replace(**values, optimize=arguments.level != "0")

@@ -1,0 +1,22 @@
+"""`choreo check --stats`: what the checks proved, and what they left to run time."""
+
+from xdsl.dialects.builtin import ModuleOp
+
+from choreo_dialect.module import functions
+from choreo_dialect.provenance import location_of
+
+from ..passes.analysis.statistics import left_to_run_time, peaks, proved
+
+
+def statistics(module: ModuleOp) -> str:
+    lines: list[str] = []
+    for function in functions(module):
+        checks = left_to_run_time(function)
+        own = [check for check in checks if check.place != "argument"]
+        lines.append(
+            f"{location_of(function)}: {function.sym_name.data}: {proved(function)} obligations proved, "
+            f"{len(own)} left to run time, {len(checks) - len(own)} argument extents checked"
+        )
+        lines += [f"  {location_of(op)}: checked {place} [{op.code.data}]" for op, place in own]
+        lines += [f"  {storage} peak: {peak}" for storage, peak in peaks(function).items()]
+    return "".join(line + "\n" for line in lines)
