@@ -1,14 +1,15 @@
 """Every pass by name, imported only when it is asked for, and the named pipelines."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from .gpu import LOWER_CUDA
+
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
-Options = Mapping[str, bool | int | str]
 
 CHECK = (
     "resolve-with",
@@ -39,13 +40,16 @@ PIPELINES = {
     "choreo-optimize": OPTIMIZE,
     "choreo-lower-cpu": LOWER_CPU,
     "choreo-to-cpp": CHECK + OPTIMIZE + LOWER_CPU,
+    "choreo-lower-cuda": LOWER_CUDA,
+    "choreo-to-cuda": CHECK + OPTIMIZE + LOWER_CUDA,
 }
-_ON_REQUEST = ("drop-checks",)
+_ON_REQUEST = ("drop-checks", "pipeline-dma")
 
 
 def load(short_name: str) -> "type[ModulePass]":
     """The pass `choreo-a-b` is the class `AB` in `passes/a_b.py`."""
-    module = import_module(f".{short_name.replace('-', '_')}", __package__)
+    path = short_name.replace("gpu-", "gpu.").replace("-", "_")
+    module = import_module(f".{path}", __package__)
     return getattr(module, short_name.title().replace("-", ""))
 
 

@@ -13,13 +13,15 @@ from .toolchain import Build, compile_cpp
 def build_for(name: str, options: Options, *, shared: bool = False) -> Build:
     """How the C++ compiler is to treat what the source `name` translates to."""
     folders = (os.path.dirname(name) or ".", *options.include_dirs)
-    return Build(name, folders, options.defines, options.optimize, options.sanitize, shared)
+    build = Build(name, folders, options.defines, options.optimize, options.sanitize, shared)
+    return build._replace(cuda_arch=options.arch if options.target == "cuda" else "")
 
 
 def _translate(data: bytes, name: str, options: Options) -> tuple[bytes, str]:
     from .driver import Compilation, compile_with  # a cached run never gets here
 
-    return compile_with(data, name, options, Compilation.to_cpp)
+    stage = Compilation.to_cuda if options.target == "cuda" else Compilation.to_cpp
+    return compile_with(data, name, options, stage)
 
 
 def _check(arguments: argparse.Namespace) -> int:
@@ -66,6 +68,15 @@ def _run(arguments: argparse.Namespace) -> int:
     os.execv(program, [name, *arguments.program_arguments])
 
 
+def _explain(arguments: argparse.Namespace) -> int:
+    from .explain.command import explain
+
+    require_distinct(arguments.html, arguments.input)
+    return explain(
+        *read_input(arguments.input), options_from(arguments), arguments.shapes, arguments.html
+    )
+
+
 def _choreo() -> int:
     parser = ArgumentParser(prog="choreo", description=__doc__)
     parser.add_argument("--version", action="store_true", help="print the version")
@@ -80,7 +91,17 @@ def _choreo() -> int:
         "-o", dest="output", metavar="FILE", help="the program (default: the input's stem)"
     )
     run = commands.add_parser("run", help="build (cached) and run; arguments follow `--`")
-    for command, action in ((check, _check), (build, _build), (run, _run)):
+    explain = commands.add_parser("explain", help="show the shapes, and what each DMA moves")
+    explain.add_argument(
+        "--shape",
+        dest="shapes",
+        action="append",
+        default=[],
+        metavar="NAME=SIZE",
+        help="fix a symbolic size",
+    )
+    explain.add_argument("--html", metavar="FILE", help="also write a page that draws the tiling")
+    for command, action in ((check, _check), (build, _build), (run, _run), (explain, _explain)):
         if command is not check:
             command.add_argument("input", metavar="FILE")
         add_options(command)

@@ -80,7 +80,7 @@ class Compilation:
         options, kind = self.options, registry.load(short_name)
         implied = options._asdict() | {
             "keep": options.runtime_check,
-            "defer": options.sanitize,
+            "defer": options.sanitize or options.target == "cuda",
             "separate": options.sanitize,
         }
         return kind(**{f.name: implied[f.name] for f in fields(kind) if f.name in implied})
@@ -116,7 +116,11 @@ class Compilation:
 
     def optimize(self) -> None:
         self.run(["drop-checks"])
-        if self.options.optimize and not self.is_lowered:
+        if self.is_lowered:
+            return
+        if self.options.stages:
+            self.run(["pipeline-dma"])
+        if self.options.optimize:
             self.run(registry.OPTIMIZE)
 
     def to_cpp(self) -> bytes:
@@ -127,6 +131,16 @@ class Compilation:
         self.run(registry.LOWER_CPU)
         self.diagnostics.raise_on_errors()
         return print_cpp(self.module)
+
+    def to_cuda(self) -> bytes:
+        from ..lowering.cuda.printer import print_cuda
+
+        self.options = self.options._replace(target="cuda")
+        self.check()
+        self.optimize()
+        self.run(registry.LOWER_CUDA)
+        self.diagnostics.raise_on_errors()
+        return print_cuda(self.module)
 
     def report(self) -> str:
         """The diagnostics so far, in the format that was asked for."""

@@ -19,6 +19,10 @@ class Options(NamedTuple):
     shared_bytes: int = 0
     fast_math: bool = False
     sanitize: bool = False
+    stages: int = 0
+    """How many buffers `--pipeline` asks for."""
+    target: str = "cpu"
+    arch: str = "sm_80"
     remarks: bool = False
     diagnostics_format: str = "text"
 
@@ -81,6 +85,16 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="poison fresh buffers, delay async copies, use ASan and UBSan",
     )
+    add(
+        "--pipeline",
+        dest="stages",
+        type=int,
+        choices=range(2, 9),
+        metavar="N",
+        help="buffer the loads of loops N deep (2 to 8)",
+    )
+    add("--target", choices=("cpu", "cuda"), help="what to compile for (default: cpu)")
+    add("--arch", choices=("sm_80", "sm_90"), help="the GPU architecture (default: sm_80)")
     add("--remarks", action="store_true", help="say what the passes did, and why they declined")
     add(
         "--diagnostics-format",

@@ -21,6 +21,7 @@ class Build(NamedTuple):
     optimize: bool = True
     sanitize: bool = False
     shared: bool = False
+    cuda_arch: str = ""  # "sm_80" builds with nvcc
 
 
 def compile_cpp(cpp: bytes, build: Build, output: str) -> list[str]:

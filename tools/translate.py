@@ -2,7 +2,7 @@
 
 import sys
 
-from ..runtime import INCLUDE_DIR
+from ..runtime import CMAKE_DIR, INCLUDE_DIR
 from .options import ArgumentParser, add_options, options_from
 from .process import read_input, require_distinct, run_tool, write_output
 
@@ -13,6 +13,8 @@ def _translate() -> int:
     for flag, meaning in (
         ("--import-choreo", "print IR, after reading, name, type and shape checks only"),
         ("--to-cpp", "check, optimise and print C++"),
+        ("--to-cuda", "check, optimise and print CUDA C++"),
+        ("--cmake-dir", "print the folder for CMake's find_package(Choreo)"),
         ("--include-dir", "print the folder that holds choreo.h"),
     ):
         modes.add_argument(flag, dest="mode", action="store_const", const=flag, help=meaning)
@@ -20,8 +22,8 @@ def _translate() -> int:
     parser.add_argument("-o", dest="output", metavar="FILE", help="write here, not to stdout")
     add_options(parser)
     arguments = parser.parse_args()
-    if arguments.mode == "--include-dir":
-        print(INCLUDE_DIR)
+    if arguments.mode in ("--include-dir", "--cmake-dir"):
+        print(INCLUDE_DIR if arguments.mode == "--include-dir" else CMAKE_DIR)
         return 0
 
     require_distinct(arguments.output, arguments.input)
@@ -33,7 +35,8 @@ def _translate() -> int:
         compilation.check_shapes()
         return print_ir(compilation.module).encode()
 
-    stage = {"--import-choreo": to_ir, "--to-cpp": Compilation.to_cpp}[arguments.mode]
+    stages = {"--to-cpp": Compilation.to_cpp, "--to-cuda": Compilation.to_cuda}
+    stage = stages.get(arguments.mode, to_ir)
     output, warnings = compile_with(data, name, options_from(arguments), stage)
     sys.stderr.write(warnings)
     write_output(arguments.output, output)

@@ -28,6 +28,7 @@ from .control import (
     WithOp,
     YieldOp,
 )
+from .gpu import GPU_OPS
 from .host import (
     CallOp,
     CheckOp,
@@ -96,15 +97,9 @@ from .views import (
     WindowOp,
 )
 
-Choreo = Dialect(
-    "choreo",
-    [
-        op
-        for op in list(globals().values())
-        if isinstance(op, type) and "name" in vars(op) and issubclass(op, ChoreoOp)
-    ],
-    [*TYPES, *ATTRIBUTES],
-)
+_CLASSES = [value for value in globals().values() if isinstance(value, type)]
+_OPS = [op for op in _CLASSES if issubclass(op, ChoreoOp) and "name" in vars(op)]
+Choreo = Dialect("choreo", [*_OPS, *GPU_OPS], [*TYPES, *ATTRIBUTES])
 
 __all__ = [
     "LEVELS",

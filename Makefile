@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: run test lint test-long fuzz bench test-gpu bench-gpu reference
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv
+
+.venv/base.stamp: pyproject.toml | .venv/bin/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/%.stamp: pyproject.toml | .venv/bin/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+run: .venv/base.stamp
+	$(BIN)/choreo run examples/matmul.co
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+
+test: lint
+	$(BIN)/pytest -n auto -rs
+
+test-long: .venv/dev.stamp
+	$(BIN)/pytest -n auto -m slow
+
+fuzz: .venv/fuzz.stamp
+	$(BIN)/python tests/fuzz/fuzz_reader.py -max_total_time=1200
+
+bench: .venv/bench.stamp
+	$(BIN)/python -m benchmarks.run
+
+test-gpu: .venv/dev.stamp
+	$(BIN)/pytest -m gpu
+
+bench-gpu: .venv/dev.stamp
+	$(BIN)/python -m benchmarks.gpu.run
+
+reference: .venv/base.stamp
+	$(BIN)/python docs/generate_reference.py
