@@ -1,0 +1,15 @@
+import os
+import sys
+
+import lit.formats
+
+config = globals()["config"]
+config.name = "choreo"
+config.test_source_root = os.path.dirname(__file__)
+config.test_exec_root = os.path.join(config.test_source_root, "..", "..", "build", "lit")
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".co", ".mlir", ".test"]
+config.environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+for name in ("HOME", "CXX", "CHOREO_CACHE_DIR", "XDG_CACHE_HOME"):
+    if name in os.environ:
+        config.environment[name] = os.environ[name]
