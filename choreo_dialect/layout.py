@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
 from .algebra.atoms import choice, minimum
 from .algebra.formula import TRUE, Formula, all_of, eq, le
-from .algebra.poly import ONE, ZERO, Poly, dot, product
+from .algebra.poly import ONE, ZERO, Atom, Poly, Symbol, dot, product, symbols_of
 
 Polys = tuple[Poly, ...]
 
@@ -95,6 +95,20 @@ class Layout(NamedTuple):
     @property
     def is_contiguous(self) -> Formula:
         return contiguous(self.sizes, self.strides)
+
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        return symbols_of((self.offset, *(poly for polys in self.geometry for poly in polys)))
+
+    def substitute(self, values: Mapping[Atom, Poly]) -> Layout:
+        def each(polys: Polys) -> Polys:
+            return tuple(poly.substitute(values) for poly in polys)
+
+        grid = self.grid and Grid(each(self.grid.space), each(self.grid.corner), self.grid.axes)
+        frame, strides, origin, sizes = map(each, self.geometry)
+        return Layout(
+            self.base, self.offset.substitute(values), frame, strides, origin, sizes, grid
+        )
 
     def position(self, indices: Sequence[Poly]) -> Polys:
         """Where an element of the view is in the frame."""

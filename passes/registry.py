@@ -16,6 +16,12 @@ CHECK = (
     "promote-variables",
     "insert-checks",
     "map-levels",
+    "check-overlap",
+    "check-futures",
+    "check-barriers",
+    "check-races",
+    "check-initialized",
+    "check-scratchpad",
     "mark-aliasing",
     "hoist-checks",
 )

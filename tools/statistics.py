@@ -5,7 +5,10 @@ from xdsl.dialects.builtin import ModuleOp
 from choreo_dialect.module import functions
 from choreo_dialect.provenance import location_of
 
-from ..passes.analysis.statistics import left_to_run_time, peaks, proved
+from ..passes.analysis.effects import buffer_name
+from ..passes.analysis.flow import Flow
+from ..passes.analysis.scratchpad import peak
+from ..passes.analysis.statistics import left_to_run_time, proved
 
 
 def statistics(module: ModuleOp) -> str:
@@ -18,5 +21,9 @@ def statistics(module: ModuleOp) -> str:
             f"{len(own)} left to run time, {len(checks) - len(own)} argument extents checked"
         )
         lines += [f"  {location_of(op)}: checked {place} [{op.code.data}]" for op, place in own]
-        lines += [f"  {storage} peak: {peak}" for storage, peak in peaks(function).items()]
+        flow = Flow(function)
+        for storage in ("local", "shared"):
+            if most := peak(flow, storage):
+                names = ", ".join(buffer_name(buffer.op.result) for buffer in most.buffers)
+                lines.append(f"  {storage} peak: {most.bytes} bytes ({names})")
     return "".join(line + "\n" for line in lines)

@@ -84,6 +84,8 @@ class Witness:
 
     def __init__(self, steps: Sequence[tuple[Atom, int]]) -> None:
         self.values = dict(steps)
+        self.chosen = frozenset(self.values)
+        """The atoms that the formulas had something to say about."""
 
     def __call__(self, poly: Poly) -> int:
         """The value of `poly`. What the formulas left open is as near to 0 as it can be."""

@@ -103,16 +103,21 @@ class FuncOp(RegionOp):
 
 @irdl_op_definition
 class CallOp(ChoreoOp):
-    """Call C++. Views arrive as pointers; `read_only` lists those declared pointers to const."""
+    """Call C++. Views arrive as pointers; `read_only` lists those declared pointers to const.
+
+    `host_only`: the file declares the callee, and not as device code.
+    """
 
     name = "choreo.call"
     callee = prop_def(StringAttr)
     template = opt_prop_def(ArrayAttr[Attribute])
     arguments = var_operand_def()
     read_only = opt_prop_def(Integers)
+    host_only = opt_prop_def(UnitAttr)
     result = opt_result_def(ForeignType)
     assembly_format = (
-        "$callee (`template` $template^)? `(` $arguments `)` (`read_only` $read_only^)? attr-dict"
+        "$callee (`template` $template^)? `(` $arguments `)` (`read_only` $read_only^)?"
+        " (`host_only` $host_only^)? attr-dict"
     ) + " (`:` type($result)^)?"
 
     def verify_(self) -> None:

@@ -7,6 +7,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Integers, Number, Text, Word, word
+from choreo_dialect.builder import flag
 from choreo_dialect.ops.memory import ATOMIC_KINDS
 from choreo_dialect.ops.scalars import MATH_ARITY
 from choreo_dialect.types import BOOL, F32, element_type, is_integer
@@ -49,6 +50,7 @@ class Calls(Views):
             callee=StringAttr(node.callee),
             template=ArrayAttr(template) if template else None,
             read_only=Integers(constant) if constant else None,
+            host_only=flag(declared and not declared.device),
         )
 
     def _template_argument(self, node: syntax.Expr) -> Attribute:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, product
+
+from xdsl.ir import SSAValue
 
 from choreo_dialect.algebra.formula import FALSE, Formula, all_of, conjuncts
 from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol, by_order, symbols_of
-from choreo_dialect.algebra.prover import find_witness, proves, related
+from choreo_dialect.algebra.prover import Witness, find_witness, proves, related
+from choreo_dialect.types import is_float
 
-from .paths import Counter, Point
+from .paths import Counter, Loop, Point
 from .values import ValueFlow
 
 Case = dict[Atom, Poly]
@@ -18,27 +22,21 @@ Case = dict[Atom, Poly]
 _MOST_CORNERS = 32
 
 
-def corners(counters: Sequence[Counter]) -> Iterator[Case]:
-    """Each counter at its first or its last value. An inner one may depend on an outer one."""
-    choices = ((c.low,) if c.end is None else (c.low, c.last) for c in counters)
+def corners(counters: Sequence[Counter]) -> Iterator[tuple[Case, Formula]]:
+    """Each counter at its first or its last value, and when all of them have one."""
+    choices = ((c.low,) if c.end is None or c.last == c.low else (c.low, c.last) for c in counters)
     for values in islice(product(*choices), _MOST_CORNERS):
         case: Case = {}
         for counter, value in zip(counters, values, strict=True):
             case[counter.symbol] = value.substitute(case)
-        yield case
+        yield case, all_of(c.covers(case[c.symbol]).substitute(case) for c in counters)
 
 
-def certain_case(
-    flow: ValueFlow, point: Point, fault: Formula, extra: Sequence[Counter] = ()
-) -> Case | None:
-    """An iteration that every run gets to and in which `fault` holds, unless a check fails first.
-
-    `extra` has the counters in `fault` that belong to no loop around `point`.
-    """
+def certain_case(flow: ValueFlow, point: Point, fault: Formula) -> Case | None:
+    """An iteration that every run gets to and in which `fault` holds, unless a check fails first."""
     path = flow.sufficient(point)
     if path is None:
         return None
-    counters = [*(counter for loop in point.loops for counter in loop.counters), *extra]
     pending = list(conjuncts(all_of(flow.pinned([fault, *path]))))
     case: Case = {}
     while pending:
@@ -46,16 +44,14 @@ def certain_case(
             return None
         part = related(pending, pending[0].symbols)
         pending = [formula for formula in pending if formula not in part]
-        found = _solve(flow, point, all_of(part), counters)
+        found = _solve(flow, point, all_of(part))
         if found is None:
             return None
         case |= found
     return case
 
 
-def _solve(
-    flow: ValueFlow, point: Point, goal: Formula, counters: Sequence[Counter]
-) -> Case | None:
+def _solve(flow: ValueFlow, point: Point, goal: Formula) -> Case | None:
     symbols = sorted(goal.symbols, key=by_order)
     assumed = flow.facts(Point(assumed=point.assumed), goal.symbols)
     if all(symbol.role in (Role.COUNTER, Role.PINNED) for symbol in symbols):
@@ -63,8 +59,8 @@ def _solve(
         return witness and {symbol: Poly.of(witness(symbol.poly)) for symbol in symbols}
     if any(symbol.role is Role.PINNED for symbol in symbols):
         return None
-    for case in corners([counter for counter in counters if counter.symbol in goal.symbols]):
-        here = goal.substitute(case)
+    for case, exists in corners([flow.counters[s] for s in symbols if s in flow.counters]):
+        here = goal.substitute(case) & exists
         facts = [fact.substitute(case) for fact in assumed]
         if (
             here is not FALSE
@@ -75,16 +71,45 @@ def _solve(
     return None
 
 
-def describe(values: dict[Symbol, object]) -> str:
+def shown(poly: Poly) -> object:
+    """The number, if it is one."""
+    return poly if poly.constant is None else poly.constant
+
+
+def _when(values: Iterable[tuple[Symbol, object]]) -> str:
     """ " when p = 3, i = 0", or nothing."""
-    named = [f"{symbol.name} = {value}" for symbol, value in values.items() if _has_name(symbol)]
+    named = [
+        f"{s.name} = {value}"
+        for s, value in values
+        if re.fullmatch(r"[\w.]+", s.name) and s.name != "element"
+    ]
     return f" when {', '.join(named)}" if named else ""
 
 
-def _has_name(symbol: Symbol) -> bool:
-    return " " not in symbol.name and symbol.name != "element" and ".at(" not in symbol.name
-
-
 def describe_case(case: Case, about: Sequence[Formula | Poly]) -> str:
-    symbols = symbols_of(about)
-    return describe({s: case[s] for s in sorted(symbols, key=by_order) if s in case})
+    return _when((s, case[s]) for s in sorted(symbols_of(about), key=by_order) if s in case)
+
+
+def describe_witness(
+    witness: Witness, point: Point, twins: Mapping[Atom, Poly] = {}, apart_from: Loop | None = None
+) -> str:
+    """The arguments that the witness has chosen, and the iteration at `point`."""
+    chosen = [a for a in witness.chosen if isinstance(a, Symbol) and a.role is Role.ARGUMENT]
+    counters = (c.symbol for loop in point.loops if loop is not apart_from for c in loop.counters)
+    values = [(s, s.poly.substitute(twins)) for s in (*sorted(chosen, key=by_order), *counters)]
+    integers = (
+        (s, v)
+        for s, v in values
+        if not (isinstance(s.origin, SSAValue) and is_float(s.origin.type))
+    )
+    return _when((s, witness(value)) for s, value in integers if value.atom in witness.chosen)
+
+
+def instance_name(region: Loop, witness: Witness, twins: Mapping[Atom, Poly]) -> str:
+    """`q=3`, or `x=0, y=1` in parentheses."""
+    parts = [
+        (f"{c.symbol.name}=" if " " not in c.symbol.name else "")
+        + str(witness(c.symbol.poly.substitute(twins)))
+        for c in region.counters
+    ]
+    return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"

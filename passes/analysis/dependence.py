@@ -64,6 +64,10 @@ class Dependence:
     def of(self, values: Iterable[SSAValue]) -> int:
         return union(self.values.get(value, 0) for value in values)
 
+    def contents(self, root: SSAValue) -> int:
+        """The levels on which it may depend what a buffer holds."""
+        return self._contents.get(root, 0)
+
     def owners(self, root: SSAValue) -> int:
         """The levels whose instances each have a buffer or future `root` of their own."""
         if root not in self._owners:

@@ -21,7 +21,16 @@ from choreo_dialect.algebra.formula import (
     eq,
     ge,
 )
-from choreo_dialect.algebra.poly import ZERO, Atom, Interval, Poly, Role, Symbol, symbols_of
+from choreo_dialect.algebra.poly import (
+    ZERO,
+    Atom,
+    Interval,
+    Poly,
+    Role,
+    Symbol,
+    by_order,
+    symbols_of,
+)
 from choreo_dialect.algebra.prover import impossible, proves
 from choreo_dialect.layout import Layout
 from choreo_dialect.ops.transfers import GEOMETRY_FIELDS
@@ -47,6 +56,9 @@ class Flow(Symbolic):
         self.aliases = self.structure.aliases
         self.points: dict[Operation, Point] = {function: Point()}
         self.loops: dict[Operation, Loop] = {}
+        self.ends: dict[Block, Point] = {}
+        """Where control runs off the end of each block that it can."""
+        self.counters: dict[Symbol, Counter] = {}
         self._common: dict[Pool, dict[tuple[str, int], Poly | str]] = {}
         # Older symbols are chosen first in a witness, and stand first in generated sums.
         for argument in function.block.args:
@@ -91,6 +103,18 @@ class Flow(Symbolic):
         self.structure.symbol_positions[symbol] = position
         return symbol
 
+    def any_index(self, size: Poly, position: float) -> Poly:
+        """A new counter for the elements of a dimension."""
+        if size == 1:
+            return ZERO
+        symbol = self.fresh("element", (0, max(size.interval[1] - 1, 0)), Role.COUNTER, position)
+        self.counters[symbol] = Counter(symbol, ZERO, size)
+        return symbol.poly
+
+    def twins(self, symbols: Iterable[Symbol]) -> dict[Atom, Poly]:
+        """The same variables in another thread or iteration."""
+        return {symbol: symbol.twin().poly for symbol in sorted(symbols, key=by_order)}
+
     def unknown_after(self, op: Operation) -> Formula:
         """A condition that the analysis cannot follow."""
         position = self.structure.end.get(op, self.structure.position[op] + 1) - 0.25
@@ -116,6 +140,7 @@ class Flow(Symbolic):
                 point = point.guarded(self.unknown_after(op))
             else:
                 self.visit(op)
+        self.ends[block] = point
         return point.guards_since(start)
 
     def visit(self, op: Operation) -> None:
@@ -135,6 +160,7 @@ class Flow(Symbolic):
         if not counters:
             return self.walk(op.block, point)
         loop = self.loops[op] = Loop(op, counters)
+        self.counters.update((counter.symbol, counter) for counter in counters)
         falls = self.walk_loop(loop, point._replace(loops=(*point.loops, loop)))
         if self.structure.leaves_early(op):
             loop.reached = self._reached(loop, falls)

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import TRUE, Formula, all_of, eq, lt, within
-from choreo_dialect.algebra.poly import ZERO, Atom, Poly, Role, Symbol, symbols_of
+from choreo_dialect.algebra.poly import Atom, Poly, Symbol, symbols_of
 from choreo_dialect.layout import Layout, Polys
 
 from .effects import Access, buffer_name
@@ -104,14 +104,7 @@ def element_of(
     """Any element of a view, or the one at `indices`. New symbols are defined at `position`."""
     layout, condition, exact = placement
     if indices is None or not exact:
-        indices = [
-            ZERO
-            if size == 1
-            else flow.fresh(
-                "element", (0, max(size.interval[1] - 1, 0)), Role.COUNTER, position
-            ).poly
-            for size in layout.sizes
-        ]
+        indices = [flow.any_index(size, position) for size in layout.sizes]
         condition &= all_of(map(within, indices, layout.sizes)) & all_of(
             map(lt, indices, layout.room)
         )

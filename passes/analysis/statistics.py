@@ -5,11 +5,10 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from choreo_dialect import ops
-from choreo_dialect.attributes import Number, Text
+from choreo_dialect.attributes import Number
 from choreo_dialect.traversal import enclosing, walk
 
 PROVED = "choreo.proved"
-PEAK = "choreo.peak_"
 
 
 def proved(function: ops.FuncOp) -> int:
@@ -19,12 +18,6 @@ def proved(function: ops.FuncOp) -> int:
 
 def record(function: ops.FuncOp, more: int) -> None:
     function.attributes[PROVED] = Number.of(proved(function) + more)
-
-
-def peaks(function: ops.FuncOp) -> dict[str, str]:
-    """For `local` and `shared`, the most that is live at once."""
-    noted = ((name, text) for name, text in function.attributes.items() if name.startswith(PEAK))
-    return {name.removeprefix(PEAK): t.data.decode() for name, t in noted if isinstance(t, Text)}
 
 
 def first_after_entry(function: ops.FuncOp) -> Operation | None:

@@ -39,7 +39,7 @@ class Structure:
         """Where the symbols that stand for no SSA value are defined."""
 
     def contains(self, outer: Operation, inner: Operation) -> bool:
-        return self.position[outer] < self.position[inner] < self.end.get(outer, 0)
+        return self.position[outer] < self.position.get(inner, 0) < self.end.get(outer, 0)
 
     def inside(self, op: Operation) -> list[Operation]:
         return self.program[self.position[op] + 1 : self.end.get(op, 0)]

@@ -12,7 +12,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from choreo_dialect import arithmetic, ops
 from choreo_dialect.algebra import atoms
 from choreo_dialect.algebra.formula import Formula, eq, le, ne
-from choreo_dialect.algebra.poly import Atom, Interval, Poly, Role, Symbol, symbols_of
+from choreo_dialect.algebra.poly import Atom, Interval, Poly, Role, Symbol, by_order, symbols_of
 from choreo_dialect.symbolic import RELATIONS, is_manageable, limits_of
 from choreo_dialect.traversal import ancestors, users
 from choreo_dialect.types import BOOL, INT_MAX, SCALARS, element_type, is_float, is_integer, scalar
@@ -58,6 +58,7 @@ class ValueFlow(Flow):
         self.distinct_arguments = distinct_arguments
         self.pins: dict[Symbol, Formula] = {}
         """For a variable that a loop changes, a case in which its value is known."""
+        self.variable_of: dict[Symbol, SSAValue] = {}
         self._variables: dict[SSAValue, Poly] = {}
         self._tables: dict[object, Symbol] = {}
         super().__init__(function, structure)
@@ -87,18 +88,19 @@ class ValueFlow(Flow):
         conditions = [formula for loop in loops for formula in (loop.range, loop.reached)]
         return conditions + list(newest_first(point.guards, since.guards))
 
-    def pinned(self, formulas: Iterable[Formula]) -> list[Formula]:
-        """`formulas`, with the cases that fix the loop-carried variables in them."""
-        found = list(formulas)
-        seen: set[Symbol] = set()
-        for formula in found:
-            for symbol in sorted(formula.symbols - seen, key=lambda symbol: symbol.order):
-                seen.add(symbol)
-                if symbol in self.pins:
-                    found.append(self.pins[symbol])
+    def pinned(
+        self, formulas: Iterable[Formula], free: Iterable[Symbol] = (), also: Iterable[Symbol] = ()
+    ) -> list[Formula]:
+        """`formulas`, with the cases that fix the loop-carried variables in them and in `also`."""
+        found, seen = list(formulas), set(free)
+        pending = symbols_of(found).union(also)
+        while pending := pending - seen:
+            seen |= pending
+            pins = [self.pins[s] for s in sorted(pending, key=by_order) if s in self.pins]
+            found, pending = found + pins, symbols_of(pins)
         return found
 
-    def assumptions(self, point: Point, about: Sequence[Formula]) -> list[Formula]:
+    def assumptions(self, point: Point, about: Sequence[Formula | Poly]) -> list[Formula]:
         """The checked conditions that a counterexample must respect."""
         relevant = self.facts(Point(assumed=point.assumed), symbols_of(about))
         return [formula for formula in relevant if is_choosable([formula])]
@@ -216,7 +218,9 @@ class ValueFlow(Flow):
     ) -> Symbol:
         element = scalar(element_type(variable))
         interval = interval or (element and element.limits) or FLOATS
-        return self.fresh(buffer_name(variable), interval, Role.UNKNOWN, position)
+        symbol = self.fresh(buffer_name(variable), interval, Role.UNKNOWN, position)
+        self.variable_of[symbol] = variable
+        return symbol
 
     def walk_branches(
         self, op: ops.IfOp, condition: Formula, point: Point
@@ -343,12 +347,12 @@ def is_choosable(formulas: Iterable[Formula | Poly], external: int = 0) -> bool:
     outside = sum(symbol.role is Role.EXTERNAL for symbol in symbols)
     if outside and external:
         polys = (p for item in items for p in ([item] if isinstance(item, Poly) else item.polys()))
-        data = {atom for poly in polys for atom in poly.atoms() if _is_data(atom)}
+        data = {atom for poly in polys for atom in poly.atoms() if is_data(atom)}
         return len(data) <= external
     return not outside
 
 
-def _is_data(atom: Atom) -> bool:
+def is_data(atom: Atom) -> bool:
     return any(
         symbol.role is Role.EXTERNAL or (symbol.role is Role.ARGUMENT and symbol.origin is None)
         for symbol in atom.symbols

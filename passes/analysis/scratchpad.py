@@ -1,0 +1,76 @@
+"""How much `local` and `shared` memory is live at once, as the program is written."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import NamedTuple
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.atoms import maximum
+from choreo_dialect.algebra.poly import ZERO, Poly
+from choreo_dialect.types import element_type, size_in_bytes
+
+from .dependence import BIT, levels_around
+from .flow import Flow
+from .liveness import Lifetime, lifetimes
+
+
+class Buffer(NamedTuple):
+    op: ops.AllocOp
+    bytes: Poly
+    lifetime: Lifetime
+
+
+class Peak(NamedTuple):
+    """Buffers that are live together, and their sum."""
+
+    bytes: Poly
+    buffers: list[Buffer]
+
+
+def storage_of(op: ops.AllocOp) -> str:
+    """A `shared` buffer that is private to a thread counts as `local`."""
+    storage = op.result.type.data.storage
+    private = storage == "shared" and not op.per and levels_around(op) & BIT["thread"]
+    return "local" if private else storage
+
+
+def scratch_buffers(flow: Flow, storage: str) -> list[Buffer]:
+    """The futures of a pool have one buffer each, whichever DMAs fill them."""
+    buffers: dict[object, Buffer] = {}
+    pool_of = {c.destination: pool for pool in flow.aliases.pools.values() for c in pool.copies}
+    for op, lifetime in lifetimes(flow.structure).items():
+        if not op.sizes or storage_of(op) != storage:
+            continue
+        size = flow.layout(op.result).count * size_in_bytes(element_type(op.result))
+        pool = pool_of.get(op.result) if op.owned else None
+        buffer = Buffer(op, size * len(pool.futures) if pool else size, lifetime)
+        if other := buffers.get(pool or op):
+            both = Lifetime(
+                min(other.lifetime.first, lifetime.first), max(other.lifetime.last, lifetime.last)
+            )
+            buffer = Buffer(other.op, maximum(other.bytes, buffer.bytes), both)
+        buffers[pool or op] = buffer
+    return sorted(buffers.values(), key=lambda buffer: buffer.lifetime)
+
+
+def candidates(flow: Flow, storage: str) -> list[Peak]:
+    """The largest set of live buffers for each way of depending on run-time sizes."""
+    found: dict[Poly, Peak] = {}
+    live: list[Buffer] = []
+    for buffer in scratch_buffers(flow, storage):
+        live = [other for other in live if other.lifetime.last >= buffer.lifetime.first] + [buffer]
+        total = sum((other.bytes for other in live), ZERO)
+        known = found.get(total - total.offset)
+        if known is None or known.bytes.offset < total.offset:
+            found[total - total.offset] = Peak(total, live)
+    return list(found.values())
+
+
+def peak(flow: Flow, storage: str) -> Peak | None:
+    """With run-time sizes, the buffers are those of the set that can be largest."""
+    sets = candidates(flow, storage)
+    if not sets:
+        return None
+    largest = max(sets, key=lambda each: each.bytes.interval[1])
+    return largest._replace(bytes=reduce(maximum, (each.bytes for each in sets[:8]), largest.bytes))

@@ -1,0 +1,188 @@
+from collections.abc import Iterator
+
+from xdsl.ir import Operation
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, eq, lt
+from choreo_dialect.algebra.poly import Atom, Poly, symbols_of
+from choreo_dialect.algebra.prover import find_witness, impossible
+from choreo_dialect.diagnostics import Diagnostics, Note
+from choreo_dialect.provenance import location_of
+from choreo_dialect.traversal import ancestors
+
+from .analysis.certainty import Case, corners, describe_case, shown
+from .analysis.dependence import SHARED_BY, level_bit
+from .analysis.effects import Access, Kind, accesses_by_root, buffer_name
+from .analysis.footprints import Footprint, element_name, footprints
+from .analysis.paths import Loop
+from .analysis.structure import Structure
+from .analysis.values import ValueFlow, is_choosable
+from .base import FunctionPass
+from .map_levels import map_levels
+from .resolve_with import resolve_with
+
+_MOST_QUERIES = 64
+
+
+class CheckInitialized(FunctionPass):
+    """Warn of reads of elements that certainly nothing has written, and of such elements in a result."""
+
+    name = "choreo-check-initialized"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        resolve_with(function)
+        map_levels(function, diagnostics)
+        structure = Structure(function)
+        flow: ValueFlow | None = None
+        for root, accesses in accesses_by_root(structure.program, structure.aliases).items():
+            alloc = root.owner
+            if not isinstance(alloc, ops.AllocOp) or not alloc.sizes or alloc.owned:
+                continue
+            reads = [a for a in _reads_before_cover(alloc, accesses) if diagnostics.wants(_code(a))]
+            if reads:
+                flow = flow or ValueFlow(function, structure, distinct_arguments=True)
+                _Buffer(flow, alloc, [a for a in accesses if a.writes]).check(reads, diagnostics)
+
+
+def _code(read: Access) -> str:
+    return "unwritten-result" if isinstance(read.op, ops.ReturnOp) else "uninitialized-read"
+
+
+def _reads_before_cover(alloc: ops.AllocOp, accesses: list[Access]) -> Iterator[Access]:
+    """The reads that no write of the whole buffer stands above."""
+    covered: set[object] = set()
+    for access in accesses:
+        op = access.op
+        if access.kind in (Kind.READ, Kind.ATOMIC):
+            if covered.isdisjoint(outer.parent for outer in (op, *ancestors(op))):
+                yield access
+        elif access.kind is Kind.MAY_WRITE or (
+            access.writes and access.view is alloc.result and access.indices is None
+        ):
+            parent = op.parent_op()
+            covered.add(parent.parent if isinstance(parent, ops.OnceOp) else op.parent)
+
+
+class _Buffer:
+    def __init__(self, flow: ValueFlow, alloc: ops.AllocOp, writes: list[Access]) -> None:
+        self.flow, self.alloc, self.writes = flow, alloc, writes
+        self.queries = _MOST_QUERIES
+
+    def check(self, reads: list[Access], diagnostics: Diagnostics) -> None:
+        flow = self.flow
+        for read in reads:
+            point, found = flow.points[read.op], footprints(flow, read)
+            path = flow.sufficient(point)
+            if path is None or len(found) != 1 or not found[0].exact:
+                continue
+            (element,) = found
+            reach = all_of(
+                flow.pinned(
+                    [*path, element.condition, _is_moved(flow, read, element)], also=element.symbols
+                )
+            )
+            counters = [c for loop in self.own_loops(read.op) for c in loop.counters]
+            counters += [
+                flow.counters[s]
+                for i in element.indices
+                for s in i.symbols
+                if s.name == "element" and s in flow.counters and read.indices is None
+            ]
+            for case, exists in corners(counters):
+                if self.queries <= 0:
+                    return
+                here = reach.substitute(case) & exists
+                if (
+                    here is FALSE
+                    or not is_choosable([here], external=1)
+                    or self.may_be_written(read, element, here, case)
+                ):
+                    continue
+                if find_witness([here, *flow.assumptions(point, [here])]):
+                    self.report(read, element, case, diagnostics)
+                    return
+
+    def own_loops(self, op: Operation) -> list[Loop]:
+        """The loops and regions around `op` whose iterations all see one and the same buffer."""
+        outer, per = self.flow.points[self.alloc].loops, self.alloc.per
+        return [
+            loop
+            for loop in self.flow.points[op].loops
+            if loop not in outer
+            or (
+                per
+                and isinstance(loop.op, ops.ParallelOp)
+                and not level_bit(loop.op) & SHARED_BY[per.data]
+            )
+        ]
+
+    def may_be_written(self, read: Access, element: Footprint, reach: Formula, case: Case) -> bool:
+        flow, position = self.flow, self.flow.structure.position
+        for write in sorted(
+            self.writes, key=lambda w: (position[w.op] >= position[read.op], -position[w.op])
+        ):
+            loops = self.own_loops(write.op)
+            known = all_of(flow.facts(flow.points[write.op], frozenset()))
+            counters = [c.symbol.poly for loop in loops for c in loop.counters]
+            for other in (f for f in footprints(flow, write) if f.root is element.root):
+                symbols = other.symbols | symbols_of([known, *counters])
+                inner = [
+                    s
+                    for s in symbols
+                    if s.name == "element"
+                    or any(flow.structure.is_inside(s, loop.op) for loop in loops)
+                ]
+                twins = flow.twins(inner)
+                meets = (
+                    element.substitute(case).meets(other.substitute(twins))
+                    if write.is_certain
+                    else TRUE
+                )
+                earlier = self.precedes(write.op, read.op, twins).substitute(case)
+                self.queries -= 1
+                if self.queries < 0 or not impossible(
+                    [meets, earlier, known.substitute(twins), reach]
+                ):
+                    return True
+        return False
+
+    def precedes(self, write: Operation, read: Operation, twins: dict[Atom, Poly]) -> Formula:
+        """When the write, in the iteration that `twins` name, may happen before the read."""
+        position = self.flow.structure.position
+        earlier: Formula = TRUE if position[write] < position[read] else FALSE
+        for loop in reversed(
+            [loop for loop in self.own_loops(write) if loop in self.own_loops(read)]
+        ):
+            same = all_of(eq(twins[c.symbol], c.symbol.poly) for c in loop.counters)
+            symbol = loop.counters[0].symbol
+            other = ~same if isinstance(loop.op, ops.ParallelOp) else lt(twins[symbol], symbol.poly)
+            earlier = other | (same & earlier)
+        return earlier
+
+    def report(
+        self, read: Access, element: Footprint, case: Case, diagnostics: Diagnostics
+    ) -> None:
+        name = element_name(self.flow, element, lambda poly: shown(poly.substitute(case)))
+        if isinstance(read.op, ops.ReturnOp):
+            message = f"the result has elements that nothing writes, such as {name}"
+        else:
+            message = f"this reads {name}{describe_case(case, [s.poly for s in case])}, which nothing has written"
+        note = Note(
+            location_of(self.alloc),
+            f"`{buffer_name(element.root)}` starts undefined; `{{0}}` after its name would fill it",
+        )
+        diagnostics.warning(location_of(read.op), _code(read), message, [note])
+
+
+def _is_moved(flow: ValueFlow, read: Access, element: Footprint) -> Formula:
+    """A DMA does not read what a ragged destination has no room for."""
+    op = read.op
+    if not isinstance(op, ops.DmaOp):
+        return TRUE
+    destination = flow.layout(op.destination)
+    if op.amounts or isinstance(op.source.owner, ops.SpanAsOp):
+        return destination.fits
+    return all_of(
+        lt(element.indices[axis], room)
+        for axis, room in zip(op.order, destination.room, strict=True)
+    )
