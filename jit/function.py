@@ -1,0 +1,199 @@
+"""A Choreo function as a Python callable."""
+
+import struct
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, NoReturn
+
+import numpy
+
+from . import native
+from .adapters import as_array, as_scalar
+from .elements import dlpack_type, numpy_dtype, numpy_name
+from .errors import ArgumentError, CheckError, KernelError
+from .refusals import complaint
+from .signatures import Signature, Type
+
+MAX_RANK = 8
+FAILURES = (
+    (CheckError, "a check failed"),
+    (KernelError, "C++ threw something that is not a std::exception"),
+    (MemoryError, "out of memory"),
+    (TypeError, "the function has run, but its result is of a C++ type that is not a number"),
+)
+
+
+class Hooks:
+    """What the bridge leaves to Python: unusual arguments, and every error."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+
+    def error(self, position: int, text: str) -> ArgumentError:
+        signature = self.signature
+        message = f"{signature.name}(): {signature.label(position)} {text}"
+        return ArgumentError(message, signature.parameters[position].name)
+
+    def adapt(self, position: int, given: object) -> object:
+        element, dims = self.signature.parameters[position].type
+        try:
+            return as_array(given) if dims else as_scalar(given, element)
+        except Exception as error:
+            raise self.error(position, f"cannot be passed: {error}") from error
+
+    def refuse(
+        self, fault: str, given: object, shapes: list[list[int]], exported: tuple[int, int, int]
+    ) -> NoReturn:
+        raise self.error(len(shapes) - 1, complaint(self.signature, fault, given, shapes, exported))
+
+    def miscounted(self, count: int) -> NoReturn:
+        signature, wanted = self.signature, len(self.signature.parameters)
+        if count < wanted:
+            raise self.error(count, f"is missing; the function is {signature}")
+        raise ArgumentError(f"{signature.name}(): too many arguments ({count}) for {signature}")
+
+    def fail(self, kind: int, message: bytes | None) -> NoReturn:
+        error, default = FAILURES[kind]
+        text = message.decode(errors="replace") if message else default
+        raise error(text if error is CheckError else f"{self.signature.name}(): {text}")
+
+
+class Overload:
+    """One definition. `call` takes positional arguments only."""
+
+    def __init__(self, signature: Signature, entry: int) -> None:
+        self.signature, self._hooks = signature, Hooks(signature)
+        types = [*(parameter.type for parameter in signature.parameters), signature.result]
+        dtypes: list[object] = [numpy_dtype(t.element) if t.dims else None for t in types]
+        lacks_bfloat = bool(signature.result.dims) and dtypes[-1] is None
+        if lacks_bfloat:
+            dtypes[-1] = numpy.dtype(numpy.int16)
+        # To NumPy, None means float64, while no dtype equals False.
+        known = tuple(False if dtype is None else dtype for dtype in dtypes)
+        self.call = native.bind(_table(signature, entry), known, self._hooks)
+        if lacks_bfloat:
+            self.call = _returning_torch_bfloat(self.call, signature.name)
+        if signature.prints:
+            self.call = _after_flushing(self.call)
+
+    def positional(self, arguments: Sequence[object], named: Mapping[str, object]) -> list[object]:
+        names = [parameter.name for parameter in self.signature.parameters]
+        for name in named:
+            if name not in names:
+                message = f"{self.signature.name}(): `{name}` is no parameter of {self.signature}"
+                raise ArgumentError(message, name)
+            if names.index(name) < len(arguments):
+                raise self._hooks.error(names.index(name), "is given twice")
+        ordered = list(arguments)
+        for name in names[len(arguments) :]:
+            if name is None or name not in named:
+                self._hooks.miscounted(len(ordered))
+            ordered.append(named[name])
+        return ordered
+
+    def misfit(self, arguments: Sequence[object], named: Mapping[str, object]) -> int:
+        """How far the types of the arguments are from those of the parameters."""
+        given = dict(enumerate(arguments))
+        return abs(len(arguments) + len(named) - len(self.signature.parameters)) * 100 + sum(
+            _misfit(parameter.type, given.get(position, named.get(parameter.name or "")))
+            for position, parameter in enumerate(self.signature.parameters)
+        )
+
+
+class Function:
+    """Call it with arrays and numbers, by position or by name."""
+
+    def __init__(self, overloads: Sequence[Overload]) -> None:
+        self._overloads = overloads
+        self._only = overloads[0].call if len(overloads) == 1 else None
+        self._preferences: dict[object, list[Overload]] = {}
+        self.signatures = tuple(overload.signature for overload in overloads)
+        self.__name__ = self.signatures[0].name
+        self.__doc__ = "\n".join(map(str, self.signatures))
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        if self._only is None:
+            return self._dispatch(arguments, named)
+        if named:
+            return self._only(*self._overloads[0].positional(arguments, named))
+        return self._only(*arguments)
+
+    def __repr__(self) -> str:
+        return f"<Choreo function {'; '.join(map(str, self.signatures))}>"
+
+    def _dispatch(self, arguments: Sequence[object], named: Mapping[str, object]) -> Any:
+        """Calls the overload that fits best among those that accept the arguments."""
+        key = (*named, *map(_features, (*arguments, *named.values())))
+        if (preferred := self._preferences.get(key)) is None:
+            preferred = sorted(self._overloads, key=lambda each: each.misfit(arguments, named))
+            self._preferences[key] = preferred
+        refusals: list[tuple[Signature, ArgumentError]] = []
+        for overload in preferred:
+            try:
+                return overload.call(*overload.positional(arguments, named) if named else arguments)
+            except ArgumentError as error:
+                refusals.append((overload.signature, error.with_traceback(None)))
+        prefix = f"{self.__name__}(): "
+        lines = [f"\n  {each}: {str(error).removeprefix(prefix)}" for each, error in refusals]
+        message = f"{prefix}no overload takes these arguments{''.join(lines)}"
+        raise ArgumentError(message, refusals[0][1].parameter)
+
+
+def _features(given: object) -> tuple[type, object, object]:
+    """All that `_misfit` looks at."""
+    return type(given), getattr(given, "dtype", None), getattr(given, "ndim", None)
+
+
+def _misfit(declared: Type, given: object) -> int:
+    _, dtype, rank = _features(given)
+    is_exact = str(dtype).removeprefix("torch.") == numpy_name(declared.element)
+    if declared.dims or rank:
+        return 10 * (not is_exact) + 10 * (rank != len(declared.dims))
+    if is_exact:
+        return 0
+    # As in C++, where a literal is a bool, an int or a double.
+    if isinstance(given, bool):
+        order = ("bool", "s32")
+    elif isinstance(given, Integral):
+        order = ("s32", "s64", "u64", "u32", "s16", "u16", "s8", "u8", "f64", "f32")
+    else:
+        order = ("f64", "f32")
+    return 1 + (order.index(declared.element) if declared.element in order else len(order))
+
+
+def _table(signature: Signature, entry: int) -> bytes:
+    """A `Table` of bridge.h, and its `Parameter`s."""
+    numbers = [len(signature.parameters)]
+    first_use: dict[str, int] = {}
+    for position, (_, (element, dims), written) in enumerate(signature.parameters):
+        extents = [0] * MAX_RANK
+        for axis, dim in enumerate(dims):
+            if not isinstance(dim, str):
+                extents[axis] = dim or 0
+            elif dim in first_use:
+                extents[axis] = ~first_use[dim]
+            else:
+                first_use[dim] = position * MAX_RANK + axis
+        numbers += [*dlpack_type(element), len(dims), written, *extents]
+    return struct.pack(f"P{len(numbers)}q", entry, *numbers)
+
+
+def _after_flushing(call: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps what Python has printed ahead of what the kernel prints."""
+
+    def flush_and_call(*arguments: object) -> Any:
+        if sys.stdout and not sys.stdout.closed:
+            sys.stdout.flush()
+        return call(*arguments)
+
+    return flush_and_call
+
+
+def _returning_torch_bfloat(call: Callable[..., Any], name: str) -> Callable[..., Any]:
+    def call_and_wrap(*arguments: object) -> Any:
+        if not (torch := sys.modules.get("torch")):
+            raise ImportError(f"{name}() returns bf16, which NumPy lacks: pip install ml_dtypes")
+        return torch.from_numpy(call(*arguments)).view(torch.bfloat16)
+
+    return call_and_wrap

@@ -1,0 +1,85 @@
+"""Shared libraries: the kernels', and the bridge that calls into them."""
+
+import ctypes
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from ..tools.cache import cached_build
+from ..tools.errors import ToolError
+from ..tools.toolchain import Build
+from .signatures import ENTRY, SCOPE
+
+_BRIDGE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bridge.h")
+_OMP_PAUSE_SOFT = 1
+_paused_before_fork: set[int | None] = set()
+
+
+class Library:
+    """It is never unloaded, since results hold memory that only its code can free."""
+
+    def __init__(self, path: str, source_name: str) -> None:
+        try:
+            self._handle = ctypes.CDLL(path)
+        except OSError as error:
+            reason = _demangled(str(error).removeprefix(f"{path}: "))
+            raise ToolError(f"cannot load the code built from {source_name}: {reason}") from None
+        _survive_forks(self._handle)
+
+    def entry(self, number: int) -> int:
+        return _address(self._handle[ENTRY.format(number)]) or 0
+
+    def namespaces(self, number: int) -> list[str]:
+        """The named namespaces around a function, as the C++ compiler saw them."""
+        scope = self._handle[SCOPE.format(number)]
+        scope.restype = ctypes.c_char_p
+        return re.findall(r"([\w$]+)::", scope().decode(errors="replace"))
+
+
+def bind(table: bytes, dtypes: tuple[object, ...], hooks: object) -> Callable[..., Any]:
+    """A built-in function that checks its arguments and calls a kernel; see bridge.h."""
+    return _bridge().choreo_jit_bind((table, dtypes, hooks))
+
+
+def has_address_sanitizer() -> bool:
+    return hasattr(ctypes.CDLL(None), "__asan_init")
+
+
+@cache
+def _bridge() -> ctypes.PyDLL:
+    source = os.fsencode(f'#include "{_BRIDGE}"\n')
+    path, _ = cached_build([source], Build(_BRIDGE, shared=True), lambda: (source, ""))
+    bridge = ctypes.PyDLL(path)
+    bridge.choreo_jit_start.argtypes = ctypes.py_object, ctypes.c_size_t
+    bridge.choreo_jit_start.restype = None
+    bridge.choreo_jit_bind.argtypes = (ctypes.py_object,)
+    bridge.choreo_jit_bind.restype = ctypes.py_object
+    numpy_api = import_module("numpy._core._multiarray_umath")._ARRAY_API
+    bridge.choreo_jit_start(numpy_api, object.__basicsize__)
+    return bridge
+
+
+def _address(function: Any) -> int | None:
+    return ctypes.cast(function, ctypes.c_void_p).value
+
+
+def _survive_forks(handle: ctypes.CDLL) -> None:
+    """GNU OpenMP would make a forked child wait for threads that only its parent has."""
+    pause = getattr(handle, "omp_pause_resource_all", None)
+    is_llvm = hasattr(handle, "__kmpc_fork_call")
+    if pause and not is_llvm and _address(pause) not in _paused_before_fork:
+        _paused_before_fork.add(_address(pause))
+        os.register_at_fork(before=lambda: pause(_OMP_PAUSE_SOFT))
+
+
+def _demangled(text: str) -> str:
+    import subprocess
+
+    try:
+        done = subprocess.run(["c++filt"], input=text, capture_output=True, text=True)
+    except OSError:
+        return text
+    return done.stdout.strip() or text

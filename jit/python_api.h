@@ -1,0 +1,117 @@
+// The parts of three stable ABIs that the bridge uses: CPython's, NumPy's and DLPack's. They are
+// declared here because Python's headers are often not installed.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+struct PyObject;
+struct PyThreadState;
+using Py_ssize_t = std::ptrdiff_t;
+
+struct PyMethodDef {
+  const char* name;
+  PyObject* (*function)(PyObject* self, PyObject* const* arguments, Py_ssize_t count);
+  int flags;
+  const char* doc;
+};
+constexpr int METH_FASTCALL = 0x80, Py_EQ = 2;
+
+extern "C" {
+void Py_IncRef(PyObject*);
+void Py_DecRef(PyObject*);
+PyObject* Py_BuildValue(const char* format, ...);
+PyObject* PyBool_FromLong(long);
+char* PyBytes_AsString(PyObject*);
+PyObject* PyCFunction_NewEx(PyMethodDef*, PyObject* self, PyObject* module);
+void* PyCapsule_GetPointer(PyObject*, const char* name);
+int PyCapsule_IsValid(PyObject*, const char* name);
+PyObject* PyCapsule_New(void*, const char* name, void (*destructor)(PyObject*));
+void PyErr_Clear();
+void PyErr_Fetch(PyObject** type, PyObject** value, PyObject** traceback);
+PyObject* PyErr_NoMemory();
+PyObject* PyErr_Occurred();
+void PyErr_Restore(PyObject* type, PyObject* value, PyObject* traceback);
+void PyEval_RestoreThread(PyThreadState*);
+PyThreadState* PyEval_SaveThread();
+double PyFloat_AsDouble(PyObject*);
+PyObject* PyFloat_FromDouble(double);
+int PyList_Append(PyObject*, PyObject*);
+PyObject* PyList_New(Py_ssize_t);
+long long PyLong_AsLongLong(PyObject*);
+unsigned long long PyLong_AsUnsignedLongLong(PyObject*);
+PyObject* PyLong_FromLongLong(long long);
+PyObject* PyLong_FromUnsignedLongLong(unsigned long long);
+PyObject* PyObject_CallMethod(PyObject*, const char* name, const char* format, ...);
+int PyObject_RichCompareBool(PyObject*, PyObject*, int operation);
+PyObject* PyObject_Type(PyObject*);
+PyObject* PyTuple_GetItem(PyObject*, Py_ssize_t);
+int PyType_IsSubtype(PyObject*, PyObject*);
+extern PyObject PyBool_Type, PyFloat_Type, PyLong_Type;
+}
+
+namespace numpy {
+
+// What follows the object header of an array.
+struct Array {
+  char* data;
+  int rank;
+  Py_ssize_t* shape;
+  Py_ssize_t* strides;
+  PyObject* base;
+  PyObject* dtype;
+  int flags;
+};
+constexpr int c_contiguous = 0x1, writeable = 0x400;
+
+struct MemoryHandler {
+  char name[127];
+  std::uint8_t version;
+  void* context;
+  void* (*malloc)(void* context, std::size_t bytes);
+  void* (*calloc)(void* context, std::size_t count, std::size_t bytes);
+  void* (*realloc)(void* context, void* memory, std::size_t bytes);
+  void (*free)(void* context, void* memory, std::size_t bytes);
+};
+
+// Filled from NumPy's table of functions when the bridge is loaded.
+static struct {
+  std::size_t header_bytes;
+  PyObject* array_type;
+  PyObject* (*empty)(int rank, const Py_ssize_t* shape, PyObject* stolen_dtype, int fortran);
+  PyObject* (*set_handler)(PyObject* handler);
+} api;
+constexpr int array_type_slot = 2, empty_slot = 184, set_handler_slot = 304;
+
+inline const Array& fields(PyObject* array) {
+  return *reinterpret_cast<const Array*>(reinterpret_cast<const char*>(array) + api.header_bytes);
+}
+
+}  // namespace numpy
+
+namespace dlpack {
+
+enum Code { signed_code = 0, unsigned_code = 1, float_code = 2, bfloat_code = 4, bool_code = 6 };
+constexpr int cpu = 1, cuda_host = 3, rocm_host = 11;
+
+struct Tensor {
+  char* data;
+  std::int32_t device_type, device_id;
+  std::int32_t rank;
+  std::uint8_t code, bits;
+  std::uint16_t lanes;
+  std::int64_t* shape;
+  std::int64_t* strides;  // in elements; null if contiguous
+  std::uint64_t byte_offset;
+};
+
+struct Versioned {
+  std::uint32_t major, minor;
+  void* context;
+  void (*deleter)(Versioned*);
+  std::uint64_t flags;
+  Tensor tensor;
+};
+constexpr std::uint64_t read_only = 1, is_copied = 2;
+
+}  // namespace dlpack

@@ -1,0 +1,76 @@
+"""The messages for the faults that the bridge finds in arguments."""
+
+from collections.abc import Sequence
+
+from .elements import dlpack_name, dlpack_type, is_real, numpy_name
+from .signatures import Signature
+
+_PLAIN = {
+    "version": "uses a version of DLPack other than 1",
+    "device": "is not in CPU memory",
+    "storage": "has no memory behind it",
+    "misaligned": "is not aligned to the size of its elements; pass a copy",
+    "read-only": "is read-only, but the function may write to it",
+    "strided": "is not C-contiguous; pass numpy.ascontiguousarray(..) or .contiguous() of it",
+}
+
+
+def complaint(
+    signature: Signature,
+    fault: str,
+    given: object,
+    shapes: Sequence[list[int]],
+    exported: tuple[int, int, int],
+) -> str:
+    """What is wrong with `given`. `shapes` are those of the arguments up to and including it."""
+    declared, shape = signature.parameters[len(shapes) - 1].type, shapes[-1]
+    match fault:
+        case "type":
+            return f"must be {_wanted(declared.element, bool(declared.dims))}, not {_kind(given)}"
+        case "range":
+            return f"is outside the range of {declared}{_limits(declared.element)}"
+        case "dtype":
+            dtype = getattr(given, "dtype", None) or dlpack_name(*exported)
+            wanted = numpy_name(declared.element)
+            return f"has the dtype {dtype}, but is declared as {declared}, which takes {wanted}"
+        case "rank":
+            return f"has rank {len(shape)} (the shape {shape}), but is declared as {declared}"
+        case "shape":
+            return (
+                f"has the shape {shape}, but is declared as {declared}{_named(signature, shapes)}"
+            )
+        case "extent":
+            return f"has the shape {shape}, but each extent must be at least 1 and fit in an int"
+        case _:
+            return _PLAIN[fault]
+
+
+def _wanted(element: str, is_buffer: bool) -> str:
+    if is_buffer:
+        return f"an array of {numpy_name(element)}"
+    return "a bool" if element == "bool" else "a real number" if is_real(element) else "an integer"
+
+
+def _kind(given: object) -> str:
+    return "None" if given is None else type(given).__name__
+
+
+def _limits(element: str) -> str:
+    if is_real(element):
+        return ""
+    bits = dlpack_type(element)[1]
+    low = -(1 << bits - 1) if element.startswith("s") else 0
+    return f" ({low} to {low + (1 << bits) - 1})"
+
+
+def _named(signature: Signature, shapes: Sequence[list[int]]) -> str:
+    """Where the named extents that the last shape contradicts got their values."""
+    first: dict[str, tuple[int, int]] = {}
+    notes: dict[str, str] = {}
+    for position, shape in enumerate(shapes):
+        for dim, extent in zip(signature.parameters[position].type.dims, shape, strict=True):
+            if isinstance(dim, str):
+                value, source = first.setdefault(dim, (extent, position))
+                if value != extent:
+                    notes[dim] = f", and {dim} is {value} in {signature.label(source)}"
+    return "".join(notes.values())

@@ -1,0 +1,67 @@
+"""What Python must know of a Choreo function. It is cached with the build, and needs no IR."""
+
+import json
+from typing import NamedTuple
+
+ENTRY = "co_jit_entry_{}"
+SCOPE = "co_jit_scope_{}"
+"""The C functions for the n-th function of a file: one calls it, one tells its namespace."""
+
+
+class Type(NamedTuple):
+    """A buffer, or without `dims` a scalar. An extent is a constant, a name, or None for any."""
+
+    element: str
+    dims: tuple[int | str | None, ...] = ()
+
+    def __str__(self) -> str:
+        if not self.dims:
+            return "int" if self.element == "s32" else self.element
+        return f"{self.element} [{', '.join('?' if d is None else str(d) for d in self.dims)}]"
+
+
+class Parameter(NamedTuple):
+    name: str | None
+    type: Type
+    written: bool
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}" if self.name else str(self.type)
+
+
+class Signature(NamedTuple):
+    name: str
+    parameters: tuple[Parameter, ...]
+    result: Type
+    """Its element may also be "void", or "auto" where only C++ knows."""
+    prints: bool
+
+    def __str__(self) -> str:
+        return f"{self.result} {self.name}({', '.join(map(str, self.parameters))})"
+
+    def label(self, position: int) -> str:
+        """What a message calls a parameter."""
+        name = self.parameters[position].name
+        return f"`{name}`" if name else f"argument {position + 1}"
+
+
+class Manifest(NamedTuple):
+    signatures: list[Signature]
+    warnings: str
+
+    def encode(self) -> str:
+        return json.dumps(self)
+
+    @classmethod
+    def decode(cls, text: str) -> "Manifest":
+        functions, warnings = json.loads(text)
+        signatures = [
+            Signature(
+                name,
+                tuple(Parameter(n, Type(e, tuple(d)), w) for n, (e, d), w in parameters),
+                Type(element, tuple(dims)),
+                prints,
+            )
+            for name, parameters, (element, dims), prints in functions
+        ]
+        return cls(signatures, warnings)
