@@ -1,0 +1,72 @@
+"""`choreo explain`: what does this move?"""
+
+import sys
+from collections.abc import Mapping, Sequence
+from copy import copy
+
+from choreo_dialect.diagnostics import Diagnostics, Location
+from choreo_dialect.module import functions
+
+from ..driver import Compilation, compile_with
+from ..errors import ToolError
+from ..ir_text import is_ir
+from ..options import Options
+from ..process import write_output
+from .report import Report, describe_function, printable
+from .sizes import parse_shapes
+from .text import render_text
+
+
+def _elision_remarks(checked: Compilation) -> dict[Location, str]:
+    trial = copy(checked)
+    trial.module, trial.diagnostics = checked.module.clone(), Diagnostics(remarks=True)
+    trial.options = checked.options._replace(remarks=True)
+    trial.optimize()
+    remarks = trial.diagnostics.reported
+    return {r.location: r.message for r in remarks if r.code == "choreo-elide-copies"}
+
+
+def describe(compilation: Compilation, fixed: Mapping[str, int]) -> list[Report]:
+    if compilation.is_lowered:
+        raise ToolError("this IR is lowered and has lost its DMAs; explain the source instead")
+    written = compilation.module.clone()
+    compilation.check()
+    remarks = _elision_remarks(compilation)
+    pairs = zip(functions(written), functions(compilation.module), strict=True)
+    reports = [describe_function(*pair, fixed, remarks) for pair in pairs]
+    sizes = {str(size): None for r in reports for size in (*r.flow.fixed, *r.flow.free)}
+    for name in fixed:
+        if name not in sizes:
+            known = f"the sizes are {', '.join(sizes)}" if sizes else "all sizes are constant"
+            raise ToolError(f"--shape {name}: no function has a size of that name; {known}")
+    return reports
+
+
+def _source_lines(data: bytes) -> list[str]:
+    lines = data.decode("utf-8-sig", "replace").split("\n")
+    return [printable(line.rstrip("\r").expandtabs(4)) for line in lines]
+
+
+def explain(
+    data: bytes, name: str, options: Options, shapes: Sequence[str], html_path: str | None
+) -> int:
+    fixed = parse_shapes(shapes)
+
+    def render(compilation: Compilation) -> tuple[str, str]:
+        reports = describe(compilation, fixed)
+        source = [] if is_ir(data, name) else _source_lines(data)
+        text = "\n".join(render_text(report, source) for report in reports)
+        text = text or f"{name}: no Choreo function is defined\n"
+        if html_path is None:
+            return text, ""
+        from .page import render_page
+
+        return text, render_page(reports, name, source)
+
+    (text, page), warnings = compile_with(data, name, options, render)
+    sys.stderr.write(warnings)
+    if html_path is not None:
+        write_output(html_path, page.encode(errors="replace"))
+    if html_path != "-":
+        write_output(None, text.encode(errors="replace"))
+    return 0

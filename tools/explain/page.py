@@ -1,0 +1,78 @@
+"""Reports as one HTML page that needs nothing else."""
+
+import html
+import json
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+
+from choreo_dialect.provenance import location_of
+
+from .amounts import Amount
+from .pictures import Json, of_sizes, pictures, sample_sizes
+from .report import Report
+from .text import OWNERS, statement
+from .timeline import lanes
+from .transfers import Side
+
+_SCRIPTS = (
+    "intervals.js",
+    "tiles.js",
+    "elements.js",
+    "plot.js",
+    "picture.js",
+    "timeline.js",
+    "page.js",
+)
+
+
+def _side(side: Side) -> Json:
+    return side._asdict() | {"traffic": side.traffic.size}
+
+
+def _function(report: Report, source: Sequence[str]) -> Json:
+    flow = report.flow
+    first = location_of(flow.function).line
+    last = max(location_of(op).line for op in flow.structure.program)
+    while last < len(source) and source[last].strip() == "}":
+        last += 1
+
+    def figure(amount: Amount) -> Json:
+        value = amount.value and of_sizes(flow, amount.value)
+        return {"text": amount.size, "value": value, "exact": amount.exact}
+
+    return {
+        "name": report.name,
+        "fixed": flow.fixed,
+        "sizes": sample_sizes(flow),
+        "firstLine": first,
+        "source": [source[i] if i < len(source) else "" for i in range(first - 1, last)],
+        "names": report.names,
+        "transfers": [
+            transfer._asdict()
+            | {"source": _side(transfer.source), "destination": _side(transfer.destination)}
+            | {"statement": statement(transfer, source)}
+            for transfer in report.transfers
+        ],
+        "traffic": [(t.storage, figure(t.read), figure(t.written)) for t in report.traffic],
+        "trafficKept": [(t.storage, t.read.size, t.written.size) for t in report.traffic_kept],
+        "peaks": [(s, figure(peak), OWNERS[s]) for s, peak in report.peaks.items()],
+        "checks": report.checks,
+        "argumentChecks": report.argument_checks,
+        "pictures": pictures(flow),
+        "lanes": [lane._asdict() for lane in lanes(flow)],
+    }
+
+
+def render_page(reports: Sequence[Report], name: str, source: Sequence[str]) -> str:
+    def asset(file: str) -> str:
+        return files(__package__).joinpath(file).read_text("utf-8")
+
+    data = json.dumps([_function(report, source) for report in reports], separators=(",", ":"))
+    parts = {
+        "title": html.escape(name),
+        "style": asset("page.css"),
+        "data": data.replace("<", "\\u003c"),  # so that no source text can end the element
+        "script": "\n".join(map(asset, _SCRIPTS)),
+    }
+    return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], asset("page.html"))

@@ -1,0 +1,112 @@
+"""The facts about one function, which the text and the page both show."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.formula import FALSE
+from choreo_dialect.algebra.poly import ZERO
+from choreo_dialect.diagnostics import Location
+from choreo_dialect.provenance import location_of
+from choreo_dialect.types import STORAGES, is_integer
+
+from ...passes.analysis.scratchpad import peak
+from ...passes.analysis.statistics import left_to_run_time
+from .amounts import Amount, added
+from .names import Name, describe_names
+from .sizes import SizedFlow
+from .transfers import Transfer, describe_transfer
+
+
+class Traffic(NamedTuple):
+    storage: str
+    read: Amount
+    written: Amount
+
+
+class Check(NamedTuple):
+    line: int
+    place: str
+    code: str
+    message: str
+    verdict: str
+    """With `--shape`: "passes", "fails" or "warns" if the sizes decide it."""
+
+
+class Report(NamedTuple):
+    flow: SizedFlow
+    names: list[Name]
+    transfers: list[Transfer]
+    traffic: list[Traffic]
+    traffic_kept: list[Traffic]
+    """Without the elided DMAs. Empty if none is elided."""
+    peaks: dict[str, Amount]
+    checks: list[Check]
+    argument_checks: int
+
+    @property
+    def name(self) -> str:
+        return self.flow.function.sym_name.data
+
+
+def printable(text: str) -> str:
+    """Source text must not steer the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)
+
+
+def _traffic(transfers: list[Transfer], storages: list[str]) -> list[Traffic]:
+    sides = [t.source for t in transfers], [t.destination for t in transfers]
+    return [
+        Traffic(
+            storage,
+            *(added(side.traffic for side in group if side.storage == storage) for group in sides),
+        )
+        for storage in storages
+    ]
+
+
+def _check(flow: SizedFlow, op: ops.CheckOp, place: str) -> Check:
+    values = [str(flow.poly(v)) if is_integer(v.type) else flow.describe(v) for v in op.values]
+    pieces = (p if isinstance(p, str) else p.decode(errors="replace") for p in op.pieces(values))
+    message = printable("".join(pieces))
+    condition, verdict = flow.formula(op.condition), ""
+    if flow.fixed and flow.proves(op, condition):
+        verdict = "passes"
+    elif flow.fixed and condition is FALSE:
+        verdict = "warns" if op.is_warning else "fails"
+    return Check(location_of(op).line, place, op.code.data, message, verdict)
+
+
+def describe_function(
+    written: ops.FuncOp,
+    checked: ops.FuncOp,
+    fixed: Mapping[str, int],
+    remarks: Mapping[Location, str],
+) -> Report:
+    """`written` is the function before the checks, which drop some of its names."""
+    flow = SizedFlow(checked, fixed)
+    transfers = [
+        describe_transfer(flow, op, remarks.get(location_of(op), ""))
+        for op in flow.structure.program
+        if isinstance(op, ops.DmaOp)
+    ]
+    used = {side.storage for t in transfers for side in (t.source, t.destination)}
+    storages = [storage for storage in STORAGES if storage in used]
+    kept = [transfer for transfer in transfers if not transfer.elided]
+    left = left_to_run_time(checked)
+    checks = [_check(flow, op, place) for op, place in left if place != "argument"]
+    return Report(
+        flow,
+        describe_names(SizedFlow(written, fixed)),
+        transfers,
+        _traffic(transfers, storages),
+        _traffic(kept, storages) if len(kept) < len(transfers) else [],
+        {storage: _peak(flow, storage) for storage in ("shared", "local")},
+        list(dict.fromkeys(checks)),
+        len(left) - len(checks),
+    )
+
+
+def _peak(flow: SizedFlow, storage: str) -> Amount:
+    largest = peak(flow, storage)
+    return Amount(largest.bytes if largest else ZERO)
