@@ -31,8 +31,7 @@ def as_array(given: Any) -> object:
 def as_scalar(given: Any, element: str) -> object:
     """A Python number of the same value and kind, or else `given`."""
     if getattr(given, "ndim", None) == 0 and hasattr(given, "item"):
-        number = given.item()
-        return float(number) if isinstance(number, numpy.longdouble) else number
+        return float(given) if type(given) is numpy.longdouble else given.item()
     if hasattr(given, "ndim") or element == "bool":
         return given
     if hasattr(given, "__index__"):

@@ -37,7 +37,7 @@ def options_from(settings: Settings) -> Options:
         if name not in Settings.__annotations__:
             known = ", ".join(Settings.__annotations__)
             raise TypeError(f"unknown option {name!r}; the options are {known}")
-        kind = type(Options._field_defaults[name])
+        kind = type(cast(object, Options._field_defaults[name]))
         if kind is not tuple and not isinstance(value, int if kind is bool else kind):
             raise TypeError(f"{name} must be of type {kind.__name__}, not {value!r}")
         if name in _RANGES and value not in _RANGES[name][0]:
@@ -49,9 +49,8 @@ def options_from(settings: Settings) -> Options:
 
 
 def _words(given: Iterable[Path] | Path) -> tuple[str, ...]:
-    if isinstance(given, str | os.PathLike):
-        return (os.fspath(cast(Path, given)),)
-    return tuple(map(os.fspath, given))
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return tuple(os.fsdecode(word) for word in cast(Iterable[Path], given if several else [given]))
 
 
 def _defines(given: Mapping[str, object] | Iterable[str]) -> tuple[str, ...]:
