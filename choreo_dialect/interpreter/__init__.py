@@ -1,1 +1,20 @@
-"""The reference interpreter."""
+"""The reference interpreter: what a function means, before or after any pass of the CPU pipeline.
+
+It shares no analysis with the compiler. To teach it an op, add an `@impl` to `scalars.py`,
+`views.py` or `accesses.py`, or for an op with a body an entry to `Machine.control`.
+"""
+
+from .faults import UNDEFINED_BEHAVIOUR, Fault, Undefined
+from .machine import Array, Outcome, interpret
+from .memory import Buffer, View
+
+__all__ = [
+    "UNDEFINED_BEHAVIOUR",
+    "Array",
+    "Buffer",
+    "Fault",
+    "Outcome",
+    "Undefined",
+    "View",
+    "interpret",
+]

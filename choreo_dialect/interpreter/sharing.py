@@ -1,0 +1,196 @@
+"""What the text of a function says about its regions: levels, private buffers, collective DMA."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TypeVar
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from .. import ops
+from ..traversal import ancestors, blocks, enclosing, find, walk
+from ..types import spanned
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+
+def level_of(region: ops.ParallelOp) -> str:
+    if region.level:
+        return region.level.data
+    if len(find(region, ops.ParallelOp)) == 1:
+        return "thread"
+    return "group" if enclosing(region, ops.ParallelOp) else "block"
+
+
+def _levels_around(op: Operation) -> set[str]:
+    return {level_of(parent) for parent in ancestors(op) if isinstance(parent, ops.ParallelOp)}
+
+
+def _one_per(op: Operation, depends_on: set[str]) -> str | None:
+    """The level for whose instances `op` is one thing, or None if each runner has its own."""
+    levels = _levels_around(op) - {"block"}
+    if not levels or ("thread" if "thread" in levels else "group") in depends_on:
+        return None
+    return "group" if "group" in levels & depends_on else "block"
+
+
+def shared_ops(function: ops.FuncOp) -> dict[Operation, str]:
+    """The allocations, fills and DMAs that happen once for a block or a group."""
+    program = walk(function)
+    if not any(isinstance(op, ops.ParallelOp) for op in program):
+        return {}
+    private: dict[ops.AllocOp, set[str]] = {
+        op: set() for op in find(function, ops.AllocOp) if spanned(op.result).storage == "shared"
+    }
+    while True:  # what a private buffer holds depends on the thread, which may make others private
+        per: dict[Operation, str] = {
+            op: level for op, levels in private.items() if (level := _one_per(op, levels))
+        }
+        flow = _Dependence(program, per)
+        grown = {op: levels | flow.privacy(op) for op, levels in private.items()}
+        if grown == private:
+            break
+        private = grown
+    for op in program:
+        if isinstance(op, ops.FillOp) and (alloc := op.view.owner) in per:
+            assert isinstance(alloc, Operation)
+            per[op] = per[alloc]
+        elif isinstance(op, ops.DmaOp):
+            sides = flow.roots[op.source] | flow.roots[op.destination]
+            levels = flow.of([op.source, op.destination, *op.pad_operands]) | flow.conditions[op]
+            if level := _one_per(op, levels.union(*map(flow.owners, sides))):
+                per[op] = level
+    return per
+
+
+class _Dependence:
+    """The levels whose variables reach each value, found by repeating until nothing grows."""
+
+    def __init__(self, program: list[Operation], per: dict[Operation, str]) -> None:
+        self.program, self.per = program, per
+        self.levels: dict[SSAValue, set[str]] = defaultdict(set)
+        self.contents: dict[SSAValue, set[str]] = defaultdict(set)
+        self.conditions: dict[Operation, set[str]] = defaultdict(set)
+        self.exits: dict[Operation, set[str]] = defaultdict(set)
+        """For a loop, what decides whether it is left early."""
+        self.roots: dict[SSAValue, set[SSAValue]] = defaultdict(set)
+        """The buffers that a view or a future may stand for."""
+        self.grew = True
+        while self.grew:
+            self.grew = False
+            self._block(program[0].regions[0].block, set())
+
+    def _add(self, table: dict[K, set[T]], key: K, items: set[T]) -> None:
+        self.grew |= not items <= table[key]
+        table[key] |= items
+
+    def of(self, values: Iterable[SSAValue]) -> set[str]:
+        return {level for value in values for level in self.levels[value]}
+
+    def owners(self, root: SSAValue) -> set[str]:
+        """The levels whose instances each have their own `root`."""
+        if not isinstance(op := root.owner, Operation):
+            return set()
+        outside = ops.LEVELS[: ops.LEVELS.index(self.per.get(op, "thread")) + 1]
+        return _levels_around(op).intersection(outside)
+
+    def privacy(self, alloc: ops.AllocOp) -> set[str]:
+        """The levels at which a `shared` buffer counts as `local`."""
+        paired: set[str] = set()
+        indexed: set[str] = set()
+        for op in self.program:
+            if isinstance(op, ops.DmaOp):
+                for side, other in ((op.source, op.destination), (op.destination, op.source)):
+                    if alloc.result in self.roots[side]:
+                        indexed |= self.levels[side]
+                        paired |= self.levels[other]
+            elif isinstance(op, ops.ElementOp) and alloc.result in self.roots[op.view]:
+                indexed |= self.of([op.view, *op.indices])
+        return (paired - indexed) | self.of(alloc.sizes)
+
+    def _block(self, block: Block, conditions: set[str]) -> list[ops.ExitOp]:
+        """Returns the exits that leave the block."""
+        exits: list[ops.ExitOp] = []
+        for op in block.ops:
+            self._add(self.conditions, op, conditions.union(*(self.conditions[e] for e in exits)))
+            if isinstance(op, ops.ExitOp):
+                exits.append(op)
+            elif op.regions:
+                exits += self._region(op)
+            else:
+                self._statement(op)
+        return exits
+
+    def _region(self, op: Operation) -> list[ops.ExitOp]:
+        levels = self.of(op.operands)
+        own = {level_of(op)} if isinstance(op, ops.ParallelOp) else set[str]()
+        exits: list[ops.ExitOp] = []
+        for block in blocks(op):
+            for argument in block.args:
+                self._add(self.levels, argument, levels | own)
+            exits += self._block(block, self.conditions[op] | levels | self.exits[op])
+        for exit in exits if isinstance(op, ops.LOOPS) else ():
+            if not isinstance(exit, ops.ContinueOp):
+                self._add(self.exits, op, self.conditions[exit])
+        if isinstance(op, ops.IfOp) and op.result:
+            self._add(self.levels, op.result, levels | self.of(op.outcomes))
+        return [exit for exit in exits if not exit.is_target(op)]
+
+    def _statement(self, op: Operation) -> None:
+        levels = self.of(op.operands)
+        roots = {root for value in op.operands for root in self.roots[value]}
+
+        def held(view: SSAValue) -> set[str]:
+            return {level for root in self.roots[view] for level in self.contents[root]}
+
+        def write(view: SSAValue, levels: set[str]) -> None:
+            for root in self.roots[view]:
+                self._add(self.contents, root, (levels | self.conditions[op]) & self.owners(root))
+
+        match op:
+            case ops.AllocOp():
+                roots = {op.result}
+            case ops.LoadOp():
+                levels, roots = levels | held(op.view), set[SSAValue]()
+            case ops.StoreOp() | ops.FillOp():
+                write(op.view, levels)
+            case ops.AtomicOp():
+                levels, roots = levels | _levels_around(op), set[SSAValue]()
+                write(op.address, levels)
+            case ops.DmaOp():
+                write(op.destination, levels | held(op.source))
+                if op.future:
+                    self._add(self.roots, op.future, self.roots[op.destination])
+                    chosen = self.levels[op.destination] | self.conditions[op]
+                    self._add(self.levels, op.future, chosen)
+            case ops.RotateOp():
+                for future in op.futures:
+                    self._add(self.roots, future, roots)
+                    self._add(self.levels, future, levels | self.conditions[op])
+            case ops.ViewOp() | ops.SelectOp() | ops.AddressOp() | ops.FutureDataOp():
+                pass
+            case ops.SpanOp():  # where a view starts has no bearing on its shape
+                levels, roots = self._of_shape(op.source), set[SSAValue]()
+            case ops.BoundOp() if isinstance(bounded := op.source.owner, ops.BoundedOp):
+                levels = self.levels[bounded.bound]
+            case _:
+                roots = set[SSAValue]()
+        for result in op.results:
+            self._add(self.levels, result, levels)
+            self._add(self.roots, result, roots)
+
+    def _of_shape(self, view: SSAValue) -> set[str]:
+        match op := view.owner:
+            case ops.ChunkAtOp():
+                bounds = (c.owner.bound for c in op.chunks if isinstance(c.owner, ops.BoundedOp))
+                return self._of_shape(op.source) | self.of(bounds)
+            case ops.ChunkOp():
+                return self._of_shape(op.source) | self.of(op.counts)
+            case ops.SubspanOp() | ops.WindowOp() | ops.RestrideOp() | ops.SpanAsOp():
+                return self.of(op.sizes)
+            case ops.SqueezeOp() | ops.PickOp():
+                return self._of_shape(op.source)
+            case _:
+                return self.levels[view]

@@ -1,0 +1,35 @@
+"""A generated program, and the calls that test it."""
+
+from typing import NamedTuple
+
+
+class Memory(NamedTuple):
+    element: str
+    values: list[float]
+
+
+class Span(NamedTuple):
+    """A buffer argument: `shape`, from element `start` of one of the call's memories."""
+
+    memory: int
+    start: int
+    shape: tuple[int, ...]
+
+
+class Call(NamedTuple):
+    kind: str
+    """`main` and `resized` calls suit the program. `misfit` and `overlapping` ones may not."""
+    memories: list[Memory]
+    arguments: list[Span | int]
+
+
+class Program(NamedTuple):
+    """`source` defines the function `kernel`. `fault` is the code of its seeded fault, if any."""
+
+    source: str
+    calls: list[Call]
+    fault: str | None
+
+    def __repr__(self) -> str:
+        calls = "".join(f"// {call.kind}: {call.arguments}\n" for call in self.calls)
+        return f"\n{self.source}{calls}// seeded fault: {self.fault}\n"
