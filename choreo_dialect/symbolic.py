@@ -354,7 +354,12 @@ class Symbolic:
                 return parent.window(parent.sizes, polys(op.indices)).keep(())
             case _:
                 assert isinstance(op, ops.StridedOp)
-                frame = parent.reframe(self.poly(op.offset), polys(op.valid), polys(op.strides))
+                offset, strides, grid = self.poly(op.offset), polys(op.strides), parent.grid
+                if grid and offset == 0 and strides == parent.strides:
+                    grid = grid._replace(corner=grid.at(parent.origin))
+                else:
+                    grid = None
+                frame = parent.reframe(offset, polys(op.valid), strides, grid)
                 return frame._replace(sizes=polys(op.sizes))
 
     def transferred(self, op: ops.DmaOp) -> Polys:

@@ -206,8 +206,15 @@ class _Checker(FuturePaths):
                                 and not isinstance(access.op, ops.InvalidOp)
                             )
                             self.note(
-                                visit, Finding(code, copy.op, None, warning), meets, exact=exact
+                                visit,
+                                Finding(code, copy.op, self.holder(visit, copy), warning),
+                                meets,
+                                exact=exact,
                             )
+
+    def holder(self, visit: Visit, copy: Copy) -> SSAValue | None:
+        slots = zip(self.futures, visit.state.holding.slots, strict=True)
+        return next((future for future, slot in slots if slot.copy == copy), None)
 
     def step(self, op: Operation, state: State) -> list[State]:
         holding, index = state.holding, self.index

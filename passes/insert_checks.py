@@ -136,6 +136,8 @@ class _Checker:
         if case is None:
             return False
         mentioned = [piece for piece in obligation.message if isinstance(piece, Poly)]
+        for counter in (c for loop in point.loops for c in loop.counters):
+            case.setdefault(counter.symbol, counter.low.substitute(case))
         message = _text(obligation.message, case)
         if obligation.code == "assertion":
             message = f"this assertion is always false: {message}"

@@ -65,6 +65,7 @@ class _Emitter:
     def __init__(self, flow: Flow, op: ops.DmaOp | ops.FillOp, builder: Builder) -> None:
         self.flow, self.point, self.builder = flow, flow.points[op], builder
         self.make = Materializer(builder)
+        self.streams = "streaming" in op.properties
 
     def holds(self, goal: Formula) -> bool:
         return self.flow.proves(self.point, goal)
@@ -134,6 +135,8 @@ class _Emitter:
 
     def copy(self, source: Box, destination: Box, may_alias: bool) -> None:
         views = list(map(self.view, self.merged(source, destination)))
+        if self.streams and not may_alias:
+            views.append(self.make.value(self.flow.layout(destination.base).count))
         self.builder.add(ops.CopyOp, views, may_alias=flag(may_alias))
 
     def fill(self, box: Box, value: SSAValue) -> None:

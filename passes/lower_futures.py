@@ -23,7 +23,7 @@ from .analysis.futures import Pool
 from .base import FunctionPass
 from .resolve_with import resolve_with
 
-_KEPT_PROPERTIES = ("permutation", "zfill", "may_alias")
+_KEPT_PROPERTIES = ("permutation", "zfill", "may_alias", "streaming")
 
 
 @dataclass(frozen=True)

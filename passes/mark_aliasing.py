@@ -1,10 +1,10 @@
 from choreo_dialect import ops
-from choreo_dialect.builder import UNIT
+from choreo_dialect.builder import flag
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.traversal import find
 
-from .analysis.effects import is_parameter
 from .analysis.futures import Aliases
+from .analysis.independence import may_alias
 from .base import FunctionPass
 
 
@@ -21,11 +21,8 @@ class MarkAliasing(FunctionPass):
         for op in find(function, ops.DmaOp):
             sources, destinations = aliases.roots(op.source), aliases.roots(op.destination)
             pairs = [(a, b) for a in sources for b in destinations]
-            between_arguments = any(
-                a is not b and is_parameter(a) and is_parameter(b) for a, b in pairs
-            )
+            between_arguments = any(a is not b and may_alias(a, b, op) for a, b in pairs)
             reused = any(
                 a is b and isinstance(a.owner, ops.AllocOp) and a.owner.owned for a, b in pairs
             )
-            if between_arguments or reused:
-                op.may_alias = UNIT
+            op.may_alias = flag(between_arguments or reused)

@@ -28,7 +28,21 @@ CHECK = (
 OPTIMIZE = (
     "lower-shapes",
     "canonicalize",
+    "guard-arguments",
+    "split-full-tiles",
+    "elide-copies",
+    "relax-collectives",
+    "stream-stores",
+    "narrow-loops",
+    "canonicalize",
     "cse",
+    "hoist-invariants",
+    "fuse-loops",
+    "jam-loops",
+    "vectorize",
+    "mark-aliasing",
+    "prune-guard",
+    "canonicalize",
 )
 LOWER_CPU = (
     "lower-futures",

@@ -56,8 +56,7 @@ class SplitBarriers(FunctionPass):
             regions = [r for r in regions if r and r.level and r.level.data == level]
             dependence = Dependence(structure) if regions else None
             for region in regions:
-                assert dependence is not None
-                _Splitter(region, dependence).run()
+                Splitter(region, dependence).run()
 
 
 def _is_shared(op: Operation) -> bool:
@@ -65,14 +64,16 @@ def _is_shared(op: Operation) -> bool:
     return "per" in op.properties
 
 
-class _Splitter:
-    def __init__(self, region: ops.ParallelOp, dependence: Dependence) -> None:
+class Splitter:
+    """Splits one region. Without `dependence`, no bound or condition is known to be uniform."""
+
+    def __init__(self, region: ops.ParallelOp, dependence: Dependence | None = None) -> None:
         self.region = region
         self.dependence = dependence
         self.builder = Builder.around(region)
         self.phases = Phases(region, self.builder)
-        self.in_group = level_bit(region) == 4 and any(
-            isinstance(op, ops.ParallelOp) and level_bit(op) == 2 for op in ancestors(region)
+        self.in_group = region.level == word("thread") and any(
+            isinstance(op, ops.ParallelOp) and op.level == word("group") for op in ancestors(region)
         )
         self.outer: set[Operation] = set()
         """The ops that leave the region: shared ones, and those around them."""
@@ -281,7 +282,11 @@ class _Splitter:
         builder, phases = self.builder, self.phases
         if phases.are_outside([value]):
             return value
-        if not self.state and not self.dependence.of([value]) & (level_bit(self.region) | VOLATILE):
+        if (
+            self.dependence
+            and not self.state
+            and not self.dependence.of([value]) & (level_bit(self.region) | VOLATILE)
+        ):
             return phases.value_for(value, builder.index(0))
         agreed, known = (
             builder.variable(builder.constant(0, value.type)),

@@ -62,7 +62,9 @@ def first_solution(
     # Go to the end of the range that suits some parts; the opposite parts say where that end is.
     for direction in (-1, 1) if 1 not in trends else (1, -1):
         limits = [
-            _limit(p, symbol, holds) for p, t in zip(parts, trends, strict=True) if t == -direction
+            limit_of(p, symbol, holds)
+            for p, t in zip(parts, trends, strict=True)
+            if t == -direction
         ]
         if None in limits:
             continue
@@ -78,7 +80,7 @@ def first_solution(
     return None
 
 
-def _limit(part: Formula, symbol: Symbol, holds: Holds) -> Poly | None:
+def limit_of(part: Formula, symbol: Symbol, holds: Holds) -> Poly | None:
     """The least or the greatest value of `symbol` that satisfies a linear inequality."""
     parts = part.poly.split(symbol) if isinstance(part, Literal) else None
     if parts is None or any(symbol in poly.symbols for poly in parts):

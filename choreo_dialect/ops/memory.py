@@ -8,6 +8,7 @@ from xdsl.irdl import (
     SameVariadicOperandSize,
     irdl_op_definition,
     operand_def,
+    opt_operand_def,
     opt_prop_def,
     prop_def,
     result_def,
@@ -173,13 +174,20 @@ class FillOutsideOp(ChoreoOp):
 
 @irdl_op_definition
 class CopyOp(ChoreoOp):
-    """A legalized DMA: copy between views of one shape. With `may_alias` they can overlap."""
+    """A legalized DMA: copy between views of one shape. With `may_alias` they can overlap.
+
+    `streaming` gives the size of the buffer that is being written; if it is large, the copy
+    bypasses the cache.
+    """
 
     name = "choreo.copy"
     source = operand_def(SpannedType)
     destination = operand_def(SpannedType)
+    streaming = opt_operand_def(INDEX)
     may_alias = opt_prop_def(UnitAttr)
-    assembly_format = "$source `to` $destination (`may_alias` $may_alias^)? attr-dict"
+    assembly_format = (
+        "$source `to` $destination (`streaming` $streaming^)? (`may_alias` $may_alias^)? attr-dict"
+    )
 
     def verify_(self) -> None:
         source, destination = spanned(self.source), spanned(self.destination)

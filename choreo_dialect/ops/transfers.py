@@ -44,7 +44,7 @@ class DmaOp(ChoreoOp):
     The amounts of `pad` are all the low ones, then the high ones, then the interior ones.
     `in_flight` records the proof that nothing conflicts with an `async` copy before its wait;
     without it, the copy is done when issued. `may_alias` says that the sides could be arguments
-    that overlap.
+    that overlap. With `streaming`, the destination is part of a large buffer that is not read soon.
     """
 
     name = "choreo.dma"
@@ -59,11 +59,13 @@ class DmaOp(ChoreoOp):
     zfill = opt_prop_def(UnitAttr)
     in_flight = opt_prop_def(UnitAttr)
     may_alias = opt_prop_def(UnitAttr)
+    streaming = opt_prop_def(UnitAttr)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
         "(`async` $asynchronous^)? (`zfill` $zfill^)? $source `to` $destination"
         " (`transp` $permutation^)? (`pad` `[` $amounts^ `]` `with` $padding)?"
-        " (`as` $future^)? (`after` $after^)? (`in_flight` $in_flight^)? (`may_alias` $may_alias^)? attr-dict"
+        " (`as` $future^)? (`after` $after^)? (`in_flight` $in_flight^)? (`may_alias` $may_alias^)?"
+        " (`streaming` $streaming^)? attr-dict"
     )
 
     @property

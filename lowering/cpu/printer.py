@@ -69,6 +69,8 @@ class CpuPrinter(Statements):
                     function,
                     f"{self.type(argument.type)} const {self.names.of(argument)} = co_data({holder});",
                 )
+        if any(isinstance(op, ops.CopyOp) and op.streaming for op in self.program):
+            self.line(function, "const co_stream_scope streamed_stores;")
         self.block(function.block)
         if function.result_type is not None and not isinstance(
             function.block.last_op, ops.ReturnOp
@@ -127,12 +129,11 @@ class CpuPrinter(Statements):
             case ops.CopyOp():
                 strides = self.geometry(op.source, "strides")
                 dims = self.records("co_dim", op.destination, "sizes", "strides", strides)
-                self._call(
-                    op,
-                    "co_move" if op.may_alias else "co_copy",
-                    *self.texts((op.destination, op.source)),
-                    *dims,
-                )
+                arguments = [*self.texts((op.destination, op.source)), *dims]
+                if op.streaming:
+                    self._call(op, "co_stream", self.index(op.streaming), *arguments)
+                else:
+                    self._call(op, "co_move" if op.may_alias else "co_copy", *arguments)
             case ops.FillOp():
                 self._call(
                     op,

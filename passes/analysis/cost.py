@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from math import prod
+
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
@@ -12,7 +15,7 @@ from choreo_dialect.materialize import Materializer, source_of
 from choreo_dialect.traversal import blocks
 from choreo_dialect.types import F64
 
-from .effects import accesses
+from .effects import Access, accesses
 from .flow import Flow
 
 _GUESSED_TRIPS = 64
@@ -46,8 +49,7 @@ class Cost:
     def _known_outside(self, count: Poly, region: Operation) -> Poly:
         if not self.flow.varies([count], region) and all(map(source_of, count.symbols)):
             return count
-        most = count.interval[1]
-        return Poly.of(int(most) if 0 < most < 1 << 24 else _GUESSED_TRIPS)
+        return Poly.of(int(guess(count)))
 
     def _work(self, op: Operation, region: Operation) -> Poly:
         if isinstance(op, _TRANSFERS):
@@ -67,3 +69,27 @@ class Cost:
             assert counter.end is not None
             work *= self._known_outside(quotient(counter.end - counter.low, counter.step), region)
         return work
+
+
+def guess(count: Poly) -> float:
+    """A likely value, for choices that only affect speed."""
+    most = count.interval[1]
+    return max(most, 1) if most < 1 << 24 or count.constant is not None else _GUESSED_TRIPS
+
+
+def visits_per_element(
+    flow: Flow, buffer: SSAValue, made: Iterable[Access], since: Operation
+) -> float:
+    """About how often the accesses touch each element, for one pass through the block of `since`."""
+    outer = flow.points[since].loops
+    elements = prod(map(guess, flow.layout(buffer).sizes))
+    visits = 0.0
+    for access in made:
+        counters = (
+            c for loop in flow.points[access.op].loops if loop not in outer for c in loop.counters
+        )
+        times = prod(_GUESSED_TRIPS if c.end is None else guess(c.trips) for c in counters)
+        visits += times * (
+            1 if access.indices is not None else prod(map(guess, flow.layout(access.view).sizes))
+        )
+    return visits / elements

@@ -78,4 +78,10 @@ CHOREO_INLINE void co_stream_fence() {
 #endif
 }
 
+// Fences when a function that streams ends, however it ends.
+struct co_stream_scope {
+  co_stream_scope() {}
+  ~co_stream_scope() { co_stream_fence(); }
+};
+
 }  // namespace choreo::detail

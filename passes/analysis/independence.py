@@ -1,0 +1,101 @@
+"""Whether memory accesses can be reordered, also when a caller passes arguments that overlap."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from xdsl.ir import Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.formula import all_of, conjuncts, ne
+from choreo_dialect.algebra.poly import Poly
+from choreo_dialect.algebra.prover import impossible, related
+from choreo_dialect.builder import UNIT
+from choreo_dialect.traversal import ancestors
+
+from .effects import Access, accesses, buffer_name, is_parameter
+from .flow import Flow
+from .footprints import footprints
+
+GUARD = "choreo.arguments_disjoint"
+"""On the `choreo.if` whose first branch runs when no written argument overlaps another."""
+RELIED_ON = "choreo.relied_on"
+_MOST_PAIRS = 64
+
+
+def may_alias(a: SSAValue, b: SSAValue, at: Operation) -> bool:
+    """Whether two buffers, one of which the function writes, may share memory at `at`."""
+    if a is b or not (is_parameter(a) and is_parameter(b)):
+        return a is b
+    inner = at
+    for parent in ancestors(at):
+        if GUARD in parent.attributes and inner.parent is parent.regions[0].block:
+            parent.attributes[RELIED_ON] = UNIT
+            return False
+        inner = parent
+    return True
+
+
+def touching(flow: Flow, view: SSAValue, among: Iterable[Access], at: Operation) -> Access | None:
+    """The first of the accesses that may be to the same buffer as `view`."""
+    roots = flow.aliases.roots
+    return next(
+        (x for x in among if any(may_alias(a, b, at) for a in roots(view) for b in roots(x.view))),
+        None,
+    )
+
+
+def accesses_of(program: Iterable[Operation]) -> list[Access]:
+    return [access for op in program for access in accesses(op)]
+
+
+def is_computation(op: Operation) -> bool:
+    """Whether the op only computes with elements: it has no effect but its loads and stores."""
+    kinds = (ops.PureOp, ops.LoadOp, ops.StoreOp, ops.IfOp, ops.ResultOp, ops.ForOp, ops.ScopeOp)
+    return isinstance(op, kinds) or (isinstance(op, ops.AllocOp) and not op.sizes and not op.per)
+
+
+def carried_dependence(
+    flow: Flow, loop: ops.ForOp, ignored: Collection[SSAValue] = ()
+) -> str | None:
+    """Why one iteration may depend on another, or None if none does."""
+    structure = flow.structure
+    inside = structure.inside(loop)
+    if (other := next((op for op in inside if not is_computation(op)), None)) is not None:
+        return f"it holds a {other.name.removeprefix('choreo.')}"
+    shared = [
+        (access, footprint)
+        for access in accesses_of(inside)
+        if access.view not in ignored
+        for footprint in footprints(flow, access)
+        if not structure.is_inside(footprint.root, loop)
+    ]
+    counter, budget = flow.loops[loop].counters[0].symbol, _MOST_PAIRS
+    for write, here in shared:
+        for other, there in shared if write.writes else ():
+            if not may_alias(here.root, there.root, loop):
+                continue
+            if here.root is not there.root:
+                return f"the arguments `{buffer_name(here.root)}` and `{buffer_name(there.root)}` may overlap"
+            first = all_of(flow.facts(flow.points[write.op], here.symbols))
+            second = all_of(flow.facts(flow.points[other.op], there.symbols))
+            symbols = there.symbols | second.symbols | {counter}
+            twins = flow.twins(symbol for symbol in symbols if structure.is_inside(symbol, loop))
+            meet = here.meets(there.substitute(twins)) & ne(counter.poly, twins[counter])
+            budget -= 1
+            facts = related(conjuncts(first & second.substitute(twins)), meet.symbols)
+            if budget < 0 or not impossible([meet, *facts]):
+                return f"its iterations may share an element of `{buffer_name(here.root)}`"
+    return None
+
+
+def stride_in(flow: Flow, access: ops.LoadOp | ops.StoreOp, loop: ops.ForOp) -> Poly | None:
+    """How far the access moves from one iteration to the next, if that is always the same."""
+    counter = flow.loops[loop].counters[0]
+    parts = flow.layout(access.view).address(flow.polys(access.indices)).split(counter.symbol)
+    if parts is None or any(counter.symbol in part.symbols for part in parts):
+        return None
+    data = (
+        s for s in parts[1].symbols if s not in flow.counters and flow.structure.is_inside(s, loop)
+    )
+    return None if any(data) else parts[0] * counter.step

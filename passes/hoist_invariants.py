@@ -1,0 +1,135 @@
+from __future__ import annotations
+
+from xdsl.ir import Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.builder import Builder
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.traversal import find, is_defined_in, move_before, move_to_end, users, walk
+
+from .analysis.effects import Access, view_name
+from .analysis.flow import Flow
+from .analysis.independence import accesses_of, touching
+from .base import CpuPass
+
+_LARGEST_LOOP = 1500
+
+
+class HoistInvariants(CpuPass):
+    """Move arithmetic, loads and copies that do not change out of loops.
+
+    An element that a loop keeps updating is held in a variable until the loop ends.
+    """
+
+    name = "choreo-hoist-invariants"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        loops = find(function, ops.ForOp)
+        if not loops:
+            return
+        flow, builder = Flow(function), Builder(function)
+        entered = {loop for loop in loops if flow.proves(loop, flow.loops[loop].is_entered)}
+        for loop in reversed(loops):
+            if len(flow.structure.inside(loop)) <= _LARGEST_LOOP:
+                for op, what in _Hoister(flow, builder, loop, loop in entered).run():
+                    self.remark(diagnostics, op, what)
+
+
+class _Hoister:
+    def __init__(self, flow: Flow, builder: Builder, loop: ops.ForOp, is_entered: bool) -> None:
+        self.flow, self.builder, self.loop = flow, builder, loop
+        self.is_entered = is_entered
+        self.inside = walk(loop)[1:]
+        self.accesses = accesses_of(self.inside)
+        self.done: list[tuple[Operation, str]] = []
+
+    def is_invariant(self, *values: SSAValue) -> bool:
+        return not any(is_defined_in(value, self.loop) for value in values)
+
+    def run(self) -> list[tuple[Operation, str]]:
+        # Past a check or an exit an access may be invalid; past a barrier, memory may have changed.
+        obstacles = (ops.CheckOp, ops.ExitOp, ops.BarrierOp, ops.AtomicOp, ops.WaitOp, ops.RotateOp)
+        moves_memory = not any(isinstance(op, obstacles) for op in self.inside)
+        for op in list(self.loop.block.ops):
+            if (
+                isinstance(op, ops.PureOp)
+                and op.is_speculatable
+                and self.is_invariant(*op.operands)
+            ):
+                move_before(op, self.loop)
+            elif (
+                moves_memory
+                and isinstance(op, ops.LoadOp | ops.StoreOp)
+                and op.parent is self.loop.block
+            ):
+                if self.is_invariant(op.view, *op.indices):
+                    self.element(op)
+            elif moves_memory and isinstance(op, ops.DmaOp):
+                self.copy(op)
+        return self.done
+
+    def only_if_entered(self) -> None:
+        """An access may only be valid if the loop runs."""
+        if not self.is_entered:
+            builder, loop = self.builder.before(self.loop), self.loop
+            move_to_end(loop, builder.branch(builder.compare("lt", loop.low, loop.high)).then.block)
+            self.is_entered = True
+
+    def element(self, op: ops.LoadOp | ops.StoreOp) -> None:
+        def is_same(access: Access) -> bool:
+            return (
+                access.view is op.view
+                and access.indices is not None
+                and tuple(access.indices) == tuple(op.indices)
+            )
+
+        loop, builder = self.loop, self.builder
+        same = [access for access in self.accesses if is_same(access)]
+        updated = any(access.writes for access in same)
+        others = (a for a in self.accesses if not is_same(a) and (updated or a.writes))
+        is_variable = isinstance(op.view.owner, ops.AllocOp) and not op.indices
+        if touching(self.flow, op.view, others, loop) or (
+            updated and (is_variable or same[0].writes)
+        ):
+            return
+        if not is_variable:
+            self.only_if_entered()
+        if not updated:
+            move_before(op, loop)
+            return
+        view, indices = op.view, list(op.indices)
+        variable = builder.before(loop, like=op).variable(builder.load(view, indices))
+        variable.name_hint = "element"
+        for access in same:
+            access.op.operands = [variable, *access.op.operands[1 + len(indices) :]]
+        builder.after(loop).location = op.location
+        builder.store(view, indices, builder.load(variable))
+        self.accesses = accesses_of(walk(loop))
+        self.done.append(
+            (op, f"this element of {view_name(view)} is held in a variable during the loop")
+        )
+
+    def copy(self, op: ops.DmaOp) -> None:
+        """A tile that is fetched again in each iteration, and only read."""
+        alloc = op.destination.owner
+        if (
+            not isinstance(alloc, ops.AllocOp)
+            or alloc.parent is not op.parent
+            or alloc.owned
+            or alloc.per
+        ):
+            return
+        future = op.future.owner if op.future else None
+        if op.asynchronous or op.after or (op.future and len(users(op.future)) > 1):
+            return
+        writes = [access for access in self.accesses if access.writes and access.op is not op]
+        if not self.is_invariant(op.source, *alloc.sizes, *op.pad_operands) or any(
+            touching(self.flow, side, writes, op) for side in (op.source, op.destination)
+        ):
+            return
+        self.only_if_entered()
+        for moved in (future, alloc, op):
+            if isinstance(moved, Operation) and moved.parent is self.loop.block:
+                move_before(moved, self.loop)
+        self.accesses = accesses_of(walk(self.loop))
+        self.done.append((op, "this copy is the same in every iteration, and is made once"))

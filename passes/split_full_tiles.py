@@ -1,0 +1,53 @@
+from xdsl.ir import Operation
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.formula import FALSE, Formula, all_of
+from choreo_dialect.builder import Builder
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.materialize import Materializer
+from choreo_dialect.traversal import ancestors
+
+from .analysis.flow import Flow
+from .base import CpuPass
+from .versioning import version
+
+_MOST_OPS = 300
+
+
+class SplitFullTiles(CpuPass):
+    """Give a loop body that moves ragged tiles a second version for the tiles that are whole.
+
+    In that version copies have their full extents, and can be elided.
+    """
+
+    name = "choreo-split-full-tiles"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        flow = Flow(function)
+        structure = flow.structure
+        whole: dict[Operation, list[Formula]] = {}
+        for op in (op for op in structure.program if isinstance(op, ops.DmaOp)):
+            loops = flow.points[op].loops
+            for fits in (flow.layout(side).fits for side in (op.source, op.destination)):
+                if not loops or fits is FALSE or flow.proves(op, fits):
+                    continue
+                loop = loops[-1].op
+                if all(
+                    structure.definition(s) < structure.position[loop] + 1 for s in fits.symbols
+                ):
+                    whole.setdefault(loop, []).append(fits)
+        outer = {parent for loop in whole for parent in ancestors(loop)}
+        builder = Builder(function)
+        for loop, conditions in whole.items():
+            inside = structure.inside(loop)
+            if (
+                loop in outer
+                or len(inside) > _MOST_OPS
+                or any("per" in op.properties for op in inside)
+            ):
+                continue
+            condition = Materializer(builder.before(inside[0], like=loop)).condition(
+                all_of(conditions)
+            )
+            version(inside[0], condition, builder)
+            self.remark(diagnostics, loop, "whole tiles take a path of their own")

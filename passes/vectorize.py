@@ -1,0 +1,162 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.builder import UNIT, Builder
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.traversal import ancestors, erase, find, is_defined_in, users, walk
+from choreo_dialect.types import element_type, is_float, size_in_bytes
+
+from .analysis.cost import guess
+from .analysis.effects import buffer_name
+from .analysis.flow import Flow
+from .analysis.independence import carried_dependence
+from .base import CpuPass
+
+_LANE_BYTES = 256
+_FEWEST_TRIPS = 16
+
+
+class Reduction(NamedTuple):
+    """`variable = variable KIND value` is all that a loop does with the variable."""
+
+    variable: SSAValue
+    kind: str
+
+
+@dataclass(frozen=True)
+class Vectorize(CpuPass):
+    """Mark innermost loops whose iterations are independent, and split float reductions into lanes.
+
+    `min` and `max` are always split; sums only under the `vectorize` hint or `fast_math`.
+    """
+
+    name = "choreo-vectorize"
+    fast_math: bool = False
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        loops = [
+            op
+            for op in find(function, ops.ForOp)
+            if not op.independent and len(find(op, ops.ForOp)) == 1
+        ]
+        if not loops:
+            return
+        flow = Flow(function)
+        splits: list[tuple[ops.ForOp, list[Reduction], float]] = []
+        for loop in loops:
+            reductions = _reductions(loop)
+            obstacle = carried_dependence(
+                flow, loop, [reduction.variable for reduction in reductions]
+            )
+            floats = [r for r in reductions if is_float(element_type(r.variable))]
+            sums = [
+                r for r in floats if r.kind == "add" and not self._may_reorder(loop, r.variable)
+            ]
+            trips = guess(flow.loops[loop].counters[0].trips)
+            if sums and not obstacle:
+                obstacle = (
+                    f"the sum `{buffer_name(sums[0].variable)}` keeps its order; add `: vectorize`"
+                )
+            if obstacle:
+                self.remark(diagnostics, loop, f"not vectorized: {obstacle}")
+            elif not floats:
+                loop.independent = None if loop.unroll else UNIT
+                self.remark(diagnostics, loop, "its iterations are independent")
+            elif trips >= _FEWEST_TRIPS and loop.step == 1:
+                splits.append((loop, floats, trips))
+                self.remark(diagnostics, loop, "its reductions are split into lanes")
+        for loop, reductions, trips in splits:
+            lanes = _LANE_BYTES // max(size_in_bytes(element_type(r.variable)) for r in reductions)
+            while lanes > trips:
+                lanes //= 2
+            _split(loop, reductions, lanes)
+
+    def _may_reorder(self, loop: ops.ForOp, variable: SSAValue) -> bool:
+        """A hint on an outer loop covers the sums that run across it."""
+        outer = (
+            op
+            for op in ancestors(loop)
+            if isinstance(op, ops.ForOp) and not is_defined_in(variable, op)
+        )
+        return self.fast_math or any(op.vectorize for op in (loop, *outer))
+
+
+def _reductions(loop: ops.ForOp) -> list[Reduction]:
+    inside = set(walk(loop))
+    found: list[Reduction] = []
+    for store in find(loop, ops.StoreOp):
+        variable, update = store.view, store.value.owner
+        if not isinstance(variable.owner, ops.AllocOp) or store.indices or variable.owner in inside:
+            continue
+        others = [user for user in users(variable) if user in inside and user is not store]
+        if (
+            len(others) != 1
+            or not isinstance(load := others[0], ops.LoadOp)
+            or not isinstance(update, ops.BinaryOp)
+        ):
+            continue
+        kind = (
+            "add" if update.kind.data == "sub" and update.lhs is load.result else update.kind.data
+        )
+        alone = (
+            load.result.has_one_use()
+            and update.result.has_one_use()
+            and load.result in update.operands
+        )
+        if alone and kind in ("add", "min", "max") and load.parent is store.parent:
+            found.append(Reduction(variable, kind))
+    return found
+
+
+def _split(loop: ops.ForOp, reductions: list[Reduction], width: int) -> None:
+    builder = Builder.around(loop)
+    binary, index = builder.binary, builder.index
+    builder.at_end(builder.add(ops.ScopeOp, bodies=[()]).block)
+    partials: list[SSAValue] = []
+    for variable, kind in reductions:
+        type = element_type(variable)
+        partials.append(builder.alloc(type, [index(width)], "local"))
+        partials[-1].name_hint = variable.name_hint
+        start = builder.constant(-0.0, type) if kind == "add" else builder.load(variable)
+        builder.add(ops.FillOp, (partials[-1], start))
+
+    def lanes(count: SSAValue) -> ops.ForOp:
+        op = builder.loop(index(0), count)
+        op.independent, op.variable.name_hint = UNIT, "lane"
+        return op
+
+    def strip(first: SSAValue, count: SSAValue) -> None:
+        each = lanes(count)
+        with builder.inside(each.block):
+            copies: dict[SSAValue, SSAValue] = {loop.variable: binary("add", first, each.variable)}
+            for reduction, partial in zip(reductions, partials, strict=True):
+                copies[reduction.variable] = builder.pick(partial, each.variable)
+            for op in loop.block.ops:
+                builder.insert(op.clone(copies))
+
+    trips = binary("max", binary("sub", loop.high, loop.low), index(0))
+    rest = binary("rem", trips, index(width))
+    end = binary("add", loop.low, binary("sub", trips, rest))
+    strips = builder.loop(loop.low, end, width)
+    with builder.inside(strips.block):
+        strip(strips.variable, index(width))
+    strip(end, rest)
+    for (variable, kind), partial in zip(reductions, partials, strict=True):
+        half = width
+        while (half := half // 2) >= 1:
+            fold = lanes(index(half))
+            with builder.inside(fold.block):
+                pair = (
+                    builder.load(partial, [i])
+                    for i in (fold.variable, binary("add", fold.variable, index(half)))
+                )
+                builder.store(partial, [fold.variable], binary(kind, *pair))
+        builder.store(
+            variable, (), binary(kind, builder.load(variable), builder.load(partial, [index(0)]))
+        )
+    erase(loop)
