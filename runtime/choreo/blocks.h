@@ -117,7 +117,7 @@ class BlockCache {
   bool busy = false;
 };
 
-inline BlockCache block_cache;
+__attribute__((__visibility__("default"))) inline BlockCache block_cache;
 
 CHOREO_OUTLINE Block allocate_block(size_t bytes) {
   if (bytes >= large_block) {

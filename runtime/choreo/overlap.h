@@ -13,10 +13,10 @@ using Axes = std::initializer_list<co_axis>;
 // Decides whether sum(stride * index) = target has a solution with every index in its range.
 class StrideEquation {
  public:
-  explicit StrideEquation(s64 sum) : target(sum) {}
+  CHOREO_ANYWHERE explicit StrideEquation(s64 sum) : target(sum) {}
 
   // Adds a term whose index runs from `low` to `high`, both included.
-  void add(s64 stride, s64 low, s64 high) {
+  CHOREO_ANYWHERE void add(s64 stride, s64 low, s64 high) {
     target -= stride * (stride < 0 ? high : low);
     if (stride == 0 || low == high) return;
     const Term term = {stride < 0 ? -stride : stride, high - low, 0, 0};
@@ -26,7 +26,7 @@ class StrideEquation {
     terms[place] = term;
   }
 
-  bool solvable() {
+  CHOREO_ANYWHERE bool solvable() {
     merge_dense_terms();
     for (int i = 0; i < count; ++i) {
       terms[i].reach = terms[i].stride * terms[i].most + (i ? terms[i - 1].reach : 0);
@@ -41,10 +41,10 @@ class StrideEquation {
     s64 stride, most, reach, divisor;
   };
 
-  static s64 common_divisor(s64 a, s64 b) { return b ? common_divisor(b, a % b) : a; }
+  CHOREO_ANYWHERE static s64 common_divisor(s64 a, s64 b) { return b ? common_divisor(b, a % b) : a; }
 
   // Two terms that together reach every multiple of the smaller stride act as one.
-  void merge_dense_terms() {
+  CHOREO_ANYWHERE void merge_dense_terms() {
     int kept = 0;
     for (int i = 0; i < count; ++i) {
       const Term term = terms[i];
@@ -60,7 +60,7 @@ class StrideEquation {
     count = kept;
   }
 
-  bool reaches(int used, s64 sum) const {
+  CHOREO_ANYWHERE bool reaches(int used, s64 sum) const {
     if (used == 0) return sum == 0;
     const Term& term = terms[used - 1];
     if (sum < 0 || sum > term.reach || sum % term.divisor != 0) return false;
@@ -81,13 +81,13 @@ struct Footprint {
   std::uintptr_t begin, end;
   bool empty;
 
-  CHOREO_INLINE bool meets(const Footprint& other) const {
+  CHOREO_SCALAR bool meets(const Footprint& other) const {
     return !empty && !other.empty && begin < other.end && other.begin < end;
   }
 };
 
 template <class T>
-CHOREO_INLINE Footprint footprint(const T* data, Axes axes) {
+CHOREO_SCALAR Footprint footprint(const T* data, Axes axes) {
   const auto address = reinterpret_cast<std::uintptr_t>(data);
   Footprint range = {address, address + sizeof(T), false};
   for (const co_axis& axis : axes) {
@@ -99,7 +99,7 @@ CHOREO_INLINE Footprint footprint(const T* data, Axes axes) {
   return range;
 }
 
-CHOREO_OUTLINE bool views_meet(s64 byte_distance, s64 element_bytes, Axes a, Axes b) {
+CHOREO_ANYWHERE CHOREO_OUTLINE bool views_meet(s64 byte_distance, s64 element_bytes, Axes a, Axes b) {
   StrideEquation equation(byte_distance / element_bytes);
   // Views that are not a whole number of elements apart touch two neighbours.
   if (const s64 rest = byte_distance % element_bytes) equation.add(rest < 0 ? 1 : -1, 0, 1);
@@ -109,7 +109,7 @@ CHOREO_OUTLINE bool views_meet(s64 byte_distance, s64 element_bytes, Axes a, Axe
 }
 
 // Looks for a difference of two indices that moves by nothing; its first non-zero part is positive.
-CHOREO_OUTLINE bool view_repeats(Axes axes) {
+CHOREO_ANYWHERE CHOREO_OUTLINE bool view_repeats(Axes axes) {
   for (const co_axis* lead = axes.begin(); lead != axes.end(); ++lead) {
     if (lead->size == 1) continue;
     StrideEquation equation(0);
@@ -124,7 +124,7 @@ CHOREO_OUTLINE bool view_repeats(Axes axes) {
 }  // namespace co_impl
 
 template <class T>
-CHOREO_INLINE bool co_overlap(const T* a, co_impl::Axes a_axes, const T* b, co_impl::Axes b_axes) {
+CHOREO_SCALAR bool co_overlap(const T* a, co_impl::Axes a_axes, const T* b, co_impl::Axes b_axes) {
   if (CHOREO_LIKELY(!co_impl::footprint(a, a_axes).meets(co_impl::footprint(b, b_axes))))
     return false;
   const s64 distance =
@@ -133,7 +133,7 @@ CHOREO_INLINE bool co_overlap(const T* a, co_impl::Axes a_axes, const T* b, co_i
 }
 
 // Whether two indices of one view reach the same element.
-CHOREO_INLINE bool co_coincide(co_impl::Axes axes) {
+CHOREO_SCALAR bool co_coincide(co_impl::Axes axes) {
   bool nested = true;  // Each stride steps over all that the later ones reach.
   s64 reach = 0;
   for (const co_axis* axis = axes.end(); axis != axes.begin();) {
@@ -146,7 +146,7 @@ CHOREO_INLINE bool co_coincide(co_impl::Axes axes) {
 }
 
 template <class A, class B>
-CHOREO_INLINE bool co_disjoint(const A* a, s64 a_count, const B* b, s64 b_count) {
+CHOREO_SCALAR bool co_disjoint(const A* a, s64 a_count, const B* b, s64 b_count) {
   return !co_impl::footprint(a, {{a_count, 1}}).meets(co_impl::footprint(b, {{b_count, 1}}));
 }
 

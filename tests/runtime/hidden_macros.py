@@ -38,7 +38,7 @@ NOT_CODE = re.compile(
 def identifiers() -> set[str]:
     """The names in the headers that a program could have defined as macros."""
     found: set[str] = set()
-    for header in set(ROOT.glob("choreo/*.h")) - {HIDE}:
+    for header in set(ROOT.glob("choreo/*.*h")) - {HIDE}:
         found.update(re.findall(r"(?<![\w])[A-Za-z]\w*", NOT_CODE.sub(" ", header.read_text())))
     return {
         name
