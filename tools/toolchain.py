@@ -113,7 +113,7 @@ def _flags(build: Build, features: Features) -> list[str]:
     else:
         flags += ["-O3"] if build.optimize else ["-O0", "-g"]
     if build.shared:
-        flags += ["-fPIC", "-fno-semantic-interposition"]
+        flags += ["-fPIC", "-fno-semantic-interposition", "-fvisibility=hidden"]
     return flags
 
 
