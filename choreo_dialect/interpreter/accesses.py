@@ -51,6 +51,12 @@ class AccessFunctions(InterpreterFunctions):
     def read_all(self, view: View, access: Access) -> dict[Indices, Any]:
         return {at: self.read(view.buffer, n, access) for at, n in view.addresses().items()}
 
+    def _access(self, op: ops.ElementOp) -> Access:
+        if op.indices:
+            return Access(op, self.moment)
+        # `independent` speaks of buffers: such a loop may still sum into a scalar.
+        return Access(op, tuple(step for step in self.moment if step[0].level != "lane"))
+
     @impl(ops.AllocOp)
     def alloc(self, _: Interpreter, op: ops.AllocOp, args: PythonValues) -> PythonValues:
         if not self.is_checked:  # passes may make empty arrays, for regions of no instances
@@ -79,11 +85,11 @@ class AccessFunctions(InterpreterFunctions):
 
     @impl(ops.LoadOp)
     def load(self, _: Interpreter, op: ops.LoadOp, args: PythonValues) -> PythonValues:
-        return (self.read(args[0].buffer, args[0].element(args[1:]), Access(op, self.moment)),)
+        return (self.read(args[0].buffer, args[0].element(args[1:]), self._access(op)),)
 
     @impl(ops.StoreOp)
     def store(self, _: Interpreter, op: ops.StoreOp, args: PythonValues) -> PythonValues:
-        args[0].buffer.write(args[0].element(args[1:-1]), args[-1], Access(op, self.moment))
+        args[0].buffer.write(args[0].element(args[1:-1]), args[-1], self._access(op))
         return ()
 
     @impl(ops.AtomicOp)
@@ -118,7 +124,7 @@ class AccessFunctions(InterpreterFunctions):
 
     @impl(ops.CopyOp)
     def copy(self, _: Interpreter, op: ops.CopyOp, args: PythonValues) -> PythonValues:
-        (source, destination), access = args, Access(op, self.moment)
+        (source, destination), access = args[:2], Access(op, self.moment)
         require(source.shape == destination.shape, "shape-mismatch", "the shapes differ")
         values, addresses = self.read_all(source, access), destination.addresses()
         if not op.may_alias:

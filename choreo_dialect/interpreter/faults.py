@@ -13,8 +13,11 @@ UNDEFINED_BEHAVIOUR = "undefined-behaviour"
 """The code for what C++ leaves undefined, such as signed overflow. No diagnostic has it."""
 
 
-class Fault(Exception):
-    """A rule of the language is broken at `op`; `others` are the other statements involved."""
+class Fault(BaseException):
+    """A rule of the language is broken at `op`; `others` are the other statements involved.
+
+    It is no `Exception`, as xDSL answers each of those by printing the whole module.
+    """
 
     def __init__(self, code: str, message: str, *others: Operation) -> None:
         super().__init__(f"{message} [{code}]")

@@ -20,7 +20,7 @@ from . import futures
 from .accesses import AccessFunctions
 from .faults import UNDEFINED_BEHAVIOUR, Fault, Undefined, require
 from .futures import Future
-from .memory import Access, Buffer, Indices, Moment, View, every_index
+from .memory import Access, Buffer, Indices, Moment, Team, View, every_index
 from .scalars import ScalarFunctions
 from .sharing import level_of, shared_ops
 from .views import ViewFunctions
@@ -30,6 +30,7 @@ T = TypeVar("T")
 _MAPPED = "choreo.levels_mapped"
 _EMPTY = Undefined("empty-future", "no copy has been assigned to this future")
 _MOST_STEPS = 50_000_000
+_ENDS = (ops.BreakOp, ops.ContinueOp, ops.YieldOp, ops.ReturnOp, ops.ResultOp)
 # For ops that can pass an undefined value on or ignore it: the operands that they do need.
 _NEEDED: dict[type[Operation], slice] = {
     **dict.fromkeys((ops.ChooseOp, ops.SelectOp, ops.CheckOp, ops.FillOp), slice(1)),
@@ -68,16 +69,6 @@ Steps = Generator[Barrier, None, Exit | None]
 
 
 @dataclass(eq=False)
-class Team:
-    """One run of a region: its instances, as far as they share anything."""
-
-    level: str
-    barriers: int = 0
-    done: dict[tuple[Operation, int], Any] = field(default_factory=dict[tuple[Operation, int], Any])
-    """What the n-th collective run of an op gave."""
-
-
-@dataclass(eq=False)
 class Instance:
     values: dict[SSAValue, Any]
     path: tuple[tuple[Team, int], ...] = ()
@@ -88,7 +79,7 @@ class Instance:
         return tuple((team, number, team.barriers) for team, number in self.path)
 
     def child(self, team: Team, number: int) -> Instance:
-        return Instance(dict(self.values), (*self.path, (team, number)), Counter(self.visits))
+        return Instance(dict(self.values), (*self.path, (team, number)), self.visits.copy())
 
     def team(self, per: str) -> Team | None:
         """The outermost region whose instances all lie in one block, or in one group."""
@@ -125,7 +116,6 @@ def interpret(
         result = exit and exit.value
     except Fault as found:
         fault = found
-        found.__notes__ = []  # xDSL has added the whole module
     memory = machine.memory
     return Outcome(result, bytes(memory.output), fault, list(memory.warnings.values()))
 
@@ -151,6 +141,7 @@ class Machine:
         self.shared = {} if self.is_mapped else shared_ops(function)
         self.memory = AccessFunctions(self.is_mapped)
         self.steps_left = most_steps
+        self.listings: dict[Block, list[tuple[Operation, tuple[SSAValue, ...]]]] = {}
         self.interpreter = Interpreter(ModuleOp([]))
         for functions in (ScalarFunctions(), ViewFunctions(), self.memory):
             self.interpreter.register_implementations(functions)
@@ -172,7 +163,8 @@ class Machine:
             ops.FutureOp: lambda *_: Future(),
             ops.FutureDataOp: self._future_data,
             ops.RotateOp: lambda _, args, __: futures.rotate(args),
-            ops.SlotsOp: lambda *_: Slots(),
+            ops.AllocOp: self._alloc,
+            ops.SlotsOp: self._slots,
             ops.ReserveOp: self._reserve,
             ops.DeferOp: self._defer,
             ops.CompleteOp: self._complete,
@@ -193,19 +185,20 @@ class Machine:
         values.update(zip(block.args, args, strict=True))
         declared: list[Operation] = []
         self.memory.moment = instance.moment
-        for op in block.ops:
+        if block not in self.listings:
+            self.listings[block] = [(op, tuple(op.operands)) for op in block.ops]
+        self._spend(1 + len(self.listings[block]), block)
+        for op, names in self.listings[block]:
+            kind, operands = type(op), tuple([values[name] for name in names])
             try:
-                self.steps_left -= 1
-                require(self.steps_left > 0, "limit", "the run is too long")
-                operands = tuple([values[operand] for operand in op.operands])
-                if self._passes_undefined(op, operands, instance):
+                if Undefined in map(type, operands) and self._only_spreads(op, operands, instance):
                     continue
-                if control := self.control.get(type(op)):
+                if control := self.control.get(kind):
                     exit = yield from control(op, operands, instance)
                     self.memory.moment = instance.moment
-                elif isinstance(op, ops.ExitOp | ops.ResultOp):
+                elif kind in _ENDS:
                     exit = Exit(op, self._handed_over(op, operands[0]) if operands else None)
-                elif op in self.shared and isinstance(op, ops.FillOp):
+                elif kind is ops.FillOp:
                     yield from self._collectively(
                         op, instance, self._simple, op, operands, instance
                     )
@@ -215,7 +208,7 @@ class Machine:
                 raise fault.at(op) from None
             if exit:
                 break
-            if isinstance(op, ops.FutureOp | ops.AllocOp):
+            if kind is ops.FutureOp or kind is ops.AllocOp:
                 declared.append(op)
         for op in declared:
             if isinstance(op, ops.FutureOp):
@@ -224,8 +217,13 @@ class Machine:
                 values[op.result].buffer.is_live = False
         return exit
 
-    def _passes_undefined(self, op: Operation, operands: PythonValues, instance: Instance) -> bool:
-        """Whether `op` only spreads an undefined operand. To depend on one is a fault."""
+    def _spend(self, steps: int, block: Block) -> None:
+        self.steps_left -= steps
+        if self.steps_left < 0 and (owner := block.parent_op()):
+            raise Fault("limit", "the run is too long").at(owner)
+
+    def _only_spreads(self, op: Operation, operands: PythonValues, instance: Instance) -> bool:
+        """Whether `op` only passes on an undefined operand. To depend on one is a fault."""
         for operand in operands[_NEEDED.get(type(op), slice(None))]:
             if type(operand) is Undefined:
                 if not isinstance(op, ops.PureOp) or (operand is _EMPTY and not self.is_mapped):
@@ -235,16 +233,11 @@ class Machine:
         return False
 
     def _simple(self, op: Operation, operands: PythonValues, instance: Instance) -> None:
-        def run() -> Any:
-            if action := self.actions.get(type(op)):
-                return action(op, operands, instance)
-            return next(iter(self.interpreter.run_op(op, operands)), None)
-
         try:
-            if isinstance(op, ops.AllocOp | ops.SlotsOp):
-                result = instance.once(op, op.per.data if op.per else self.shared.get(op), run)
+            if action := self.actions.get(type(op)):
+                result = action(op, operands, instance)
             else:
-                result = run()
+                result = next(iter(self.interpreter.run_op(op, operands)), None)
         except Fault as fault:
             # Passes may move a pure op to where its operands are not yet checked.
             if not (self.is_mapped and isinstance(op, ops.PureOp)):
@@ -254,6 +247,13 @@ class Machine:
             instance.values[op.results[0]] = result
             if type(result) is Undefined and result.code == UNDEFINED_BEHAVIOUR:
                 self.memory.warn(op, result.fault)
+
+    def _alloc(self, op: ops.AllocOp, args: PythonValues, instance: Instance) -> View:
+        per = op.per.data if op.per else self.shared.get(op)
+        return instance.once(op, per, lambda: self.interpreter.run_op(op, args)[0])
+
+    def _slots(self, op: ops.SlotsOp, args: PythonValues, instance: Instance) -> Slots:
+        return instance.once(op, op.per.data if op.per else None, Slots)
 
     def _handed_over(self, op: Operation, value: Any) -> Any:
         if value is _EMPTY:
@@ -298,8 +298,6 @@ class Machine:
 
     def _loop(self, op: ops.LoopOp, args: PythonValues, instance: Instance) -> Steps:
         while True:
-            self.steps_left -= 1
-            require(self.steps_left > 0, "limit", "the run is too long")
             exit = yield from self.block(op.block, instance)
             if exit and not isinstance(exit.op, ops.ContinueOp):
                 return None if isinstance(exit.op, ops.BreakOp) else exit

@@ -15,7 +15,18 @@ from .faults import UNINITIALIZED, Fault, require
 Indices = tuple[int, ...]
 Kind = Literal["read", "write", "atomic"]
 
-Moment = tuple[tuple[object, int, int], ...]
+
+@dataclass(eq=False)
+class Team:
+    """One run of a region: its instances, as far as they share anything."""
+
+    level: str
+    barriers: int = 0
+    done: dict[tuple[Operation, int], Any] = field(default_factory=dict[tuple[Operation, int], Any])
+    """What the n-th collective run of an op gave."""
+
+
+Moment = tuple[tuple[Team, int, int], ...]
 """When something happens. For each region around it, outermost first: the run of the region,
 the instance, and how many barriers that run has passed."""
 

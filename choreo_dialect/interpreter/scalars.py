@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 
 from .. import arithmetic, ops
 from ..types import SCALARS, Scalar, scalar
-from .faults import UNDEFINED_BEHAVIOUR, Undefined, require
+from .faults import UNDEFINED_BEHAVIOUR, Fault, Undefined, require
 
 
 def _odd_infinity(x: float) -> float:
@@ -63,8 +63,8 @@ _MATHS: dict[str, Callable[..., float]] = {
 
 def type_of(value: SSAValue) -> Scalar:
     info = scalar(value.type)
-    require(info, "unsupported", "only C++ knows the type of this value")
-    assert info is not None
+    if info is None:
+        raise Fault("unsupported", "only C++ knows the type of this value")
     return info
 
 

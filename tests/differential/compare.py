@@ -1,8 +1,9 @@
 """Holds the compiler to the interpreter: first in this process, then by running its C++."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from copy import copy
-from math import prod
+from math import isnan, prod
 from typing import NamedTuple
 
 from choreo.lowering.cpu.printer import print_cpp
@@ -21,6 +22,7 @@ from choreo_dialect.interpreter import (
     interpret,
 )
 from choreo_dialect.module import functions, verify
+from choreo_dialect.traversal import walk
 from choreo_dialect.types import scalar
 
 from .native import Effects, Translation, run_all
@@ -29,6 +31,11 @@ from .programs import Call, Program, Span
 O0, O2 = Options(optimize=False), Options()
 SANITIZED = Options(sanitize=True)
 PIPELINED = (Options(stages=2), Options(stages=3), Options(stages=2, sanitize=True))
+OPTIMISATIONS = (
+    *("guard-arguments", "split-full-tiles", "elide-copies", "relax-collectives", "stream-stores"),
+    *("narrow-loops", "hoist-invariants", "fuse-loops", "jam-loops", "vectorize"),
+)
+"""The passes for which a run counts the programs that they change."""
 
 _UNCHECKED = ("data-race", "uninitialized-read", UNDEFINED_BEHAVIOUR)
 """Faults that the language lets through when it cannot decide them."""
@@ -62,7 +69,13 @@ def interpreted(function: ops.FuncOp, call: Call) -> tuple[Effects, Fault | None
     return Effects(fault and fault.code, memories, result, output), fault
 
 
-def _difference(expected: Effects, actual: Effects, exact_code: bool) -> str | None:
+def _is_right(expected: float | Undefined, actual: float | Undefined) -> bool:
+    if isinstance(expected, Undefined) or expected == actual:
+        return True
+    return not isinstance(actual, Undefined) and isnan(expected) and isnan(actual)
+
+
+def difference(expected: Effects, actual: Effects, exact_code: bool) -> str | None:
     if expected.failure or actual.failure:
         # A check that has moved may fail first, so only a program's one fault has a sure code.
         both_fail = expected.failure and actual.failure and "crash" not in actual.failure
@@ -77,17 +90,119 @@ def _difference(expected: Effects, actual: Effects, exact_code: bool) -> str | N
         pairs.append((expected.result.values, actual.result.values))
     for number, (wanted, got) in enumerate(pairs):
         for position, (a, b) in enumerate(zip(wanted, got, strict=True)):
-            if a != b and not isinstance(a, Undefined):
+            if not _is_right(a, b):
                 return f"element {position} of memory {number} should be {a}, but is {b}"
     return None
 
 
+class Reference(NamedTuple):
+    """A program that the compiler accepts, and what the interpreter says that its calls do."""
+
+    program: Program
+    checked: Compilation
+    calls: list[Call]
+    """Those of the program's calls whose effects the language defines."""
+    effects: list[Effects]
+    result_element: str | None
+
+    def mismatch(self, actual: Sequence[Effects]) -> str | None:
+        for call, wanted, got in zip(self.calls, self.effects, actual, strict=True):
+            if problem := difference(wanted, got, exact_code=bool(self.program.fault)):
+                return f"{call.kind} call: {problem}"
+        return None
+
+
+def reference(program: Program, counts: Counter[str]) -> Reference | None:
+    """Holds the static checks to the interpreter. Gives None if there is nothing to run."""
+    compilation = Compilation(program.source.encode(), "kernel.co")
+    if compilation.diagnostics.has_errors and not program.fault:
+        raise Disagreement(f"a valid program is refused:\n{compilation.report()}")
+    (function,) = functions(compilation.module)
+    runs = [(call, *interpreted(function, call)) for call in program.calls]
+    fault = runs[0][2]
+    if fault and fault.code == UNDEFINED_BEHAVIOUR:
+        counts["discarded for overflow"] += 1
+        return None
+    for call, effects, found in runs:
+        if call.is_suitable and effects.failure not in (program.fault, UNDEFINED_BEHAVIOUR):
+            seen = found and found.diagnostic()
+            raise Disagreement(f"the {call.kind} call should give {program.fault}: {seen}")
+    counts.update(["programs", "with a seeded fault" if fault else "valid"])
+
+    compilation.run(registry.CHECK)
+    reported = compilation.diagnostics.reported
+    if errors := {d.code for d in reported if d.severity == "error"}:
+        if not fault or errors != {fault.code}:
+            raise Disagreement(f"the interpreter sees {fault}, not:\n{compilation.report()}")
+        counts["faults refused"] += 1
+        return None
+    if fault and fault.code in _UNCHECKED:
+        counts["races not decided"] += 1
+        return None
+    if not fault and any(d.code == "uninitialized-read" for d in reported):
+        raise Disagreement(f"a false warning:\n{compilation.report()}")
+    counts["faults checked at run time"] += bool(fault)
+    defined = [run for run in runs if fault or run[1].failure not in (*_UNCHECKED, *_CONFLICTS)]
+    calls, effects, _ = map(list, zip(*defined, strict=True))
+    counts.update(f"{call.kind} calls" for call in calls)
+    result = function.result_type and scalar(function.result_type.data.element).name
+    return Reference(program, compilation, calls, effects, result)
+
+
+def variant_of(checked: Compilation, options: Options) -> Compilation:
+    """The checks do not depend on the options, so the variants of a program share them."""
+    variant = copy(checked)
+    variant.options, variant.module = options, checked.module.clone()
+    return variant
+
+
+def _outline(variant: Compilation) -> list[object]:
+    return [(op, len(op.properties), *op.operands) for op in walk(variant.module)]
+
+
+def passes_for(options: Options) -> list[str]:
+    """What follows the checks on the way to C++."""
+    optional = [*["pipeline-dma"] * bool(options.stages), *registry.OPTIMIZE * options.optimize]
+    return ["drop-checks", *optional, *registry.LOWER_CPU]
+
+
+def ir_mismatch(expected: Reference, variant: Compilation) -> str | None:
+    """How the IR, after its checks and any further passes, differs in effect from the source."""
+    verify(variant.module, variant.diagnostics)
+    if variant.diagnostics.has_errors:
+        return variant.report()
+    (function,) = functions(variant.module)
+    runs = [interpreted(function, call) for call in expected.calls]
+    for call, (_, fault) in zip(expected.calls, runs, strict=True):
+        if fault and not isinstance(fault.op, ops.CheckOp):
+            return f"{call.kind} call: no check stops {fault.op.name}: {fault.diagnostic()}"
+    return expected.mismatch([effects for effects, _ in runs])
+
+
+def first_wrong_pass(expected: Reference, options: Options) -> str | None:
+    """Interprets the IR after each pass."""
+    variant = variant_of(expected.checked, options)
+    if problem := ir_mismatch(expected, variant):
+        return f"after the checks, {problem}"
+    for name in passes_for(options):
+        variant.run([name])
+        if problem := ir_mismatch(expected, variant):
+            return f"after choreo-{name} in {spelled(options)}, {problem}"
+    return None
+
+
+def _check_again(pipelined: Compilation) -> None:
+    again = variant_of(pipelined, pipelined.options)
+    again.run(["check-futures", "check-barriers", "check-races"])
+    if again.diagnostics.has_errors:
+        raise Disagreement(f"the checks refuse the pipelined IR:\n{again.report()}")
+
+
 class _Pending(NamedTuple):
     label: str
-    program: Program
+    expected: Reference
     options: Options
     translation: Translation
-    expected: list[Effects]
 
 
 class Batch:
@@ -101,70 +216,35 @@ class Batch:
         self, program: Program, native: list[Options], lowered: list[Options], label: str = ""
     ) -> None:
         """The `native` variants are compiled later. The `lowered` ones are interpreted now."""
-        compilation = Compilation(program.source.encode(), "kernel.co")
-        if compilation.diagnostics.has_errors and not program.fault:
-            raise Disagreement(f"a valid program is refused:\n{compilation.report()}")
-        (function,) = functions(compilation.module)
-        calls, expected, fault = self._reference(program, function)
-        self.counts["programs"] += 1
-        self.counts["with a seeded fault" if program.fault else "valid"] += 1
-        compilation.run(registry.CHECK)
-        errors = [d for d in compilation.diagnostics.reported if d.severity == "error"]
-        if errors:
-            if not fault or {error.code for error in errors} != {fault.code}:
-                raise Disagreement(f"the interpreter sees {fault}, not:\n{compilation.report()}")
-            self.counts["faults refused"] += 1
+        if (expected := reference(program, self.counts)) is None:
             return
-        if fault and fault.code in _UNCHECKED:
-            self.counts["races not decided"] += 1
-            return
-        warned = {d.code for d in compilation.diagnostics.reported}
-        if not fault and "uninitialized-read" in warned:
-            raise Disagreement(f"a false warning:\n{compilation.report()}")
-        self.counts["faults checked at run time"] += bool(fault)
-        self.counts["calls"] += len(calls)
-        result = function.result_type and scalar(function.result_type.data.element).name
         for options in dict.fromkeys([*native, *lowered]):
-            variant = _lower(compilation, options)
-            if options in lowered:
-                self._interpret_lowered(variant, calls, expected, exact_code=bool(fault))
-            if options in native:
-                translation = Translation(print_cpp(variant.module), calls, result)
-                self.pending.append(_Pending(label, program, options, translation, expected))
-
-    def _reference(
-        self, program: Program, function: ops.FuncOp
-    ) -> tuple[list[Call], list[Effects], Fault | None]:
-        """The calls whose effects the language defines, those effects, and the seeded fault."""
-        calls, expected, faults = [], [], []
-        for call in program.calls:
-            effects, fault = interpreted(function, call)
-            faults.append(fault)
-            if call.kind in ("main", "resized"):
-                if effects.failure != program.fault:
-                    found = fault and fault.diagnostic()
-                    raise Disagreement(f"the {call.kind} call should give {program.fault}: {found}")
-            elif effects.failure in (*_UNCHECKED, *_CONFLICTS):
+            if (variant := self._lower(expected, options)) is None:
                 continue
-            calls.append(call)
-            expected.append(effects)
-        return calls, expected, faults[0]
+            if options in lowered:
+                if problem := ir_mismatch(expected, variant):
+                    raise Disagreement(first_wrong_pass(expected, options) or problem)
+                self.counts[f"interpreted after {spelled(options)}"] += 1
+            if options in native:
+                cpp = print_cpp(variant.module)
+                translation = Translation(cpp, expected.calls, expected.result_element)
+                self.pending.append(_Pending(label, expected, options, translation))
 
-    def _interpret_lowered(
-        self, variant: Compilation, calls: list[Call], expected: list[Effects], exact_code: bool
-    ) -> None:
-        verify(variant.module, variant.diagnostics)
+    def _lower(self, expected: Reference, options: Options) -> Compilation | None:
+        """Gives None for a pipelined variant in which nothing is pipelined."""
+        variant = variant_of(expected.checked, options)
+        watched = {"pipeline-dma", *(OPTIMISATIONS if options == O2 else ())}
+        for name in passes_for(options):
+            before = name in watched and _outline(variant)
+            variant.run([name])
+            if before and before != _outline(variant):
+                self.counts[f"changed by {name}"] += 1
+            elif name == "pipeline-dma":
+                return None
+            if name == "pipeline-dma":
+                _check_again(variant)
         variant.diagnostics.raise_on_errors()
-        (function,) = functions(variant.module)
-        for call, wanted in zip(calls, expected, strict=True):
-            effects, fault = interpreted(function, call)
-            problem = _difference(wanted, effects, exact_code)
-            if fault and not isinstance(fault.op, ops.CheckOp):
-                problem = f"no check stops {fault.op.name}: {fault.diagnostic()}"
-            if problem:
-                where = f"IR lowered with {spelled(variant.options)}, {call.kind} call"
-                raise Disagreement(f"{where}: {problem}" + f" ({fault})" * bool(fault))
-        self.counts[f"interpreted after {spelled(variant.options)}"] += 1
+        return variant
 
     def run(self, optimize_cpp: bool = False) -> list[str]:
         groups: dict[bool, list[_Pending]] = defaultdict(list)
@@ -173,23 +253,15 @@ class Batch:
         self.pending, problems = [], []
         for sanitize, group in groups.items():
             build = Build("batch", optimize=optimize_cpp and not sanitize, sanitize=sanitize)
-            results = run_all([each.translation for each in group], build)
-            for each, effects in zip(group, results, strict=True):
-                self.counts[f"run after {spelled(each.options)}"] += 1
+            # Variants of one program often give the same C++, which need only run once.
+            distinct = {(id(each.expected), each.translation.cpp): each for each in group}
+            ran = run_all([each.translation for each in distinct.values()], build)
+            results = dict(zip(distinct, ran, strict=True))
+            for label, expected, options, translation in group:
+                self.counts[f"run after {spelled(options)}"] += 1
                 self.counts["run after g++ -O3"] += build.optimize
-                calls = zip(each.translation.calls, each.expected, effects, strict=True)
-                for call, wanted, got in calls:
-                    if problem := _difference(wanted, got, bool(each.program.fault)):
-                        where = f"{each.label} C++ from {spelled(each.options)}, {call.kind} call"
-                        problems.append(f"{where}: {problem}{each.program}")
+                if problem := expected.mismatch(results[id(expected), translation.cpp]):
+                    problem = f"in the C++ from {spelled(options)}, {problem}"
+                    problem = first_wrong_pass(expected, options) or problem
+                    problems.append(f"{label} {problem}{expected.program}")
         return problems
-
-
-def _lower(checked: Compilation, options: Options) -> Compilation:
-    """The checks do not depend on the options, so the variants share them."""
-    variant = copy(checked)
-    variant.options, variant.module = options, checked.module.clone()
-    variant.optimize()
-    variant.run(registry.LOWER_CPU)
-    variant.diagnostics.raise_on_errors()
-    return variant

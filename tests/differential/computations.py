@@ -6,7 +6,7 @@ from .transfers import named, operation, storage, store
 
 
 def expression(draft: Draft, operands: list[str]) -> str:
-    """Uses every operand. It multiplies by small constants only, so nothing overflows."""
+    """Uses every operand. It multiplies by small constants only, so that overflow is rare."""
     result = operands[0]
     for operand in [*operands[1:], *[str(draft.between(1, 3))] * draft.between(0, 1)]:
         form = draft.pick(["{} + {}", "{} - {}", "({}) * 2 + {}", "{1} - ({0})", "__max({}, {})"])
@@ -14,7 +14,7 @@ def expression(draft: Draft, operands: list[str]) -> str:
     return result
 
 
-def _loops(draft: Draft, shape: Shape) -> tuple[str, list[str]]:
+def loops_over(draft: Draft, shape: Shape) -> tuple[str, list[str]]:
     """Loops over a shape, in any order, and the variable of each dimension."""
     names = [draft.name("e") for _ in shape]
     axes = draft.shuffled(range(len(shape)))
@@ -60,7 +60,7 @@ def staged(draft: Draft) -> None:
         fill = draft.pick(["", "", " {0}", " {2}"])
         assignment = draft.pick(["=", "+="]) if fill else "="
         draft.line(f"{storage(draft)} {draft.element} [{listed(shape)}] {result}{fill};")
-    header, names = _loops(draft, shape)
+    header, names = loops_over(draft, shape)
     reads = [f"{view}.at({listed(_read_indices(draft, names))})" for view in inputs]
     if sources and draft.chance(0.2):
         reads.append(f"{sources[0]}.at({listed(_read_indices(draft, names))})")
@@ -72,14 +72,64 @@ def staged(draft: Draft) -> None:
         store(draft, draft.pick([result, *inputs]), shape)
 
 
+def _with_one_changed(draft: Draft, names: list[str], forms: list[str]) -> list[str]:
+    changed = draft.pick(names)
+    return [draft.pick(forms).format(name) if name == changed else name for name in names]
+
+
+def inside(draft: Draft, names: list[str]) -> list[str]:
+    """Indices that stay in the ranges of these variables."""
+    if draft.chance(0.3):
+        return _with_one_changed(draft, names, ["#{0} - 1 - {0}", "({0} + 1) % #{0}", "0"])
+    return names
+
+
 def _read_indices(draft: Draft, names: list[str]) -> list[str]:
-    indices, axis = list(names), draft.between(0, len(names) - 1)
-    name = names[axis]
     if draft.seeds("out-of-bounds", 0.12):
-        indices[axis] = draft.pick([f"{name} + 1", f"{name} - 1"])
-    elif draft.chance(0.3):
-        indices[axis] = draft.pick([f"#{name} - 1 - {name}", f"({name} + 1) % #{name}", "0"])
-    return indices
+        return _with_one_changed(draft, names, ["{} + 1", "{} - 1"])
+    return inside(draft, names)
+
+
+def streamed(draft: Draft) -> None:
+    """The loop that `--pipeline` is for: load, compute, store, any number of times."""
+    k, shape, total = draft.name("k"), draft.shape(2), draft.name("a")
+    wants_fault, draft.wants_fault = draft.wants_fault, False  # the loop may not reach it
+    count = draft.between(2, 3 if draft.indices else 5)
+    if draft.is_symbolic and not draft.indices:
+        count = draft.integer(count, draft.between(0, 3))
+    header = f"foreach {k} in [{count}]"
+    if draft.chance(0.2):
+        header = f"with {k} in [{count}] foreach {k}({draft.pick(['1:', '::2', '1::2', ':-1'])})"
+    op, made = operation(draft, shape)
+    destination, has_total = storage(draft), draft.chance(0.4)
+    if draft.chance(0.3):
+        destination = draft.name("t")
+        draft.line(f"local {draft.element} [{listed(made)}] {destination};")
+    if has_total:
+        draft.line(f"{draft.element} {total} = 0;")
+    with draft.body(header, Index(k, count)):
+        tile, is_async = draft.name("g"), draft.chance(0.3)
+        source = place(draft, shape, by_dma=True)
+        draft.line(f"{tile} = dma.{op}{'.async' * is_async} {source} => {destination};")
+        operands = [f"{tile}.data"]
+        if draft.chance(0.3):
+            operands.append(f"{draft.name('g')}.data")
+            source = place(draft, made, by_dma=True)
+            draft.line(f"{operands[1].removesuffix('.data')} = dma.copy {source} => local;")
+        if is_async:
+            draft.line(f"wait {tile};")
+        header, names = loops_over(draft, made)
+        value = expression(draft, [f"{view}.at({listed(names)})" for view in operands])
+        draft.line(
+            f"{header} {total if has_total else f'{tile}.data.at({listed(names)})'} += {value};"
+        )
+        if draft.chance(0.1):
+            draft.line(f"if ({k} == 1) continue;")
+        if not has_total:
+            draft.line(f"dma.copy {tile}.data => {place(draft, made, own=True)};")
+    draft.wants_fault = wants_fault
+    if has_total:
+        draft.line(f"{named(draft, place(draft, [1], own=True))}.at(0) = {total};")
 
 
 def stencil(draft: Draft) -> None:
@@ -105,7 +155,7 @@ def product(draft: Draft) -> None:
     with draft.body(f"foreach {t} in [{tiles}]", Index(t, tiles)):
         draft.line(f"{a} = dma.copy {place(draft, [m, k], by_dma=True)} => local;")
         draft.line(f"{b} = dma.copy {place(draft, [k, n], by_dma=True)} => local;")
-        header, (i, j, r) = _loops(draft, [m, n, k])
+        header, (i, j, r) = loops_over(draft, [m, n, k])
         draft.line(
             f"{header} {total}.at({i}, {j}) += {a}.data.at({i}, {r}) * {b}.data.at({r}, {j});"
         )
@@ -122,9 +172,9 @@ def reduction(draft: Draft) -> None:
         view = f"{future}.data"
     else:
         view = named(draft, view)
-    total, type = draft.name("s"), draft.pick([draft.element, "f32", "f64"])
+    total, type = draft.name("a"), draft.pick([draft.element, "f32", "f64"])
     draft.line(f"{type} {total} = {draft.between(0, 3)};")
-    header, names = _loops(draft, shape)
+    header, names = loops_over(draft, shape)
     if draft.chance(0.3) and type in (*INTEGERS, "f32", "f64") and "unroll" not in header:
         header += f" : vectorize({names[-1]}, 4)"
     with draft.body(header):
@@ -174,7 +224,7 @@ def arithmetic(draft: Draft) -> None:
     """C++'s integer rules, on assignable scalars in a `while` loop."""
     data = draft.parameter([3], element=draft.pick(INTEGERS))
     result = named(draft, place(draft, [3], own=True))
-    n, carried = draft.name("c"), draft.name("s")
+    n, carried = draft.name("c"), draft.name("a")
     operands = [n, carried, f"{data}.at({n})", *(index.name for index in draft.indices)]
     draft.line(f"mutable int {n} = 0;")
     draft.line(f"s8 {carried} = {draft.between(-5, 5)};")

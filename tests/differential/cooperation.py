@@ -30,7 +30,7 @@ def collective(draft: Draft) -> None:
     """The block loads tiles once, and each thread uses its part."""
     with _threads(draft) as thread:
         q, k, rounds, width = thread.name, draft.name("k"), draft.size(1, 3), draft.between(1, 3)
-        total, shape = draft.name("s"), [thread.bound, width]
+        total, shape = draft.name("a"), [thread.bound, width]
         draft.line(f"{draft.element} {total} = 0;")
         with draft.body(f"foreach {k} in [{rounds}]", Index(k, rounds)):
             uniform = [index for index in draft.indices if index != thread]
@@ -54,7 +54,7 @@ def collective(draft: Draft) -> None:
 
 def exchange(draft: Draft) -> None:
     """Threads pass values round through a shared buffer, in a loop with barriers and exits."""
-    buffer, value, k = draft.name("t"), draft.name("s"), draft.name("k")
+    buffer, value, k = draft.name("t"), draft.name("a"), draft.name("k")
     with _threads(draft, f"shared {draft.element} [THREADS] {buffer} {{1}};") as thread:
         q, rounds, own = thread.name, draft.size(1, 3), draft.name("t")
         draft.line(f"{draft.element} {value} = {_cell(draft)};")

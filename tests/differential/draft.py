@@ -56,10 +56,11 @@ class Parameter(NamedTuple):
 
 
 class Draft:
-    def __init__(self, random: Random, faulty: bool) -> None:
+    def __init__(self, random: Random, faulty: bool, small: bool) -> None:
         self.random = random
         self.element = self.pick(["f32", "s32", *ELEMENTS])
-        self.is_symbolic = self.chance(0.4)
+        self.is_small = small
+        self.is_symbolic = self.chance(0.25 if small else 0.4)
         self.wants_fault = faulty
         self.fault: str | None = None
         self.lines: list[str] = []
@@ -68,6 +69,8 @@ class Draft:
         self.buffers: list[Parameter] = []
         self.integers: dict[str, tuple[int, int]] = {}
         """Each `int` parameter's value in the main call, and in the resized one."""
+        self.extents: set[str] = set()
+        """The integers that a buffer parameter names as an extent, instead."""
         self.indices: list[Index] = []
 
     def between(self, low: int, high: int) -> int:
@@ -99,7 +102,10 @@ class Draft:
         self.lines.append("  " * self.depth + text)
 
     @contextmanager
-    def body(self, header: str, *indices: Index) -> Iterator[None]:
+    def body(self, header: str, *indices: Index, when: bool = True) -> Iterator[None]:
+        if not when:
+            yield
+            return
         self.line(f"{header} {{".lstrip())
         outer, self.indices = self.indices, [*self.indices, *indices]
         self.depth += 1
@@ -119,7 +125,7 @@ class Draft:
 
     def size(self, low: int, high: int) -> Size:
         value = self.between(low, high)
-        if self.is_symbolic and self.chance(0.35):
+        if self.is_symbolic and len(self.integers) < 3 - self.is_small and self.chance(0.35):
             return self.integer(value, self.between(low, high))
         return value
 
@@ -133,22 +139,26 @@ class Draft:
     ) -> str:
         """A new buffer parameter. A `hidden` one does not declare its constant extents."""
         name = self.name("x")
-        declared = declared or [
-            self.pick(["?", self.name("D")]) if hidden or isinstance(size, str) else str(size)
-            for size in shape
-        ]
+        declared = declared or [self._declared(size, hidden) for size in shape]
         self.buffers.append(Parameter(name, element or self.element, shape, list(declared)))
         return name
 
+    def _declared(self, size: Size, hidden: bool) -> str:
+        if size in self.integers and self.chance(0.7):
+            self.extents.add(size)
+        elif hidden or isinstance(size, str):
+            return self.pick(["?", self.name("D")])
+        return str(size)
+
     def finish(self) -> Program:
         parameters = [f"{p.element} [{listed(p.declared)}] {p.name}" for p in self.buffers]
-        parameters += [f"int {name}" for name in self.integers]
+        parameters += [f"int {name}" for name in self.integers if name not in self.extents]
         source = "\n".join([f"__co__ auto kernel({listed(parameters)}) {{", *self.lines, "}\n"])
         kinds = ["main"]
         if self.fault is None:
             kinds += ["resized"] if self.integers else []
             kinds += ["misfit"] if self.is_symbolic and self.buffers else []
-            kinds += ["overlapping"] if len(self.buffers) > 1 and self.chance(0.6) else []
+            kinds += ["overlapping"] if len(self.buffers) > 1 and self.chance(0.7) else []
         # The data needs no shrinking, so it comes from a plain generator.
         data = Random(self.between(0, 999))
         return Program(source, [self._call(kind, data) for kind in kinds], self.fault)
@@ -172,4 +182,5 @@ class Draft:
             low = 0 if parameter.element.startswith("u") else -40
             values = data.choices(range(low, low + 100), k=end + MARGIN)
             memories.append(Memory(parameter.element, values))
-        return Call(kind, memories, [*spans, *integers.values()])
+        numbers = [value for name, value in integers.items() if name not in self.extents]
+        return Call(kind, memories, [*spans, *numbers])

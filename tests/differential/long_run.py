@@ -1,4 +1,4 @@
-"""The long differential run: `python -m differential.long_run FIRST END`, in `tests/`.
+"""The long differential run: `python -m differential.long_run [FIRST END]`, in `tests/`.
 
 Each program comes from its seed alone, so a run can be split, resumed or repeated.
 """
@@ -8,50 +8,70 @@ import gc
 import sys
 import traceback
 from collections import Counter
+from collections.abc import Iterable
 from random import Random
+
+from choreo.tools.options import Options
 
 from .compare import O0, O2, PIPELINED, SANITIZED, Batch, Disagreement
 from .generator import generate
+from .programs import Program
 
-BATCH = 250
+BATCH = 200
 
 
-def run_batch(seeds: range, *, native: bool = True) -> tuple[Counter[str], list[str]]:
+def program_of(seed: int) -> Program:
+    """Nine in ten are small: a fault that needs a large program is rarer than it is dear."""
+    return generate(Random(seed), small=seed % 10 != 9)
+
+
+def _variants(seed: int, sanitize: bool) -> tuple[list[Options], list[Options]]:
+    """Those to compile and run, and those to interpret after their last pass."""
+    pipelined = PIPELINED[seed % 2]
+    native = [O0, O2, pipelined]
+    if sanitize:
+        native.append(SANITIZED if seed % 2 else PIPELINED[2])
+    return native, [pipelined] if seed % 3 else [O2 if seed % 7 else O0]
+
+
+def run_batch(
+    seeds: Iterable[int], *, cpp: bool = True, sanitize: bool = False, optimize_cpp: bool = False
+) -> tuple[Counter[str], list[str]]:
     """What was tested, and the disagreements."""
     batch, problems = Batch(), []
-    number = seeds.start // BATCH
     for seed in seeds:
-        program = generate(Random(seed))
-        variants = [O0, O2]
-        if seed % 10 == 3:
-            variants.append(PIPELINED[seed // 10 % 2])
-        # The sanitizers' builds are slow to start, so they are all in a few batches.
-        if number % 8 == 5 and seed % 2:
-            variants.append(PIPELINED[2] if seed % 10 == 3 else SANITIZED)
-        lowered = [variants[-1] if seed % 4 else O0]
+        program = program_of(seed)
+        native, lowered = _variants(seed, sanitize)
         try:
-            batch.add(program, variants if native else [], lowered, f"seed {seed}:")
+            batch.add(program, native if cpp else [], lowered if cpp else native, f"seed {seed}:")
         except Disagreement as problem:
             problems.append(f"seed {seed}: {problem}{program}")
         except Exception:
-            problems.append(f"seed {seed}: {traceback.format_exc(-5)}{program}")
-    problems += batch.run(optimize_cpp=number % 20 == 10)
+            problems.append(f"seed {seed}: {traceback.format_exc(-5)[:2000]}{program}")
+    problems += batch.run(optimize_cpp)
     return batch.counts, problems
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("first", type=int)
-    parser.add_argument("end", type=int)
-    parser.add_argument("--no-cpp", action="store_true", help="only interpret")
+    parser.add_argument("first", type=int, nargs="?", default=0)
+    parser.add_argument("end", type=int, nargs="?", default=10_200)
+    parser.add_argument("--no-cpp", action="store_true", help="interpret every variant instead")
     arguments = parser.parse_args()
-    gc.set_threshold(100_000)  # IR is full of cycles, and the default collects far too often
+    gc.set_threshold(200_000)  # IR is full of cycles, and the default collects far too often
     total: Counter[str] = Counter(disagreements=0)
     for first in range(arguments.first, arguments.end, BATCH):
-        seeds = range(first, min(first + BATCH, arguments.end))
-        counts, problems = run_batch(seeds, native=not arguments.no_cpp)
+        seeds, number = range(first, min(first + BATCH, arguments.end)), first // BATCH
+        counts, problems = run_batch(
+            seeds,
+            cpp=not arguments.no_cpp,
+            sanitize=number % 25 == 7,
+            optimize_cpp=number % 25 == 3,
+        )
         total.update(counts, disagreements=len(problems))
-        print(*problems, f"up to seed {seeds.stop}: {dict(total)}", sep="\n", flush=True)
+        progress = f"up to seed {seeds.stop}: {total['disagreements']} disagreements"
+        print(*problems, progress, sep="\n", flush=True)
+    print(*(f"{count:6} {what}" for what, count in sorted(total.items())), sep="\n")
     return int(total["disagreements"] > 0)
 
 

@@ -1,5 +1,6 @@
 """Compiles many translations as one C++ file, and runs their calls."""
 
+import os
 import re
 import struct
 import subprocess
@@ -112,7 +113,13 @@ def run_all(translations: list[Translation], build: Build) -> list[list[Effects]
     with tempfile.TemporaryDirectory() as folder:
         program = str(Path(folder, "batch"))
         compile_in(folder, lambda: cpp, build, program, compiler, Store())
-        done = subprocess.run([program], input=b"".join(requests), capture_output=True, check=True)
+        done = subprocess.run(
+            [program],
+            input=b"".join(requests),
+            capture_output=True,
+            check=True,
+            env={"OMP_WAIT_POLICY": "passive", "OMP_NUM_THREADS": "3", **os.environ},
+        )
     replies = iter(done.stdout.split(b"\n@end\n"))
     return [
         [_effects(next(replies), call, each.result_element) for call in each.calls]

@@ -17,15 +17,19 @@ def place(
     *,
     own: bool = False,
     by_dma: bool = False,
+    is_cut: bool = False,
     indices: list[Index] | None = None,
 ) -> str:
     """A view of a new parameter. An `own` view has elements that no other instance's has.
 
     If only a DMA touches it, it may be ragged, or a reshape that strides cannot express.
+    `is_cut` says that tiles of stated sizes will be taken from it.
     """
     if indices is None:
         indices = [i for i in draft.indices if (own and i.is_parallel) or draft.chance(0.8)]
-    return _Chain(draft, own, by_dma).build(list(shape), indices)
+    chain = _Chain(draft, own, by_dma)
+    chain.states_sizes = is_cut and draft.is_symbolic
+    return chain.build(list(shape), indices)
 
 
 def _is_constant(shape: Shape) -> bool:
@@ -44,7 +48,7 @@ class _Chain:
 
     def build(self, shape: Shape, indices: list[Index]) -> str:
         draft, pending = self.draft, self.draft.shuffled(indices)
-        steps = draft.between(0, 2)
+        steps = draft.between(0, 1 if draft.is_small else 2)
         while pending or steps > 0:
             steps -= 1
             if not pending and draft.chance(0.25):

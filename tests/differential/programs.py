@@ -18,9 +18,13 @@ class Span(NamedTuple):
 
 class Call(NamedTuple):
     kind: str
-    """`main` and `resized` calls suit the program. `misfit` and `overlapping` ones may not."""
     memories: list[Memory]
     arguments: list[Span | int]
+
+    @property
+    def is_suitable(self) -> bool:
+        """A `misfit` or `overlapping` call may fail although the program is right."""
+        return self.kind in ("main", "resized")
 
 
 class Program(NamedTuple):

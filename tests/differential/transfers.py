@@ -41,7 +41,7 @@ def chain(draft: Draft) -> None:
     """From a parameter through up to two buffers to another parameter."""
     shape = draft.shape()
     source = place(draft, shape, by_dma=True)
-    for left in reversed(range(draft.between(1, 3))):
+    for left in reversed(range(draft.between(1, 3 - draft.is_small))):
         op, shape = operation(draft, shape)
         is_async, has_zfill = draft.chance(0.4), draft.chance(0.2)
         if has_zfill:
@@ -94,7 +94,7 @@ def in_flight(draft: Draft) -> None:
 def shift(draft: Draft) -> None:
     """Copy within one buffer: directly between disjoint parts, or through another buffer."""
     size, distance = draft.between(2, 5), draft.between(1, 6)
-    view = named(draft, place(draft, [size + distance], own=True))
+    view = named(draft, place(draft, [size + distance], own=True, is_cut=True))
     a, b = draft.shuffled([f"{view}.view({size}).from({start})" for start in (0, distance)])
     if distance >= size or draft.seeds("dma-overlap", 0.6):
         draft.line(f"dma.copy {a} => {b};")
@@ -141,10 +141,11 @@ def rotation(draft: Draft) -> None:
     where, futures = storage(draft), [draft.name("g") for _ in range(depth)]
     for n, future in enumerate(futures):
         load = f"{future} = dma.{op}.async {tile.format(n)} => {where};"
-        if n or draft.chance(0.5):
+        guarded = n or isinstance(count, str)  # the loop that waits may not run at all
+        if guarded or draft.chance(0.5):
             draft.line(f"{future} = dma.any;")
         if n < depth - 1:
-            draft.line(f"if ({n} < {count}) {load}" if n else load)
+            draft.line(f"if ({n} < {count}) {load}" if guarded else load)
     with draft.body(f"foreach {k} in [{count}]", Index(k, count)):
         ahead = f"{k} + {depth - 1}"
         load = f"{futures[-1]} = dma.{op}.async {tile.format(ahead)} => {where};"
