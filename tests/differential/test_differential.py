@@ -1,0 +1,33 @@
+"""The quick differential run. docs/testing.md has the method."""
+
+from hypothesis import HealthCheck, given, settings
+
+from .compare import O0, O2, PIPELINED, Batch
+from .generator import programs
+from .long_run import run_batch
+from .programs import Program
+
+
+def test_seeded_programs_agree() -> None:
+    counts, problems = run_batch(range(200))
+    assert not problems, "\n".join(problems)
+    for what in ("valid", "faults refused", "faults checked at run time", "overlapping calls"):
+        assert counts[what], what
+
+
+def test_seeded_programs_agree_under_sanitizers_and_an_optimising_compiler() -> None:
+    _, problems = run_batch(range(200, 230), sanitize=True, optimize_cpp=True)
+    assert not problems, "\n".join(problems)
+
+
+@settings(
+    max_examples=40,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(programs())
+def test_passes_keep_the_meaning(program: Program) -> None:
+    """Needs no C++ compiler, so Hypothesis can afford to shrink a failure."""
+    Batch().add(program, native=[], lowered=[O0, O2, PIPELINED[0]])
