@@ -52,7 +52,7 @@ def _build(data: bytes, name: str, settings: Settings) -> Kernels:
     if options.sanitize and not has_address_sanitizer():  # which would end the process
         raise ValueError(
             "sanitize=True needs Python to be started with "
-            "LD_PRELOAD=$(g++ -print-file-name=libasan.so)"
+            'LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)"'
         )
     from .kernels import Kernels
 

@@ -7,12 +7,15 @@
 #include "results.h"
 
 // The `self` of a call is a tuple of these. The hooks are the methods of `Hooks` in function.py.
-enum Binding { table_item, dtypes_item, hooks_item };
+enum Item { table_item, dtypes_item, adapt_hook, refuse_hook, miscounted_hook, fail_hook };
 
 struct Table {
   co_jit_entry entry;
   std::int64_t count;
 
+  static const Table& of(PyObject* binding) {
+    return *reinterpret_cast<Table*>(PyBytes_AsString(PyTuple_GetItem(binding, table_item)));
+  }
   const Parameter& parameter(Py_ssize_t position) const {
     return reinterpret_cast<const Parameter*>(this + 1)[position];
   }
@@ -20,17 +23,14 @@ struct Table {
 
 class Call {
  public:
-  Call(PyObject* binding, co_jit_value* storage)
-      : table(*reinterpret_cast<Table*>(PyBytes_AsString(PyTuple_GetItem(binding, table_item)))),
-        dtypes(PyTuple_GetItem(binding, dtypes_item)),
-        hooks(PyTuple_GetItem(binding, hooks_item)),
-        values(storage) {}
+  Call(PyObject* self, co_jit_value* storage)
+      : binding(self), table(Table::of(self)), values(storage) {}
 
   // No destructor does this: at exit, a daemon thread is unwound without the GIL.
   void finish() { Py_DecRef(adapted); }
 
   PyObject* run(PyObject* const* arguments, Py_ssize_t count) {
-    if (count != table.count) return PyObject_CallMethod(hooks, "miscounted", "(n)", count);
+    if (count != table.count) return PyObject_CallFunction(item(miscounted_hook), "(n)", count);
     for (Py_ssize_t position = 0; position < count; ++position)
       if (!take(position, arguments[position])) return nullptr;
     co_jit_result result = {};
@@ -42,6 +42,9 @@ class Call {
   }
 
  private:
+  PyObject* item(Item which) const { return PyTuple_GetItem(binding, which); }
+  PyObject* dtype(Py_ssize_t position) const { return PyTuple_GetItem(item(dtypes_item), position); }
+
   bool take(Py_ssize_t position, PyObject* given) {
     Tensor tensor;
     PyObject* object = given;
@@ -58,7 +61,7 @@ class Call {
     const Parameter& parameter = table.parameter(position);
     if (!parameter.rank) return take_scalar(object, parameter, values[position]);
     const Fault fault = is_instance(object, numpy::api.array_type)
-                            ? read_numpy(object, PyTuple_GetItem(dtypes, position), tensor)
+                            ? read_numpy(object, dtype(position), tensor)
                             : read_dlpack(object, parameter, tensor);
     return fault ? fault : take_buffer(tensor, parameter, values, position);
   }
@@ -66,7 +69,7 @@ class Call {
   // What Python makes of an object, kept alive until the call ends.
   PyObject* adapt(Py_ssize_t position, PyObject* given) {
     if (!adapted && !(adapted = PyList_New(0))) return nullptr;
-    PyObject* object = PyObject_CallMethod(hooks, "adapt", "nO", position, given);
+    PyObject* object = PyObject_CallFunction(item(adapt_hook), "nO", position, given);
     const bool kept = object && PyList_Append(adapted, object) == 0;
     Py_DecRef(object);
     return kept ? object : nullptr;
@@ -83,8 +86,8 @@ class Call {
     }
     const dlpack::Tensor none = {}, &exported = tensor.exported ? *tensor.exported : none;
     if (!PyErr_Occurred())
-      Py_DecRef(PyObject_CallMethod(hooks, "refuse", "sOO(iii)", fault, object, shapes,
-                                    exported.code, exported.bits, exported.lanes));
+      Py_DecRef(PyObject_CallFunction(item(refuse_hook), "sOO(iii)", fault, object, shapes,
+                                      exported.code, exported.bits, exported.lanes));
     Py_DecRef(shapes);
   }
 
@@ -112,25 +115,23 @@ class Call {
       case co_jit_real:
         return PyFloat_FromDouble(value.co_real);
       case co_jit_buffer:
-        return to_array(result, PyTuple_GetItem(dtypes, table.count));
+        return to_array(result, dtype(table.count));
       default:
-        PyObject* raised = PyObject_CallMethod(
-            hooks, "fail", "iy", result.co_outcome - co_jit_failed_check, result.co_message);
+        PyObject* raised = PyObject_CallFunction(
+            item(fail_hook), "iy", result.co_outcome - co_jit_failed_check, result.co_message);
         std::free(result.co_message);
         return raised;
     }
   }
 
+  PyObject* binding;
   const Table& table;
-  PyObject *dtypes, *hooks;
   co_jit_value* values;
   PyObject* adapted = nullptr;
 };
 
 inline PyObject* call_kernel(PyObject* binding, PyObject* const* arguments, Py_ssize_t count) {
-  const auto* table =
-      reinterpret_cast<Table*>(PyBytes_AsString(PyTuple_GetItem(binding, table_item)));
-  void* storage = __builtin_alloca(sizeof(co_jit_value) * std::size_t(table->count + 1));
+  void* storage = __builtin_alloca(sizeof(co_jit_value) * std::size_t(Table::of(binding).count + 1));
   Call call(binding, static_cast<co_jit_value*>(storage));
   PyObject* result = call.run(arguments, count);
   call.finish();

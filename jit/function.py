@@ -63,7 +63,8 @@ class Overload:
     """One definition. `call` takes positional arguments only."""
 
     def __init__(self, signature: Signature, entry: int) -> None:
-        self.signature, self._hooks = signature, Hooks(signature)
+        self.signature = signature
+        self._hooks = hooks = Hooks(signature)
         types = [*(parameter.type for parameter in signature.parameters), signature.result]
         dtypes: list[object] = [numpy_dtype(t.element) if t.dims else None for t in types]
         lacks_bfloat = bool(signature.result.dims) and dtypes[-1] is None
@@ -71,7 +72,8 @@ class Overload:
             dtypes[-1] = numpy.dtype(numpy.int16)
         # To NumPy, None means float64, while no dtype equals False.
         known = tuple(False if dtype is None else dtype for dtype in dtypes)
-        self.call = native.bind(_table(signature, entry), known, self._hooks)
+        methods = hooks.adapt, hooks.refuse, hooks.miscounted, hooks.fail
+        self.call = native.bind(_table(signature, entry), known, *methods)
         if lacks_bfloat:
             self.call = _returning_torch_bfloat(self.call, signature.name)
         if signature.prints:
@@ -149,7 +151,7 @@ def _misfit(declared: Type, given: object) -> int:
     _, dtype, rank = _features(given)
     is_exact = str(dtype).removeprefix("torch.") == numpy_name(declared.element)
     if declared.dims or rank:
-        return 10 * (not is_exact) + 10 * (rank != len(declared.dims))
+        return 10 * (not is_exact) + 20 * (rank != len(declared.dims))
     if is_exact:
         return 0
     # As in C++, where a literal is a bool, an int or a double.

@@ -39,9 +39,9 @@ class Library:
         return re.findall(r"([\w$]+)::", scope().decode(errors="replace"))
 
 
-def bind(table: bytes, dtypes: tuple[object, ...], hooks: object) -> Callable[..., Any]:
+def bind(table: bytes, dtypes: tuple[object, ...], *hooks: object) -> Callable[..., Any]:
     """A built-in function that checks its arguments and calls a kernel; see bridge.h."""
-    return _bridge().choreo_jit_bind((table, dtypes, hooks))
+    return _bridge().choreo_jit_bind((table, dtypes, *hooks))
 
 
 def has_address_sanitizer() -> bool:

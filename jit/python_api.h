@@ -42,7 +42,7 @@ long long PyLong_AsLongLong(PyObject*);
 unsigned long long PyLong_AsUnsignedLongLong(PyObject*);
 PyObject* PyLong_FromLongLong(long long);
 PyObject* PyLong_FromUnsignedLongLong(unsigned long long);
-PyObject* PyObject_CallMethod(PyObject*, const char* name, const char* format, ...);
+PyObject* PyObject_CallFunction(PyObject*, const char* format, ...);
 int PyObject_RichCompareBool(PyObject*, PyObject*, int operation);
 PyObject* PyObject_Type(PyObject*);
 PyObject* PyTuple_GetItem(PyObject*, Py_ssize_t);

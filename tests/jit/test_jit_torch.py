@@ -1,0 +1,40 @@
+"""PyTorch's tensors as arguments."""
+
+import numpy as np
+import pytest
+from choreo.jit import ArgumentError
+
+torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+
+
+def test_tensors_are_not_copied(k) -> None:
+    x = torch.arange(8.0)[2:]
+    assert k.address(x) == k.address(torch.nn.Parameter(x, requires_grad=False)) == x.data_ptr()
+    k.scale(x, torch.tensor(2.0))
+    assert x.tolist() == [4, 6, 8, 10, 12, 14]
+    assert (k.which(x), k.which(x.int()), k.which(x[None])) == (5, 7, 6)
+
+
+def test_16_bit_floats(k) -> None:
+    for function, dtype in ((k.half_squares, torch.float16), (k.bfloat_squares, torch.bfloat16)):
+        x = torch.linspace(-3, 3, 101).to(dtype)
+        y = function(x)  # without ml_dtypes, a bf16 result is a tensor
+        assert (y.astype(np.float32) if isinstance(y, np.ndarray) else y).tolist() == (
+            x * x
+        ).tolist()
+
+
+def test_refusals(k) -> None:
+    for x, message in (
+        (torch.ones(2, dtype=torch.bfloat16), "dtype bfloat16"),
+        (torch.ones(2, dtype=torch.bool), "dtype bool"),
+        (torch.ones(4)[::2], "not C-contiguous"),
+        (torch.ones(1).expand(4), "not C-contiguous"),
+        (torch.ones(0), "at least 1"),
+        (torch.ones(2, requires_grad=True), "detach"),
+        (torch.ones(2, device="meta"), ""),
+        (torch.ones(2).to_sparse(), "cannot be passed"),
+        (torch.ones(1, dtype=torch.complex64).conj().imag, "resolve_neg"),
+    ):
+        with pytest.raises(ArgumentError, match=f"`x` .*{message}"):
+            k.same(x)
