@@ -12,6 +12,7 @@ from ..errors import ToolError
 from ..ir_text import is_ir
 from ..options import Options
 from ..process import write_output
+from . import declarations
 from .report import Report, describe_function, printable
 from .sizes import parse_shapes
 from .text import render_text
@@ -26,19 +27,24 @@ def _elision_remarks(checked: Compilation) -> dict[Location, str]:
     return {r.location: r.message for r in remarks if r.code == "choreo-elide-copies"}
 
 
-def describe(compilation: Compilation, fixed: Mapping[str, int]) -> list[Report]:
+def describe(
+    compilation: Compilation, data: bytes, name: str, fixed: Mapping[str, int]
+) -> list[Report]:
     if compilation.is_lowered:
         raise ToolError("this IR is lowered and has lost its DMAs; explain the source instead")
-    written = compilation.module.clone()
     compilation.check()
+    if is_ir(data, name):
+        written = declarations.in_ir(compilation.module)
+    else:
+        written = declarations.in_source(data, name, compilation.options.macros)
     remarks = _elision_remarks(compilation)
-    pairs = zip(functions(written), functions(compilation.module), strict=True)
+    pairs = zip(written, functions(compilation.module), strict=True)
     reports = [describe_function(*pair, fixed, remarks) for pair in pairs]
     sizes = {str(size): None for r in reports for size in (*r.flow.fixed, *r.flow.free)}
-    for name in fixed:
-        if name not in sizes:
+    for size in fixed:
+        if size not in sizes:
             known = f"the sizes are {', '.join(sizes)}" if sizes else "all sizes are constant"
-            raise ToolError(f"--shape {name}: no function has a size of that name; {known}")
+            raise ToolError(f"--shape {size}: no function has a size of that name; {known}")
     return reports
 
 
@@ -53,7 +59,7 @@ def explain(
     fixed = parse_shapes(shapes)
 
     def render(compilation: Compilation) -> tuple[str, str]:
-        reports = describe(compilation, fixed)
+        reports = describe(compilation, data, name, fixed)
         source = [] if is_ir(data, name) else _source_lines(data)
         text = "\n".join(render_text(report, source) for report in reports)
         text = text or f"{name}: no Choreo function is defined\n"

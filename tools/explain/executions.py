@@ -6,10 +6,12 @@ from math import inf
 from xdsl.ir import Operation
 
 from choreo_dialect import ops
+from choreo_dialect.algebra.atoms import Choice
 from choreo_dialect.algebra.formula import TRUE, all_of, conjuncts
 from choreo_dialect.algebra.poly import Poly, Symbol
+from choreo_dialect.materialize import source_of
 from choreo_dialect.ops.control import LEVELS
-from choreo_dialect.provenance import location_of
+from choreo_dialect.provenance import location_of, name_of
 from choreo_dialect.traversal import enclosing
 
 from ...passes.analysis.paths import Counter, Loop, Point
@@ -26,6 +28,16 @@ def loops_outside(flow: SizedFlow, op: Operation, per: str | None) -> list[Loop]
     """The loops and regions around `op`, but for the regions inside the level `per`."""
     inside = LEVELS[LEVELS.index(per) + 1 :] if per else ()
     return [loop for loop in flow.points[op].loops if level_of(loop) not in inside]
+
+
+def _is_legible(value: Poly) -> bool:
+    """A term for each iteration's condition says less than a bound does."""
+    return sum(isinstance(atom, Choice) for atom in value.atoms()) <= 2
+
+
+def variable_name(counter: Counter) -> str:
+    value = source_of(counter.symbol)
+    return "_" if value is not None and not name_of(value) else counter.symbol.name
 
 
 class Executions:
@@ -72,16 +84,19 @@ class Executions:
             exact = (terms, guard) == attempts[0]
             if not all(self.flow.is_static(term, self.op) for term in terms):
                 continue
-            if (value := total(self._summed, terms, guard)) is not None:
+            value = total(self._summed, terms, guard)
+            if value is not None and (guard is TRUE or _is_legible(value)):
                 return Amount(value, (exact and self.is_certain) or value == 0)
         return Amount(None)
 
     def variables(self) -> str:
-        """ "p in 6, t in 1..N"."""
+        """As in `p in 6, t in 1..N`."""
 
         def described(c: Counter) -> str:
             start = "" if c.low == 0 else f"{c.low}.."
-            return f"{c.symbol} in {start}{c.end}" + (f" step {c.step}" if c.step != 1 else "")
+            return f"{variable_name(c)} in {start}{c.end}" + (
+                f" step {c.step}" if c.step != 1 else ""
+            )
 
         return ", ".join(map(described, self._summed))
 

@@ -1,5 +1,6 @@
-"""The inferred shape of each name, read from the IR as the frontend made it."""
+"""The inferred shape of each name."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, SSAValue
@@ -7,7 +8,6 @@ from xdsl.ir import BlockArgument, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.layout import shape_text
 from choreo_dialect.provenance import declared_at, name_of
-from choreo_dialect.traversal import blocks, users
 from choreo_dialect.types import (
     FUTURE,
     BoundedType,
@@ -23,6 +23,7 @@ from choreo_dialect.types import (
 
 from ...passes.analysis.futures import declared_futures
 from .amounts import bytes_text
+from .declarations import Declaration
 from .sizes import SizedFlow
 
 
@@ -47,17 +48,6 @@ def buffer_label(root: SSAValue) -> str:
     return f"(line {declared_at(root).line})"
 
 
-def _is_declaration(value: SSAValue) -> bool:
-    """Constants, loop counters and the data of futures carry names that are declared elsewhere."""
-    op = value.owner
-    if isinstance(value, BlockArgument):
-        return not isinstance(value.block.parent_op(), ops.ForeachOp)
-    if isinstance(op, ops.AllocOp):
-        futures = (dma.future for dma in users(value) if isinstance(dma, ops.DmaOp))
-        return not any(future and name_of(future) == name_of(value) for future in futures)
-    return not isinstance(op, ops.ConstantOp | ops.FutureDataOp)
-
-
 def _memory(flow: SizedFlow, view: SSAValue) -> tuple[str, str]:
     layout, storage = flow.layout(view), spanned(view).storage
     size = bytes_text(layout.count * size_in_bytes(element_type(view)))
@@ -78,10 +68,6 @@ def _describe(flow: SizedFlow, value: SSAValue) -> tuple[str, ...]:
         return "shape", shape_text(flow.components(value))
     if isinstance(value.type, DimsType):
         return "tuple", f"{{{', '.join(map(str, flow.components(value)))}}}"
-    if isinstance(value.type, BoundedType):
-        return "bounded", f"below {flow.components(value)[1]}"
-    if isinstance(parent, ops.ParallelOp):
-        return "parallel", f"below {flow.poly(parent.counts[parent.block.args.index(value)])}"
     text = element_name(value)
     if is_integer(value.type):
         poly = flow.poly(value)
@@ -90,15 +76,11 @@ def _describe(flow: SizedFlow, value: SSAValue) -> tuple[str, ...]:
     return "parameter" if parent else "scalar", text
 
 
-def describe_names(flow: SizedFlow) -> list[Name]:
-    values = (
-        value
-        for op in flow.structure.program
-        for value in (*op.results, *(a for block in blocks(op) for a in block.args))
-    )
-    names = (
-        Name(declared_at(value).line, name, *_describe(flow, value))
-        for value in values
-        if (name := name_of(value)) and _is_declaration(value)
-    )
-    return list(dict.fromkeys(names))
+def describe_names(flow: SizedFlow, declarations: Sequence[Declaration]) -> list[Name]:
+    def describe(values: Sequence[SSAValue]) -> tuple[str, ...]:
+        if not isinstance(values[0].type, BoundedType):
+            return _describe(flow, values[0])
+        bounds = [flow.components(value)[1] for value in values]
+        return "bounded", f"below {shape_text(bounds) if len(bounds) > 1 else bounds[0]}"
+
+    return [Name(line, name, *describe(values)) for line, name, values in declarations]

@@ -107,17 +107,17 @@ class Tiling {
   }
 }
 
-function transferRows({ line, statement, tile, source, destination, count, variables, runner, elided, remark }) {
+function transferRows({ line, statement, tile, source, destination, times, variables, runner, elided, remark }) {
   const side = ({ storage, buffer, shape, strides, run }) =>
     [element("div", `${storage} ${buffer} ${shape}`), element("div.faint", `strides ${strides}, contiguous ${run}`)];
   const heading = element("td", statement,
     element(`span.tag.${runner.startsWith("collective") ? "collective" : ""}`, runner),
-    elided && element("span.tag.elided", "elided"), remark && element("div.faint", remark));
+    elided && element("span.tag.elided", "elided"), remark && element("div.faint", `${elided ? "Elided" : "Kept"}: ${remark}`));
   heading.colSpan = 5;
   const traffic = [[source, "read"], [destination, "written"]].map(([s, verb]) => element("div", `${s.traffic} ${verb}`));
   return [
     element("tr.statement", element("td", line), heading),
-    ["", tile, side(source), side(destination), [element("div", count), element("div.faint", variables)], traffic],
+    ["", tile, side(source), side(destination), [element("div", times), element("div.faint", variables)], traffic],
   ];
 }
 

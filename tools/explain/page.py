@@ -4,7 +4,7 @@ import html
 import json
 import re
 from collections.abc import Sequence
-from importlib.resources import files
+from pathlib import Path
 
 from choreo_dialect.provenance import location_of
 
@@ -66,7 +66,7 @@ def _function(report: Report, source: Sequence[str]) -> Json:
 
 def render_page(reports: Sequence[Report], name: str, source: Sequence[str]) -> str:
     def asset(file: str) -> str:
-        return files(__package__).joinpath(file).read_text("utf-8")
+        return Path(__file__).with_name(file).read_text("utf-8")
 
     data = json.dumps([_function(report, source) for report in reports], separators=(",", ":"))
     parts = {

@@ -20,7 +20,7 @@ from choreo_dialect.types import is_spanned, spanned
 from ...passes.analysis.effects import Access, accesses
 from ...passes.analysis.footprints import Placement, elements_view, placements
 from ...passes.analysis.paths import Counter
-from .executions import Executions, level_of, loops_outside
+from .executions import Executions, level_of, loops_outside, variable_name
 from .names import buffer_label, element_name
 from .sizes import SizedFlow
 from .transfers import contiguous_run
@@ -67,7 +67,7 @@ class _Exporter:
     def __init__(self, flow: SizedFlow, counters: Sequence[Counter]) -> None:
         self.names: dict[Atom, str] = {symbol: symbol.name for symbol in flow.free}
         for counter in counters:
-            name = counter.symbol.name
+            name = variable_name(counter)
             while name in self.names.values():
                 name += "'"
             self.names[counter.symbol] = name
@@ -191,6 +191,8 @@ def pictures(flow: SizedFlow) -> list[Json]:
 
 def sample_sizes(flow: SizedFlow) -> dict[str, int]:
     """Values for the free sizes that pass the checks and give each loop some iterations."""
+    if not flow.free:
+        return {}
     checks = [op for op in flow.structure.program if isinstance(op, ops.CheckOp)]
     needed = [flow.formula(op.condition) for op in checks if not op.is_warning]
     wished = [flow.formula(op.condition) for op in checks if op.is_warning]
@@ -208,5 +210,5 @@ def sample_sizes(flow: SizedFlow) -> dict[str, int]:
             for s in flow.free
         }
 
-    candidates = [sample(n, k) for n in _SAMPLE_SIZES for k in (n, 4, 1)] if flow.free else [{}]
+    candidates = [sample(n, k) for n in _SAMPLE_SIZES for k in (n, 4, 1)]
     return {symbol.name: value for symbol, value in min(candidates, key=faults).items()}

@@ -13,6 +13,7 @@ from choreo_dialect.types import STORAGES, is_integer
 from ...passes.analysis.scratchpad import peak
 from ...passes.analysis.statistics import left_to_run_time
 from .amounts import Amount, added
+from .declarations import Declarations
 from .names import Name, describe_names
 from .sizes import SizedFlow
 from .transfers import Transfer, describe_transfer
@@ -78,12 +79,11 @@ def _check(flow: SizedFlow, op: ops.CheckOp, place: str) -> Check:
 
 
 def describe_function(
-    written: ops.FuncOp,
+    written: Declarations,
     checked: ops.FuncOp,
     fixed: Mapping[str, int],
     remarks: Mapping[Location, str],
 ) -> Report:
-    """`written` is the function before the checks, which drop some of its names."""
     flow = SizedFlow(checked, fixed)
     transfers = [
         describe_transfer(flow, op, remarks.get(location_of(op), ""))
@@ -97,7 +97,7 @@ def describe_function(
     checks = [_check(flow, op, place) for op, place in left if place != "argument"]
     return Report(
         flow,
-        describe_names(SizedFlow(written, fixed)),
+        describe_names(SizedFlow(written.function, fixed), written.names),
         transfers,
         _traffic(transfers, storages),
         _traffic(kept, storages) if len(kept) < len(transfers) else [],

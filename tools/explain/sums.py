@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from choreo_dialect.algebra.atoms import (
+    Minimum,
     ceiling_quotient,
     choice,
     floor_quotient,
@@ -10,8 +11,9 @@ from choreo_dialect.algebra.atoms import (
     minimum,
     quotient,
 )
-from choreo_dialect.algebra.formula import FALSE, Formula, Literal, all_of, conjuncts
+from choreo_dialect.algebra.formula import FALSE, Formula, Literal, all_of, conjuncts, ge
 from choreo_dialect.algebra.poly import ZERO, Atom, Poly, Symbol, product, symbols_of
+from choreo_dialect.algebra.prover import proves
 
 from ...passes.analysis.paths import Counter
 
@@ -25,7 +27,7 @@ class _NoClosedForm(Exception):
 def total(counters: Sequence[Counter], factors: Sequence[Poly], guard: Formula) -> Poly | None:
     """The sum of the product of `factors` over the iterations that satisfy `guard`."""
     try:
-        return _Summation().over(counters, factors, guard)
+        return _Summation().over(*_telescoped(counters, factors, guard), guard)
     except _NoClosedForm:
         return None
 
@@ -56,6 +58,43 @@ def tightened(counter: Counter, guard: Formula, inner: set[Symbol]) -> tuple[Cou
 
 def _bounds(counter: Counter) -> list[Poly]:
     return [counter.low] if counter.end is None else [counter.low, counter.end]
+
+
+def _telescoped(
+    counters: Sequence[Counter], factors: Sequence[Poly], guard: Formula
+) -> tuple[list[Counter], list[Poly]]:
+    """Sum out ragged tilings: `min(64, N - 64 * t)` over all tiles is N, whatever N is."""
+    counters, factors = list(counters), list(factors)
+    for counter in reversed(counters.copy()):
+        others = [other for other in counters if other is not counter]
+        tied = guard.symbols | symbols_of(bound for other in others for bound in _bounds(other))
+        using = [factor for factor in factors if counter.symbol in factor.symbols]
+        if counter.end is None or counter.symbol in tied or len(using) > 1:
+            continue
+        facts = [other.covers(other.symbol.poly) for other in others]
+        if using:
+            summed = _ragged_sum(counter, using[0], facts)
+        else:
+            trips = counter.end - counter.low
+            summed = trips if counter.step == 1 and proves(facts, ge(trips, 0)) else None
+        if summed is not None:
+            counters, factors = others, [*(f for f in factors if f not in using), summed]
+    return counters, factors
+
+
+def _ragged_sum(counter: Counter, factor: Poly, facts: list[Formula]) -> Poly | None:
+    symbol = counter.symbol
+    if not isinstance(factor.atom, Minimum):
+        return None
+    size, room = sorted(factor.atom.arguments, key=lambda poly: symbol in poly.symbols)
+    line = room.split(symbol)
+    if line is None or line[0] * counter.step != -size or symbol in symbols_of(line):
+        return None
+    whole, available = size * counter.trips, room.substitute({symbol: counter.low})
+    starts_inside = proves([*facts, counter.covers(symbol.poly)], ge(room, 0))
+    if not (starts_inside and proves(facts, ge(available, 0) & ge(size, 0))):
+        return None
+    return available if proves(facts, ge(whole, available)) else minimum(whole, available)
 
 
 def _tied_to_first(counters: Sequence[Counter], terms: Sequence[Poly | Formula]) -> set[Symbol]:

@@ -26,7 +26,8 @@ def statement(transfer: Transfer, source: Sequence[str]) -> str:
 
 def _transfer(transfer: Transfer, source: Sequence[str]) -> list[str]:
     def side(side: Side) -> str:
-        return f"{side.storage} {side.buffer} {side.shape}, strides {side.strides}, contiguous {side.run}"
+        where = f"{side.storage} {side.buffer} {side.shape}"
+        return f"{where}, strides {side.strides}, contiguous {side.run}"
 
     def traffic(verb: str, side: Side) -> str:
         return f"{verb} {side.traffic.size} of {side.storage}"
@@ -35,7 +36,7 @@ def _transfer(transfer: Transfer, source: Sequence[str]) -> list[str]:
         ("tile", transfer.tile),
         ("from", side(transfer.source)),
         ("to", side(transfer.destination)),
-        ("count", transfer.count),
+        ("count", transfer.times),
         ("runs", transfer.runner + (f", for {transfer.variables}" if transfer.variables else "")),
         (
             "traffic",

@@ -37,12 +37,12 @@ class Transfer(NamedTuple):
     tile: str
     source: Side
     destination: Side
-    count: str
+    times: str
     variables: str
     runner: str
     elided: bool
     remark: str
-    """What the optimiser did with it, or why it kept it."""
+    """How the optimiser does without it, or why it keeps it."""
 
 
 def contiguous_run(layout: Layout) -> tuple[Poly, int]:
@@ -129,5 +129,5 @@ def describe_transfer(flow: SizedFlow, op: ops.DmaOp, remark: str) -> Transfer:
         executions.variables(),
         executions.runner(),
         remark.startswith("elided"),
-        remark,
+        remark.removeprefix("elided: ").removeprefix("kept: "),
     )
