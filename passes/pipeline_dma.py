@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -14,6 +15,7 @@ from choreo_dialect.materialize import Materializer
 from choreo_dialect.provenance import location_of, name_of, set_name
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import (
+    ancestors,
     enclosing,
     erase,
     find,
@@ -72,26 +74,31 @@ class PipelineDma(FunctionPass):
         _spell_out_spans(function)
         flow = Flow(function)
         room = Scratchpads(flow, {"local": self.local_bytes, "shared": self.shared_bytes})
+        plans: list[_Pipeline] = []
         # Inner loops go first: they gain the most from the room, and outer ones clone them.
-        loops = sorted(
-            candidates, key=lambda op: (flow.structure.end[op], -flow.structure.position[op])
-        )
-        plans = [self._plan(flow, room, loop, candidates[loop], diagnostics) for loop in loops]
-        for plan in filter(None, plans):
+        end, position = flow.structure.end, flow.structure.position
+        growth: Counter[Operation] = Counter()
+        for loop in sorted(candidates, key=lambda op: (end[op], -position[op])):
+            length = end[loop] - position[loop] + growth[loop]
+            try:
+                legality = Legality(flow, loop, self.stages, length)
+            except Declined as reason:
+                self.remark(diagnostics, loop, f"this loop is not pipelined: {reason}")
+                continue
+            if loads := self._choose(legality, room, candidates[loop], diagnostics):
+                plans.append(_Pipeline(legality.loop, loads, self.stages, legality.barrier))
+                # The epilogue is one more loop, and so is the version for overlapping arguments.
+                growth.update(dict.fromkeys(ancestors(loop), 2 * length))
+        for plan in plans:
             plan.apply()
 
-    def _plan(
+    def _choose(
         self,
-        flow: Flow,
+        legality: Legality,
         room: Scratchpads,
-        loop: Operation,
         copies: list[ops.DmaOp],
         diagnostics: Diagnostics,
-    ) -> _Pipeline | None:
-        try:
-            legality = Legality(flow, loop, self.stages)
-        except Declined as reason:
-            return self.remark(diagnostics, loop, f"this loop is not pipelined: {reason}")
+    ) -> list[Load]:
         loads: list[Load] = []
         for dma in copies:
             try:
@@ -104,7 +111,7 @@ class PipelineDma(FunctionPass):
             pairs = dict.fromkeys(f"`{name_of(a)}` overlaps `{name_of(b)}`" for a, b in load.apart)
             unless = f", unless {' or '.join(pairs)}" if pairs else ""
             self.remark(diagnostics, dma, f"this load has {self.stages} buffers{unless}")
-        return _Pipeline(legality.loop, loads, self.stages, legality.barrier) if loads else None
+        return loads
 
 
 def _spell_out_spans(function: ops.FuncOp) -> None:
@@ -242,7 +249,8 @@ class _Pipeline:
                 self._issue(dma, counter, builder.index(stage), self.futures[dma][stage])
 
     def _read_from_rings(self) -> None:
-        loop, builder = self.loop, self.builder.at_start(self.loop.block)
+        loop = self.loop
+        self.builder.at_start(loop.block)
         slot = self._slot(0)
         unused: list[Operation] = []
         for dma, tile, _ in self.loads:

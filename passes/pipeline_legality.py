@@ -96,9 +96,9 @@ class Scratchpads:
 
 
 class Legality:
-    """For one loop. Methods raise Declined."""
+    """For one loop, which has `length` ops once its inner loops are done. Raises Declined."""
 
-    def __init__(self, flow: Flow, loop: Operation, stages: int) -> None:
+    def __init__(self, flow: Flow, loop: Operation, stages: int, length: int) -> None:
         self.flow, self.structure, self.stages = flow, flow.structure, stages
         if not isinstance(loop, ops.ForOp):
             raise Declined("a `while` loop does not say which iterations will run")
@@ -108,7 +108,7 @@ class Legality:
             raise Declined("the loop has an exit, so a later iteration may never run")
         if flow.proves(loop, le(self.counter.trips, 1)):
             raise Declined("the loop runs at most once")
-        if len(self.body) > _LARGEST_BODY:
+        if length > _LARGEST_BODY:
             raise Declined("the loop is too long to repeat in an epilogue")
         if any(isinstance(op, ops.CheckOp) and op.is_warning for op in self.body):
             raise Declined("an epilogue would repeat the loop's run-time warning")
