@@ -6,12 +6,13 @@ It shares no analysis with the compiler. To teach it an op, add an `@impl` to `s
 
 from .faults import UNDEFINED_BEHAVIOUR, Fault, Undefined
 from .machine import Array, Outcome, interpret
-from .memory import Buffer, View
+from .memory import Buffer, Elements, View
 
 __all__ = [
     "UNDEFINED_BEHAVIOUR",
     "Array",
     "Buffer",
+    "Elements",
     "Fault",
     "Outcome",
     "Undefined",

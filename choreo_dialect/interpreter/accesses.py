@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
@@ -13,8 +13,11 @@ from xdsl.ir import Operation, SSAValue
 from .. import ops
 from ..types import element_type, size_in_bytes
 from .faults import UNINITIALIZED, Fault, Undefined, require
-from .memory import Access, Buffer, Indices, Moment, View, require_extents
+from .memory import Access, Buffer, Elements, Indices, Moment, Pointer, View, require_extents
 from .scalars import binary, type_of
+
+Callees = Mapping[str, Callable[..., Any]]
+"""Stand-ins for C++ functions, by name. They get numbers, and `Elements` for pointers."""
 
 
 def _spelled(value: Any, of: SSAValue) -> bytes:
@@ -33,6 +36,7 @@ def _message(op: ops.MessageOp, operands: Sequence[SSAValue], values: PythonValu
 class AccessFunctions(InterpreterFunctions):
     is_checked: bool
     """Whether the function's obligations have become `choreo.check` ops."""
+    callees: Callees
     moment: Moment = ()
     output: bytearray = field(default_factory=bytearray)
     warnings: dict[tuple[Operation, str], Fault] = field(
@@ -134,6 +138,20 @@ class AccessFunctions(InterpreterFunctions):
         for at, address in addresses.items():
             destination.buffer.write(address, values[at], access)
         return ()
+
+    @impl(ops.CallOp)
+    def call(self, _: Interpreter, op: ops.CallOp, args: PythonValues) -> PythonValues:
+        name, access = op.callee.data, Access(op, self.moment)
+        require(name in self.callees, "unsupported", f"nothing stands in for the C++ of `{name}`")
+
+        def passed(argument: Any) -> Any:
+            if isinstance(argument, View):
+                argument.require_whole()
+                argument = argument.start
+            return Elements(argument, access) if isinstance(argument, Pointer) else argument
+
+        result = self.callees[name](*map(passed, args))
+        return (result,) if op.result else ()
 
     @impl(ops.PrintOp)
     def print(self, _: Interpreter, op: ops.PrintOp, args: PythonValues) -> PythonValues:

@@ -17,7 +17,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from .. import ops
 from ..types import is_spanned
 from . import futures
-from .accesses import AccessFunctions
+from .accesses import AccessFunctions, Callees
 from .faults import UNDEFINED_BEHAVIOUR, Fault, Undefined, require
 from .futures import Future
 from .memory import Access, Buffer, Indices, Moment, Team, View, every_index
@@ -105,10 +105,16 @@ class Slots:
 
 
 def interpret(
-    function: ops.FuncOp, arguments: Sequence[Any], most_steps: int = _MOST_STEPS
+    function: ops.FuncOp,
+    arguments: Sequence[Any],
+    callees: Callees | None = None,
+    most_steps: int = _MOST_STEPS,
 ) -> Outcome:
-    """Arguments are numbers, and `View.dense` for buffers. A run ends at its first fault."""
-    machine = Machine(function, most_steps)
+    """Arguments are numbers, and `View.dense` for buffers. A run ends at its first fault.
+
+    No C++ is run: a `call` is a fault, unless `callees` has a Python function to stand in for it.
+    """
+    machine = Machine(function, callees or {}, most_steps)
     result, fault = None, None
     try:
         _check_entry(function, arguments)
@@ -135,11 +141,11 @@ def _check_entry(function: ops.FuncOp, arguments: Sequence[Any]) -> None:
 
 
 class Machine:
-    def __init__(self, function: ops.FuncOp, most_steps: int) -> None:
+    def __init__(self, function: ops.FuncOp, callees: Callees, most_steps: int) -> None:
         self.is_mapped = _MAPPED in function.attributes
         """Whether checks, barriers and sharing are explicit in the IR."""
         self.shared = {} if self.is_mapped else shared_ops(function)
-        self.memory = AccessFunctions(self.is_mapped)
+        self.memory = AccessFunctions(self.is_mapped, callees)
         self.steps_left = most_steps
         self.listings: dict[Block, list[tuple[Operation, tuple[SSAValue, ...]]]] = {}
         self.interpreter = Interpreter(ModuleOp([]))
@@ -168,8 +174,7 @@ class Machine:
             ops.ReserveOp: self._reserve,
             ops.DeferOp: self._defer,
             ops.CompleteOp: self._complete,
-            **dict.fromkeys((ops.CallOp, ops.HostCastOp, ops.HostLiteralOp), self._unsupported),
-            ops.InvalidOp: self._unsupported,
+            **dict.fromkeys((ops.HostCastOp, ops.HostLiteralOp, ops.InvalidOp), self._unsupported),
         }
 
     def finish(self, block: Block, instance: Instance, args: Sequence[Any] = ()) -> Exit | None:

@@ -140,6 +140,19 @@ class Pointer(NamedTuple):
     address: int
 
 
+class Elements(NamedTuple):
+    """A `T*`, as the stand-in for a C++ function sees it."""
+
+    start: Pointer
+    access: Access
+
+    def read(self, offset: int) -> Any:
+        return self.start.buffer.read(self.start.address + offset, self.access)
+
+    def write(self, offset: int, value: Any) -> None:
+        self.start.buffer.write(self.start.address + offset, value, self.access)
+
+
 def ravel(indices: Sequence[int], shape: Sequence[int]) -> int:
     number = 0
     for index, extent in zip(indices, shape, strict=True):
@@ -207,6 +220,9 @@ class View(NamedTuple):
         axes = range(len(self.shape))
         first = self.locate([0 for _ in axes])
         return tuple(self.locate([int(a == axis) for a in axes]) - first for axis in axes)
+
+    def require_whole(self) -> None:
+        require(self.present == self.shape, "out-of-bounds", "this view overhangs its frame")
 
     def element(self, indices: Sequence[int]) -> int:
         for index, extent in zip(indices, self.present, strict=True):

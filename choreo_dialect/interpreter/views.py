@@ -31,10 +31,6 @@ def _chunk(view: View, counts: Sequence[int], indices: Sequence[int]) -> View:
     return view.window(shape, _times(indices, shape))
 
 
-def _require_whole(view: View) -> None:
-    require(view.present == view.shape, "out-of-bounds", "this view overhangs its frame")
-
-
 def _has_strides(view: View) -> bool:
     first, strides = view.start.address, view.strides
     return all(at == first + dot(indices, strides) for indices, at in view.addresses().items())
@@ -86,7 +82,7 @@ class ViewFunctions(InterpreterFunctions):
         view: View = args[0]
         shape, strides, origin = _lists(args[1:], 3)
         require_extents(shape)
-        _require_whole(view)
+        view.require_whole()
         start = view.start.address
         contiguous = list(view.addresses().values()) == list(range(start, start + view.size))
         require(contiguous, "invalid-shape", "explicit strides need contiguous data")
@@ -102,7 +98,7 @@ class ViewFunctions(InterpreterFunctions):
         shape = args[1:]
         require_extents(shape)
         require(prod(shape) == view.size, "shape-mismatch", f"{view.shape} cannot become {shape}")
-        _require_whole(view)
+        view.require_whole()
         result = View.whole(
             view.buffer, shape, lambda at: view.address(unravel(ravel(at, shape), view.shape))
         )

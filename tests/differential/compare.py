@@ -25,6 +25,7 @@ from choreo_dialect.module import functions, verify
 from choreo_dialect.traversal import walk
 from choreo_dialect.types import scalar
 
+from .callees import STAND_INS
 from .native import Effects, Translation, run_all
 from .programs import Call, Program, Span
 
@@ -62,7 +63,7 @@ def interpreted(function: ops.FuncOp, call: Call) -> tuple[Effects, Fault | None
         else a
         for a in call.arguments
     ]
-    result, output, fault, warnings = interpret(function, arguments)
+    result, output, fault, warnings = interpret(function, arguments, STAND_INS)
     memories = [[cell.value for cell in buffer.cells] for buffer in buffers]
     undefined = [w for w in warnings if w.code == UNDEFINED_BEHAVIOUR]
     fault = fault or next(iter(undefined), None)
@@ -162,7 +163,8 @@ def _outline(variant: Compilation) -> list[object]:
 
 def passes_for(options: Options) -> list[str]:
     """What follows the checks on the way to C++."""
-    optional = [*["pipeline-dma"] * bool(options.stages), *registry.OPTIMIZE * options.optimize]
+    tuning = (registry.OPTIMIZE + registry.TUNE_CPU) * options.optimize
+    optional = [*["pipeline-dma"] * bool(options.stages), *tuning]
     return ["drop-checks", *optional, *registry.LOWER_CPU]
 
 
@@ -191,7 +193,9 @@ def first_wrong_pass(expected: Reference, options: Options) -> str | None:
     return None
 
 
-def _check_again(pipelined: Compilation) -> None:
+def _check_pipelined(expected: Reference, pipelined: Compilation) -> None:
+    if problem := ir_mismatch(expected, pipelined):
+        raise Disagreement(f"after choreo-pipeline-dma in {spelled(pipelined.options)}, {problem}")
     again = variant_of(pipelined, pipelined.options)
     again.run(["check-futures", "check-barriers", "check-races"])
     if again.diagnostics.has_errors:
@@ -242,7 +246,7 @@ class Batch:
             elif name == "pipeline-dma":
                 return None
             if name == "pipeline-dma":
-                _check_again(variant)
+                _check_pipelined(expected, variant)
         variant.diagnostics.raise_on_errors()
         return variant
 

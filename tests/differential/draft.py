@@ -72,6 +72,7 @@ class Draft:
         self.extents: set[str] = set()
         """The integers that a buffer parameter names as an extent, instead."""
         self.indices: list[Index] = []
+        self.host_functions: dict[str, str] = {}
 
     def between(self, low: int, high: int) -> int:
         return self.random.randint(low, high)
@@ -153,7 +154,8 @@ class Draft:
     def finish(self) -> Program:
         parameters = [f"{p.element} [{listed(p.declared)}] {p.name}" for p in self.buffers]
         parameters += [f"int {name}" for name in self.integers if name not in self.extents]
-        source = "\n".join([f"__co__ auto kernel({listed(parameters)}) {{", *self.lines, "}\n"])
+        header = f"__co__ auto kernel({listed(parameters)}) {{"
+        source = "\n".join([*self.host_functions.values(), header, *self.lines, "}\n"])
         kinds = ["main"]
         if self.fault is None:
             kinds += ["resized"] if self.integers else []

@@ -5,6 +5,7 @@ from random import Random
 
 from . import computations, cooperation, transfers
 from .draft import Draft, Index, listed
+from .hierarchies import hierarchy
 from .medley import medley
 from .nests import nest
 from .places import place
@@ -23,7 +24,7 @@ _REGIONS = (
     *[cooperation.collective, cooperation.exchange] * 2,
     *(cooperation.tree_sum, cooperation.atomics),
 )
-_OUTERMOST = (transfers.ragged, transfers.ragged, transfers.large_buffers)
+_OUTERMOST = (transfers.ragged, transfers.ragged, transfers.large_buffers, *[hierarchy] * 14)
 _FAULTY_SHARE = 0.2
 
 

@@ -6,6 +6,7 @@ is carried round a loop, an exit between a computation and its store.
 
 from typing import NamedTuple
 
+from .callees import call
 from .computations import expression, inside, loops_over
 from .draft import Draft, Index, listed, plus, times
 from .places import place
@@ -20,11 +21,13 @@ class Row(NamedTuple):
     is_writable: bool
     is_ragged: bool = False
     """Only DMA may touch the tiles then."""
+    has_dense_tiles: bool = False
 
 
 class Tile(NamedTuple):
     text: str
     root: str
+    is_dense: bool = True
 
 
 def medley(draft: Draft) -> None:
@@ -53,7 +56,9 @@ class _Medley:
             return Row(named(draft, view), axis, is_writable)
         is_ragged = not draft.is_symbolic and self.shape[axis] > 1 and draft.chance(0.25)
         shape[axis] = plus(shape[axis], -is_ragged)
-        return Row(draft.parameter(shape), axis, is_writable, is_ragged)
+        return Row(
+            draft.parameter(shape), axis, is_writable, is_ragged, not (axis or draft.is_symbolic)
+        )
 
     def write(self, looped: bool) -> None:
         if self.draft.chance(0.5):
@@ -119,7 +124,8 @@ class _Medley:
             following = f"{k.name} + 1" if has_room else f"({k.name} + 1) % {self.tiles}"
             position = draft.pick([*[k.name] * 4, following, f"{self.tiles - 1} - {k.name}"])
         at = [position if n == row.axis else 0 for n in range(len(self.shape))]
-        return Tile(f"{row.name}.subspan({listed(self.shape)}).at({listed(at)})", row.name)
+        text = f"{row.name}.subspan({listed(self.shape)}).at({listed(at)})"
+        return Tile(text, row.name, row.has_dense_tiles)
 
     def _choose(
         self, buffers: list[Tile], rows: list[Row], excluded: list[str], by_element: bool
@@ -191,13 +197,22 @@ class _Medley:
         draft = self.draft
         target = self._writable([*self.filled, *self.blank], by_element=True)
         sources = [self._readable(by_element=True) for _ in range(draft.between(1, 2))]
-        if target and all(sources):
+        if not (target and all(sources)):
+            return
+        if target.is_dense and sources[0].is_dense and draft.chance(0.35):
+            may_write = self._may_write(sources[0])
+            call(draft, sources[0].text, target.text, may_write, target not in self.blank)
+        else:
             header, names = loops_over(draft, self.shape)
             reads = [f"{tile.text}.at({listed(inside(draft, names))})" for tile in sources]
             assignment = "=" if target in self.blank else draft.pick(["=", "+="])
             element = f"{target.text}.at({listed(names)})"
             draft.line(f"{header} {element} {assignment} {expression(draft, reads)};")
-            self._written(target)
+        self._written(target)
+
+    def _may_write(self, tile: Tile) -> bool:
+        read_only = [row.name for row in self.rows if not row.is_writable]
+        return tile.root not in (*read_only, *self.unwritable)
 
     def _poke(self) -> None:
         target = self._writable(self.filled, by_element=True)

@@ -123,7 +123,7 @@ class _Chain:
             reach = times(step, plus(index.bound, -1)) if index else 0
             parent.append(plus(plus(reach, size), before + draft.pick([0, 0, 1])))
         if is_first and not self.text and draft.seeds("out-of-bounds", 0.1):
-            origin[0] = parent[0]
+            origin[0] = plus(origin[0], parent[0])
         return Step(f".view({listed(shape)}).from({listed(origin)})", parent)
 
     def _modspan(self, shape: Shape, indices: list[Index | None], is_first: bool) -> Step:
