@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from copy import copy
+from typing import NamedTuple
 
 from choreo_dialect.diagnostics import Diagnostics, Location
 from choreo_dialect.module import functions
@@ -13,9 +14,16 @@ from ..ir_text import is_ir
 from ..options import Options
 from ..process import write_output
 from . import declarations
+from .page import render_page
 from .report import Report, describe_function, printable
 from .sizes import parse_shapes
 from .text import render_text
+
+
+class Explanation(NamedTuple):
+    text: str
+    page: str
+    warnings: str
 
 
 def _elision_remarks(checked: Compilation) -> dict[Location, str]:
@@ -23,8 +31,10 @@ def _elision_remarks(checked: Compilation) -> dict[Location, str]:
     trial.module, trial.diagnostics = checked.module.clone(), Diagnostics(remarks=True)
     trial.options = checked.options._replace(remarks=True)
     trial.optimize()
-    remarks = trial.diagnostics.reported
-    return {r.location: r.message for r in remarks if r.code == "choreo-elide-copies"}
+    remarks = [r for r in trial.diagnostics.reported if r.code == "choreo-elide-copies"]
+    # The optimiser may make several versions of a DMA, of which the elided one is the usual one.
+    remarks.sort(key=lambda remark: remark.message.startswith("elided"))
+    return {remark.location: remark.message for remark in remarks}
 
 
 def describe(
@@ -39,7 +49,8 @@ def describe(
         written = declarations.in_source(data, name, compilation.options.macros)
     remarks = _elision_remarks(compilation)
     pairs = zip(written, functions(compilation.module), strict=True)
-    reports = [describe_function(*pair, fixed, remarks) for pair in pairs]
+    keep = compilation.options.runtime_check
+    reports = [describe_function(*pair, fixed, remarks, keep) for pair in pairs]
     sizes = {str(size): None for r in reports for size in (*r.flow.fixed, *r.flow.free)}
     for size in fixed:
         if size not in sizes:
@@ -53,9 +64,9 @@ def _source_lines(data: bytes) -> list[str]:
     return [printable(line.rstrip("\r").expandtabs(4)) for line in lines]
 
 
-def explain(
-    data: bytes, name: str, options: Options, shapes: Sequence[str], html_path: str | None
-) -> int:
+def explanation(
+    data: bytes, name: str, options: Options, shapes: Sequence[str], *, with_page: bool
+) -> Explanation:
     fixed = parse_shapes(shapes)
 
     def render(compilation: Compilation) -> tuple[str, str]:
@@ -63,13 +74,16 @@ def explain(
         source = [] if is_ir(data, name) else _source_lines(data)
         text = "\n".join(render_text(report, source) for report in reports)
         text = text or f"{name}: no Choreo function is defined\n"
-        if html_path is None:
-            return text, ""
-        from .page import render_page
+        return text, render_page(reports, name, source) if with_page else ""
 
-        return text, render_page(reports, name, source)
+    texts, warnings = compile_with(data, name, options, render)
+    return Explanation(*texts, warnings)
 
-    (text, page), warnings = compile_with(data, name, options, render)
+
+def explain(
+    data: bytes, name: str, options: Options, shapes: Sequence[str], html_path: str | None
+) -> int:
+    text, page, warnings = explanation(data, name, options, shapes, with_page=html_path is not None)
     sys.stderr.write(warnings)
     if html_path is not None:
         write_output(html_path, page.encode(errors="replace"))

@@ -1,6 +1,7 @@
 // Puts the page together: one function at a time.
 
 const MOST_PICTURES_AT_ONCE = 12;
+let tiling; // of the function that is shown
 
 function bytesText(count) {
   const power = count < 10000 && count % 1024 ? 0 : clamp(Math.floor(Math.log2(count) / 10), 0, 6);
@@ -109,28 +110,29 @@ class Tiling {
 
 function transferRows({ line, statement, tile, source, destination, times, variables, runner, elided, remark }) {
   const side = ({ storage, buffer, shape, strides, run }) =>
-    [element("div", `${storage} ${buffer} ${shape}`), element("div.faint", `strides ${strides}, contiguous ${run}`)];
+    [element("div", `${storage} ${buffer} ${shape}`), element("div.faint", `strides ${strides}`), element("div.faint", `contiguous ${run}`)];
   const heading = element("td", statement,
     element(`span.tag.${runner.startsWith("collective") ? "collective" : ""}`, runner),
     elided && element("span.tag.elided", "elided"), remark && element("div.faint", `${elided ? "Elided" : "Kept"}: ${remark}`));
   heading.colSpan = 5;
-  const traffic = [[source, "read"], [destination, "written"]].map(([s, verb]) => element("div", `${s.traffic} ${verb}`));
+  const traffic = [[source, "reads"], [destination, "writes"]].map(([s, verb]) => element("div", element("span.faint", `${verb} `), s.traffic));
   return [
     element("tr.statement", element("td", line), heading),
-    ["", tile, side(source), side(destination), [element("div", times), element("div.faint", variables)], traffic],
+    ["", tile.split(/(?<=\]), /).map((part) => element("div", part)), side(source), side(destination), [element("div", times), element("div.faint", variables)], traffic],
   ];
 }
 
 function checkRows({ checks, argumentChecks }) {
   const verdictOf = (verdict) => element(`span.${verdict === "passes" ? "" : "bad"}`, verdict);
-  const rows = checks.map(([line, place, code, message, verdict]) => [line, place, code, message, verdictOf(verdict)]);
+  const rows = checks.map(([line, place, code, message, verdict]) => [line, place, code, verdict === "passes" ? "" : message, verdictOf(verdict)]);
   const entry = ["", "on entry", "", `${counted(argumentChecks, "check")} on the shapes of the arguments`, ""];
   return argumentChecks ? [entry, ...rows] : rows;
 }
 
 function show(report) {
   const section = (title, note, content) => element("section", element("h2", title, element("small", note)), content);
-  const tiling = new Tiling(report), checks = checkRows(report);
+  const checks = checkRows(report);
+  tiling = new Tiling(report);
   document.querySelector("main").replaceChildren(element("div",
     tiling.summary,
     element("section", tiling.controls, tiling.pictures.length > 0 && legend(),
@@ -145,7 +147,6 @@ function show(report) {
       table(["Line", "When", "Code", "Message if it fails", Object.keys(report.fixed).length ? "With these sizes" : ""], checks)),
     section("Names", "", table(["Line", "Name", "Kind", "Shape", "Size"], report.names))));
   tiling.draw();
-  window.onresize = () => tiling.draw();
 }
 
 function start() {
@@ -158,6 +159,7 @@ function start() {
     };
   });
   document.querySelector("nav").append(...buttons);
+  window.onresize = () => tiling?.draw();
   if (buttons.length) buttons[0].click();
   else document.querySelector("main").append(element("p", "No Choreo function is defined."));
 }

@@ -1,12 +1,12 @@
 // One tensor's reads or writes: a plane of it, or for a large one a window and an overview.
 
 const WINDOW_BUDGET = 30000, WHOLE_BUDGET = 80000;
-const MOST_TILES = [32, 48], WINDOW_TILES = [8, 12], STRIP_TILES = 16;
+const MOST_ROWS = 32, LEAST_TILE_WIDTH = 14, WINDOW_TILES = [8, 12], STRIP_TILES = 16;
 
 class Picture {
   /** `state` has the Maps `sizes` and `sliders`, and `choose(values)` to move the sliders. */
   constructor(data, state) {
-    Object.assign(this, data, { state, accesses: data.accesses.map((a) => new Access(a)) });
+    Object.assign(this, data, { state, memory: {}, accesses: data.accesses.map((a) => new Access(a)) });
     this.canvas = element("canvas.tiles");
     this.overview = element("canvas.overview");
     this.overview.title = "The whole tensor. Click to look elsewhere.";
@@ -61,9 +61,13 @@ class Picture {
     return new Map(access.pinned.filter(Boolean).map((name) => [name, this.state.sliders.get(name)]));
   }
 
-  /** The distinct tiles that meet a window of the plane, with their coverage; null if too many. */
-  survey(window, limit, pins = (access) => this.pins(access)) {
-    const box = this.slice.map((at, axis) => window[this.axes.indexOf(axis)] ?? [at, at + 1]);
+  /** A window of the plane, as a box in the tensor. */
+  boxOf(window) {
+    return this.slice.map((at, axis) => window[this.axes.indexOf(axis)] ?? [at, at + 1]);
+  }
+
+  /** The distinct tiles that meet a box; null if there are too many. */
+  tilesIn(box, limit, pins = (access) => this.pins(access)) {
     const tiles = new Map(), budget = { left: limit };
     for (const access of this.accesses) {
       const finished = access.search(this.state.sizes, pins(access), box, budget, (box, values, repeats) => {
@@ -74,8 +78,28 @@ class Picture {
       });
       if (!finished) return null;
     }
-    const list = [...tiles.values()], found = coverage(list.map((tile) => tile.area), window);
-    return found && { tiles: list, ...found };
+    return [...tiles.values()];
+  }
+
+  /** The tiles that meet a window of the plane, with their coverage; null if too many. */
+  survey(window, limit) {
+    const tiles = this.tilesIn(this.boxOf(window), limit);
+    const found = tiles && coverage(tiles.map((tile) => tile.area), window);
+    return found && { tiles, ...found };
+  }
+
+  /** The same for all planes at once. */
+  surveyTensor() {
+    const whole = this.shape.map((extent) => [0, extent]), tiles = this.tilesIn(whole, WHOLE_BUDGET);
+    const found = tiles && coverage(tiles.map((tile) => tile.box), whole);
+    return found && { tiles, ...found };
+  }
+
+  /** The result of `compute`, which is kept while `inputs`, the sizes and the pins stay the same. */
+  remembered(name, inputs, compute) {
+    const key = JSON.stringify([inputs, [...this.state.sizes], this.accesses.map((a) => [...this.pins(a)])]);
+    if (this.memory[name]?.key !== key) this.memory[name] = { key, result: compute() };
+    return this.memory[name].result;
   }
 
   /** How far a tile is from the sliders: below 1 if only another thread moves it at the same step. */
@@ -115,7 +139,7 @@ class Picture {
 
     this.zoom(extents, unit, focus ?? this.plane(this.slice, 0));
     const isZoomed = this.window.join() !== whole.join();
-    const all = isZoomed ? this.surveyWhole(whole) : this.shown;
+    const all = isZoomed ? this.remembered("plane", [this.axes, this.boxOf(whole)], () => this.survey(whole, WHOLE_BUDGET)) : this.shown;
     const hull = whole.map(([, end], i) => {
       const ranges = reaches.map((box) => this.plane(box, [0, 1])[i]);
       return [Math.max(0, Math.min(...ranges.map((r) => r[0]))), Math.min(end, Math.max(...ranges.map((r) => r[1])))];
@@ -129,8 +153,9 @@ class Picture {
   /** Chooses the largest window around `focus` that is legible and within the budget. */
   zoom(extents, unit, focus) {
     const isStrip = extents[0] === unit[0];
+    const most = [MOST_ROWS, Math.max(STRIP_TILES, this.node.clientWidth / LEAST_TILE_WIDTH)];
     let spans = extents.map((extent, i) =>
-      (extent <= unit[i] * MOST_TILES[i] ? extent : unit[i] * (isStrip ? STRIP_TILES : WINDOW_TILES[i])));
+      (extent <= unit[i] * most[i] ? extent : unit[i] * (isStrip ? STRIP_TILES : WINDOW_TILES[i])));
     for (;;) {
       this.window = spans.map((span, i) => {
         const begin = Math.min(Math.floor(focus[i] / span) * span, extents[i] - span);
@@ -141,13 +166,6 @@ class Picture {
       if (this.shown || spans.every((span, i) => span <= unit[i])) return;
       spans = spans.map((span, i) => Math.min(span, Math.ceil(span / unit[i] / 2) * unit[i]));
     }
-  }
-
-  surveyWhole(whole) {
-    const across = this.slice.filter((_, axis) => !this.axes.includes(axis));
-    const key = JSON.stringify([[...this.state.sizes], this.axes, across, this.accesses.map((a) => [...this.pins(a)])]);
-    if (this.surveyed?.key !== key) this.surveyed = { key, result: this.survey(whole, WHOLE_BUDGET) };
-    return this.surveyed.result;
   }
 
   paint(unit, current) {
@@ -177,7 +195,7 @@ class Picture {
     }
     plot.outline(this.window, "#aab3c2", 1);
     const pinAll = (access) => new Map(access.variables.map((c) => [c.name, this.state.sliders.get(c.name)]));
-    for (const tile of (current.length && this.survey(this.window, WINDOW_BUDGET, pinAll)?.tiles) || []) {
+    for (const tile of (current.length && this.tilesIn(this.boxOf(this.window), WINDOW_BUDGET, pinAll)) || []) {
       plot.outline(tile.area, INK, 2, 2);
     }
     if (this.axes[0] >= 0) plot.ticks(0, unit[0]);
@@ -196,31 +214,34 @@ class Picture {
 
   summary(current, isZoomed, all, outside) {
     const lines = current.slice(-3).map(({ access, box }) =>
-      element("div", element("span.faint", `line ${access.line} `), element("code", this.boxText(box))));
+      element("div", element("span.faint", `line ${access.line} ${access.isScattered ? "within " : ""}`), element("code", this.boxText(box))));
     const owners = this.accesses.filter((a) => a.level).map((a) => `${a.level} ${a.instance.map((c) => c.name).join(", ")}`);
-    const found = all ?? this.shown, facts = [];
-    if (found) {
-      const repeats = found.tiles.reduce((most, tile) => Math.max(most, tile.repeats), 0);
-      const same = found.tiles.every((tile) => tile.repeats === repeats), verb = this.writes ? "written" : "read";
-      const often = repeats > 1 ? `, each ${verb} ${same ? "" : "up to "}${grouped(repeats)} times` : "";
-      const plane = this.slice.map((at, axis) => (this.axes.includes(axis) ? ":" : at)).join(", ");
-      const where = !all ? "In this window: " : this.shape.length > 2 ? `In [${plane}]: ` : "";
-      facts.push(`${where}${counted(found.tiles.length, "tile")}${often}. `);
-      const { overlap, unvisited } = found, isKnown = !this.undrawn.length;
-      if (overlap.count) facts.push(element("b", `${counted(overlap.count, "element")} in overlaps. `));
-      if (unvisited.count && isKnown) facts.push(element("span.bad", `${counted(unvisited.count, "element")} unvisited. `));
-      if (!overlap.count && !unvisited.count) facts.push("No overlaps, no gaps.");
-    } else facts.push("Too many tiles meet here to draw. ");
-    if (!all && outside.unvisited.count && !this.undrawn.length) {
-      const where = this.shape.length > 2 ? "plane" : "tensor";
-      facts.push(element("div.bad", `In the whole ${where}: at least ${counted(outside.unvisited.count, "element")} unvisited.`));
+    const isSliced = this.shape.some((extent, axis) => extent > 1 && !this.axes.includes(axis));
+    const plane = this.slice.map((at, axis) => (this.axes.includes(axis) ? ":" : at)).join(", ");
+    const found = all ?? this.shown, tensor = isSliced && this.remembered("tensor", [], () => this.surveyTensor());
+    const facts = [found
+      ? this.findings(!all ? "In this window: " : isSliced ? `In [${plane}]: ` : "", found)
+      : element("div", "Too many tiles meet here to draw.")];
+    if (tensor) facts.push(this.findings("In all: ", tensor));
+    else if (!all && outside.unvisited.count && !this.undrawn.length) {
+      const least = counted(outside.unvisited.count, "element");
+      facts.push(element("div.bad", `In the whole ${isSliced ? "plane" : "tensor"}: at least ${least} unvisited.`));
     }
-    const shown = this.slice.map((at, axis) => this.window[this.axes.indexOf(axis)] ?? [at, at + 1]);
     const notes = [
       owners.length ? `Coloured by ${[...new Set(owners)].join(" and ")}. ` : "",
-      isZoomed ? `Zoomed to ${this.boxText(shown)}.` : "",
+      isZoomed ? `Zoomed to ${this.boxText(this.boxOf(this.window))}.` : "",
     ];
-    return [...lines, element("div.coverage", facts), element("div.faint", notes)];
+    return [...lines, ...facts, element("div.faint", notes)];
+  }
+
+  findings(where, { tiles, overlap, unvisited }) {
+    const repeats = tiles.reduce((most, tile) => Math.max(most, tile.repeats), 0);
+    const same = tiles.every((tile) => tile.repeats === repeats), verb = this.writes ? "written" : "read";
+    const often = repeats > 1 ? `, each ${verb} ${same ? "" : "up to "}${grouped(repeats)} times` : "";
+    return element("div", `${where}${counted(tiles.length, "tile")}${often}. `,
+      overlap.count > 0 && element("b", `${counted(overlap.count, "element")} in overlaps. `),
+      unvisited.count > 0 && !this.undrawn.length && element("span.bad", `${counted(unvisited.count, "element")} unvisited. `),
+      !overlap.count && !unvisited.count && "No overlaps, no gaps.");
   }
 
   caveats() {

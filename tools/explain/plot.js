@@ -62,9 +62,9 @@ class Plot {
     return [x, y, width, height];
   }
 
-  fill(rectangle, style, least) {
+  fill(rectangle, style) {
     this.pen.fillStyle = style;
-    this.pen.fillRect(...this.area(rectangle, least));
+    this.pen.fillRect(...this.area(rectangle));
   }
 
   outline(rectangle, style, width, least) {
@@ -80,14 +80,20 @@ class Plot {
     this.pen.fillText(text, x + width / 2 + 0.5, y + height / 2 + 1);
   }
 
-  hatch(found) {
-    const overlap = hatching(this.pen, "overlap"), unvisited = hatching(this.pen, "unvisited");
-    for (const area of found.overlap.areas) this.fill(area, overlap, 2);
-    const least = found.unvisited.areas.length < 2000 ? 3 : 1;
-    for (const area of found.unvisited.areas) {
-      const isThin = Math.min(...this.area(area).slice(2)) < 4;
-      this.fill(area, isThin ? ALARM : unvisited, least);
-    }
+  /** Paints no pixel twice, since a translucent style would add up where rectangles are tiny. */
+  fillAll(rectangles, style, least) {
+    const areas = rectangles.map((rectangle) => this.area(rectangle, least));
+    this.pen.beginPath();
+    for (const area of new Map(areas.map((area) => [area.join(), area])).values()) this.pen.rect(...area);
+    this.pen.fillStyle = style;
+    this.pen.fill();
+  }
+
+  hatch({ overlap, unvisited }) {
+    const least = unvisited.areas.length < 2000 ? 3 : 1, isThin = (area) => Math.min(...this.area(area).slice(2)) < 4;
+    this.fillAll(overlap.areas, hatching(this.pen, "overlap"), 2);
+    this.fillAll(unvisited.areas.filter((area) => !isThin(area)), hatching(this.pen, "unvisited"), least);
+    this.fillAll(unvisited.areas.filter(isThin), ALARM, least);
   }
 
   elementGrid() {

@@ -83,6 +83,7 @@ def describe_function(
     checked: ops.FuncOp,
     fixed: Mapping[str, int],
     remarks: Mapping[Location, str],
+    runtime_check: str,
 ) -> Report:
     flow = SizedFlow(checked, fixed)
     transfers = [
@@ -93,7 +94,8 @@ def describe_function(
     used = {side.storage for t in transfers for side in (t.source, t.destination)}
     storages = [storage for storage in STORAGES if storage in used]
     kept = [transfer for transfer in transfers if not transfer.elided]
-    left = left_to_run_time(checked)
+    places = {"entry": ("argument", "on entry"), "none": ()}.get(runtime_check)
+    left = [c for c in left_to_run_time(checked) if places is None or c.place in places]
     checks = [_check(flow, op, place) for op, place in left if place != "argument"]
     return Report(
         flow,

@@ -17,6 +17,7 @@ class Access {
       ...counter, low: compile(counter.low), end: compile(counter.end), matters: used.has(counter.name),
     }));
     this.variables = this.counters.filter((counter) => counter.level !== "run");
+    this.isScattered = this.variables.length < this.counters.length;
     this.level = this.variables.findLast((counter) => counter.level)?.level;
     this.instance = this.variables.filter((counter) => this.level && counter.level === this.level);
   }
@@ -84,37 +85,48 @@ function scopeOf(values) {
 }
 
 /**
- * Which elements of `window` (rows, columns) lie in no rectangle and which in several: their
- * counts, and rectangles that cover them. Null if the rectangles are too irregular.
+ * Which elements of `window` lie in no box and which in several: their counts, and boxes that
+ * cover them. Null if the boxes are too irregular.
  */
-function coverage(rectangles, window) {
-  const clipped = rectangles.map((r) => r.map((range, i) => range.map((v) => clamp(v, ...window[i]))));
-  const [ys, xs] = [0, 1].map((axis) =>
-    [...new Set([...window[axis], ...clipped.flatMap((r) => r[axis])])].sort((a, b) => a - b));
-  if (ys.length * xs.length > MOST_CELLS) return null;
-  const [row, column] = [ys, xs].map((edges) => new Map(edges.map((edge, index) => [edge, index])));
-  const changes = new Int32Array(ys.length * xs.length);
-  for (const [[top, bottom], [left, right]] of clipped) {
-    for (const [y, sign] of [[top, 1], [bottom, -1]]) {
-      changes[row.get(y) * xs.length + column.get(left)] += sign;
-      changes[row.get(y) * xs.length + column.get(right)] -= sign;
+function coverage(boxes, window) {
+  const clipped = boxes.map((box) => box.map((range, axis) => range.map((v) => clamp(v, ...window[axis]))));
+  // The edges of all boxes cut the window into cells, each of which is covered evenly.
+  const edges = window.map((range, axis) =>
+    [...new Set([...range, ...clipped.flatMap((box) => box[axis])])].sort((a, b) => a - b));
+  const cellsFrom = (axis) => edges.slice(axis).reduce((count, list) => count * list.length, 1);
+  if (cellsFrom(0) > MOST_CELLS) return null;
+  const strides = edges.map((_, axis) => cellsFrom(axis + 1)), depths = new Int32Array(cellsFrom(0));
+  const offsets = edges.map((list, axis) => new Map(list.map((edge, i) => [edge, i * strides[axis]])));
+  const markCorners = (box, axis, cell, sign) => {
+    if (axis === box.length) return void (depths[cell] += sign);
+    markCorners(box, axis + 1, cell + offsets[axis].get(box[axis][0]), sign);
+    markCorners(box, axis + 1, cell + offsets[axis].get(box[axis][1]), -sign);
+  };
+  for (const box of clipped) markCorners(box, 0, 0, 1);
+  strides.forEach((stride, axis) => {
+    const length = cellsFrom(axis);
+    for (let block = 0; block < depths.length; block += length) {
+      for (let cell = block + stride; cell < block + length; ++cell) depths[cell] += depths[cell - stride];
     }
-  }
+  });
+
   const result = { unvisited: { count: 0, areas: [] }, overlap: { count: 0, areas: [] } };
-  const above = new Int32Array(xs.length);
-  for (let i = 0; i + 1 < ys.length; ++i) {
-    let depth = 0, previous = null;
-    for (let j = 0; j + 1 < xs.length; ++j) {
-      depth += above[j] += changes[i * xs.length + j];
-      const kind = depth === 0 ? result.unvisited : depth > 1 ? result.overlap : null;
-      if (kind) {
-        kind.count += (ys[i + 1] - ys[i]) * (xs[j + 1] - xs[j]);
-        if (kind === previous) kind.areas.at(-1)[1][1] = xs[j + 1];
-        else kind.areas.push([[ys[i], ys[i + 1]], [xs[j], xs[j + 1]]]);
+  const collect = (outer, volume, first) => {
+    const axis = outer.length, list = edges[axis];
+    for (let i = 0, previous = null; i + 1 < list.length; ++i) {
+      const range = [list[i], list[i + 1]], part = volume * (range[1] - range[0]), cell = first + i * strides[axis];
+      if (axis + 1 < edges.length) {
+        collect([...outer, range], part, cell);
+        continue;
       }
+      const kind = depths[cell] === 0 ? result.unvisited : depths[cell] > 1 ? result.overlap : null;
+      if (kind) kind.count += part;
+      if (kind && kind === previous) kind.areas.at(-1)[axis][1] = range[1];
+      else kind?.areas.push([...outer, range]);
       previous = kind;
     }
-  }
+  };
+  collect([], 1, 0);
   return result;
 }
 

@@ -118,6 +118,9 @@ def describe_transfer(flow: SizedFlow, op: ops.DmaOp, remark: str) -> Transfer:
         if written[axis] != destination.sizes[axis]:  # what is not written is not read either
             whole = read[origin] == source.sizes[origin] == destination.sizes[axis]
             read[origin] = written[axis] if whole else minimum(read[origin], written[axis])
+    decision, _, reason = remark.partition(": ")
+    if decision == "elided" and not flow.proves(op, source.fits & destination.fits):
+        reason += "; ragged tiles are copied"
     tile = f"{element_name(op.source)} {shape_text(source.sizes)}"
     return Transfer(
         location_of(op).line,
@@ -128,6 +131,6 @@ def describe_transfer(flow: SizedFlow, op: ops.DmaOp, remark: str) -> Transfer:
         executions.count.text(),
         executions.variables(),
         executions.runner(),
-        remark.startswith("elided"),
-        remark.removeprefix("elided: ").removeprefix("kept: "),
+        decision == "elided",
+        reason,
     )
