@@ -13,20 +13,8 @@ _BRACE = re.compile(r"[{}]")
 _TOKEN = re.compile(r"\w+|::|->|\.\.\.|\S")
 _CLOSERS = {"(": ")", "[": "]", "<": ">", "{": "}"}
 _DEVICE_MARKS = frozenset(("__device__", "__co_device__", "__co_any__"))
-_SPECIFIERS = _DEVICE_MARKS | {
-    *("static", "inline", "extern", "constexpr", "const", "friend", '"', "std", "choreo", "::"),
-    *("__host__", "__co_host__", "__forceinline__", "__inline__", "__noinline__"),
-}
 _ANNOTATIONS = ("__attribute__", "__declspec", "__launch_bounds__", "alignas")
 _NOT_DECLARATIONS = frozenset(("=", "operator", "typedef", "using", "~", "static_assert"))
-_RESULTS = {
-    **{name: name for name in ("void", "bool", "f16", "bf16", "f32", "f64")},
-    **{f"{sign}{bits}": f"{sign}{bits}" for sign in "su" for bits in (8, 16, 32, 64)},
-    **{f"int{bits}_t": f"s{bits}" for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}_t": f"u{bits}" for bits in (8, 16, 32, 64)},
-    **{"float": "f32", "double": "f64", "size_t": "u64", "ptrdiff_t": "s64"},
-}
-_INTEGER_BITS = {"": 32, "short": 16, "long": 64, "long long": 64, "char": 8}
 
 
 def find_host_functions(code: str, macros: frozenset[str]) -> dict[str, HostFunction]:
@@ -38,7 +26,6 @@ def find_host_functions(code: str, macros: frozenset[str]) -> dict[str, HostFunc
         name, function = declared
         if known := functions.get(name):
             function.read_only &= known.read_only
-            function.result = function.result if function.result == known.result else None
             function.device |= known.device
         functions[name] = function
     return functions
@@ -119,27 +106,8 @@ def _function(head: list[str], macros: frozenset[str]) -> tuple[str, HostFunctio
         before.pop()
     if len(before) < 2 or not before[-1].isidentifier() or _NOT_DECLARATIONS & set(before):
         return None
-    name = before.pop()
-    while before[-1:] == ["::"]:
-        del before[-2:]
-    result = [word for word in before if word not in _SPECIFIERS]
-    if result == ["auto"] and "->" in head[opening:]:
-        result = [word for word in head[head.index("->", opening) + 1 :] if word not in _SPECIFIERS]
-    return name, HostFunction(
-        _read_only(_grouped(head[opening].split()[1:-1]), macros),
-        None if macros & set(result) else _result(result),
-        not _DEVICE_MARKS.isdisjoint(before),
-    )
-
-
-def _result(words: list[str]) -> str | None:
-    if len(words) == 1 and words[0] in _RESULTS:
-        return _RESULTS[words[0]]
-    size = " ".join(word for word in words if word not in ("int", "signed", "unsigned"))
-    # Whether a plain `char` is signed depends on the platform.
-    if not words or words == ["char"] or size not in _INTEGER_BITS:
-        return None
-    return f"{'u' if 'unsigned' in words else 's'}{_INTEGER_BITS[size]}"
+    read_only = _read_only(_grouped(head[opening].split()[1:-1]), macros)
+    return before[-1], HostFunction(read_only, not _DEVICE_MARKS.isdisjoint(before))
 
 
 def _read_only(tokens: list[str], macros: frozenset[str]) -> frozenset[int]:

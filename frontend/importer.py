@@ -21,7 +21,10 @@ def import_choreo(
 ) -> ModuleOp:
     """After errors the module has `choreo.invalid` ops, and is only fit for further checks."""
     file = read(data, file_name, defines, diagnostics)
-    names = frozenset(p.name.text for p in file.pieces if isinstance(p, syntax.Function))
+    names: dict[str, set[str]] = {}
+    for piece in file.pieces:
+        if isinstance(piece, syntax.Function):
+            names.setdefault(piece.name.text, set()).update(piece.scopes)
     body: list[Operation] = []
     for piece in file.pieces:
         if isinstance(piece, syntax.Function):

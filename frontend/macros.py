@@ -49,6 +49,17 @@ class Macro:
     def is_verbatim(self) -> bool:
         return not self.parameters and all(token.kind != "##" for token in self.body)
 
+    @property
+    def is_choreo_only(self) -> bool:
+        """Whether it has Choreo's `#` where C++ insists on a parameter to stringify."""
+        if self.parameters is None or "#" not in self._text or self.is_too_long:
+            return False
+        operands = (*self.parameters, "__VA_OPT__")
+        return any(
+            token.kind in ("#+", "#-") or (token.kind == "#" and following.text not in operands)
+            for token, following in zip(self.body, [*self.body[1:], _END], strict=False)
+        )
+
     @cached_property
     def leave(self) -> Token:
         """Marks where the replacement ends, and the macro may be expanded again."""

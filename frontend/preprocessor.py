@@ -52,6 +52,7 @@ class Preprocessor:
         self._conditionals: list[_Conditional] = []
         self._function_errors: list[ReadError] | None = None
         self._open_at_entry = self._fewest_open = 0
+        self._last_defined: Macro | None = None
         for name, text in defines.items():
             try:
                 self._define(f"{name} {text}", Location(source.name, 1, 1))
@@ -79,7 +80,8 @@ class Preprocessor:
     def host_text(self) -> Generator[tuple[str, int, int]]:
         """The live C++ as (kind, start, end): "code", "literal", "__co__" or "__cok__".
 
-        The caller may move `position` on after a marker.
+        A "macro" is a definition that only Choreo can read. The caller may move `position` on
+        after a marker.
         """
         text = self._source.text
         at_line_start = self.position == 0
@@ -98,10 +100,12 @@ class Preprocessor:
                 return
             mark = landmark[0]
             if mark == "#" and at_line_start:
-                was_live = self._live
+                was_live, self._last_defined = self._live, None
                 self._directive(start)
                 if self._live and not was_live and self._in_function:
                     return
+                if self._last_defined and self._last_defined.is_choreo_only:
+                    yield "macro", start, self.position
             elif mark[0] in "/\"'":
                 self.position = _opaque_end(text, start)
                 if mark[0] == "/":
@@ -214,7 +218,8 @@ class Preprocessor:
         if not head or head[1] == "defined":
             raise ReadError(at, "'#define' needs the name of a macro")
         parameters, variadic = _parameters(head[2], at) if head[2] else (None, False)
-        self.macros.define(Macro(head[1], text[head.end() :], parameters, variadic, self.doubt))
+        self._last_defined = Macro(head[1], text[head.end() :], parameters, variadic, self.doubt)
+        self.macros.define(self._last_defined)
 
     def _undefine(self, text: str, at: Location) -> None:
         name = _macro_name(text, "undef", at)

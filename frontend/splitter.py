@@ -15,7 +15,7 @@ from .source import ReadError, Source, encode
 from .token_buffer import TokenBuffer
 from .tokens import END, scan
 
-_BRACE = re.compile(r"[{}]")
+_BRACE = re.compile(r"[{}]|\b(?:namespace|struct|class)\s+([\w:]+)")
 _WIDEST_MARGIN = 200
 
 
@@ -34,6 +34,8 @@ class Splitter:
         # For each open `__cok__`, its offset and the depth of braces outside it.
         self._wrappers: list[tuple[int, int]] = []
         self._depth = 0
+        # By depth of braces, the name of the namespace or class that was last begun there.
+        self._scope_names: dict[int, str] = {}
         self._ended_early: syntax.Function | None = None
 
     def split(self) -> syntax.File:
@@ -43,6 +45,8 @@ class Splitter:
                 self._function(start)
             elif kind == "__cok__":
                 self._open_wrapper(start, end)
+            elif kind == "macro":
+                self._blank(start, end)
             elif kind == "literal":
                 self._code.append('""')
             elif not self._preprocessor.in_alternative:
@@ -59,7 +63,8 @@ class Splitter:
         return syntax.File(self._pieces, find_host_functions(" ".join(self._code), macros), macros)
 
     def _blank(self, start: int, end: int) -> None:
-        self._piece += (self._source.text[self._copied : start], " " * (end - start))
+        text = self._source.text
+        self._piece += (text[self._copied : start], re.sub(r"[^\r\n]", " ", text[start:end]))
         self._copied = end
 
     def _end_piece(self, end: int, suffix: str = "") -> None:
@@ -81,6 +86,9 @@ class Splitter:
 
     def _match_braces(self, start: int, end: int) -> None:
         for brace in _BRACE.finditer(self._source.text, start, end):
+            if brace[1]:
+                self._scope_names[self._depth] = brace[1]
+                continue
             self._depth += 1 if brace[0] == "{" else -1
             if self._wrappers and self._depth == self._wrappers[-1][1]:
                 self._wrappers.pop()
@@ -117,6 +125,8 @@ class Splitter:
                 error.report(self._diagnostics)
         if function and not doubt:
             function.at = at
+            names = (name for depth, name in self._scope_names.items() if depth < self._depth)
+            function.scopes = tuple(part for name in names for part in name.split("::"))
             self._pieces.append(function)
             if ends_early(tokens, margin):
                 self._ended_early = function

@@ -80,6 +80,14 @@ class Increment(Expr):
 
 
 @dataclass(eq=False, repr=False)
+class Chained(Expr):
+    """The `b = e` of `a = b = e`."""
+
+    target: Expr
+    value: Expr
+
+
+@dataclass(eq=False, repr=False)
 class Binary(Expr):
     """C++'s binary operators, and `#`, `#+` and `#-`."""
 
@@ -168,12 +176,11 @@ class Type(Node):
 
 @dataclass(eq=False, repr=False)
 class Declarator(Node):
-    """`a`, `a = e`, `a{e}`, `t[2][3]`. `braced` tells `{e}` from `= e`."""
+    """`a`, `a = e`, `a{e}`, `t[2][3]`."""
 
     name: Name
     array: list[Expr]
     value: Expr | None
-    braced: bool
 
 
 @dataclass(eq=False, repr=False)
@@ -367,12 +374,13 @@ class Parameter(Node):
 
 @dataclass(eq=False, repr=False)
 class Function(Node):
-    """Located at `__co__`. A prototype has no body."""
+    """Located at `__co__`. A prototype has no body. `scopes` names the C++ scopes around it."""
 
     result: Type
     name: Name
     parameters: list[Parameter]
     body: Block | None
+    scopes: tuple[str, ...] = ()
 
 
 @dataclass(eq=False, repr=False)
@@ -387,12 +395,10 @@ class HostFunction:
     """What the C++ text tells about a function that `call` may name, over all its overloads.
 
     `read_only` has the positions of parameters that are pointers to const in every overload.
-    `result` is the Choreo name of the result type if it is plain and all overloads agree.
     `device` is whether some overload is marked as device code.
     """
 
     read_only: frozenset[int]
-    result: str | None
     device: bool
 
 

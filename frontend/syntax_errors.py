@@ -38,6 +38,10 @@ _CPP_HABITS = {
     **{word: _NO_QUALIFIER.format(word) for word in ("const", "constexpr", "static")},
     **{word: _CPP_TYPE.format(word) for word in ("unsigned", "long", "short", "char", "size_t")},
 }
+_TYPE_HABITS = {
+    "sizeof": "the size of a type is written '|{}|'",
+    "static_cast": "a conversion is written '__to<{}>(..)'",
+}
 _PUNCTUATION = (
     *(("=>", "'=>'"), ("in", "'in'"), ("by", "'by'"), ("<->", "'<->'"), ("_CLOSE_BAR", "'|'")),
     *(("_CLOSE_ANGLE", "'>'"), (")", "')'"), ("]", "']'"), ("}", "'}'"), (";", "';'")),
@@ -202,10 +206,10 @@ def _known_mistake(
         message = "a shape is defined with ':', as in 'mdspan s : [6, 8];'"
     elif token.kind == ":" and head.kind == "ituple":
         message = "a tuple is defined with '=', as in 'ituple t = {3, 2};'"
-    elif token.kind == "=" and accepts("==") and accepts(")") and head.kind in ("if", "while"):
+    elif token.kind == "=" and accepts(")") and head.kind in ("if", "while"):
         message = "an assignment is not a value; compare with '=='"
-    elif token.kind == "=" and accepts("==") and accepts(";"):
-        message = "an assignment is not a value; end the statement before it with ';'"
+    elif token.kind == "=" and accepts(";"):
+        message = "an assignment is not a value here; make it a statement of its own"
     elif token.kind == "*" and previous.kind == "TYPE":
         message = f"Choreo has no pointers; a buffer is declared as '{previous.text} [n] name'"
     elif token.kind == "[" and previous.kind == "NAME" and accepts(")") and not accepts("?"):
@@ -214,8 +218,8 @@ def _known_mistake(
         message = "a C++ name can only follow 'call', as in 'call ns::f(x);'"
     elif token.kind == "dma" and index > first:
         message = "a DMA is a statement of its own: '[f =] dma.copy source => destination;'"
-    elif previous.kind == "TYPE" and index > first + 1 and tokens[index - 3].text == "sizeof":
-        message = f"the size of a type is written '|{previous.text}|'"
+    elif previous.kind == "TYPE" and index > first + 2 and tokens[index - 3].text in _TYPE_HABITS:
+        message = _TYPE_HABITS[tokens[index - 3].text].format(previous.text)
     return ReadError(token.at, message) if message else None
 
 

@@ -204,12 +204,12 @@ class _Declarations(_Expressions):
     def declarator(
         self, at: Location, name: Name, array: list[Expr], value: Expr | None = None
     ) -> syntax.Declarator:
-        return syntax.Declarator(at, name, array, value, False)
+        return syntax.Declarator(at, name, array, value)
 
     def braced_declarator(
         self, at: Location, name: Name, array: list[Expr], value: Expr | None
     ) -> syntax.Declarator:
-        return syntax.Declarator(at, name, array, value or syntax.Number(at, "0"), True)
+        return syntax.Declarator(at, name, array, value or syntax.Number(at, "0"))
 
     def declare(
         self, at: Location, type: syntax.Type | None, declarators: list[syntax.Declarator]
@@ -218,7 +218,7 @@ class _Declarations(_Expressions):
             # As in C++, `= {v}` means `{v}`.
             value = declarator.value
             if isinstance(value, syntax.Braces) and not value.base and len(value.items) == 1:
-                declarator.value, declarator.braced = value.items[0], True
+                declarator.value = value.items[0]
         return syntax.Declare(at, False, type, declarators)
 
     def declare_mutable(
@@ -323,6 +323,11 @@ class Tree(_Transfers):
 
     def assign(self, at: Location, target: Expr, operator: Token, value: Expr) -> Statement:
         return syntax.Assign(at, operator.text, _unwrapped(target), value)
+
+    def chained(self, at: Location, targets: list[Expr], value: Expr) -> Expr:
+        for target in reversed(targets):
+            value = syntax.Chained(target.at, _unwrapped(target), value)
+        return value
 
     def evaluate(self, at: Location, value: Expr) -> Statement:
         match value := _unwrapped(value):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from xdsl.dialects.builtin import ArrayAttr, StringAttr
 from xdsl.ir import Attribute, SSAValue
 
@@ -30,12 +32,15 @@ def is_builtin(name: str) -> bool:
 
 
 class Calls(Views):
-    choreo_functions: frozenset[str]
+    choreo_functions: Mapping[str, set[str]]
+    """For each Choreo function of the file, the names of the C++ scopes around it."""
 
     def call(self, node: syntax.Call, *, for_value: bool) -> ops.CallOp:
-        name = node.callee.rpartition("::")[2]
+        *qualifiers, name = node.callee.removeprefix("::").split("::")
         declared = self.file.host_functions.get(name)
-        if name in self.choreo_functions and not declared and not node.callee.startswith("std::"):
+        scopes = self.choreo_functions.get(name)
+        is_choreo = scopes is not None and scopes.issuperset(qualifiers)
+        if is_choreo and not declared and not node.template_arguments:
             self.reject(
                 node, "co-call", f"`{name}` is a Choreo function, and `call` only reaches C++"
             )
@@ -82,7 +87,7 @@ class Calls(Views):
             case _:
                 value = self.value(node)
                 if isinstance(value, View):
-                    return self.as_buffer(value, node)
+                    return value.ssa
                 if not isinstance(value, Scalar | Tuple | Bounded) or rank(value) > 1:
                     self.expected("a buffer, a view or a scalar", value, node)
                 return self.as_scalar(value, node)

@@ -42,6 +42,8 @@ class Context(ABC):
         self.reports: list[Callable[[Diagnostics], None]] = []
         self.reads = 0
         """How many elements, assignable variables and calls have been read so far."""
+        self.hidden_futures: dict[SSAValue, syntax.Name] = {}
+        """The futures that a DMA of an inner scope has shadowed, with the name in that DMA."""
         self._foreign_types = 0
 
     @abstractmethod
@@ -113,9 +115,19 @@ class Context(ABC):
 
     def lookup(self, node: syntax.Name) -> Binding:
         if found := self.find(node.text):
+            if isinstance(found.value, Future) and found.value.handle in self.hidden_futures:
+                self._warn_of_hidden(self.hidden_futures.pop(found.value.handle), node, found.at)
             return found.value
         self.error(node, "undefined-name", f"`{node.text}` is not declared{self._hint(node.text)}")
         return POISON
+
+    def _warn_of_hidden(self, inner: syntax.Name, use: syntax.Name, outer: Location) -> None:
+        message = f"this declares a new `{inner.text}` and leaves the outer one as it is"
+        notes = (
+            Note(use.at, "the outer one is used here"),
+            Note(outer, f"to assign it again, begin with `{inner.text} = dma.any;`"),
+        )
+        self.warn(inner, "shadowed-assignment", message, *notes)
 
     def _hint(self, name: str) -> str:
         if name in self.file.host_functions:

@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.builder import flag
 from choreo_dialect.diagnostics import Note
-from choreo_dialect.types import Spanned, SpannedType, element_type, is_float
+from choreo_dialect.types import Spanned, SpannedType, is_float
 
 from .. import syntax
 from .context import Declared, Rejected
@@ -154,12 +154,7 @@ class Declarations(Expressions):
                 if node.operator == "=":
                     return self._redeclare(target, earlier, node.value)
                 self.require_assignable(target)
-        value = self.value(node.value)
-        view, indices = self.place(target)
-        number = self.as_scalar(value, node.value)
-        if node.operator != "=":
-            number = self.operate(node, node.operator[:-1], self.ir.load(view, indices), number)
-        self.ir.store(view, indices, self.ir.cast(number, element_type(view)))
+        self.assign(target, self.value(node.value), node.value, node.operator[:-1])
 
     def require_assignable(self, name: syntax.Expr) -> None:
         earlier = self.find(name.text) if isinstance(name, syntax.Name) else None

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.types import BOOL, F32, INDEX, INT, size_in_bytes
+from choreo_dialect.types import BOOL, F32, INDEX, INT, element_type, size_in_bytes
 
 from .. import syntax
 from .calls import Calls, is_builtin
@@ -59,6 +59,8 @@ class Expressions(Calls):
                 return Scalar(self.lazily(node, condition, *branches))
             case syntax.Increment():
                 return self._increment(node)
+            case syntax.Chained():
+                return Scalar(self.assign(node.target, self.value(node.value), node.value))
             case syntax.Call():
                 return Scalar(self.call(node, for_value=True).results[0])
             case syntax.Convert(target=syntax.String() as target):
@@ -131,6 +133,19 @@ class Expressions(Calls):
         new = self.ir.cast(new, old.type)
         self.ir.store(view, indices, new)
         return Scalar(new if node.prefix else old)
+
+    def assign(
+        self, target: syntax.Expr, value: Value, source: syntax.Expr, operator: str = ""
+    ) -> SSAValue:
+        """`target = value`, or with an operator `target += value`. Gives what is stored."""
+        view, indices = self.place(target)
+        number = self.as_scalar(value, source)
+        if operator:
+            number = self.operate(target, operator, self.ir.load(view, indices), number)
+        stored = self.ir.cast(number, element_type(view))
+        self.ir.store(view, indices, stored)
+        self.reads += 1
+        return stored
 
     def _binary(self, node: syntax.Binary) -> Value:
         self._check_precedence(node)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Block, SSAValue
 
@@ -25,9 +27,12 @@ _MOST_ATTEMPTS = 12
 
 
 def build_function(
-    node: syntax.Function, file: syntax.File, names: frozenset[str], diagnostics: Diagnostics
+    node: syntax.Function,
+    file: syntax.File,
+    names: Mapping[str, set[str]],
+    diagnostics: Diagnostics,
 ) -> ops.FuncOp:
-    """`names` has the file's Choreo functions."""
+    """`names` has the file's Choreo functions, each with the C++ scopes around it."""
     contents: dict[syntax.Name, Contents] = {}
     builder = FunctionBuilder(node, file, names, contents)
     for _ in range(_MOST_ATTEMPTS):
@@ -47,7 +52,7 @@ class FunctionBuilder(Statements):
         self,
         node: syntax.Function,
         file: syntax.File,
-        choreo_functions: frozenset[str],
+        choreo_functions: Mapping[str, set[str]],
         contents: dict[syntax.Name, Contents],
     ) -> None:
         function = ops.FuncOp.create(regions=[region_with()], location=location_attribute(node.at))

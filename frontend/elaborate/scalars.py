@@ -80,6 +80,13 @@ class Scalars(Context):
         converted = [self.ir.cast(value, type or promoted(value.type)) for value in values]
         return converted, type or self.foreign_type()
 
+    def promote(self, value: SSAValue) -> SSAValue:
+        """Unary `+`. A product with 1 makes C++ promote a type that only it knows."""
+        if scalar(value.type):
+            return self.ir.cast(value, promoted(value.type))
+        operands, type = self.unified(value, self.ir.constant(1, INT))
+        return self.ir.value(ops.BinaryOp, operands, type, kind=word("mul"))
+
     def operate(
         self, node: syntax.Node, operator: str, left: SSAValue, right: SSAValue
     ) -> SSAValue:
@@ -103,7 +110,7 @@ class Scalars(Context):
         if node.operator == "!":
             return self.ir.negate(self.ir.cast(operand, BOOL))
         if node.operator == "+":
-            return self.ir.cast(operand, promoted(operand.type))
+            return self.promote(operand)
         if node.operator == "~":
             self.require_integers(node, "`~`", operand)
         operands, type = self.unified(operand)
@@ -147,7 +154,10 @@ class Scalars(Context):
         for position, block in enumerate(blocks):
             with self.ir.inside(block):
                 result = results[position]
-                results[position] = self.ir.cast(result, common or promoted(result.type))
+                if common:
+                    results[position] = self.ir.cast(result, common)
+                elif scalar(a) or scalar(b):  # C++ cannot choose between an f16 and a float
+                    results[position] = self.promote(result)
         type = common or self.foreign_type()
 
         known = ops.constant_of(condition) if common else None

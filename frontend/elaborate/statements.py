@@ -131,8 +131,14 @@ class Statements(Loops):
         elif node.word == "assert":
             if not node.arguments:
                 self.reject(node, "syntax", '`assert` takes a condition and a "message"')
-            condition = self.condition(node.arguments[0])
-            message = self._message(node.arguments[1:]) or ["the assertion fails"]
+            test, *texts = node.arguments
+            match test:
+                case syntax.Binary(operator="&&", right=syntax.String()) if not texts:
+                    test, texts = test.left, [test.right]  # C's way to give a message
+                case _:
+                    pass
+            condition = self.condition(test)
+            message = self._message(texts) or ["the assertion fails"]
             self.locate(node).check(condition, "assertion", message)
         else:
             message = self._message(node.arguments)

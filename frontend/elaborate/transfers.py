@@ -9,6 +9,7 @@ from choreo_dialect.attributes import Integers
 from choreo_dialect.builder import flag
 from choreo_dialect.diagnostics import Note
 from choreo_dialect.layout import shape_text
+from choreo_dialect.traversal import enclosing, is_defined_in, users
 from choreo_dialect.types import FUTURE, spanned
 
 from .. import syntax
@@ -16,7 +17,7 @@ from .context import Rejected
 from .declarations import Declarations
 from .shapes import static_dims
 from .spelling import count, spell
-from .values import POISON, Contents, Future, Poison, type_name
+from .values import POISON, Contents, Future, Poison, View, type_name
 
 
 class Transfers(Declarations):
@@ -40,9 +41,14 @@ class Transfers(Declarations):
     def dma(self, node: syntax.Dma) -> None:
         name = node.future
         earlier = name and self.find(name.text)
-        assigned = earlier.value if earlier else None
-        if not (isinstance(assigned, Future) and isinstance(assigned.data, Contents)):
-            assigned = None
+        previous = earlier.value if earlier and isinstance(earlier.value, Future) else None
+        assigned = previous if previous and isinstance(previous.data, Contents) else None
+        if name and earlier and previous and not assigned:
+            advice = Note(earlier.at, f"to assign it again, begin with `{name.text} = dma.any;`")
+            if name.text in self.scopes[-1]:
+                self.error(name, "redefinition", f"`{name.text}` is already assigned", advice)
+            elif self._is_waited_for_again(previous.handle):
+                self.reject(name, "redefinition", f"`{name.text}` is already assigned", advice)
         try:
             future = self._dma(node, assigned)
         except Rejected:
@@ -50,20 +56,29 @@ class Transfers(Declarations):
                 self.declare(name, POISON, again=True)
             raise
         if name and future and not assigned:
-            if earlier and isinstance(earlier.value, Future):
-                advice = Note(
-                    earlier.at, f"to assign it again, begin with `{name.text} = dma.any;`"
-                )
-                if name.text in self.scopes[-1]:
-                    self.error(name, "redefinition", f"`{name.text}` is already assigned", advice)
-                else:
-                    message = f"this declares a new `{name.text}` and leaves the outer one as it is"
-                    self.warn(name, "shadowed-assignment", message, advice)
-            self.declare(name, future, again=bool(earlier and isinstance(earlier.value, Future)))
+            if previous and name.text not in self.scopes[-1]:
+                self.hidden_futures[previous.handle] = name
+            self.declare(name, future, again=previous is not None)
+
+    def _is_waited_for_again(self, handle: SSAValue) -> bool:
+        """Whether a loop that is still open waits for this future, which was made before it.
+
+        Its next iteration needs a new copy, so the program means to assign, not to shadow.
+        """
+        waits = (op for op in users(handle) if isinstance(op, ops.WaitOp))
+        loops = [loop for wait in waits if (loop := enclosing(wait, ops.LOOPS))]
+        return any(
+            loop.is_ancestor(self.ir.block) and not is_defined_in(handle, loop) for loop in loops
+        )
 
     def _dma(self, node: syntax.Dma, assigned: Future | None) -> Future | None:
         name = node.future
         sides = [self.value(s) for s in (node.source, node.destination) if not isinstance(s, str)]
+        if assigned and node.operation == "copy" and POISON in sides:
+            # One side may be shaped like the future itself: `local f32 [f.span] tile;`.
+            for side in sides:
+                if isinstance(side, View):
+                    self._record(assigned.data, side.ssa)
         source = self.as_buffer(sides[0], node.source, or_future=True)
         order = self._permutation(node, source)
         amounts, padding = self._padding(node, source)
@@ -85,10 +100,7 @@ class Transfers(Declarations):
         else:
             destination = self.as_buffer(sides[1], node.destination, or_future=True)
             self._require_match(node, source, destination)
-        if isinstance(contents, Contents):
-            dims = static_dims(self.meaning.layout(destination).sizes)
-            if (type := spanned(destination)._replace(dims=dims)) not in contents.assigned:
-                contents.assigned.append(type)
+        self._record(contents, destination)
 
         self.locate(node).dma(
             source,
@@ -101,6 +113,12 @@ class Transfers(Declarations):
             zfill=flag(node.zfill),
         )
         return handle and Future(handle, contents or destination)
+
+    def _record(self, contents: object, destination: SSAValue) -> None:
+        if isinstance(contents, Contents):
+            dims = static_dims(self.meaning.layout(destination).sizes)
+            if (type := spanned(destination)._replace(dims=dims)) not in contents.assigned:
+                contents.assigned.append(type)
 
     def _require_match(self, node: syntax.Dma, source: SSAValue, destination: SSAValue) -> None:
         a, b = spanned(source), spanned(destination)

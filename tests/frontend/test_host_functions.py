@@ -11,31 +11,27 @@ def functions(text: str):
 
 
 @pytest.mark.parametrize(
-    ("text", "read_only", "result"),
+    ("text", "read_only"),
     [
-        ("void k(const float* a, float* b, float const* __restrict__ c);", {0, 2}, "void"),
-        ("int k(float* const a, const float** b, const float& c, const int d);", set(), "s32"),
-        ("bool k(const f32 a[], const f32 (*b)[4], const f32 c[2][2]) {}", {0, 1, 2}, "bool"),
-        ("double k(std::map<int, const int*> a, Pair b = {1, 2}, const f32* c = 0);", {2}, "f64"),
-        ('extern "C" { [[nodiscard]] static inline unsigned long long k(); }', set(), "u64"),
-        ("__attribute__((noinline)) std::int16_t k(const u8*);", {0}, "s16"),
-        ("auto k(const u8*) noexcept -> float { return 1; }", {0}, "f32"),
-        ("template <class T, int N = 2> float k(const T* a) { if (a) { f(); } }", {0}, None),
-        ("template <class... T> void k(T... a, const int* b);", set(), None),
-        ("namespace a::b { struct S { static int k(const int*); }; }", {0}, "s32"),
-        ("struct S { void k(int*) {} }; __cok__ { int k(const int*); }", {0}, "s32"),
-        ("int k(const int*, const int*); float k(const f32*, f32*);", {0}, None),
-        ("#if 0\nint k(int*);\n#endif\n/* void k(int*); */ f32 k(const int*);", {0}, "f32"),
-        ("#define ARGS int a, int* b\nvoid k(ARGS, const int* c);", set(), "void"),
-        ("#define float double\nfloat k();", set(), None),
-        ("float* k();", set(), None),
-        ("char k();", set(), None),
-        ("auto k() { return 1; }", set(), None),
+        ("void k(const float* a, float* b, float const* __restrict__ c);", {0, 2}),
+        ("int k(float* const a, const float** b, const float& c, const int d);", set()),
+        ("bool k(const f32 a[], const f32 (*b)[4], const f32 c[2][2]) {}", {0, 1, 2}),
+        ("double k(std::map<int, const int*> a, Pair b = {1, 2}, const f32* c = 0);", {2}),
+        ('extern "C" { [[nodiscard]] static inline unsigned long long k(); }', set()),
+        ("__attribute__((noinline)) std::int16_t k(const u8*);", {0}),
+        ("auto k(const u8*) noexcept -> float { return 1; }", {0}),
+        ("template <class T, int N = 2> float k(const T* a) { if (a) { f(); } }", {0}),
+        ("template <class... T> void k(T... a, const int* b);", set()),
+        ("namespace a::b { struct S { static int k(const int*); }; }", {0}),
+        ("struct S { void k(int*) {} }; __cok__ { int k(const int*); }", {0}),
+        ("int k(const int*, const int*); float k(const f32*, f32*);", {0}),
+        ("#if 0\nint k(int*);\n#endif\n/* void k(int*); */ f32 k(const int*);", {0}),
+        ("#define ARGS int a, int* b\nvoid k(ARGS, const int* c);", set()),
+        ("float* k();", set()),
     ],
 )
-def test_facts(text, read_only, result):
-    function = functions(text)["k"]
-    assert (function.read_only, function.result) == (read_only, result)
+def test_facts(text, read_only):
+    assert functions(text)["k"].read_only == read_only
 
 
 def test_only_declarations_count():
