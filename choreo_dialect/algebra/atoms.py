@@ -37,6 +37,10 @@ class Compound(Atom):
     def rebuild(self, arguments: Sequence[Poly]) -> Poly:
         raise NotImplementedError
 
+    def compute(self, evaluate: Callable[[Poly], int]) -> int:
+        """The atom's value, given those of its operands."""
+        return self.rebuild([Poly.of(evaluate(argument)) for argument in self.arguments]).offset
+
     def substitute(self, values: Mapping[Atom, Poly]) -> Poly:
         arguments = [argument.substitute(values) for argument in self.arguments]
         if all(new is old for new, old in zip(arguments, self.arguments, strict=True)):
@@ -84,7 +88,16 @@ class Quotient(Compound):
             for s in ((1,) if a.interval[0] >= 0 else (1, -1))
             for t in (1, -1)
         ]
-        return (any_of((*cases, eq(b, 0) & eq(self.poly, a))),)
+        facts = [any_of((*cases, eq(b, 0) & eq(self.poly, a)))]
+        # `i / C / B` is `i / (B * C)`, which is how a flat index is taken apart.
+        if isinstance(inner := a.atom, Quotient):
+            dividend, divisor = inner.arguments
+            if (divisor * b).constant is None and min(divisor.interval[0], b.interval[0]) > 0:
+                facts.append(eq(self.poly, quotient(dividend, divisor * b)))
+        return facts
+
+    def compute(self, evaluate: Callable[[Poly], int]) -> int:
+        return truncated_quotient(evaluate(self.arguments[0]), evaluate(self.arguments[1]) or 1)
 
     def rebuild(self, arguments: Sequence[Poly]) -> Poly:
         return quotient(*arguments)
@@ -243,6 +256,9 @@ class Choice(Compound):
     def define(self) -> Sequence[Formula]:
         a, b = self.arguments[:2]
         return ((self.condition & eq(self.poly, a)) | (~self.condition & eq(self.poly, b)),)
+
+    def compute(self, evaluate: Callable[[Poly], int]) -> int:
+        return evaluate(self.arguments[not self.condition.holds(evaluate)])
 
     def substitute(self, values: Mapping[Atom, Poly]) -> Poly:
         a, b = (argument.substitute(values) for argument in self.arguments[:2])

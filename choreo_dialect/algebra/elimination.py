@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from math import inf
 
 from .formula import Literal, divided_by_gcd
-from .poly import Atom, Interval, Monomial, Poly, Symbol
+from .poly import Atom, Interval, Monomial, Poly, Symbol, by_order
 
 _MOST_ROWS = 120
 _MOST_TERMS = 24
@@ -21,34 +21,63 @@ class _Contradiction(Exception):
     pass
 
 
-def contradictory(literals: Iterable[Literal]) -> bool:
+class Budget:
+    """How many more rows may be made. Once it is spent, nothing more is proved."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+
+
+def contradictory(literals: Iterable[Literal], budget: Budget) -> bool:
     """True only if no integers satisfy all the literals."""
-    try:
-        _System(literals).eliminate_all()
-    except _Contradiction:
-        return True
-    return False
+    return _System(budget).refutes(literals)
 
 
 class _System:
     """Rows `poly >= 0`, keyed by their non-constant part, and an interval for each atom."""
 
-    def __init__(self, literals: Iterable[Literal]) -> None:
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
         self.rows: dict[frozenset[tuple[Monomial, int]], Poly] = {}
         self.intervals: dict[Atom, Interval] = {}
         self.equations: list[Poly] = []
         self.needs_huge_bounds = False
-        for literal in literals:
-            self.needs_huge_bounds |= abs(literal.poly.offset) >= _HUGE
-            if literal.is_equation:
-                self.equations.append(literal.poly)
-            else:
-                self.add(literal.poly)
+
+    def refutes(self, literals: Iterable[Literal]) -> bool:
+        try:
+            for literal in literals:
+                self.needs_huge_bounds |= abs(literal.poly.offset) >= _HUGE
+                if literal.is_equation:
+                    self.equations.append(literal.poly)
+                else:
+                    self.add(literal.poly)
+            self.eliminate_all()
+        except _Contradiction:
+            return True
+        return False
+
+    def implies(self, row: Poly) -> bool:
+        """Whether `row >= 0` follows from the rows that only mention its atoms."""
+        atoms, trial = set(row.atoms()), _System(self.budget)
+        trial.intervals = self.intervals.copy()
+        trial.rows = {k: r for k, r in self.rows.items() if atoms.issuperset(r.atoms())}
+        return trial.refutes([Literal(-row - 1, False)])
+
+    def digits(self, equation: Poly) -> list[Poly]:
+        """The mixed-radix rule: `m * a + b == 0` with `-m < b < m` means `a == 0` and `b == 0`."""
+        for radix in sorted(_factors([equation]), key=by_order):
+            parts = equation.split(radix)
+            if parts is None or parts[0].constant is not None or _factors(parts[1:]):
+                continue
+            if all(self.implies(radix.poly - 1 + parts[1] * sign) for sign in (1, -1)):
+                return [*self.digits(parts[0]), parts[1]]
+        return [equation]
 
     def interval(self, atom: Atom) -> Interval:
         return self.intervals.get(atom) or atom.interval
 
     def add(self, row: Poly) -> None:
+        self.budget.rows -= 1
         row = divided_by_gcd(row)[0]
         low, high = row.interval_with(self.intervals)
         if high < 0:
@@ -69,7 +98,8 @@ class _System:
 
     def cancel_factor(self, row: Poly) -> None:
         """With `m >= 0`, `m * u >= 1` gives `m >= 1` and `u >= 1`."""
-        for atom in next(monomial for monomial in row.terms if monomial):
+        monomials = [monomial for monomial in row.terms if monomial]
+        for atom in (a for a in monomials[0] if all(a in monomial for monomial in monomials)):
             parts = row.split(atom)
             if parts is None or parts[1].constant is None:
                 continue
@@ -87,14 +117,20 @@ class _System:
         rows = [value - int(low)] if low > -limit else []
         return [*rows, int(high) - value] if high < limit else rows
 
+    def take_rows(self, atom: Atom) -> list[Poly]:
+        """Remove the rows that mention `atom`."""
+        keys = [key for key, row in self.rows.items() if atom in row.atoms()]
+        return list(map(self.rows.pop, keys))
+
     def replace(self, atom: Atom, value: Poly) -> None:
-        rows, self.rows = list(self.rows.values()), {}
+        rows = self.take_rows(atom)
         values = {atom: value}
         self.equations = [equation.replace(values) for equation in self.equations]
         for row in self.bounds(atom, value) + [row.replace(values) for row in rows]:
             self.add(row)
 
     def solve_equations(self) -> None:
+        self.equations = [digit for whole in self.equations for digit in self.digits(whole)]
         steps = 8 * len(self.equations)
         while self.equations:
             equation, exact = divided_by_gcd(self.equations.pop())
@@ -132,7 +168,7 @@ class _System:
 
     def eliminate_all(self) -> None:
         self.solve_equations()
-        while self.rows:
+        while self.rows and self.budget.rows > 0:
             atom = self.cheapest_atom()
             low, high = self.interval(atom)
             if low == high:
@@ -142,21 +178,23 @@ class _System:
 
     def cheapest_atom(self) -> Atom:
         """Prefer an atom whose elimination loses nothing, then one that makes few rows."""
-        # Per atom: rows of unknown sign, of polynomial or non-unit slope, lower and upper bounds.
+        # Per atom: rows of unknown sign, of polynomial or non-unit slope, upper and lower bounds.
         counts: dict[Atom, list[int]] = {}
         for row in self.rows.values():
             factors = _factors([row])
             for atom in row.atoms():
-                count = counts.setdefault(atom, [0] * 6)
+                count = counts.get(atom) or counts.setdefault(atom, [0] * 6)
                 if atom in factors:
-                    parts = row.split(atom)
-                    sign = self.sign(parts[0]) if parts else 0
-                    count[0] += sign == 0
                     count[1] += 1
                 else:
                     sign = row.terms[(atom,)]
                     count[2 + (sign > 0)] += abs(sign) > 1
-                count[4 + (sign > 0)] += 1
+                    count[4 + (sign > 0)] += 1
+        if all(count[1] for count in counts.values()):  # signs are dear, and only matter now
+            for row in self.rows.values():
+                for atom in _factors([row]):
+                    parts = row.split(atom)
+                    counts[atom][0] += not (parts and self.sign(parts[0]))
 
         def cost(atom: Atom) -> tuple[int, ...]:
             low, high = self.interval(atom)
@@ -184,12 +222,11 @@ class _System:
     def eliminate(self, atom: Atom) -> None:
         lower: list[tuple[Poly, Poly]] = []
         upper: list[tuple[Poly, Poly]] = []
-        touched = {k: row for k, row in self.rows.items() if any(atom in m for m in row.terms)}
-        for row in [*touched.values(), *self.bounds(atom, atom.poly)]:
+        touched = [row for row in self.rows.values() if atom in row.atoms()]
+        for row in [*touched, *self.bounds(atom, atom.poly)]:
             if (parts := row.split(atom)) and (sign := self.sign(parts[0])):
                 (lower if sign > 0 else upper).append(parts)
-        for key in touched:
-            del self.rows[key]
+        self.take_rows(atom)
         for up, below in lower:
             for down, above in upper:
                 if len(self.rows) < _MOST_ROWS:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
 from math import gcd
 
 from .poly import Atom, Poly, Symbol, symbols_of
@@ -23,24 +24,28 @@ class Formula:
     def substitute(self, values: Mapping[Atom, Poly]) -> Formula:
         raise NotImplementedError
 
+    def holds(self, evaluate: Callable[[Poly], int]) -> bool:
+        raise NotImplementedError
+
     def __invert__(self) -> Formula:
         raise NotImplementedError
 
     def __and__(self, other: Formula) -> Formula:
-        return all_of((self, other))
+        return other if self is TRUE else self if other is TRUE else all_of((self, other))
 
     def __or__(self, other: Formula) -> Formula:
-        return any_of((self, other))
+        return other if self is FALSE else self if other is FALSE else any_of((self, other))
 
 
 class Literal(Formula):
     """`poly == 0` or `poly >= 0`."""
 
-    __slots__ = ("is_equation", "poly")
+    __slots__ = ("_negation", "is_equation", "poly")
 
     def __init__(self, poly: Poly, is_equation: bool) -> None:
         self.poly = poly
         self.is_equation = is_equation
+        self._negation: Formula | None = None
 
     @property
     def symbols(self) -> frozenset[Symbol]:
@@ -55,8 +60,14 @@ class Literal(Formula):
             return self
         return eq(poly, 0) if self.is_equation else ge(poly, 0)
 
+    def holds(self, evaluate: Callable[[Poly], int]) -> bool:
+        return evaluate(self.poly) == 0 if self.is_equation else evaluate(self.poly) >= 0
+
     def __invert__(self) -> Formula:
-        return lt(self.poly, 0) | gt(self.poly, 0) if self.is_equation else lt(self.poly, 0)
+        if self._negation is None:
+            below = lt(self.poly, 0)
+            self._negation = below | gt(self.poly, 0) if self.is_equation else below
+        return self._negation
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -80,11 +91,13 @@ class Junction(Formula):
     def __init__(self, parts: tuple[Formula, ...], is_conjunction: bool) -> None:
         self.parts = parts
         self.is_conjunction = is_conjunction
-        self._symbols = symbols_of(parts)
-        self._hash = hash(frozenset(parts))
+        self._symbols: frozenset[Symbol] | None = None
+        self._hash: int | None = None
 
     @property
     def symbols(self) -> frozenset[Symbol]:
+        if self._symbols is None:
+            self._symbols = symbols_of(self.parts)
         return self._symbols
 
     def polys(self) -> Iterator[Poly]:
@@ -94,17 +107,22 @@ class Junction(Formula):
     def substitute(self, values: Mapping[Atom, Poly]) -> Formula:
         return _join((part.substitute(values) for part in self.parts), self.is_conjunction)
 
+    def holds(self, evaluate: Callable[[Poly], int]) -> bool:
+        return (all if self.is_conjunction else any)(part.holds(evaluate) for part in self.parts)
+
     def __invert__(self) -> Formula:
         return _join((~part for part in self.parts), not self.is_conjunction)
 
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Junction)
-            and (self._hash, self.is_conjunction) == (other._hash, other.is_conjunction)
+            and (hash(self), self.is_conjunction) == (hash(other), other.is_conjunction)
             and frozenset(self.parts) == frozenset(other.parts)
         )
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self.parts))
         return self._hash
 
     def __repr__(self) -> str:
@@ -123,6 +141,8 @@ def _join(parts: Iterable[Formula], is_conjunction: bool) -> Formula:
     for part in parts:
         if part is decisive:
             return decisive
+        if part is neutral:
+            continue
         if isinstance(part, Junction) and part.is_conjunction == is_conjunction:
             flat.update(dict.fromkeys(part.parts))
         else:
@@ -146,9 +166,13 @@ def conjuncts(formula: Formula) -> tuple[Formula, ...]:
     return (formula,)
 
 
+def is_small(formula: Formula, most_literals: int) -> bool:
+    return next(islice(formula.polys(), most_literals, None), None) is None
+
+
 def divided_by_gcd(poly: Poly) -> tuple[Poly, bool]:
     """Divide by the gcd of the atoms' coefficients, rounding down; and whether that was exact."""
-    divisor = gcd(*(c for monomial, c in poly.terms.items() if monomial))
+    divisor = gcd(*[c for monomial, c in poly.terms.items() if monomial])
     if divisor <= 1:
         return poly, True
     terms = {monomial: c // divisor for monomial, c in poly.terms.items() if c // divisor}

@@ -81,10 +81,11 @@ Monomial = tuple[Atom, ...]
 class Poly:
     """An immutable sum of monomials. `==` is structural, which is exact for polynomials."""
 
-    __slots__ = ("_hash", "_interval", "_symbols", "terms")
+    __slots__ = ("_atoms", "_hash", "_interval", "_symbols", "terms")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms = terms
+        self._atoms: tuple[Atom, ...] | None = None
         self._hash: int | None = None
         self._interval: Interval | None = None
         self._symbols: frozenset[Symbol] | None = None
@@ -114,14 +115,16 @@ class Poly:
                 return monomial[0]
         return None
 
-    def atoms(self) -> list[Atom]:
-        return list({atom: None for monomial in self.terms for atom in monomial})
+    def atoms(self) -> tuple[Atom, ...]:
+        if self._atoms is None:
+            self._atoms = tuple({atom: None for monomial in self.terms for atom in monomial})
+        return self._atoms
 
     @property
     def symbols(self) -> frozenset[Symbol]:
         """Every symbol, those inside compound atoms included."""
         if self._symbols is None:
-            self._symbols = symbols_of(atom for monomial in self.terms for atom in monomial)
+            self._symbols = symbols_of(self.atoms())
         return self._symbols
 
     @property
@@ -133,18 +136,20 @@ class Poly:
     def interval_with(self, narrowed: Mapping[Atom, Interval]) -> Interval:
         low = high = 0
         for monomial, coefficient in self.terms.items():
-            if len(monomial) == 1:
-                a, b = narrowed.get(monomial[0]) or monomial[0].interval
-            else:
-                a = b = 1
-                for atom in monomial:
-                    c, d = narrowed.get(atom) or atom.interval
+            a = b = coefficient
+            for atom in monomial:
+                c, d = narrowed.get(atom) or atom.interval
+                if a == b and a:
+                    a, b = (a * c, a * d) if a > 0 else (a * d, a * c)
+                else:
                     corners = [x * y if x and y else 0 for x in (a, b) for y in (c, d)]
                     a, b = min(corners), max(corners)
-            if coefficient < 0:
-                a, b = b, a
-            low += _saturated(a) * coefficient
-            high += _saturated(b) * coefficient
+                # Python cannot combine an infinity with an integer that no float can hold.
+                if a < -_LARGEST_BOUND or b > _LARGEST_BOUND:
+                    a = -inf if a < -_LARGEST_BOUND else min(a, _LARGEST_BOUND)
+                    b = inf if b > _LARGEST_BOUND else max(b, -_LARGEST_BOUND)
+            low += a
+            high += b
         return low, high
 
     def split(self, atom: Atom) -> tuple[Poly, Poly] | None:
@@ -173,6 +178,8 @@ class Poly:
 
     def replace(self, values: Mapping[Atom, Poly]) -> Poly:
         """Replace atoms without looking inside the others."""
+        if values.keys().isdisjoint(self.atoms()):
+            return self
         kept: dict[Monomial, int] = {}
         parts: list[Poly] = []
         for monomial, coefficient in self.terms.items():
@@ -183,9 +190,15 @@ class Poly:
         return sum(parts, Poly(kept))
 
     def __add__(self, other: Poly | int) -> Poly:
+        return self._plus(other, 1)
+
+    def _plus(self, other: Poly | int, sign: int) -> Poly:
+        added = other.terms if isinstance(other, Poly) else {(): other} if other else {}
+        if not added:
+            return self
         terms = self.terms.copy()
-        for monomial, coefficient in Poly.of(other).terms.items():
-            if total := terms.get(monomial, 0) + coefficient:
+        for monomial, coefficient in added.items():
+            if total := terms.get(monomial, 0) + sign * coefficient:
                 terms[monomial] = total
             else:
                 del terms[monomial]
@@ -197,7 +210,7 @@ class Poly:
         return self * -1
 
     def __sub__(self, other: Poly | int) -> Poly:
-        return self + -other
+        return self._plus(other, -1)
 
     def __rsub__(self, other: int) -> Poly:
         return -self + other
@@ -207,6 +220,8 @@ class Poly:
             if other == 1:
                 return self
             return Poly({m: c * other for m, c in self.terms.items()} if other else {})
+        if (constant := other.constant) is not None:
+            return self * constant
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():
             for right, b in other.terms.items():
@@ -250,11 +265,6 @@ ONE = Poly({(): 1})
 _LARGEST_BOUND = 1 << 256
 
 
-def _saturated(bound: float) -> float:
-    """Python cannot add an infinity to an integer that no float can hold."""
-    return bound if -_LARGEST_BOUND < bound < _LARGEST_BOUND else inf if bound > 0 else -inf
-
-
 def product(factors: Iterable[Poly]) -> Poly:
     result = ONE
     for factor in factors:
@@ -267,4 +277,4 @@ def dot(left: Iterable[Poly], right: Iterable[Poly]) -> Poly:
 
 
 def symbols_of(items: Iterable[Atom | Poly | Formula]) -> frozenset[Symbol]:
-    return frozenset[Symbol]().union(*(item.symbols for item in items))
+    return frozenset[Symbol]().union(*[item.symbols for item in items])

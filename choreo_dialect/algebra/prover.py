@@ -6,16 +6,19 @@ witness bisects ranges. Past the cap the answer is "unknown", never a guess.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from .atoms import Lookup
-from .elimination import contradictory
-from .formula import FALSE, TRUE, Formula, Junction, Literal, all_of, conjuncts, ge, le
-from .poly import Atom, Poly, Symbol, by_order, symbols_of
+from .elimination import Budget, contradictory
+from .formula import FALSE, TRUE, Formula, Junction, Literal, all_of, any_of, conjuncts, ge, le
+from .guessing import guess
+from .poly import Atom, Interval, Poly, Symbol, by_order, symbols_of
 
-_CASES = 96
-_CASES_WHILE_SEARCHING = 12
-_SEARCH_STEPS = 250
+# In rows of elimination, each of which takes some 20 microseconds.
+_PROOF_BUDGET = 6000
+_SEARCH_BUDGET = 12000
+_SEARCH_STEP_BUDGET = 600
 _LARGEST_VALUE = 1 << 64
 
 
@@ -41,42 +44,95 @@ def related(facts: Iterable[Formula], symbols: frozenset[Symbol]) -> list[Formul
     return found
 
 
-def impossible(formulas: Iterable[Formula], cases: int = _CASES) -> bool:
+def impossible(formulas: Iterable[Formula]) -> bool:
     """True only if no values satisfy all the formulas."""
-    return _CaseSplit(cases).closes([], [], set(), all_of(formulas))
+    return _impossible(all_of(formulas))
 
 
-class _CaseSplit:
-    def __init__(self, budget: int) -> None:
+@lru_cache(256)  # accesses with the same indices ask the same questions
+def _impossible(formula: Formula) -> bool:
+    return _Case(Budget(_PROOF_BUDGET)).closes(formula, try_guessing=True)
+
+
+class _Case:
+    """Literals that all hold, and disjunctions that are yet to be split."""
+
+    def __init__(self, budget: Budget) -> None:
         self.budget = budget
+        self.literals: dict[Literal, None] = {}
+        self.choices: list[Formula] = []
+        self.defined: set[Atom] = set()
+        self.intervals: dict[Atom, Interval] = {}
 
-    def closes(
-        self, literals: list[Literal], choices: list[Junction], defined: set[Atom], new: Formula
-    ) -> bool:
-        literals, choices, defined = literals.copy(), choices.copy(), defined.copy()
-        pending = [new]
-        for formula in pending:
-            for part in conjuncts(formula):
-                if part is FALSE:
-                    return True
-                if isinstance(part, Junction):
-                    choices.append(part)
-                    continue
-                assert isinstance(part, Literal)
-                literals.append(part)
-                for atom in part.poly.atoms():
-                    if atom not in defined:
-                        defined.add(atom)
-                        pending += atom.facts()
-        self.budget -= 1
-        if contradictory(literals):
+    def copy(self) -> _Case:
+        case = _Case(self.budget)
+        case.literals, case.choices = self.literals.copy(), self.choices.copy()
+        case.defined, case.intervals = self.defined.copy(), self.intervals.copy()
+        return case
+
+    def closes(self, new: Formula, *, try_guessing: bool = False) -> bool:
+        self.budget.rows -= 1 + len(self.choices)
+        if not self.assume(new) or contradictory(self.literals, self.budget):
             return True
-        known = set(literals)
-        choices = [choice for choice in choices if known.isdisjoint(choice.parts)]
-        if not choices or self.budget <= 0:
+        if not self.choices or self.budget.rows <= 0 or (try_guessing and guess(new) is not None):
             return False
-        first, *others = choices
-        return all(self.closes(literals, others, defined, case) for case in first.parts)
+        first = self.choices.pop(0)
+        assert isinstance(first, Junction)
+        return all(self.copy().closes(part) for part in first.parts)
+
+    def assume(self, new: Formula) -> bool:
+        """Add `new`, and each choice that has one way left. False if that is contradictory."""
+        pending = [new]
+        while pending:
+            for formula in pending:
+                for part in conjuncts(formula):
+                    if isinstance(part, Literal):
+                        pending += self.add(part)
+                    else:
+                        self.choices.append(part)
+            choices = [_narrowed(choice, self.literals, self.intervals) for choice in self.choices]
+            if any(choice is FALSE for choice in choices):
+                return False
+            self.choices = [c for c in choices if isinstance(c, Junction) and not c.is_conjunction]
+            pending = [c for c in choices if isinstance(c, Literal) or len(conjuncts(c)) > 1]
+        return True
+
+    def add(self, literal: Literal) -> list[Formula]:
+        """Returns the definitions of the atoms that are new."""
+        self.literals[literal] = None
+        poly, atoms = literal.poly, literal.poly.atoms()
+        if len(atoms) == 1 and len(poly.terms) == 1 + bool(poly.offset):
+            (atom,) = atoms
+            if (sign := poly.terms.get((atom,))) in (1, -1):
+                low, high = self.intervals.get(atom) or atom.interval
+                if sign == 1 or literal.is_equation:
+                    low = max(low, -sign * poly.offset)
+                if sign == -1 or literal.is_equation:
+                    high = min(high, -sign * poly.offset)
+                if low > high:
+                    return [FALSE]
+                self.intervals[atom] = low, high
+        fresh = [atom for atom in atoms if atom not in self.defined]
+        self.defined.update(fresh)
+        return [fact for atom in fresh for fact in atom.facts()]
+
+
+def _narrowed(
+    formula: Formula, known: Mapping[Literal, None], intervals: Mapping[Atom, Interval]
+) -> Formula:
+    """`formula` without the literals that are decided."""
+    if isinstance(formula, Junction):
+        parts = [_narrowed(part, known, intervals) for part in formula.parts]
+        if all(new is old for new, old in zip(parts, formula.parts, strict=True)):
+            return formula
+        return (all_of if formula.is_conjunction else any_of)(parts)
+    assert isinstance(formula, Literal)
+    if formula in known:
+        return TRUE
+    low, high = formula.poly.interval_with(intervals)
+    if formula.is_equation:
+        return FALSE if low > 0 or high < 0 else TRUE if low == high else formula
+    return FALSE if high < 0 or ~formula in known else TRUE if low >= 0 else formula
 
 
 class Witness:
@@ -103,7 +159,7 @@ def find_witness(formulas: Iterable[Formula]) -> Witness | None:
     steps: list[tuple[Atom, int]] = []
     while parts:
         group = related(parts, parts[0].symbols)
-        found = _Search().solve(all_of(group))
+        found = _Search().start(all_of(group))
         if found is None:
             return None
         steps += found
@@ -129,11 +185,18 @@ def _next_free_atom(polys: Iterable[Poly]) -> Atom:
 
 class _Search:
     def __init__(self) -> None:
-        self.steps = _SEARCH_STEPS
+        self.budget = _SEARCH_BUDGET
+
+    def start(self, formula: Formula) -> list[tuple[Atom, int]] | None:
+        return None if formula is FALSE else guess(formula) or self.solve(formula)
 
     def ruled_out(self, *formulas: Formula) -> bool:
-        self.steps -= 1
-        return self.steps < 0 or impossible(formulas, _CASES_WHILE_SEARCHING)
+        if self.budget < 0:
+            return True
+        step = Budget(_SEARCH_STEP_BUDGET)
+        closed = _Case(step).closes(all_of(formulas))
+        self.budget -= _SEARCH_STEP_BUDGET - step.rows + 10
+        return closed
 
     def solve(self, formula: Formula) -> list[tuple[Atom, int]] | None:
         if formula is TRUE:
@@ -152,11 +215,11 @@ class _Search:
 
     def candidates(self, formula: Formula, value: Poly, low: int, high: int) -> Iterator[int]:
         """The numbers of the range in order, less the stretches that are provably no use."""
-        if low > high or self.steps < 0:
+        if low > high or self.budget < 0:
             return
         yield low
         ranges = [(low + 1, high)]
-        while ranges and self.steps >= 0:
+        while ranges and self.budget >= 0:
             low, high = ranges.pop()
             if low >= high:
                 yield from range(low, high + 1)
