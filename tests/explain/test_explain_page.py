@@ -131,6 +131,15 @@ def test_irregular_tilings(show: Show) -> None:
     assert f"In [0, :, :]: 12 tiles. {4 * 100} elements unvisited." in caption(page, "y")
 
 
+def test_atomics_and_calls_are_drawn(show: Show) -> None:
+    page = show("""void use(const float*);
+    __co__ void f(s32 [10] bins, f32 [4, 6] x) {
+      parallel p by 4 { __atomic_add(bins.at(2 * p), 1); call use(x.chunkat(p, _)); }
+    }""")
+    assert "4 tiles. 6 elements unvisited." in caption(page, "bins")
+    assert "4 tiles. No overlaps, no gaps." in caption(page, "x")
+
+
 def test_a_huge_tensor_is_drawn_through_a_window(show: Show) -> None:
     height, width = 2_000_000_004, 1_000_010
     assert len(explain("halo.co", f"H={height},W={width}").page) < 100_000

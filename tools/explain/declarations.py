@@ -52,7 +52,7 @@ def _recorded(node: syntax.Function, file: syntax.File) -> Declarations:
     contents: dict[syntax.Name, Contents] = {}
     while True:  # the file has compiled, so the types of its futures are known to settle
         found.clear()
-        builder = Recorder(node, file, frozenset(), contents)
+        builder = Recorder(node, file, {}, contents)
         if all(type == future.common_type for future, type in builder.assumed_types):
             return Declarations(builder.ir.function, [d for d in found.values() if d.values])
 

@@ -152,10 +152,17 @@ class _Picture:
         self.is_tiled = False
 
 
+def _of_elements(access: Access) -> Access:
+    """An access through `&x.at(..)` is drawn as one to that element."""
+    if isinstance(address := access.view.owner, ops.AddressOp):
+        return access._replace(view=address.view, indices=address.indices)
+    return access
+
+
 def pictures(flow: SizedFlow) -> list[Json]:
     """One for the reads and one for the writes of each global buffer, and of tiled scratchpads."""
     found: dict[tuple[SSAValue, bool, Polys], _Picture] = {}
-    for access in (access for op in flow.structure.program for access in accesses(op)):
+    for access in (_of_elements(each) for op in flow.structure.program for each in accesses(op)):
         if not is_spanned(access.view.type) or isinstance(access.op, ops.ReturnOp | ops.FillOp):
             continue
         is_dma = isinstance(access.op, ops.DmaOp)

@@ -28,7 +28,7 @@ function fitted([rows, columns], most, least) {
 class Plot {
   /** `size` and `margin` are [vertical, horizontal] pixels. */
   constructor(canvas, window, size, margin, spare = 3) {
-    Object.assign(this, { window, size, margin });
+    Object.assign(this, { window, size, margin, labels: [] });
     this.pen = drawingOn(canvas, size[1] + margin[1] + spare, size[0] + margin[0] + 3);
     this.scale = window.map(([begin, end], axis) => size[axis] / (end - begin));
   }
@@ -74,10 +74,13 @@ class Plot {
   }
 
   label(rectangle, text, style) {
-    const [x, y, width, height] = this.area(rectangle);
-    if (height < 13 || width < 7 * text.length + 4) return;
+    const [left, top, width, height] = this.area(rectangle), room = 7 * text.length + 4;
+    const x = left + width / 2 + 0.5, y = top + height / 2 + 1;
+    const collides = ([otherX, otherY]) => Math.abs(x - otherX) < room - 1 && Math.abs(y - otherY) < 12;
+    if (height < 13 || width < room || this.labels.some(collides)) return;
+    this.labels.push([x, y]);
     Object.assign(this.pen, { fillStyle: style, font: "11px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
-    this.pen.fillText(text, x + width / 2 + 0.5, y + height / 2 + 1);
+    this.pen.fillText(text, x, y);
   }
 
   /** Paints no pixel twice, since a translucent style would add up where rectangles are tiny. */
