@@ -6,9 +6,19 @@ from collections.abc import Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.traversal import blocks
+from choreo_dialect.traversal import blocks, is_defined_in
 
 _DEEPEST_EXPRESSION = 24
+
+
+def streamed_store(loop: ops.ForOp) -> ops.StoreOp | None:
+    """The store of a `streaming` loop, unless editing has left the loop unfit for that hint."""
+    store = loop.sole_store if loop.streaming and loop.independent and loop.step == 1 else None
+    if store is None or tuple(store.indices) != (loop.variable,):
+        return None
+    view = store.view.owner
+    is_row = isinstance(view, ops.StridedOp) and ops.constant_of(view.strides[0]) == 1
+    return store if is_row and not is_defined_in(store.view, loop) else None
 
 
 def printed_operands(op: Operation) -> Sequence[SSAValue]:
@@ -48,6 +58,8 @@ def printed_operands(op: Operation) -> Sequence[SSAValue]:
                 if len(op.options) > 2
                 else op.operands[len(op.options) == 1 :]
             )
+        case ops.ForOp() if store := streamed_store(op):
+            return [*op.operands, *geometry(store.view, "sizes")]
         case ops.PlaceOp():
             return op.operands[:1]
         case ops.AllocOp() if op.place and op.place.data == "stack":

@@ -48,7 +48,7 @@ def _simplify(block: Block, builder: Builder) -> None:
 
 def _is_dead(op: Operation) -> bool:
     if op.regions:
-        if isinstance(op, ops.ForOp) and _trips(op) == 0:
+        if isinstance(op, ops.ForOp) and op.constant_trips == 0:
             return True
         inside = (inner for block in blocks(op) for inner in block.ops)
         idle = all(isinstance(inner, ops.ResultOp) for inner in inside)
@@ -65,11 +65,6 @@ def _only_writes(op: Operation, buffer: SSAValue) -> bool:
     return isinstance(op, ops.StoreOp | ops.FillOp) and op.view is buffer
 
 
-def _trips(loop: ops.ForOp) -> int | None:
-    low, high = map(ops.constant_of, loop.operands)
-    return None if low is None or high is None else len(range(int(low), int(high), loop.step))
-
-
 def _simplify_control(op: Operation, builder: Builder) -> None:
     if isinstance(op, ops.IfOp) and (condition := ops.constant_of(op.condition)) is not None:
         taken = op.regions[0 if condition else 1].block
@@ -81,7 +76,7 @@ def _simplify_control(op: Operation, builder: Builder) -> None:
                 replace(op, value)
             return
         _unwrap(op, taken, builder)
-    elif isinstance(op, ops.ForOp) and _trips(op) == 1 and not _has_own_exits(op):
+    elif isinstance(op, ops.ForOp) and op.constant_trips == 1 and not _has_own_exits(op):
         op.variable.replace_all_uses_with(op.low)
         _unwrap(op, op.block, builder)
     elif isinstance(op, ops.ScopeOp) and not _needs_scope(op.block):

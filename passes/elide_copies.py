@@ -6,7 +6,7 @@ from functools import cached_property
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import TRUE, all_of, eq, ge
+from choreo_dialect.algebra.formula import all_of, eq, ge
 from choreo_dialect.attributes import word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
@@ -14,6 +14,7 @@ from choreo_dialect.materialize import Materializer
 from choreo_dialect.traversal import ancestor_in, enclosing, erase, find, users
 
 from .analysis.cost import visits_per_element
+from .analysis.coverage import writes_each_once
 from .analysis.dependence import Dependence
 from .analysis.effects import Access, Kind, accesses_by_root, buffer_name, is_parameter
 from .analysis.flow import Flow
@@ -22,7 +23,6 @@ from .analysis.races import Races
 from .analysis.values import ValueFlow
 from .base import CpuPass
 from .map_levels import map_levels
-from .stream_stores import streams
 
 _ROUNDS = 3
 _PACKING_PAYS = 6
@@ -38,7 +38,7 @@ class Kept(Exception):
 class ElideCopies(CpuPass):
     """Work on a tile where it lies, instead of staging it in or out, where that cannot be seen.
 
-    A copy stays if it packs a strided tile that is used many times, or streams a large result.
+    A copy stays if it packs a strided tile that is used many times, or takes a tile of sums out.
     """
 
     name = "choreo-elide-copies"
@@ -113,15 +113,9 @@ class _Elider:
         self._contested: dict[Operation, set[SSAValue]] = {}
 
     def between(self, first: Operation, last: Operation) -> list[Operation]:
-        """The ops from `first` to the end of `last`."""
-        structure = self.structure
-        start, end = (
-            structure.position[first],
-            structure.end.get(last, structure.position[last] + 1),
-        )
-        if end - start > _LONGEST_RANGE:
+        if self.structure.position[last] - self.structure.position[first] > _LONGEST_RANGE:
             raise Kept("the tile is in use for too long to analyse")
-        return structure.program[start:end]
+        return self.structure.between(first, last)
 
     def other_accesses(
         self, op: ops.DmaOp, buffer: SSAValue
@@ -248,8 +242,6 @@ class _Elider:
         visits = visits_per_element(flow, buffer, others, op)
         if visits > _PACKING_PAYS and all(access.is_certain for access in others):
             raise Kept("the tile accumulates, which is quicker in a buffer of its own")
-        if streams(flow, self.accesses, op):
-            raise Kept("it writes a large result past the cache")
         if any(destination.base in self.contested(region) for region in regions):
             raise Kept("several instances may write the same destination")
         return first
@@ -262,25 +254,7 @@ class _Elider:
         inside = [
             a for a in others if a.op is statement or self.structure.contains(statement, a.op)
         ]
-        write = inside[0]
-        if len(inside) > 1 or write.kind is not Kind.WRITE or write.view is not buffer:
-            return False
-        flow = self.flow
-        point, outside = flow.points[write.op], flow.points[statement]
-        if point.guards_since(outside) is not TRUE or statement in self.structure.exits:
-            return False
-        counters = {
-            c.symbol.poly: c for loop in point.loops[len(outside.loops) :] for c in loop.counters
-        }
-        for index, size in zip(
-            flow.polys(write.indices or ()), flow.layout(buffer).sizes, strict=False
-        ):
-            counter = counters.pop(index, None)
-            if size != 1 and not (
-                counter and counter.low == 0 and counter.end == size and counter.step == 1
-            ):
-                return False
-        return all(counter.end == 1 for counter in counters.values())
+        return len(inside) == 1 and writes_each_once(self.flow, statement, inside[0], buffer)
 
     @cached_property
     def _values(self) -> tuple[ValueFlow, Dependence]:

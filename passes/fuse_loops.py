@@ -1,65 +1,86 @@
+from collections.abc import Sequence
+
+from xdsl.ir import Operation, SSAValue
+
 from choreo_dialect import ops
 from choreo_dialect.algebra.poly import ZERO
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer
-from choreo_dialect.traversal import erase, find, inline_before
+from choreo_dialect.traversal import find, walk
 
 from .analysis.flow import Flow
-from .analysis.independence import stride_in
+from .analysis.independence import carried_dependence, is_computation
+from .analysis.strides import Element, address, elements, stride_in
 from .base import CpuPass
 from .canonicalize import canonicalize
 
-_LONG_ENOUGH = 64
+_LONG_ENOUGH = 1024
 _MOST_LEVELS = 4
 
 
 class FuseLoops(CpuPass):
-    """Make one loop of two nested ones, if the inner is short and the outer continues its accesses.
+    """Make one loop of a short inner loop and an outer one that continues its accesses.
 
-    That gives tiles of a few elements whole vectors to work on. The order stays as it was.
+    That gives tiles of a few elements whole vectors to work on, and walks memory in order. Loops
+    that stand between the two move outwards if the outer one's iterations are independent.
     """
 
     name = "choreo-fuse-loops"
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         for _ in range(_MOST_LEVELS):
-            nests = [(o, i) for i in find(function, ops.ForOp) if (o := _perfect_parent(i))]
+            nests = [nest for loop in find(function, ops.ForOp) if len(nest := _nest(loop)) > 1]
             if not nests:
                 return
             flow = Flow(function)
-            fusable = [(outer, inner) for outer, inner in nests if _continues(flow, outer, inner)]
+            fusable = [part for nest in nests if (part := _fusable_part(flow, nest))]
             if not fusable:
                 return
             builder = Builder(function)
-            for outer, inner in fusable:
-                self.remark(diagnostics, inner, "fused with the loop around it")
-                _fuse(flow, builder, outer, inner)
+            for nest in fusable:
+                self.remark(diagnostics, nest[0], "fused with a loop around it")
+                _fuse(flow, builder, nest[-1], nest[0])
             canonicalize(function)
 
 
-def _perfect_parent(inner: ops.ForOp) -> ops.ForOp | None:
-    outer = inner.parent_op()
-    if (
-        not isinstance(outer, ops.ForOp)
-        or not 0 < (ops.constant_of(inner.high) or 1) < _LONG_ENOUGH
-    ):
-        return None
-    plain = all(isinstance(op, ops.PureOp | ops.LoadOp | ops.StoreOp) for op in inner.block.ops)
-    alone = all(op is inner or isinstance(op, ops.PureOp) for op in outer.block.ops)
-    from_zero = all(loop.step == 1 and ops.constant_of(loop.low) == 0 for loop in (outer, inner))
-    return outer if plain and alone and from_zero else None
+def _nest(inner: ops.ForOp) -> list[ops.ForOp]:
+    """A short innermost loop, and the loops around it that do nothing else, from the inside out."""
+    if not _is_simple(inner) or not 0 < (ops.constant_of(inner.high) or 1) < _LONG_ENOUGH:
+        return []
+    if not all(is_computation(op) and not isinstance(op, ops.ForOp) for op in walk(inner)[1:]):
+        return []
+    nest = [inner]
+    while isinstance(outer := nest[-1].parent_op(), ops.ForOp) and _is_simple(outer):
+        others = (op for op in outer.block.ops if op is not nest[-1])
+        if not all(isinstance(op, ops.PureOp) and op.is_speculatable for op in others):
+            break
+        nest.append(outer)
+    return nest
 
 
-def _elements(loop: ops.ForOp) -> list[ops.LoadOp | ops.StoreOp]:
-    return [op for op in loop.block.ops if isinstance(op, ops.LoadOp | ops.StoreOp)]
+def _is_simple(loop: ops.ForOp) -> bool:
+    return loop.step == 1 and ops.constant_of(loop.low) == 0
+
+
+def _fusable_part(flow: Flow, nest: list[ops.ForOp]) -> list[ops.ForOp]:
+    for depth, outer in enumerate(nest[1:], 1):
+        if _continues(flow, outer, nest[0]):
+            in_order = depth == 1 or not carried_dependence(flow, outer)
+            return nest[: depth + 1] if in_order else []
+    return []
+
+
+def _indexed(loop: ops.ForOp) -> list[Element]:
+    """The accesses that are not to variables."""
+    return [op for op in elements(loop) if op.indices or not isinstance(op.view.owner, ops.AllocOp)]
 
 
 def _continues(flow: Flow, outer: ops.ForOp, inner: ops.ForOp) -> bool:
     width = flow.poly(inner.high)
     if flow.varies([width], outer) or width.interval[0] < 0:
         return False
-    for op in _elements(inner):
+    for op in _indexed(inner):
         near, far = stride_in(flow, op, inner), stride_in(flow, op, outer)
         if (
             near is None
@@ -68,38 +89,35 @@ def _continues(flow: Flow, outer: ops.ForOp, inner: ops.ForOp) -> bool:
             or flow.structure.is_inside(flow.layout(op.view).base, outer)
         ):
             return False
-    # The variables may serve for nothing but addresses.
+    # The two variables may serve for nothing but addresses.
     derived = {outer.variable, inner.variable}
     for op in flow.structure.inside(outer):
-        if isinstance(op, ops.PureOp) and not derived.isdisjoint(op.operands):
-            derived.add(op.results[0])
-        elif isinstance(op, ops.StoreOp) and op.value in derived:
+        if isinstance(op, ops.PureOp):
+            if not derived.isdisjoint(op.operands):
+                derived.add(op.results[0])
+        elif not derived.isdisjoint(_other_than_addresses(op)):
             return False
     return True
 
 
+def _other_than_addresses(op: Operation) -> Sequence[SSAValue]:
+    return op.operands[1 + len(op.indices) :] if isinstance(op, Element) else op.operands
+
+
 def _fuse(flow: Flow, builder: Builder, outer: ops.ForOp, inner: ops.ForOp) -> None:
-    make = Materializer(builder.before(outer))
+    """`inner` takes over the iterations of `outer`, which is left with one."""
+    binary, zero = builder.binary, builder.index(0)
+    make = Materializer(builder.before(inner))
     start = {flow.loops[loop].counters[0].symbol: ZERO for loop in (outer, inner)}
-    count = builder.binary(
-        "mul",
-        builder.binary("max", outer.high, builder.index(0)),
-        make.value(flow.poly(inner.high)),
-    )
-    for op in _elements(inner):
-        layout, stride = flow.layout(op.view), stride_in(flow, op, inner)
+    count = binary("mul", binary("max", outer.high, zero), make.value(flow.poly(inner.high)))
+    for op in _indexed(inner):
+        base, stride = flow.layout(op.view).base, stride_in(flow, op, inner)
         assert stride is not None
-        if isinstance(op.view.owner, ops.AllocOp) and not op.indices:
-            continue
-        offset = (
-            layout.address(flow.polys(op.indices)).substitute(start)
-            - flow.layout(layout.base).start
-        )
-        run = builder.strided(layout.base, make.value(offset), [count], [make.value(stride)])
+        offset = address(flow, op).substitute(start) - flow.layout(base).start
+        run = builder.strided(base, make.value(offset), [count], [make.value(stride)])
         run.name_hint = op.view.name_hint
-        op.operands = [run, outer.variable, *op.operands[1 + len(op.indices) :]]
-    outer.operands[1] = count
-    outer.vectorize = outer.vectorize and inner.vectorize
-    inner.variable.replace_all_uses_with(outer.variable)
-    inline_before(inner.block, inner)
-    erase(inner)
+        op.operands = [run, inner.variable, *_other_than_addresses(op)]
+    inner.operands[1] = count
+    inner.independent = inner.independent and outer.independent
+    inner.vectorize = inner.vectorize and outer.vectorize
+    outer.operands[1] = builder.index(1)

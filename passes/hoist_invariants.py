@@ -13,6 +13,18 @@ from .analysis.independence import accesses_of, touching
 from .base import CpuPass
 
 _LARGEST_LOOP = 1500
+# Past the first two an access may be invalid; past the others, memory may have changed.
+_OBSTACLES = (
+    ops.CheckOp
+    | ops.ExitOp
+    | ops.BarrierOp
+    | ops.AtomicOp
+    | ops.WaitOp
+    | ops.RotateOp
+    | ops.ReserveOp
+    | ops.DeferOp
+    | ops.CompleteOp
+)
 
 
 class HoistInvariants(CpuPass):
@@ -47,9 +59,7 @@ class _Hoister:
         return not any(is_defined_in(value, self.loop) for value in values)
 
     def run(self) -> list[tuple[Operation, str]]:
-        # Past a check or an exit an access may be invalid; past a barrier, memory may have changed.
-        obstacles = (ops.CheckOp, ops.ExitOp, ops.BarrierOp, ops.AtomicOp, ops.WaitOp, ops.RotateOp)
-        moves_memory = not any(isinstance(op, obstacles) for op in self.inside)
+        moves_memory = not any(isinstance(op, _OBSTACLES) for op in self.inside)
         for op in list(self.loop.block.ops):
             if (
                 isinstance(op, ops.PureOp)

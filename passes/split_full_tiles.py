@@ -1,7 +1,7 @@
 from xdsl.ir import Operation
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import FALSE, Formula, all_of
+from choreo_dialect.algebra.formula import FALSE, Formula, all_of, conjuncts
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer
@@ -32,22 +32,21 @@ class SplitFullTiles(CpuPass):
                 if not loops or fits is FALSE or flow.proves(op, fits):
                     continue
                 loop = loops[-1].op
+                inside = structure.inside(loop)[0]
                 if all(
                     structure.definition(s) < structure.position[loop] + 1 for s in fits.symbols
                 ):
-                    whole.setdefault(loop, []).append(fits)
+                    whole.setdefault(loop, []).extend(
+                        part for part in conjuncts(fits) if not flow.proves(inside, part)
+                    )
         outer = {parent for loop in whole for parent in ancestors(loop)}
         builder = Builder(function)
         for loop, conditions in whole.items():
-            inside = structure.inside(loop)
-            if (
-                loop in outer
-                or len(inside) > _MOST_OPS
-                or any("per" in op.properties for op in inside)
-            ):
+            body = structure.inside(loop)
+            if loop in outer or len(body) > _MOST_OPS or any("per" in op.properties for op in body):
                 continue
-            condition = Materializer(builder.before(inside[0], like=loop)).condition(
+            condition = Materializer(builder.before(body[0], like=loop)).condition(
                 all_of(conditions)
             )
-            version(inside[0], condition, builder)
+            version(body[0], condition, builder)
             self.remark(diagnostics, loop, "whole tiles take a path of their own")

@@ -1,61 +1,58 @@
-from collections.abc import Mapping, Sequence
-
-from xdsl.ir import SSAValue
-
 from choreo_dialect import ops
-from choreo_dialect.builder import UNIT
+from choreo_dialect.builder import UNIT, Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.materialize import Materializer
 from choreo_dialect.traversal import find
-from choreo_dialect.types import element_type, size_in_bytes, spanned
+from choreo_dialect.types import INDEX
 
-from .analysis.effects import Access, accesses_by_root
+from .analysis.effects import accesses_by_root, buffer_name
 from .analysis.flow import Flow
+from .analysis.independence import arguments_may_overlap
+from .analysis.streaming import is_large_output
+from .analysis.strides import address, stride_in
 from .base import CpuPass
 
-_LEAST_BUFFER = 4 << 20
-_LEAST_ROW = 256
+_FEWEST_TRIPS = 128
 
 
 class StreamStores(CpuPass):
-    """Mark the DMAs that write tiles of a large global buffer which the function never reads.
+    """Mark the loops that compute a run of a large global buffer which the function never reads.
 
-    Those bypass the cache, and so spare memory the reads that ordinary stores cause.
+    Their results go from registers to memory, past the cache.
     """
 
     name = "choreo-stream-stores"
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        copies = [
-            op for op in find(function, ops.DmaOp) if spanned(op.destination).storage == "global"
+        stores = [
+            (loop, store)
+            for loop in find(function, ops.ForOp)
+            if loop.independent and loop.step == 1 and (store := loop.sole_store)
         ]
-        if copies:
-            flow = Flow(function)
-            accesses = accesses_by_root(flow.structure.program, flow.aliases)
-            for op in copies:
-                if streams(flow, accesses, op):
-                    op.streaming = UNIT
-
-
-def streams(flow: Flow, accesses: Mapping[SSAValue, Sequence[Access]], op: ops.DmaOp) -> bool:
-    """Sizes that are only known at run time are tested there."""
-    tile, element = flow.layout(op.destination), size_in_bytes(element_type(op.destination))
-    if (
-        tile.base not in accesses
-        or spanned(tile.base).storage != "global"
-        or op.amounts
-        or op.zfill
-    ):
-        return False
-    row = 1.0
-    for size, stride in reversed(list(zip(tile.sizes, tile.strides, strict=True))):
-        if size != 1 and stride.constant != row:
-            break
-        row *= size.interval[1]
-    is_large = flow.layout(tile.base).count.interval[1] * element >= _LEAST_BUFFER
-    only_copied_to = all(
-        isinstance(a.op, ops.ReturnOp) or (a.writes and isinstance(a.op, ops.DmaOp))
-        for a in accesses[tile.base]
-    )
-    return (
-        is_large and row * element >= _LEAST_ROW and only_copied_to and bool(flow.points[op].loops)
-    )
+        if not stores:
+            return
+        flow, builder = Flow(function), Builder(function)
+        accesses = accesses_by_root(flow.structure.program, flow.aliases)
+        for loop, store in stores:
+            counter, root = flow.loops[loop].counters[0], flow.layout(store.view).base
+            if (
+                counter.trips.interval[1] < _FEWEST_TRIPS
+                or stride_in(flow, store, loop) != 1
+                or not is_large_output(flow, accesses, store.view)
+                or flow.varies([start := address(flow, store) - counter.symbol.poly], loop)
+                or arguments_may_overlap(loop)
+            ):
+                continue
+            self.remark(diagnostics, store, f"a large `{buffer_name(root)}` bypasses the cache")
+            make = Materializer(builder.before(loop))
+            count, offset = make.values([flow.layout(root).count, start])
+            whole = builder.strided(root, builder.index(0), [count], [builder.index(1)])
+            # The loop now counts elements of the whole buffer.
+            loop.operands = [builder.binary("add", offset, bound) for bound in loop.operands]
+            at = loop.block.insert_arg(INDEX, 0)
+            own = builder.at_start(loop.block).binary("sub", at, offset)
+            loop.block.args[1].replace_all_uses_with(own)
+            loop.block.erase_arg(loop.block.args[1])
+            at.name_hint = at.name_hint or "at"
+            store.operands = [whole, at, store.value]
+            loop.streaming = UNIT

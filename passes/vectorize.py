@@ -15,9 +15,9 @@ from .analysis.cost import guess
 from .analysis.effects import buffer_name
 from .analysis.flow import Flow
 from .analysis.independence import carried_dependence
+from .analysis.strides import LANE_BYTES, innermost_loops
 from .base import CpuPass
 
-_LANE_BYTES = 256
 _FEWEST_TRIPS = 16
 
 
@@ -39,11 +39,7 @@ class Vectorize(CpuPass):
     fast_math: bool = False
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        loops = [
-            op
-            for op in find(function, ops.ForOp)
-            if not op.independent and len(find(op, ops.ForOp)) == 1
-        ]
+        loops = [loop for loop in innermost_loops(function) if not loop.independent]
         if not loops:
             return
         flow = Flow(function)
@@ -71,7 +67,7 @@ class Vectorize(CpuPass):
                 splits.append((loop, floats, trips))
                 self.remark(diagnostics, loop, "its reductions are split into lanes")
         for loop, reductions, trips in splits:
-            lanes = _LANE_BYTES // max(size_in_bytes(element_type(r.variable)) for r in reductions)
+            lanes = LANE_BYTES // max(size_in_bytes(element_type(r.variable)) for r in reductions)
             while lanes > trips:
                 lanes //= 2
             _split(loop, reductions, lanes)

@@ -126,9 +126,10 @@ class Compilation:
     def to_cpp(self) -> bytes:
         from ..lowering.cpu.printer import print_cpp
 
+        tunes = self.options.optimize and not self.is_lowered
         self.check()
         self.optimize()
-        self.run(registry.LOWER_CPU)
+        self.run((registry.TUNE_CPU if tunes else ()) + registry.LOWER_CPU)
         self.diagnostics.raise_on_errors()
         return print_cpp(self.module)
 

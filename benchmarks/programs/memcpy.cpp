@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-extern "C" void threaded_memcpy(char* to, const char* from, size_t bytes) {
+extern "C" __attribute__((visibility("default"))) void threaded_memcpy(char* to, const char* from, size_t bytes) {
 #pragma omp parallel
   {
     size_t count = omp_get_num_threads(), index = omp_get_thread_num();

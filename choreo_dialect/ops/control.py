@@ -23,7 +23,7 @@ from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
 from ..attributes import Integers, Number, Word, word
-from ..traversal import ancestors, enclosing
+from ..traversal import ancestors, enclosing, find
 from ..types import BOOL, INDEX, SLOTS, BoundedType
 from .base import (
     ChoreoOp,
@@ -34,9 +34,11 @@ from .base import (
     require,
     require_word,
 )
+from .memory import AllocOp, StoreOp
 from .scalars import constant_of, require_scalars
 
 LEVELS = ("block", "group", "thread")
+_LOOP_FLAGS = ("vectorize", "independent", "streaming")
 
 
 class RegionOp(ChoreoOp):
@@ -172,6 +174,7 @@ class CountedLoopOp(RegionOp):
     stride = prop_def(Number)
     vectorize = opt_prop_def(UnitAttr)
     independent = opt_prop_def(UnitAttr)
+    streaming = opt_prop_def(UnitAttr)
     unroll = opt_prop_def(Number)
 
     @property
@@ -184,7 +187,7 @@ class CountedLoopOp(RegionOp):
 
     def print_options(self, printer: Printer) -> None:
         _write(printer, f" step {self.step}" if self.step != 1 else None)
-        _write(printer, *(f" {f}" for f in ("vectorize", "independent") if f in self.properties))
+        _write(printer, *(f" {f}" for f in _LOOP_FLAGS if f in self.properties))
         _write(printer, f" unroll {self.unroll.data}" if self.unroll else None)
 
     @staticmethod
@@ -194,7 +197,7 @@ class CountedLoopOp(RegionOp):
             return Number.of(parser.parse_integer()) if present else None
 
         options: dict[str, Attribute | None] = {"stride": number("step") or Number.of(1)}
-        for flag in ("vectorize", "independent"):
+        for flag in _LOOP_FLAGS:
             options[flag] = UnitAttr() if parser.parse_optional_keyword(flag) else None
         return options | {"unroll": number("unroll")}
 
@@ -229,11 +232,29 @@ class ForeachOp(CountedLoopOp):
 
 @irdl_op_definition
 class ForOp(CountedLoopOp):
-    """A counted loop. `independent` records that no iteration depends on another."""
+    """A counted loop. `independent`: its iterations share only variables, and what they read.
+
+    `streaming`: its sole store bypasses the cache if the view that it writes is large.
+    """
 
     name = "choreo.for"
     low = operand_def(INDEX)
     high = operand_def(INDEX)
+
+    @property
+    def constant_trips(self) -> int | None:
+        low, high = map(constant_of, self.operands)
+        if low is None or high is None:
+            return None
+        return max(0, -((int(low) - int(high)) // self.step))
+
+    @property
+    def sole_store(self) -> StoreOp | None:
+        """The store that ends the body, if no other writes anything declared outside the loop."""
+        last = self.block.last_op
+        others = (op for op in find(self, StoreOp) if op is not last)
+        private = all(op.view.owner in find(self, AllocOp) for op in others)
+        return last if isinstance(last, StoreOp) and last.indices and private else None
 
     def print_header(self, printer: Printer) -> None:
         _write(printer, " ", self.variable, " = ", self.low, " to ", self.high)

@@ -23,7 +23,7 @@ from choreo_dialect.types import (
 )
 
 from ..expressions import ATOM, Expr, NotLegalized, call
-from ..inlining import printed_operands
+from ..inlining import printed_operands, streamed_store
 from ..statements import Statements
 from ..translation_unit import Printed, print_unit
 from ..writer import line_directive
@@ -69,7 +69,7 @@ class CpuPrinter(Statements):
                     function,
                     f"{self.type(argument.type)} const {self.names.of(argument)} = co_data({holder});",
                 )
-        if any(isinstance(op, ops.CopyOp) and op.streaming for op in self.program):
+        if any(isinstance(op, ops.CopyOp | ops.ForOp) and op.streaming for op in self.program):
             self.line(function, "const co_stream_scope streamed_stores;")
         self.block(function.block)
         if function.result_type is not None and not isinstance(
@@ -195,6 +195,18 @@ class CpuPrinter(Statements):
                 self._call(op, "co_complete", *self.texts(op.operands))
             case _:
                 raise NotLegalized(op)
+
+    def for_loop(self, op: ops.ForOp) -> None:
+        if not (store := streamed_store(op)):
+            return super().for_loop(op)
+        total = self.geometry(store.view, "sizes")[0]
+        arguments = map(self.index, (total, store.view, *op.operands))
+        variable = f"{self.type(INDEX)} {self.names.of(op.variable, 'i')}"
+        header = f"co_stream_loop({', '.join(arguments)}, [&]({variable}) CHOREO_INLINE_LAMBDA"
+        with self.out.braces(header, location_of(op), "});"):
+            self._printed.add(store)
+            self.block(op.block)
+            self.line(store, f"return {self.value(store.value).plain.text};")
 
     def _call(self, op: Operation, function: str, *arguments: str) -> None:
         self.line(op, f"{call(function, arguments).text};")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from math import prod
+from math import inf, prod
 
 from xdsl.ir import Operation, SSAValue
 
@@ -32,11 +32,17 @@ class Cost:
     def __init__(self, flow: Flow) -> None:
         self.flow = flow
 
+    def _is_hidden(self, region: Operation) -> bool:
+        inside = self.flow.structure.inside(region)
+        return any(isinstance(op, ops.CallOp | ops.LoopOp) for op in inside)
+
+    def most(self, region: Operation) -> float:
+        """An upper limit on the estimate."""
+        return inf if self._is_hidden(region) else self._work(region, region).interval[1]
+
     def emit(self, region: Operation, builder: Builder) -> SSAValue:
-        """Scalar operations as an f64, which cannot overflow; -1 if a call or a `while` hides them."""
-        if any(
-            isinstance(op, ops.CallOp | ops.LoopOp) for op in self.flow.structure.inside(region)
-        ):
+        """Scalar operations as an f64, which cannot overflow; -1 if a call or `while` hides them."""
+        if self._is_hidden(region):
             return builder.constant(-1, F64)
         make, total = Materializer(builder), builder.constant(0, F64)
         for monomial, coefficient in self._work(region, region).sorted_terms():
@@ -80,7 +86,7 @@ def guess(count: Poly) -> float:
 def visits_per_element(
     flow: Flow, buffer: SSAValue, made: Iterable[Access], since: Operation
 ) -> float:
-    """About how often the accesses touch each element, for one pass through the block of `since`."""
+    """About how often the accesses touch each element, in one pass through `since`'s block."""
     outer = flow.points[since].loops
     elements = prod(map(guess, flow.layout(buffer).sizes))
     visits = 0.0

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import all_of, conjuncts, ne
-from choreo_dialect.algebra.poly import Poly
 from choreo_dialect.algebra.prover import impossible, related
 from choreo_dialect.builder import UNIT
-from choreo_dialect.traversal import ancestors
+from choreo_dialect.traversal import ancestors, users
 
 from .effects import Access, accesses, buffer_name, is_parameter
 from .flow import Flow
@@ -25,15 +24,50 @@ _MOST_PAIRS = 64
 
 def may_alias(a: SSAValue, b: SSAValue, at: Operation) -> bool:
     """Whether two buffers, one of which the function writes, may share memory at `at`."""
-    if a is b or not (is_parameter(a) and is_parameter(b)):
-        return a is b
-    inner = at
-    for parent in ancestors(at):
-        if GUARD in parent.attributes and inner.parent is parent.regions[0].block:
-            parent.attributes[RELIED_ON] = UNIT
-            return False
-        inner = parent
-    return True
+    if a is b:
+        return True
+    if not (is_parameter(a) and is_parameter(b)):
+        return (_is_opaque(a) and _may_be_pointed_at(b)) or (
+            _is_opaque(b) and _may_be_pointed_at(a)
+        )
+    guard, is_disjoint = _guard_around(at)
+    if guard and is_disjoint:
+        guard.attributes[RELIED_ON] = UNIT
+    return not is_disjoint
+
+
+def _guard_around(op: Operation) -> tuple[Operation | None, bool]:
+    for parent in ancestors(op):
+        if GUARD in parent.attributes:
+            return parent, op.parent is parent.regions[0].block
+        op = parent
+    return None, False
+
+
+def arguments_may_overlap(at: Operation) -> bool:
+    """Whether this is in the version of a function for calls in place, which are the rarer."""
+    guard, is_disjoint = _guard_around(at)
+    return guard is not None and not is_disjoint
+
+
+def _is_opaque(root: SSAValue) -> bool:
+    """Whether this is the pointer of a lowered future, or a buffer inside an arena."""
+    return not is_parameter(root) and not isinstance(root.owner, ops.AllocOp)
+
+
+def _may_be_pointed_at(root: SSAValue) -> bool:
+    if _is_opaque(root):
+        return True
+    pending = list[SSAValue](root.owner.args) if isinstance(root.owner, Block) else [root]
+    for value in pending:
+        for user in users(value):
+            if isinstance(user, ops.ViewOp | ops.AddressOp | ops.SelectOp):
+                pending.append(user.results[0])
+            elif isinstance(user, ops.PlaceOp) or (
+                isinstance(user, ops.StoreOp) and user.value is value
+            ):
+                return True
+    return False
 
 
 def touching(flow: Flow, view: SSAValue, among: Iterable[Access], at: Operation) -> Access | None:
@@ -63,12 +97,15 @@ def carried_dependence(
     inside = structure.inside(loop)
     if (other := next((op for op in inside if not is_computation(op)), None)) is not None:
         return f"it holds a {other.name.removeprefix('choreo.')}"
+    variables = (op.view for op in inside if isinstance(op, ops.StoreOp) and not op.indices)
+    if loop.independent and all(structure.is_inside(view, loop) for view in variables):
+        return None
     shared = [
         (access, footprint)
         for access in accesses_of(inside)
         if access.view not in ignored
         for footprint in footprints(flow, access)
-        if not structure.is_inside(footprint.root, loop)
+        if _is_opaque(footprint.root) or not structure.is_inside(footprint.root, loop)
     ]
     counter, budget = flow.loops[loop].counters[0].symbol, _MOST_PAIRS
     for write, here in shared:
@@ -76,7 +113,9 @@ def carried_dependence(
             if not may_alias(here.root, there.root, loop):
                 continue
             if here.root is not there.root:
-                return f"the arguments `{buffer_name(here.root)}` and `{buffer_name(there.root)}` may overlap"
+                return f"`{buffer_name(here.root)}` and `{buffer_name(there.root)}` may overlap"
+            if structure.is_inside(here.root, loop):
+                return "it writes through a pointer that may change"
             first = all_of(flow.facts(flow.points[write.op], here.symbols))
             second = all_of(flow.facts(flow.points[other.op], there.symbols))
             symbols = there.symbols | second.symbols | {counter}
@@ -87,15 +126,3 @@ def carried_dependence(
             if budget < 0 or not impossible([meet, *facts]):
                 return f"its iterations may share an element of `{buffer_name(here.root)}`"
     return None
-
-
-def stride_in(flow: Flow, access: ops.LoadOp | ops.StoreOp, loop: ops.ForOp) -> Poly | None:
-    """How far the access moves from one iteration to the next, if that is always the same."""
-    counter = flow.loops[loop].counters[0]
-    parts = flow.layout(access.view).address(flow.polys(access.indices)).split(counter.symbol)
-    if parts is None or any(counter.symbol in part.symbols for part in parts):
-        return None
-    data = (
-        s for s in parts[1].symbols if s not in flow.counters and flow.structure.is_inside(s, loop)
-    )
-    return None if any(data) else parts[0] * counter.step

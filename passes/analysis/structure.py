@@ -44,6 +44,10 @@ class Structure:
     def inside(self, op: Operation) -> list[Operation]:
         return self.program[self.position[op] + 1 : self.end.get(op, 0)]
 
+    def between(self, first: Operation, last: Operation) -> list[Operation]:
+        """The ops from `first` to the end of `last`."""
+        return self.program[self.position[first] : self.end.get(last, self.position[last] + 1)]
+
     def definition(self, subject: SSAValue | Symbol) -> float:
         """The position of a definition. Block arguments come just after their op."""
         value = source_of(subject) if isinstance(subject, Symbol) else subject

@@ -15,8 +15,10 @@
 // Forced inlining only bloats a build that does not optimise.
 #ifdef __OPTIMIZE__
 #define CHOREO_INLINE inline __attribute__((__always_inline__))
+#define CHOREO_INLINE_LAMBDA __attribute__((__always_inline__))
 #else
 #define CHOREO_INLINE inline
+#define CHOREO_INLINE_LAMBDA
 #endif
 #define CHOREO_SCALAR CHOREO_ANYWHERE CHOREO_INLINE
 #ifdef __CUDACC__  // where __noinline__ is a macro
@@ -112,8 +114,6 @@ struct co_dim {
 struct co_axis {
   s64 size, stride;
 };
-
-CHOREO_INLINE void co_prefetch(const void* address) { __builtin_prefetch(address); }
 
 }  // namespace detail
 }  // namespace choreo

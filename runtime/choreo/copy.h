@@ -61,8 +61,30 @@ struct StreamRow {
 struct CopyElements {
   template <class T>
   CHOREO_INLINE void operator()(T* __restrict dst, const T* __restrict src, co_dim row) const {
-    for (s64 i = 0; i < row.size; ++i) dst[i * row.dst_stride] = src[i * row.src_stride];
+    s64 i = 0;
+#ifdef CHOREO_SHUFFLE
+    if (__builtin_constant_p(row.src_stride) && row.src_stride == 2 && row.dst_stride == 1) {
+      constexpr int lanes = vector_bytes / sizeof(T);
+      for (; i + lanes <= row.size; i += lanes)
+        copy_every_other(dst + i, src + 2 * i, std::make_index_sequence<lanes>());
+    }
+#endif
+    for (; i < row.size; ++i) dst[i * row.dst_stride] = src[i * row.src_stride];
   }
+
+#ifdef CHOREO_SHUFFLE
+  // The second vector starts one element early, so that it ends with the last one wanted.
+  template <class T, size_t... Lanes>
+  static CHOREO_INLINE void copy_every_other(T* dst, const T* src, std::index_sequence<Lanes...>) {
+    constexpr size_t lanes = sizeof...(Lanes);
+    typedef Word<sizeof(T)> Vector __attribute__((__vector_size__(vector_bytes)));
+    Vector first, second;
+    std::memcpy(&first, src, sizeof first);
+    std::memcpy(&second, src + lanes - 1, sizeof second);
+    first = __builtin_shufflevector(first, second, (2 * Lanes + (2 * Lanes >= lanes))...);
+    std::memcpy(static_cast<void*>(dst), &first, sizeof first);
+  }
+#endif
 };
 
 template <class... Dims>

@@ -22,7 +22,9 @@ constexpr int vector_bytes = 16;
 constexpr s64 line_bytes = 64;
 
 // A smaller destination is better left in the cache for whoever reads it next.
-#ifdef __x86_64__
+#if defined(CHOREO_STREAM_BYTES)
+constexpr s64 min_streamed_bytes = CHOREO_STREAM_BYTES;
+#elif defined(__x86_64__)
 constexpr s64 min_streamed_bytes = 12 << 20;
 #else
 constexpr s64 min_streamed_bytes = INT64_MAX;
@@ -70,6 +72,29 @@ CHOREO_OUTLINE void stream_row(char* dst, const char* src, s64 bytes) {
 }
 
 }  // namespace co_impl
+
+// row[i] = value(i) for i from `low` to `high`, in any order. The row lies in a buffer of `total`
+// elements; if that is large, whole lines bypass the cache.
+template <class T, class Value>
+CHOREO_INLINE void co_stream_loop(s64 total, T* row, s64 low, s64 high, Value value) {
+  using namespace co_impl;
+  constexpr s64 element = sizeof(T), lanes = greater(line_bytes / element, 32);
+  s64 first = high, end = high;
+  if (total >= min_streamed_bytes / element && high - low >= 4 * lanes) {
+    first = low + bytes_to_line(row + low) / element;
+    for (end = first; end + lanes <= high; end += lanes) {
+      alignas(line_bytes) T lines[lanes];
+      CHOREO_INDEPENDENT for (s64 lane = 0; lane < lanes; ++lane) lines[lane] = value(end + lane);
+      for (s64 at = 0; at < lanes * element; at += line_bytes)
+        stream_line(reinterpret_cast<char*>(row + end) + at, reinterpret_cast<char*>(lines) + at);
+    }
+  }
+  // One loop does both ends, so that `value` is compiled only twice.
+  for (s64 from = low, to = first;; from = end, to = high) {
+    CHOREO_INDEPENDENT for (s64 i = from; i < to; ++i) row[i] = value(i);
+    if (to == high) return;
+  }
+}
 
 // Makes this thread's streamed stores visible to other threads.
 CHOREO_INLINE void co_stream_fence() {

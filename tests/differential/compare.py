@@ -28,15 +28,13 @@ from choreo_dialect.types import scalar
 from .callees import STAND_INS
 from .native import Effects, Translation, run_all
 from .programs import Call, Program, Span
+from .thresholds import thresholds
 
 O0, O2 = Options(optimize=False), Options()
 SANITIZED = Options(sanitize=True)
 PIPELINED = (Options(stages=2), Options(stages=3), Options(stages=2, sanitize=True))
-OPTIMISATIONS = (
-    *("guard-arguments", "split-full-tiles", "elide-copies", "relax-collectives", "stream-stores"),
-    *("narrow-loops", "hoist-invariants", "fuse-loops", "jam-loops", "vectorize"),
-)
-"""The passes for which a run counts the programs that they change."""
+_CLEANUPS = ("canonicalize", "cse", "lower-shapes", "mark-aliasing", "prune-guard")
+"""A run counts the programs that each other optimisation changes."""
 
 _UNCHECKED = ("data-race", "uninitialized-read", UNDEFINED_BEHAVIOUR)
 """Faults that the language lets through when it cannot decide them."""
@@ -84,15 +82,16 @@ def difference(expected: Effects, actual: Effects, exact_code: bool) -> str | No
         return None if same else f"expected {expected.failure}, got {actual.failure}"
     if expected.output != actual.output:
         return f"expected the output {expected.output}, got {actual.output}"
-    pairs = list(zip(expected.memories, actual.memories, strict=True))
+    memories = enumerate(zip(expected.memories, actual.memories, strict=True))
+    pairs = {f"memory {number}": pair for number, pair in memories}
     if expected.result:
         if expected.result.shape != actual.result.shape:
             return f"expected the shape {expected.result.shape}, got {actual.result.shape}"
-        pairs.append((expected.result.values, actual.result.values))
-    for number, (wanted, got) in enumerate(pairs):
+        pairs["the result"] = expected.result.values, actual.result.values
+    for name, (wanted, got) in pairs.items():
         for position, (a, b) in enumerate(zip(wanted, got, strict=True)):
             if not _is_right(a, b):
-                return f"element {position} of memory {number} should be {a}, but is {b}"
+                return f"element {position} of {name} should be {a}, but is {b}"
     return None
 
 
@@ -168,6 +167,11 @@ def passes_for(options: Options) -> list[str]:
     return ["drop-checks", *optional, *registry.LOWER_CPU]
 
 
+def _apply(name: str, variant: Compilation, expected: Reference) -> None:
+    with thresholds(lowered=expected.program.is_eager):
+        variant.run([name])
+
+
 def ir_mismatch(expected: Reference, variant: Compilation) -> str | None:
     """How the IR, after its checks and any further passes, differs in effect from the source."""
     verify(variant.module, variant.diagnostics)
@@ -187,7 +191,7 @@ def first_wrong_pass(expected: Reference, options: Options) -> str | None:
     if problem := ir_mismatch(expected, variant):
         return f"after the checks, {problem}"
     for name in passes_for(options):
-        variant.run([name])
+        _apply(name, variant, expected)
         if problem := ir_mismatch(expected, variant):
             return f"after choreo-{name} in {spelled(options)}, {problem}"
     return None
@@ -237,11 +241,13 @@ class Batch:
     def _lower(self, expected: Reference, options: Options) -> Compilation | None:
         """Gives None for a pipelined variant in which nothing is pipelined."""
         variant = variant_of(expected.checked, options)
-        watched = {"pipeline-dma", *(OPTIMISATIONS if options == O2 else ())}
+        optimisations = set(passes_for(O2)).difference(passes_for(O0), _CLEANUPS)
+        watched = optimisations if options == O2 else {"pipeline-dma"}
         for name in passes_for(options):
             before = name in watched and _outline(variant)
-            variant.run([name])
+            _apply(name, variant, expected)
             if before and before != _outline(variant):
+                watched.remove(name)
                 self.counts[f"changed by {name}"] += 1
             elif name == "pipeline-dma":
                 return None

@@ -1,0 +1,41 @@
+"""Whether one statement writes the whole of a buffer."""
+
+from xdsl.ir import Operation, SSAValue
+
+from choreo_dialect.algebra.formula import TRUE
+from choreo_dialect.algebra.poly import ONE, Poly
+
+from .effects import Access, Kind
+from .flow import Flow
+from .paths import Counter
+
+
+def writes_each_once(flow: Flow, statement: Operation, write: Access, buffer: SSAValue) -> bool:
+    """Whether one run of `statement` makes `write`, which is inside it, once to every element."""
+    point, outside = flow.points[write.op], flow.points[statement]
+    if write.kind is not Kind.WRITE or write.view is not buffer:
+        return False
+    if point.guards_since(outside) is not TRUE or statement in flow.structure.exits:
+        return False
+    counters = [c for loop in point.loops[len(outside.loops) :] for c in loop.counters]
+    pairs = zip(flow.polys(write.indices or ()), flow.layout(buffer).sizes, strict=False)
+    covered = all(_extent_counted(index, counters) == size for index, size in pairs)
+    return covered and all(counter.end == 1 and counter.low == 0 for counter in counters)
+
+
+def _extent_counted(index: Poly, counters: list[Counter]) -> Poly | None:
+    """`n` if `index` counts to n as `a # b # ..` does. Its counters are taken from the list."""
+    extent = ONE
+    for _ in range(len(counters)):
+        for counter in counters:
+            parts = index.split(counter.symbol)
+            if (
+                parts
+                and parts[0] == extent
+                and counter.end
+                and (counter.low, counter.step) == (0, 1)
+            ):
+                index, extent = parts[1], extent * counter.end
+                counters.remove(counter)
+                break
+    return extent if index == 0 else None

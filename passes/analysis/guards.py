@@ -1,0 +1,52 @@
+"""The iterations of a loop in which a branch is taken."""
+
+from typing import NamedTuple
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.atoms import maximum, minimum
+from choreo_dialect.algebra.extremes import limit_of, trend
+from choreo_dialect.algebra.formula import TRUE, Formula, Literal, conjuncts
+from choreo_dialect.algebra.poly import Poly
+
+from .flow import Flow
+
+
+class Range(NamedTuple):
+    """From `low` to `end`, provided that the conditions which the loop leaves alone hold."""
+
+    low: Poly
+    end: Poly
+    invariant: list[Formula]
+
+
+def sole_branch(loop: ops.ForOp) -> ops.IfOp | None:
+    """The `choreo.if` that holds all that the loop does."""
+    *others, last = loop.block.ops or (None,)
+    if not isinstance(last, ops.IfOp) or loop.step != 1:
+        return None
+    return last if all(isinstance(op, ops.PureOp) for op in others) else None
+
+
+def range_where(flow: Flow, loop: ops.ForOp, branch: ops.IfOp) -> Range | None:
+    symbol, low, end, _ = flow.loops[loop].counters[0]
+    assert end is not None
+    invariant: list[Formula] = []
+    for part in conjuncts(flow.formula(branch.condition)):
+        if not flow.varies([part], loop):
+            invariant.append(part)
+            continue
+        rises = trend(part, symbol, _is_evident) == 1
+        shifted = part if rises else part.substitute({symbol: symbol.poly - 1})  # for the end
+        limit = limit_of(shifted, symbol, _is_evident)
+        if limit is None or not _is_inequality(part) or flow.varies([limit], loop):
+            return None
+        low, end = (maximum(low, limit), end) if rises else (low, minimum(end, limit))
+    return Range(low, end, invariant)
+
+
+def _is_inequality(formula: Formula) -> bool:
+    return isinstance(formula, Literal) and not formula.is_equation
+
+
+def _is_evident(goal: Formula) -> bool:
+    return goal is TRUE

@@ -1,0 +1,45 @@
+"""Which writes are better made past the cache, which spares memory the read before each write."""
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.ir import SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.types import element_type, size_in_bytes, spanned
+
+from .effects import Access
+from .flow import Flow
+
+_LEAST_BUFFER = 4 << 20
+_LEAST_ROW = 256
+
+
+def is_large_output(
+    flow: Flow, accesses: Mapping[SSAValue, Sequence[Access]], view: SSAValue
+) -> bool:
+    """Whether `view` is in a global buffer that may be large, and that the function only writes.
+
+    A size that is only known at run time is tested there.
+    """
+    root = flow.layout(view).base
+    if root not in accesses or spanned(root).storage != "global":
+        return False
+    size = flow.layout(root).count.interval[1] * size_in_bytes(element_type(root))
+    return size >= _LEAST_BUFFER and all(
+        isinstance(a.op, ops.ReturnOp) or (a.writes and a.is_certain) for a in accesses[root]
+    )
+
+
+def streams(flow: Flow, accesses: Mapping[SSAValue, Sequence[Access]], op: ops.DmaOp) -> bool:
+    """Whether the copy writes long rows of a large output, tile by tile."""
+    tile, row = flow.layout(op.destination), 1.0
+    for size, stride in reversed(list(zip(tile.sizes, tile.strides, strict=True))):
+        if size != 1 and stride.constant != row:
+            break
+        row *= size.interval[1]
+    return (
+        not (op.amounts or op.zfill)
+        and row * size_in_bytes(element_type(op.destination)) >= _LEAST_ROW
+        and bool(flow.points[op].loops)
+        and is_large_output(flow, accesses, op.destination)
+    )

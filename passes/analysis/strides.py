@@ -1,0 +1,61 @@
+"""How element accesses move through memory as a loop advances."""
+
+from xdsl.ir import Operation
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.poly import Poly
+from choreo_dialect.traversal import walk
+
+from .flow import Flow
+from .paths import Counter
+
+Element = ops.LoadOp | ops.StoreOp
+
+LANE_BYTES = 256
+"""Four 512-bit vectors: enough independent sums to keep the arithmetic units busy."""
+FEWEST_LANES = 8
+REGISTER_BYTES = 1536
+"""Three quarters of the 512-bit registers."""
+
+
+def elements(root: Operation) -> list[Element]:
+    return [op for op in walk(root) if isinstance(op, Element)]
+
+
+def address(flow: Flow, access: Element) -> Poly:
+    return flow.layout(access.view).address(flow.polys(access.indices))
+
+
+def stride_along(flow: Flow, access: Element, counter: Counter, loop: Operation) -> Poly | None:
+    """How far the access moves when a counter of `loop` does, if that is always the same."""
+    parts = address(flow, access).split(counter.symbol)
+    if parts is None or any(counter.symbol in part.symbols for part in parts):
+        return None
+    is_inside = flow.structure.is_inside
+    if any(s not in flow.counters and is_inside(s, loop) for s in parts[1].symbols):
+        return None
+    return parts[0] * counter.step
+
+
+def stride_in(flow: Flow, access: Element, loop: ops.ForOp) -> Poly | None:
+    return stride_along(flow, access, flow.loops[loop].counters[0], loop)
+
+
+def is_rolled(op: Operation) -> bool:
+    """Whether `op` is still a loop once the C++ compiler has unrolled what it is told to."""
+    if not isinstance(op, ops.ForOp):
+        return False
+    trips = op.constant_trips
+    return op.unroll is None or trips is None or op.unroll.value < trips
+
+
+def innermost_loops(root: Operation) -> list[ops.ForOp]:
+    """The rolled loops with no other inside them."""
+    rolled = [op for op in walk(root) if isinstance(op, ops.ForOp) and is_rolled(op)]
+    outer: set[Operation] = set()
+    for loop in rolled:
+        parent = loop.parent_op()
+        while parent is not None and parent not in outer:
+            outer.add(parent)
+            parent = parent.parent_op()
+    return [loop for loop in rolled if loop not in outer]

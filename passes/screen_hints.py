@@ -1,0 +1,49 @@
+from xdsl.ir import Operation
+
+from choreo_dialect import ops
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.traversal import enclosing, find, walk
+
+from .analysis.futures import Aliases
+from .analysis.independence import is_computation, may_alias
+from .analysis.strides import Element, elements, is_rolled
+from .base import FunctionPass
+
+_MOST_ACCESSES = 200
+
+
+class ScreenHints(FunctionPass):
+    """Keep `independent` only on the loops where it is safe to tell the C++ compiler.
+
+    That lets iterations share the buffers declared inside them, and may reorder the accesses of
+    one iteration if it cannot see that they meet.
+    """
+
+    name = "choreo-screen-hints"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        loops = [loop for loop in find(function, ops.ForOp) if loop.independent]
+        aliases = Aliases(function) if loops else None
+        for loop in loops:
+            is_flat = all(is_computation(op) and not is_rolled(op) for op in walk(loop)[1:])
+            if not (aliases and is_flat) or _order_matters(loop, aliases):
+                loop.independent = loop.streaming = None
+
+
+def _order_matters(loop: ops.ForOp, aliases: Aliases) -> bool:
+    accesses = elements(loop)
+    if len(accesses) > _MOST_ACCESSES:
+        return True
+    for position, store in enumerate(accesses):
+        if isinstance(store, ops.StoreOp):
+            repeats = enclosing(store, ops.ForOp) is not loop
+            later = accesses if repeats else accesses[position + 1 :]
+            if any(_may_meet_unseen(store, other, aliases, loop) for other in later):
+                return True
+    return False
+
+
+def _may_meet_unseen(a: Element, b: Element, aliases: Aliases, at: Operation) -> bool:
+    if a.view is b.view and tuple(a.indices) == tuple(b.indices):
+        return False
+    return any(may_alias(x, y, at) for x in aliases.roots(a.view) for y in aliases.roots(b.view))

@@ -1,0 +1,48 @@
+from choreo_dialect import ops
+from choreo_dialect.algebra.atoms import choice, maximum
+from choreo_dialect.algebra.formula import all_of
+from choreo_dialect.builder import Builder
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.materialize import Materializer
+from choreo_dialect.traversal import find
+from choreo_dialect.types import BOOL
+
+from .analysis.flow import Flow
+from .analysis.guards import range_where, sole_branch
+from .base import CpuPass
+from .canonicalize import canonicalize
+
+
+class SplitLoops(CpuPass):
+    """Make two loops of one whose first iterations take one branch, and whose last the other.
+
+    The whole tiles of a row then have a loop to themselves, and the ragged one another.
+    """
+
+    name = "choreo-split-loops"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        branches = [
+            (loop, branch)
+            for loop in find(function, ops.ForOp)
+            if (branch := sole_branch(loop)) and branch.otherwise.block.ops
+        ]
+        if not branches:
+            return
+        flow, builder = Flow(function), Builder(function)
+        for loop, branch in reversed(branches):
+            counter, taken = flow.loops[loop].counters[0], range_where(flow, loop, branch)
+            if not taken or taken.low != counter.low or loop in flow.structure.exits:
+                continue
+            if taken.end == counter.end:
+                continue
+            self.remark(diagnostics, loop, "split in two, one for each branch")
+            end = maximum(taken.end, counter.low)
+            middle = Materializer(builder.before(loop)).value(
+                choice(all_of(taken.invariant), end, counter.low)
+            )
+            branch.operands[0] = builder.constant(1, BOOL)
+            builder.insert(loop.clone()).operands[1] = middle
+            branch.operands[0] = builder.constant(0, BOOL)
+            loop.operands[0] = middle
+        canonicalize(function)
