@@ -1,5 +1,196 @@
-"""The ops that only the CUDA back end makes."""
+"""The ops that only the CUDA back end makes.
 
-from .base import ChoreoOp
+Inside a `choreo.launch`, the instances of a block region are dealt out to the grid's blocks,
+those of a group region to the warps, and those of a thread region to the threads of the block or
+warp. Everything outside the thread regions is run by every thread of that block or warp.
+"""
 
-GPU_OPS: tuple[type[ChoreoOp], ...] = ()
+from __future__ import annotations
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from ..attributes import Integers, Number, Word
+from ..traversal import enclosing
+from ..types import INDEX, SCALARS, PointerType, Spanned, SpannedType, element_type
+from .base import ChoreoOp, PureOp, parse_value, require, require_word
+from .control import LEVELS, Header, ParallelOp, RegionOp
+
+ARENA = SpannedType(Spanned(SCALARS["u8"].type, (None,), "shared"))
+WARP = 32
+SIDES = ("host", "device")
+
+METHOD = "gpu.method"
+"""On a copy: how it moves its data, as the words of `co_method`."""
+MOST = "gpu.most"
+"""On a copy: for each dimension a constant above its size, or 0, to deal threads out over."""
+
+
+@irdl_op_definition
+class LaunchOp(RegionOp):
+    """Run the body as a kernel, and wait for it.
+
+    The first block argument is the planned `shared` bytes of shared memory. Each further one is
+    the block's part of a workspace, whose size in bytes is an operand. Workspaces are global
+    memory, but those listed as `near` join the shared memory while it stays within `limit`.
+    """
+
+    name = "choreo.launch"
+    blocks = operand_def(INDEX)
+    workspaces = var_operand_def(INDEX)
+    threads = prop_def(Number)
+    shared = prop_def(Number)
+    limit = prop_def(Number)
+    near = prop_def(Integers)
+
+    @property
+    def region(self) -> ParallelOp:
+        """The block region, which ends the body."""
+        region = self.block.last_op
+        assert isinstance(region, ParallelOp)
+        return region
+
+    @property
+    def block_size(self) -> int:
+        return int(self.threads.value)
+
+    def print_header(self, printer: Printer) -> None:
+        for position, (memory, size) in enumerate(zip(self.block.args, self.operands, strict=True)):
+            printer.print_string(", " if position else " ")
+            printer.print_ssa_value(memory)
+            printer.print_string(" of " if position else " blocks ")
+            printer.print_ssa_value(size)
+        for name in ("threads", "shared", "limit"):
+            printer.print_string(f" {name} {getattr(self, name).data}")
+        printer.print_string(f" near {list(self.near.data)}" if self.near.data else "")
+
+    @classmethod
+    def parse_header(cls, parser: Parser) -> Header:
+        arguments, operands = list[Parser.Argument](), list[SSAValue]()
+        while not arguments or parser.parse_optional_punctuation(","):
+            arguments.append(parser.parse_argument(expect_type=False).resolve(ARENA))
+            parser.parse_keyword("of" if operands else "blocks")
+            operands.append(parse_value(parser))
+        numbers = {
+            parser.parse_keyword(name): Number.of(parser.parse_integer())
+            for name in ("threads", "shared", "limit")
+        }
+        near = Integers.parse_parameter(parser) if parser.parse_optional_keyword("near") else ()
+        return operands, arguments, {**numbers, "near": Integers(near)}
+
+    def verify_(self) -> None:
+        self.require_arguments([ARENA] * len(self.operands))
+        require(self.threads.value in range(WARP, 1025, WARP), "expected 1 to 32 whole warps")
+        require(isinstance(self.block.last_op, ParallelOp), "must end in a parallel region")
+        require(not enclosing(self, (LaunchOp, ParallelOp)), "must stand in host code")
+
+
+@irdl_op_definition
+class PositionOp(PureOp):
+    """The number, within its block, of the hardware thread or of the warp (`group`)."""
+
+    name = "choreo.position"
+    level = prop_def(Word)
+    result = result_def(INDEX)
+    assembly_format = "$level attr-dict"
+
+    def verify_(self) -> None:
+        require_word(self.level, LEVELS[1:])
+        require(enclosing(self, LaunchOp), "must stand in a kernel")
+
+
+@irdl_op_definition
+class SyncOp(ChoreoOp):
+    """A hardware barrier for the block or warp that runs it.
+
+    With `votes`, all its threads give up there if a check has failed in one.
+    """
+
+    name = "choreo.sync"
+    votes = opt_prop_def(UnitAttr)
+    assembly_format = "(`votes` $votes^)? attr-dict"
+
+    def verify_(self) -> None:
+        region = enclosing(self, ParallelOp) if enclosing(self, LaunchOp) else None
+        is_team = region and region.level and region.level.data != "thread"
+        require(is_team, "must stand in the block or group code of a kernel")
+
+
+@irdl_op_definition
+class TakeOp(ChoreoOp):
+    """Memory for `count` elements that both sides reach, until the function returns.
+
+    It fails like a check if the heap is full.
+    """
+
+    name = "choreo.take"
+    count = operand_def(INDEX)
+    result = result_def(PointerType)
+    assembly_format = "$count attr-dict `:` type($result)"
+
+
+@irdl_op_definition
+class MirrorOp(ChoreoOp):
+    """Until its block ends, a buffer of `count` elements has a copy on each side.
+
+    It is `fresh`, or an `argument`, or a `global` argument, whose own memory is the device's.
+    """
+
+    name = "choreo.mirror"
+    origin = prop_def(Word)
+    buffer = operand_def(SpannedType)
+    count = operand_def(INDEX)
+    assembly_format = "$origin $buffer `[` $count `]` attr-dict"
+
+    def verify_(self) -> None:
+        require_word(self.origin, ("fresh", "argument", "global"))
+
+
+@irdl_op_definition
+class MigrateOp(ChoreoOp):
+    """Bring one side of a mirrored buffer up to date. With `writes`, the other goes stale.
+
+    `home` is the side that the caller gave.
+    """
+
+    name = "choreo.migrate"
+    buffer = operand_def(SpannedType)
+    side = prop_def(Word)
+    writes = opt_prop_def(UnitAttr)
+    assembly_format = "$buffer `to` $side (`writes` $writes^)? attr-dict"
+
+    def verify_(self) -> None:
+        require_word(self.side, (*SIDES, "home"))
+        mirrored = any(isinstance(use.operation, MirrorOp) for use in self.buffer.uses)
+        require(mirrored, "the buffer has no choreo.mirror")
+
+
+@irdl_op_definition
+class RelocateOp(ChoreoOp):
+    """Where a mirrored buffer, or an element of one, is on one side."""
+
+    name = "choreo.relocate"
+    source = operand_def(SpannedType | PointerType)
+    side = prop_def(Word)
+    result = result_def(PointerType)
+    assembly_format = "$source `to` $side attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        require_word(self.side, SIDES)
+        require(element_type(self.source) == element_type(self.result), "wrong element type")
+
+
+GPU_OPS: tuple[type[ChoreoOp], ...] = (
+    *(LaunchOp, PositionOp, SyncOp, TakeOp),
+    *(MirrorOp, MigrateOp, RelocateOp),
+)

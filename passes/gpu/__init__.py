@@ -1,3 +1,35 @@
 """The passes of the CUDA back end: `choreo-gpu-a` is the class `GpuA` in `a.py`."""
 
-LOWER_CUDA: tuple[str, ...] = ()
+OPTIMIZE_CUDA = (
+    "lower-shapes",
+    "canonicalize",
+    "guard-arguments",
+    "cse",
+    "gpu-map-blocks",
+    "gpu-spread-loops",
+    "hoist-invariants",
+    "mark-aliasing",
+    "prune-guard",
+    "canonicalize",
+)
+LOWER_CUDA = (
+    "lower-shapes",
+    "gpu-map-blocks",
+    "gpu-stage-overlaps",
+    "gpu-share-futures",
+    "lower-futures",
+    "split-barriers",
+    "gpu-privatize",
+    "legalize-views",
+    "legalize-dma",
+    "canonicalize",
+    "cse",
+    "gpu-launch",
+    "gpu-size-buffers",
+    "gpu-elect",
+    "gpu-plan-memory",
+    "gpu-choose-copies",
+    "gpu-place-barriers",
+    "gpu-mirror",
+    "plan-buffers",
+)

@@ -2,87 +2,88 @@
 // Written by tests/runtime/hidden_macros.py.
 #define CHOREO_HIDDEN(_do) \
   _do(A) _do(Action) _do(Array) _do(Async) _do(AtomicWord) _do(Axes) _do(B) _do(Batch) _do(Bits) \
-  _do(Block) _do(BlockCache) _do(Body) _do(Borders) _do(Bytes) _do(C) _do(Cell) _do(Channels) \
-  _do(Code) _do(Common) _do(Computed) _do(Condition) _do(CopyElements) _do(CopyPlan) _do(CopyRow) \
-  _do(D) _do(DeviceMemory) _do(Dimensions) _do(Dims) _do(E) _do(Element) _do(ElementBytes) \
-  _do(Entry) _do(Exponent) _do(ExponentBits) _do(Extent) _do(Extents) _do(F) _do(Footprint) \
-  _do(FreeOnDevice) _do(From) _do(G) _do(GCC) _do(H) _do(High) _do(Higher) _do(I) _do(Identity) \
-  _do(Index) _do(Indices) _do(J) _do(K) _do(Kind) _do(L) _do(Lane) _do(Launch) _do(Leaf) \
+  _do(Block) _do(BlockCache) _do(Body) _do(Borders) _do(Bytes) _do(C) _do(Channels) _do(Code) \
+  _do(Common) _do(Computed) _do(Condition) _do(CopyElements) _do(CopyPlan) _do(CopyRow) _do(D) \
+  _do(DeviceMemory) _do(Dimensions) _do(Dims) _do(E) _do(Element) _do(ElementBytes) _do(Entry) \
+  _do(Exponent) _do(ExponentBits) _do(Extent) _do(Extents) _do(F) _do(Footprint) _do(FreeOnDevice) \
+  _do(From) _do(G) _do(GCC) _do(H) _do(High) _do(Higher) _do(I) _do(Identity) _do(Index) \
+  _do(Indices) _do(J) _do(K) _do(Kind) _do(L) _do(Lane) _do(Lanes) _do(Launch) _do(Leaf) \
   _do(Limits) _do(Lock) _do(LogHead) _do(Low) _do(M) _do(Method) _do(Mirrored) _do(N) \
   _do(NonDeduced) _do(O) _do(Offsets) _do(Other) _do(OtherBits) _do(OtherRank) _do(OutputLock) \
   _do(Overflow) _do(P) _do(Parameters) _do(Piece) _do(Pieces) _do(Places) _do(Plane) \
-  _do(PlaneKernel) _do(Pointer) _do(Q) _do(R) _do(RandomBits) _do(RangeFunction) _do(Real) \
-  _do(Region) _do(Remaining) _do(Row) _do(S) _do(ScratchBytes) _do(ScratchReaper) \
-  _do(ScratchStack) _do(Side) _do(Size) _do(Slot) _do(Slots) _do(Span) _do(SquareBlock) \
-  _do(StreamRow) _do(StrideEquation) _do(T) _do(Team) _do(Term) _do(To) _do(Types) _do(U) \
-  _do(Unit) _do(Update) _do(V) _do(Value) _do(Values) _do(Vector) _do(W) _do(Where) _do(Word) \
-  _do(Wrapping) _do(X) _do(Y) _do(Z) _do(a) _do(a_axes) _do(a_count) _do(abort) _do(abort_with) \
-  _do(above) _do(absorbed) _do(acos) _do(acosf) _do(across) _do(action) _do(add) _do(address) \
-  _do(address_sanitizer) _do(addresses) _do(aligned) _do(aligned_block) _do(alignment) _do(all) \
-  _do(allocate) _do(allocate_block) _do(allocate_on_device) _do(alpha) _do(append) \
+  _do(PlaneKernel) _do(Q) _do(R) _do(RandomBits) _do(RangeFunction) _do(Real) _do(Region) \
+  _do(Remaining) _do(Row) _do(Runs) _do(S) _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) \
+  _do(Side) _do(Size) _do(Slot) _do(Slots) _do(Span) _do(SquareBlock) _do(Squares) _do(StreamRow) \
+  _do(StrideEquation) _do(T) _do(Team) _do(Term) _do(To) _do(Types) _do(U) _do(Unit) _do(Update) \
+  _do(V) _do(Value) _do(Values) _do(Vector) _do(W) _do(Where) _do(Word) _do(Wrapping) _do(X) \
+  _do(Y) _do(Z) _do(a) _do(a_axes) _do(a_count) _do(abort) _do(abort_with) _do(above) \
+  _do(absorbed) _do(acos) _do(acosf) _do(action) _do(add) _do(address) _do(address_sanitizer) \
+  _do(addresses) _do(aligned) _do(aligned_block) _do(alignment) _do(all) _do(allocate) \
+  _do(allocate_block) _do(allocate_on_device) _do(allocated) _do(alpha) _do(append) \
   _do(append_entry) _do(append_pieces) _do(arguments) _do(array) _do(array_bytes) _do(asin) \
   _do(asinf) _do(async) _do(at) _do(atan) _do(atan2) _do(atanf) _do(atomicAdd) _do(atomicAnd) \
   _do(atomicCAS) _do(atomicExch) _do(atomicMax) _do(atomicMin) _do(atomicOr) _do(atomicSub) \
   _do(atomicXor) _do(atomic_update) _do(attempt) _do(axes) _do(axis) _do(b) _do(b9391p) \
-  _do(b_axes) _do(b_count) _do(bad_alloc) _do(base) _do(begin) _do(below) _do(bend) _do(best) \
-  _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(biased) _do(bits) _do(bits_of) _do(blend) \
-  _do(block) _do(blockIdx) _do(block_cache) _do(blocks) _do(body) _do(border) _do(borders) \
-  _do(bound) _do(boundary) _do(buffer) _do(builtin) _do(busy) _do(busy_ticks) _do(by_size) \
-  _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) _do(c_str) _do(capacity) _do(ceil) \
-  _do(ceilf) _do(check) _do(check_failure) _do(checked) _do(choose) _do(choose_rows) _do(chrono) \
-  _do(chunk) _do(chunk_count) _do(clamped) _do(clock) _do(closure) _do(code) _do(column) \
-  _do(columns) _do(committed) _do(common_divisor) _do(common_type_t) _do(condition) \
-  _do(conditional_t) _do(const_iterator) _do(constant) _do(contiguous) _do(contiguous_plane) \
-  _do(copy) _do(copy_as_spanned) _do(copy_constant_row) _do(copy_contiguous) _do(copy_ends) \
-  _do(copy_nonempty) _do(copy_row) _do(copy_strided) _do(copy_through_scratch) \
-  _do(copy_transposed) _do(cos) _do(cos_f32) _do(cosh) _do(cosh_f32) _do(cosh_r_less_1) _do(count) \
-  _do(cout) _do(covered) _do(critical) _do(cudaError_t) _do(cudaFree) \
-  _do(cudaFuncAttributeMaxDynamicSharedMemorySize) _do(cudaFuncSetAttribute) \
+  _do(b_axes) _do(b_count) _do(bad_alloc) _do(base) _do(batch) _do(begin) _do(below) _do(bend) \
+  _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(biased) _do(bits) _do(bits_of) \
+  _do(blend) _do(block) _do(blockIdx) _do(block_cache) _do(blocks) _do(body) _do(border) \
+  _do(borders) _do(bound) _do(boundary) _do(buffer) _do(builtin) _do(busy) _do(busy_ticks) \
+  _do(by_size) _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) _do(c_str) _do(capacity) \
+  _do(ceil) _do(ceilf) _do(check) _do(check_failure) _do(checked) _do(choose) _do(choose_rows) \
+  _do(chrono) _do(chunk) _do(chunk_count) _do(clamped) _do(clock) _do(closure) _do(coarsened) \
+  _do(code) _do(column) _do(columns) _do(committed) _do(common_divisor) _do(common_type_t) \
+  _do(condition) _do(conditional_t) _do(const_iterator) _do(constant) _do(contiguous) \
+  _do(contiguous_plane) _do(copy) _do(copy_as_spanned) _do(copy_constant_row) _do(copy_contiguous) \
+  _do(copy_ends) _do(copy_every_other) _do(copy_nonempty) _do(copy_row) _do(copy_strided) \
+  _do(copy_through_scratch) _do(copy_transposed) _do(cos) _do(cos_f32) _do(cosh) _do(cosh_f32) \
+  _do(cosh_r_less_1) _do(count) _do(cout) _do(covered) _do(critical) _do(cudaError_t) \
+  _do(cudaFree) _do(cudaFuncAttributeMaxDynamicSharedMemorySize) _do(cudaFuncSetAttribute) \
   _do(cudaGetErrorString) _do(cudaGetLastError) _do(cudaLaunchKernel) _do(cudaMalloc) \
-  _do(cudaMemcpy) _do(cudaMemcpyDeviceToHost) _do(cudaMemcpyHostToDevice) \
+  _do(cudaMallocManaged) _do(cudaMemcpy) _do(cudaMemcpyDeviceToHost) _do(cudaMemcpyHostToDevice) \
   _do(cudaMemoryTypeDevice) _do(cudaMemoryTypeManaged) _do(cudaPointerAttributes) \
   _do(cudaPointerGetAttributes) _do(cudaStreamSynchronize) _do(cudaSuccess) _do(current_exception) \
   _do(d) _do(d5f47d4d37703p) _do(d5f47dp) _do(data) _do(decode_f16) _do(den) _do(denormal) \
   _do(dense) _do(depth) _do(detail) _do(device) _do(device_piece) _do(device_update) \
   _do(diagnostic) _do(digits) _do(dim) _do(dim3) _do(dims) _do(distance) _do(dividend) \
-  _do(divisor) _do(done) _do(down) _do(download) _do(dropped) _do(dst) _do(dst_stride) \
-  _do(duration) _do(e) _do(each) _do(element) _do(element_bytes) _do(element_count) _do(elements) \
-  _do(emplace_back) _do(empty) _do(enable_if_t) _do(encode) _do(encode_bf16) _do(encode_f16) \
-  _do(end) _do(end_mark) _do(entries) _do(entry) _do(eof) _do(equation) _do(erfc) \
-  _do(exception_ptr) _do(exchange) _do(exchange_with) _do(exp) _do(exp2) _do(exp2_f32) \
-  _do(exp_f32) _do(exp_of_negative) _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) \
-  _do(extent_v) _do(extents) _do(extern) _do(f) _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) \
-  _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(fabs) _do(fabsf) \
-  _do(factor) _do(failed) _do(failed_chunk) _do(failure) _do(failure_entry) _do(fflush) _do(file) \
-  _do(fill) _do(fill_alone) _do(fill_border_inline) _do(fill_border_planned) _do(fill_inline) \
-  _do(fill_planned) _do(fill_random) _do(filled_plane) _do(find) _do(finish) _do(finish_action) \
-  _do(finish_slot) _do(first) _do(fits_double) _do(flag) _do(flags) _do(float_of) _do(flockfile) \
-  _do(floor) _do(floorf) _do(flush) _do(flush_output) _do(fma) _do(fmaf) _do(footprint) \
-  _do(for_each_row) _do(fork_range) _do(forks) _do(found) _do(fraction) _do(free) \
-  _do(free_threads) _do(from) _do(from_f32) _do(front) _do(function) _do(funlockfile) _do(g) \
-  _do(gelu_f32) _do(get) _do(given) _do(given_rank) _do(global) _do(good) _do(grain) _do(grains) \
-  _do(greater) _do(grid) _do(gridDim) _do(group) _do(groups) _do(grown) _do(h) _do(half) \
-  _do(half_turns) _do(halved) _do(has_fma) _do(head) _do(height) _do(held) _do(high) _do(higher) \
-  _do(history) _do(holds_pointers) _do(home) _do(host) _do(hours) _do(huge) _do(huge_page) \
-  _do(hyperbolic) _do(i) _do(id) _do(ignored) _do(in) _do(in_f32) _do(in_f64) _do(index) \
-  _do(index_sequence) _do(index_sequence_for) _do(infinity) _do(initializer_list) \
-  _do(inline_fill_bytes) _do(inner) _do(inner_fills_better) _do(innermost) _do(inside) \
-  _do(int16_t) _do(int32_t) _do(int64_t) _do(int8_t) _do(integer_sequence) _do(interleave) \
-  _do(into) _do(inverse) _do(ios_base) _do(is_aligned) _do(is_argument) _do(is_arithmetic_v) \
-  _do(is_array_v) _do(is_class_v) _do(is_const_v) _do(is_convertible_v) _do(is_current) \
-  _do(is_floating_point_v) _do(is_half) _do(is_int) _do(is_integral_v) _do(is_nan) _do(is_native) \
-  _do(is_negative) _do(is_pointer_v) _do(is_same_v) _do(is_transpose) _do(is_trivially_copyable_v) \
-  _do(is_unsigned_v) _do(iterator) _do(j) _do(join) _do(k) _do(keep) _do(kept) _do(kernel) \
-  _do(key) _do(kind) _do(l) _do(lambda) _do(lane) _do(lane_chunks) _do(lane_count) _do(lanes) \
-  _do(large) _do(large_block) _do(large_copy_bytes) _do(last) _do(launch) _do(lead) _do(leaf) \
-  _do(least) _do(leaves_cores_idle) _do(left) _do(length) _do(lesser) _do(level) _do(limit) \
-  _do(limited) _do(line) _do(line_bytes) _do(ln2_high) _do(ln2_low) _do(lock) _do(log) _do(log1p) \
-  _do(log1p_f32) _do(log2_e) _do(log_f32) _do(lost) _do(low) _do(lowest) _do(m) _do(madvise) \
-  _do(magnitude) _do(make_index_sequence) _do(make_integer_sequence) _do(make_spandata) \
-  _do(make_spanned) _do(make_spanview) _do(make_unsigned_t) _do(malloc) _do(mask) _do(max) \
-  _do(max_blocks) _do(max_bytes) _do(max_idle_bytes) _do(max_lanes) _do(max_rank) \
-  _do(max_spare_bytes) _do(may_be_shared) _do(maybe_unused) _do(mdspan) _do(mean) _do(measure) \
-  _do(mebibyte) _do(medium) _do(meets) _do(memory) _do(merge_dense_terms) _do(message) _do(min) \
+  _do(divisor) _do(done) _do(down) _do(download) _do(dropped) _do(dst) _do(dst_pitch) \
+  _do(dst_stride) _do(duration) _do(e) _do(each) _do(element) _do(element_bytes) \
+  _do(element_count) _do(elements) _do(emplace_back) _do(empty) _do(enable_if_t) _do(encode) \
+  _do(encode_bf16) _do(encode_f16) _do(end) _do(end_mark) _do(entries) _do(entry) _do(eof) \
+  _do(equation) _do(erfc) _do(exception_ptr) _do(exchange) _do(exchange_with) _do(exists) _do(exp) \
+  _do(exp2) _do(exp2_f32) _do(exp_f32) _do(exp_of_negative) _do(expm1) _do(expm1_f32) \
+  _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(extern) _do(f) _do(f16) _do(f16_rebias) \
+  _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) \
+  _do(f64) _do(fabs) _do(fabsf) _do(factor) _do(failed) _do(failed_chunk) _do(failure) \
+  _do(failure_entry) _do(fflush) _do(file) _do(fill) _do(fill_alone) _do(fill_border_inline) \
+  _do(fill_border_planned) _do(fill_inline) _do(fill_planned) _do(fill_random) _do(filled_plane) \
+  _do(find) _do(finish) _do(finish_action) _do(finish_slot) _do(first) _do(fits_double) _do(flag) \
+  _do(flags) _do(float_of) _do(flockfile) _do(floor) _do(floorf) _do(flush) _do(flush_output) \
+  _do(fma) _do(fmaf) _do(footprint) _do(for_each_row) _do(fork_range) _do(forks) _do(found) \
+  _do(fraction) _do(free) _do(free_threads) _do(from) _do(from_f32) _do(front) _do(function) \
+  _do(funlockfile) _do(g) _do(gelu_f32) _do(get) _do(given) _do(given_rank) _do(global) _do(good) \
+  _do(grain) _do(grains) _do(greater) _do(grid) _do(gridDim) _do(group) _do(groups) _do(grown) \
+  _do(h) _do(half) _do(half_turns) _do(halved) _do(has_fma) _do(head) _do(height) _do(held) \
+  _do(high) _do(higher) _do(history) _do(holds_pointers) _do(home) _do(host) _do(hours) _do(huge) \
+  _do(huge_page) _do(hyperbolic) _do(i) _do(id) _do(ignored) _do(in) _do(in_f32) _do(in_f64) \
+  _do(in_square) _do(index) _do(index_sequence) _do(index_sequence_for) _do(infinity) \
+  _do(initializer_list) _do(inline_fill_bytes) _do(inner) _do(inner_fills_better) _do(innermost) \
+  _do(inside) _do(int16_t) _do(int32_t) _do(int64_t) _do(int8_t) _do(integer_sequence) \
+  _do(interleave) _do(into) _do(inverse) _do(ios_base) _do(is_aligned) _do(is_argument) \
+  _do(is_arithmetic_v) _do(is_array_v) _do(is_class_v) _do(is_const_v) _do(is_convertible_v) \
+  _do(is_current) _do(is_floating_point_v) _do(is_half) _do(is_int) _do(is_integral_v) _do(is_nan) \
+  _do(is_native) _do(is_negative) _do(is_pointer_v) _do(is_same_v) _do(is_transpose) \
+  _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(iterator) _do(j) _do(join) _do(k) _do(keep) \
+  _do(kept) _do(kernel) _do(key) _do(kind) _do(l) _do(lambda) _do(lane) _do(lane_chunks) \
+  _do(lane_count) _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) _do(last) \
+  _do(launch) _do(lead) _do(leaf) _do(least) _do(leaves_cores_idle) _do(left) _do(length) \
+  _do(lesser) _do(level) _do(limit) _do(limited) _do(line) _do(line_bytes) _do(lines) \
+  _do(ln2_high) _do(ln2_low) _do(loaded) _do(lock) _do(log) _do(log1p) _do(log1p_f32) _do(log2_e) \
+  _do(log_f32) _do(lost) _do(low) _do(lowest) _do(m) _do(madvise) _do(magnitude) \
+  _do(make_index_sequence) _do(make_integer_sequence) _do(make_spandata) _do(make_spanned) \
+  _do(make_spanview) _do(make_unsigned_t) _do(malloc) _do(mask) _do(max) _do(max_blocks) \
+  _do(max_bytes) _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) \
+  _do(may_be_shared) _do(maybe_unused) _do(mdspan) _do(mean) _do(measure) _do(mebibyte) \
+  _do(medium) _do(meets) _do(memory) _do(merge_dense_terms) _do(message) _do(min) \
   _do(min_fork_ticks) _do(min_fork_work) _do(min_streamed_bytes) _do(minus_half_a) _do(minutes) \
   _do(mirror) _do(mirrors) _do(mixed) _do(mode) _do(most) _do(move) _do(move_alone) _do(move_unit) \
   _do(move_units) _do(mul_add) _do(multiple) _do(n) _do(name) _do(nanoseconds) _do(narrow) \
@@ -94,30 +95,30 @@
   _do(output_entry) _do(overflow) _do(overshot) _do(owner) _do(p) _do(padding) _do(page) \
   _do(pages) _do(pair) _do(parallel) _do(param) _do(part) _do(part_of_stream) _do(parts) \
   _do(pays_for_fork) _do(period) _do(piece) _do(piece_of) _do(pieces) _do(place) _do(places) \
-  _do(plan) _do(plane) _do(plane_kernel) _do(planes) _do(pointers) _do(poison) _do(polynomial) \
-  _do(pop_back) _do(pos) _do(position) _do(positive) _do(positive_part) _do(posix_memalign) \
-  _do(pow) _do(power) _do(precision) _do(print_pieces) _do(provide) _do(provided) _do(push_back) \
-  _do(q) _do(quiet) _do(r) _do(random) _do(random_integers) _do(random_reals) _do(range) \
-  _do(range_function) _do(rank) _do(rank_v) _do(ratio) _do(reach) _do(reaches) _do(read) \
-  _do(read_entry) _do(real_kind) _do(reaper) _do(reduce) _do(reduced) _do(reduced_exp) \
-  _do(reduced_expm1) _do(reduced_log) _do(regrow) _do(reinterpret) _do(release_block) \
-  _do(relocate_all) _do(relocated) _do(remaining) _do(remembered) _do(remove) \
-  _do(remove_all_extents_t) _do(rep) _do(replay) _do(require_success) _do(reset) _do(rest) \
-  _do(result) _do(rethrow_exception) _do(return_overflow) _do(right) _do(root_high) _do(root_low) \
-  _do(rough) _do(round) _do(round_f32) _do(round_to_odd) _do(round_up) _do(row) _do(row_bytes) \
-  _do(row_stride) _do(rows) _do(run) _do(run_chunk) _do(run_range) _do(run_region) _do(run_timed) \
+  _do(plan) _do(plane) _do(plane_kernel) _do(pointers) _do(poison) _do(polynomial) _do(pop_back) \
+  _do(pos) _do(position) _do(positive) _do(positive_part) _do(posix_memalign) _do(pow) _do(power) \
+  _do(precision) _do(print_pieces) _do(provide) _do(provided) _do(push_back) _do(q) _do(quiet) \
+  _do(r) _do(random) _do(random_integers) _do(random_reals) _do(range) _do(range_function) \
+  _do(rank) _do(rank_v) _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) \
+  _do(real_kind) _do(reaper) _do(reduce) _do(reduced) _do(reduced_exp) _do(reduced_expm1) \
+  _do(reduced_log) _do(regrow) _do(reinterpret) _do(release_block) _do(relocate_all) \
+  _do(relocated) _do(remaining) _do(remembered) _do(remove) _do(remove_all_extents_t) _do(rep) \
+  _do(replay) _do(require_success) _do(reset) _do(rest) _do(result) _do(rethrow_exception) \
+  _do(return_overflow) _do(right) _do(root_high) _do(root_low) _do(rough) _do(round) \
+  _do(round_f32) _do(round_to_odd) _do(round_up) _do(row) _do(row_bytes) _do(row_stride) _do(rows) \
+  _do(run) _do(run_chunk) _do(run_range) _do(run_region) _do(run_timed) _do(runs) \
   _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) _do(scale) _do(scratch) \
   _do(scratch_stack) _do(second) _do(seconds) _do(seed) _do(seen) _do(session) _do(severity) \
   _do(shape) _do(share) _do(shared_bytes) _do(shared_limit) _do(shared_ptr) _do(shift) \
   _do(shift_rounding) _do(shifted_sine) _do(shifter) _do(side) _do(side_of) _do(sigmoid_f32) \
   _do(sign) _do(signed_kind) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) \
-  _do(size) _do(size_t) _do(sizes) _do(skipped) _do(slot) _do(slots) _do(small) _do(smooth) \
-  _do(softplus_f32) _do(solvable) _do(sort) _do(space) _do(span) _do(spanned_data) \
+  _do(size) _do(size_t) _do(sizes) _do(skew) _do(skipped) _do(slot) _do(slots) _do(small) \
+  _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) _do(space) _do(span) _do(spanned_data) \
   _do(spanned_view) _do(spare) _do(spares) _do(spent) _do(spilled) _do(split) _do(splits) \
-  _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(src) _do(src_stride) _do(stack) \
-  _do(stack_bytes) _do(staging) _do(start) _do(start_region) _do(started) _do(state) _do(status) \
-  _do(stays) _do(std) _do(stddev) _do(steady_clock) _do(step) _do(steps) _do(sticky) _do(storage) \
-  _do(stored) _do(str) _do(stream) _do(stream_line) _do(stream_row) _do(streamed) \
+  _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(squares) _do(src) _do(src_pitch) \
+  _do(src_stride) _do(stack) _do(stack_bytes) _do(start) _do(start_region) _do(started) _do(state) \
+  _do(status) _do(stays) _do(std) _do(stddev) _do(steady_clock) _do(step) _do(steps) _do(sticky) \
+  _do(storage) _do(stored) _do(str) _do(stream) _do(stream_line) _do(stream_row) _do(streamed) \
   _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) _do(strided_plane) _do(string) \
   _do(strip) _do(subnormal) _do(suits_streaming) _do(sum) _do(swap) _do(sync_with_stdio) _do(t) \
   _do(tail) _do(take) _do(take_overflow) _do(taken) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) \
@@ -125,15 +126,15 @@
   _do(threads) _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) _do(time) \
   _do(time_since_epoch) _do(times) _do(to) _do(to_f32) _do(top) _do(total) _do(total_of) \
   _do(transfer) _do(transpose) _do(transpose_inline) _do(transposed) _do(transposed_block) \
-  _do(transposed_channels) _do(transposed_plane) _do(truncf) _do(turn) _do(twice) _do(type) _do(u) \
-  _do(u16) _do(u32) _do(u64) _do(u8) _do(uint16_t) _do(uint32_t) _do(uint4) _do(uint64_t) \
-  _do(uint8_t) _do(uintptr_t) _do(unchanged) _do(unique_ptr) _do(unit) _do(unroll) \
-  _do(unsigned_kind) _do(up) _do(update) _do(updated) _do(upload) _do(upper) _do(used) _do(v) \
-  _do(value) _do(value_type) _do(values) _do(vector) _do(vector_bytes) _do(vectors) _do(view) \
+  _do(transposed_channels) _do(transposed_plane) _do(truncf) _do(turn) _do(turn_squares) \
+  _do(twice) _do(type) _do(u) _do(u16) _do(u32) _do(u64) _do(u8) _do(uint16_t) _do(uint32_t) \
+  _do(uint4) _do(uint64_t) _do(uint8_t) _do(uintptr_t) _do(unchanged) _do(unique_ptr) _do(unit) \
+  _do(unroll) _do(unsigned_kind) _do(up) _do(update) _do(updated) _do(upload) _do(upper) _do(used) \
+  _do(v) _do(value) _do(value_type) _do(values) _do(vector) _do(vector_bytes) _do(view) \
   _do(view_of_array) _do(view_repeats) _do(views_meet) _do(w) _do(walk) _do(wanted) _do(warn_once) \
-  _do(warning_entry) _do(warp) _do(warps) _do(weight) _do(where) _do(whole) _do(wide) \
-  _do(widest_block) _do(width) _do(with_sign_of) _do(within) _do(word_at) _do(word_of) _do(work) \
-  _do(write) _do(writes) _do(written) _do(written_away) _do(x) _do(y) _do(z) _do(zip)
+  _do(warning_entry) _do(weight) _do(where) _do(whole) _do(wide) _do(widest_block) _do(width) \
+  _do(with_sign_of) _do(within) _do(word_at) _do(word_of) _do(work) _do(write) _do(writes) \
+  _do(written) _do(written_away) _do(x) _do(y) _do(z) _do(zip)
 #define CHOREO_PRAGMA(_text) _Pragma(#_text)
 #define CHOREO_PUSH(_name) CHOREO_PRAGMA(push_macro(#_name))
 #define CHOREO_POP(_name) CHOREO_PRAGMA(pop_macro(#_name))
@@ -153,7 +154,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Borders
 #undef Bytes
 #undef C
-#undef Cell
 #undef Channels
 #undef Code
 #undef Common
@@ -192,6 +192,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Kind
 #undef L
 #undef Lane
+#undef Lanes
 #undef Launch
 #undef Leaf
 #undef Limits
@@ -217,7 +218,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Places
 #undef Plane
 #undef PlaneKernel
-#undef Pointer
 #undef Q
 #undef R
 #undef RandomBits
@@ -226,6 +226,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Region
 #undef Remaining
 #undef Row
+#undef Runs
 #undef S
 #undef ScratchBytes
 #undef ScratchReaper
@@ -236,6 +237,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Slots
 #undef Span
 #undef SquareBlock
+#undef Squares
 #undef StreamRow
 #undef StrideEquation
 #undef T
@@ -266,7 +268,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef absorbed
 #undef acos
 #undef acosf
-#undef across
 #undef action
 #undef add
 #undef address
@@ -279,6 +280,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef allocate
 #undef allocate_block
 #undef allocate_on_device
+#undef allocated
 #undef alpha
 #undef append
 #undef append_entry
@@ -312,6 +314,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef b_count
 #undef bad_alloc
 #undef base
+#undef batch
 #undef begin
 #undef below
 #undef bend
@@ -357,6 +360,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef clamped
 #undef clock
 #undef closure
+#undef coarsened
 #undef code
 #undef column
 #undef columns
@@ -374,6 +378,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef copy_constant_row
 #undef copy_contiguous
 #undef copy_ends
+#undef copy_every_other
 #undef copy_nonempty
 #undef copy_row
 #undef copy_strided
@@ -396,6 +401,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef cudaGetLastError
 #undef cudaLaunchKernel
 #undef cudaMalloc
+#undef cudaMallocManaged
 #undef cudaMemcpy
 #undef cudaMemcpyDeviceToHost
 #undef cudaMemcpyHostToDevice
@@ -432,6 +438,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef download
 #undef dropped
 #undef dst
+#undef dst_pitch
 #undef dst_stride
 #undef duration
 #undef e
@@ -456,6 +463,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef exception_ptr
 #undef exchange
 #undef exchange_with
+#undef exists
 #undef exp
 #undef exp2
 #undef exp2_f32
@@ -563,6 +571,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef in
 #undef in_f32
 #undef in_f64
+#undef in_square
 #undef index
 #undef index_sequence
 #undef index_sequence_for
@@ -634,8 +643,10 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef limited
 #undef line
 #undef line_bytes
+#undef lines
 #undef ln2_high
 #undef ln2_low
+#undef loaded
 #undef lock
 #undef log
 #undef log1p
@@ -751,7 +762,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef plan
 #undef plane
 #undef plane_kernel
-#undef planes
 #undef pointers
 #undef poison
 #undef polynomial
@@ -824,6 +834,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef run_range
 #undef run_region
 #undef run_timed
+#undef runs
 #undef runtime_error
 #undef s
 #undef s16
@@ -862,6 +873,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef size
 #undef size_t
 #undef sizes
+#undef skew
 #undef skipped
 #undef slot
 #undef slots
@@ -884,11 +896,12 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef sqrt_half_bits
 #undef sqrtf
 #undef square
+#undef squares
 #undef src
+#undef src_pitch
 #undef src_stride
 #undef stack
 #undef stack_bytes
-#undef staging
 #undef start
 #undef start_region
 #undef started
@@ -960,6 +973,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef transposed_plane
 #undef truncf
 #undef turn
+#undef turn_squares
 #undef twice
 #undef type
 #undef u
@@ -990,7 +1004,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef values
 #undef vector
 #undef vector_bytes
-#undef vectors
 #undef view
 #undef view_of_array
 #undef view_repeats
@@ -1000,8 +1013,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef wanted
 #undef warn_once
 #undef warning_entry
-#undef warp
-#undef warps
 #undef weight
 #undef where
 #undef whole

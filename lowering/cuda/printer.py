@@ -1,0 +1,105 @@
+"""CUDA C++, against `choreo_cuda.h`: each function's kernels, then the function that runs them."""
+
+from __future__ import annotations
+
+from itertools import count
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.ops.gpu import LaunchOp, MigrateOp, MirrorOp, RelocateOp, TakeOp
+from choreo_dialect.provenance import location_of
+from choreo_dialect.traversal import enclosing
+from choreo_dialect.types import INDEX
+
+from ..cpu.printer import CpuPrinter
+from ..expressions import NotLegalized, call
+from ..translation_unit import Printed, print_unit
+from ..writer import line_directive
+from .kernels import KernelPrinter, heap_failure, take, where
+
+
+def print_cuda(module: ModuleOp) -> bytes:
+    """Raises NotLegalized unless the module has been through the CUDA pipeline."""
+    numbers = count(1)
+    return print_unit(
+        module, "choreo_cuda.h", lambda op, macros: HostPrinter(op, macros, next(numbers)).print()
+    )
+
+
+class HostPrinter(CpuPrinter):
+    def __init__(self, function: ops.FuncOp, macros: frozenset[str], number: int) -> None:
+        super().__init__(function, macros)
+        self.namespace = f"co_kernels_{number}"
+        self.kernels = KernelPrinter(function, macros, self.names)
+        self.mirrors: dict[SSAValue, str] = {}
+
+    def print(self) -> Printed:
+        function = self.function
+        if any(isinstance(op, MirrorOp | RelocateOp) for op in self.program):
+            self.line(function, f"co_session co_buffers{{{where(function)}}};")
+        if any(isinstance(op, TakeOp) for op in self.program):
+            self.line(function, f"const co_heap co_memory({where(function)});")
+        definition, host_names = super().print()
+        if not self.kernels.out.lines:
+            return Printed(definition, host_names)
+        self.kernels.type(INDEX)
+        aliases = sorted(self.kernels.aliases.values(), key=lambda alias: "decltype" in alias)
+        # The prototype takes the `static` or `inline` that the host text may end in.
+        lines = [
+            f"{line_directive(location_of(function))}\n{self._signature()};",
+            f"namespace {self.namespace} {{",
+            "using namespace ::choreo::detail;",
+            *aliases,
+            *self.kernels.out.lines,
+            f"}}  // namespace {self.namespace}",
+            definition,
+        ]
+        return Printed("\n".join(lines), host_names)
+
+    def target_statement(self, op: Operation) -> None:
+        match op:
+            case LaunchOp():
+                self._launch(op)
+            case MirrorOp():
+                name = self.mirrors[op.buffer] = self.names.fresh(
+                    self.names.of(op.buffer) + "mirror"
+                )
+                arguments = ("co_buffers", f"co_{op.origin.data}", *self.texts(op.operands))
+                self.line(op, f"co_mirror {call(name, arguments).text};")
+            case MigrateOp() if op.side.data == "home":
+                self.line(op, f"{self.mirrors[op.buffer]}.co_send_home();")
+            case MigrateOp():
+                arguments = (f"co_{op.side.data}", "true" if op.writes else "false")
+                self._call(op, f"{self.mirrors[op.buffer]}.co_migrate", *arguments)
+            case RelocateOp():
+                arguments = ("co_buffers", f"co_{op.side.data}", self.value(op.source).text)
+                self.define(op.result, call("co_relocate", arguments).text)
+            case TakeOp():
+                self.define(op.result, take(self, op, "co_memory.co_used()"))
+                failure = call("co_fail", heap_failure(self, op)).text
+                self.line(op, f"if (!{self.names.of(op.result)}) {failure};")
+            case ops.ParallelOp() if not enclosing(op, LaunchOp):
+                raise NotLegalized(op)
+            case _:
+                super().target_statement(op)
+
+    def _launch(self, op: LaunchOp) -> None:
+        name = f"co_{self.function.sym_name.data}_{len(self.kernels.printed) + 1}"
+        kernel = self.kernels.print(op, name)
+        numbers = ", ".join(number.data for number in (op.threads, op.shared, op.limit))
+        self._call(
+            op,
+            "co_launch",
+            where(op),
+            f"{self.namespace}::{name}",
+            f"co_grid{{{self.index(op.blocks)}, {numbers}}}",
+            *self.texts(kernel.captured),
+            *(
+                f"co_workspace{{{self.index(size)}, {str(n in op.near.data).lower()}}}"
+                for n, size in enumerate(op.workspaces)
+            ),
+            *["co_memory.co_used()"] * kernel.takes,
+            *[f"co_journal{{{kernel.log_bytes}}}"] * (kernel.log_bytes is not None),
+        )

@@ -1,0 +1,107 @@
+from xdsl.ir import Block, Operation
+
+from choreo_dialect import ops
+from choreo_dialect.builder import Builder
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.ops.gpu import LaunchOp, TakeOp
+from choreo_dialect.symbolic import Symbolic
+from choreo_dialect.traversal import ancestor_in, blocks, find, move_to_end, users, walk
+
+from ..analysis.effects import accesses
+from ..base import FunctionPass
+from .teams import TRANSFERS, is_private, level_of, new_region
+
+_SMALLEST_SHARED_COPY = 8
+_EFFECTS = (ops.CallOp, ops.AtomicOp, ops.PrintOp, TakeOp, *TRANSFERS)
+
+
+class GpuElect(FunctionPass):
+    """Move what a team must do only once into a region of one thread.
+
+    That is each store to memory, call, atomic and print in the code of a block or warp. A value
+    that such a region makes for the team goes through a variable.
+    """
+
+    name = "choreo-gpu-elect"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        elector = _Elector(Builder(function))
+        for launch in find(function, LaunchOp):
+            # A scalar that an elected thread assigns is memory, so its other stores follow.
+            while elector.visit(launch.block):
+                pass
+
+
+class _Elector:
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.meaning = Symbolic()
+
+    def is_for_team(self, op: Operation) -> bool:
+        if isinstance(op, TRANSFERS):
+            count = self.meaning.layout(accesses(op)[-1].view).count
+            return count.interval[1] >= _SMALLEST_SHARED_COPY
+        return isinstance(op, ops.ParallelOp | ops.DeferOp | ops.CompleteOp)
+
+    def needs_leader(self, statement: Operation) -> bool:
+        inside = walk(statement)
+        members = set(inside)
+        if any(
+            self.is_for_team(op) or (isinstance(op, ops.ExitOp) and op.target not in members)
+            for op in inside
+        ):
+            return False
+        return any(
+            isinstance(op, _EFFECTS) or (isinstance(op, ops.StoreOp) and not is_private(op.view))
+            for op in inside
+        )
+
+    def visit(self, block: Block) -> bool:
+        """Backwards, so that a run of statements takes along what only it uses."""
+        changed = False
+        run: dict[Operation, None] = {}
+        for op in reversed(list(block.ops)):
+            if self.needs_leader(op) or (run and _only_feeds(op, run)):
+                run[op] = None
+            elif not self.can_stay_before_run(op):
+                changed |= self.elect(run)
+                run = {}
+                is_thread = isinstance(op, ops.ParallelOp) and level_of(op) == "thread"
+                for inner in () if is_thread or isinstance(op, ops.DeferOp) else blocks(op):
+                    changed |= self.visit(inner)
+        return self.elect(run) or changed
+
+    def can_stay_before_run(self, op: Operation) -> bool:
+        """Whether earlier statements may move past `op`, to join a run."""
+        if not (isinstance(op, ops.PureOp) and op.is_speculatable):
+            return False
+        makers = (value.owner for value in op.operands)
+        return not any(
+            isinstance(maker, Operation) and self.needs_leader(maker) for maker in makers
+        )
+
+    def elect(self, run: dict[Operation, None]) -> bool:
+        if not run:
+            return False
+        builder = self.builder.before(next(iter(run)))
+        region = new_region(builder, "thread", [builder.index(1)])
+        region.block.args[0].name_hint = "leader"
+        for op in reversed(run):
+            move_to_end(op, region.block)
+        for result in (result for op in run for result in op.results):
+            outside = [u for u in result.uses if not ancestor_in(region.block, u.operation)]
+            if outside:
+                variable = builder.before(region).alloc(result.type, (), "shared")
+                builder.at_end(region.block).store(variable, (), result)
+                shared = builder.after(region).load(variable)
+                for use in outside:
+                    use.operation.operands[use.index] = shared
+        return True
+
+
+def _only_feeds(op: Operation, run: dict[Operation, None]) -> bool:
+    block = op.parent
+    assert block is not None
+    return isinstance(op, ops.PureOp | ops.LoadOp) and all(
+        ancestor_in(block, user) in run for user in users(op.results[0])
+    )

@@ -1,0 +1,164 @@
+from math import prod
+
+from xdsl.ir import SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.attributes import Integers, Number
+from choreo_dialect.builder import Builder
+from choreo_dialect.diagnostics import Diagnostics, Note
+from choreo_dialect.ops.gpu import ARENA, WARP, LaunchOp
+from choreo_dialect.provenance import location_of
+from choreo_dialect.symbolic import Symbolic
+from choreo_dialect.traversal import (
+    enclosing,
+    erase,
+    find,
+    is_defined_in,
+    move_before,
+    move_to_end,
+    users,
+    walk,
+)
+
+from ..analysis.effects import accesses
+from ..base import FunctionPass
+from .teams import (
+    MOST_THREADS,
+    TRANSFERS,
+    USUAL_THREADS,
+    level_at,
+    level_of,
+    new_region,
+    product_of,
+    regions_at,
+)
+
+_ELEMENTS_PER_THREAD = 4
+
+
+class GpuLaunch(FunctionPass):
+    """Put each block region into a `choreo.launch`, and give every region a single count.
+
+    A block has a thread for each instance of its widest region, and enough for its copies. The
+    threads of a single block that share nothing are dealt out to the whole grid.
+    """
+
+    name = "choreo-gpu-launch"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        builder = Builder(function)
+        for region in regions_at(function, "host"):
+            if enclosing(region, LaunchOp):
+                continue
+            _refuse_host_calls(region, diagnostics)
+            for inner in find(region, ops.ParallelOp):
+                _flatten(inner, builder)
+            _read_host_values_before(region)
+            if _spread_over_grid(region, builder):
+                self.remark(diagnostics, region, "its threads are dealt out to the whole grid")
+            launch = builder.before(region).add(
+                LaunchOp,
+                region.counts,
+                bodies=[[ARENA]],
+                threads=Number.of(_threads(region)),
+                shared=Number.of(0),
+                limit=Number.of(0),
+                near=Integers(()),
+            )
+            launch.block.args[0].name_hint = "shared"
+            move_to_end(region, launch.block)
+
+
+def _refuse_host_calls(region: ops.ParallelOp, diagnostics: Diagnostics) -> None:
+    for call in find(region, ops.CallOp):
+        if call.host_only:
+            diagnostics.error(
+                location_of(call),
+                "misplaced",
+                f"`{call.callee.data}` is host code, which a GPU cannot run; "
+                "declare it `__co_device__`, or `__co_any__` if the host calls it too",
+                [Note(location_of(region), "this region is a kernel")],
+            )
+
+
+def _flatten(region: ops.ParallelOp, builder: Builder) -> None:
+    counts, variables = list(region.counts), list(region.block.args)
+    if len(counts) == 1:
+        return
+    builder.before(region)
+    inner = [product_of(builder, counts[axis + 1 :]) for axis in range(len(counts))]
+    region.operands = [builder.binary("mul", counts[0], inner[0])]
+    instance = region.block.insert_arg(variables[0].type, len(variables))
+    instance.name_hint = "instance"
+    builder.at_start(region.block)
+    for variable, count, below in zip(variables, counts, inner, strict=True):
+        value = builder.binary("div", instance, below)
+        value = builder.binary("rem", value, count) if variable is not variables[0] else value
+        value.name_hint = value.name_hint if value is instance else variable.name_hint
+        variable.replace_all_uses_with(value)
+    for variable in variables:
+        region.block.erase_arg(variable)
+
+
+def _read_host_values_before(region: ops.ParallelOp) -> None:
+    """Extents, and the host's scalars that the region leaves alone, become its arguments."""
+    inside = walk(region)
+    members = set(inside)
+
+    def is_only_read(variable: SSAValue) -> bool:
+        return all(
+            isinstance(user, ops.LoadOp) or (isinstance(user, ops.StoreOp) and user not in members)
+            for user in users(variable)
+        )
+
+    for op in inside:
+        if isinstance(op, ops.ExtentOp) or (
+            isinstance(op, ops.LoadOp)
+            and isinstance(op.view.owner, ops.AllocOp)
+            and not is_defined_in(op.view, region)
+            and is_only_read(op.view)
+        ):
+            move_before(op, region)
+
+
+def _spread_over_grid(block: ops.ParallelOp, builder: Builder) -> bool:
+    *before, threads = block.block.ops or (None,)
+    if not (
+        ops.constant_of(block.counts[0]) == 1
+        and isinstance(threads, ops.ParallelOp)
+        and level_of(threads) == "thread"
+        and all(isinstance(op, ops.PureOp) for op in before)
+        and (ops.constant_of(threads.counts[0]) or USUAL_THREADS + 1) > USUAL_THREADS
+    ):
+        return False
+    block.block.args[0].replace_all_uses_with(builder.index(0))
+    for op in before:
+        assert op is not None
+        move_before(op, block)
+    count, width = threads.counts[0], builder.index(USUAL_THREADS)
+    block.operands = [builder.before(block).binary("cdiv", count, width)]
+    part = new_region(builder.before(threads), "thread", [width])
+    block.block.args[0].name_hint, part.block.args[0].name_hint = "block", "thread"
+    first = builder.at_end(part.block).binary("mul", block.block.args[0], width)
+    instance = builder.binary("add", first, part.block.args[0])
+    instance.name_hint = threads.block.args[0].name_hint
+    threads.block.args[0].replace_all_uses_with(instance)
+    exists = builder.branch(builder.compare("lt", instance, count))
+    for op in list(threads.block.ops):
+        move_to_end(op, exists.then.block)
+    erase(threads)
+    return True
+
+
+def _threads(block: ops.ParallelOp) -> int:
+    meaning, wanted = Symbolic(), [float(WARP)]
+    for op in walk(block)[1:]:
+        if isinstance(op, ops.ParallelOp) and level_at(op) == "block":
+            count = meaning.poly(op.counts[0]).interval[1]
+            count *= WARP if level_of(op) == "group" else 1
+            wanted.append(count if count <= MOST_THREADS else USUAL_THREADS)
+        elif isinstance(op, TRANSFERS) and level_at(op) == "block":
+            sizes = meaning.layout(accesses(op)[-1].view).sizes
+            elements = prod(max(size.interval[1], 1) for size in sizes)
+            wanted.append(min(elements / _ELEMENTS_PER_THREAD, USUAL_THREADS))
+    return int(-(-max(wanted) // WARP) * WARP)

@@ -1,0 +1,173 @@
+from __future__ import annotations
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.attributes import Number, word
+from choreo_dialect.builder import Builder, flag
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.ops.gpu import LaunchOp, MigrateOp, MirrorOp, RelocateOp
+from choreo_dialect.traversal import blocks, enclosing, find, is_defined_in, walk
+from choreo_dialect.types import INDEX, PointerType, element_type, is_spanned, spanned
+
+from ..base import FunctionPass
+from ..canonicalize import canonicalize
+from .pointers import Pointers, Touch
+from .teams import dense_view, product_of
+
+_ADDRESSES = (ops.StridedOp, ops.AddressOp, ops.SelectOp, ops.HostCastOp)
+
+
+class GpuMirror(FunctionPass):
+    """Give the host's buffers that kernels use a copy on the device, and say when each is needed.
+
+    Data moves only when the other side has written it. A `global` argument is the device's
+    already, and comes to the host only if code outside the regions touches it.
+    """
+
+    name = "choreo-gpu-mirror"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        launches = find(function, LaunchOp)
+        if not (launches or function.on_device) or find(function, MirrorOp):
+            return
+        builder = Builder(function)
+        for launch in launches:
+            _compute_addresses_inside(launch, builder)
+        canonicalize(function)
+        _Mirrors(function).run()
+
+
+def _outer_operands(launch: LaunchOp) -> list[tuple[Operation, int]]:
+    return [
+        (op, position)
+        for op in walk(launch)[1:]
+        for position, value in enumerate(op.operands)
+        if not is_defined_in(value, launch)
+    ]
+
+
+def _compute_addresses_inside(launch: LaunchOp, builder: Builder) -> None:
+    """A view may start outside its buffer where it is not used, so only buffers are passed."""
+    copies: dict[SSAValue, SSAValue] = {}
+
+    def inside(value: SSAValue) -> SSAValue:
+        if isinstance(op := value.owner, _ADDRESSES) and value not in copies:
+            clone = op.clone({operand: inside(operand) for operand in op.operands})
+            copies[value] = builder.before(launch.region).insert(clone).results[0]
+        return copies.get(value, value)
+
+    for op, position in _outer_operands(launch):
+        op.operands[position] = inside(op.operands[position])
+
+
+class _Mirrors:
+    def __init__(self, function: ops.FuncOp) -> None:
+        self.function, self.builder = function, Builder(function)
+        self.pointers = Pointers(function)
+        self.launches = find(function, LaunchOp)
+        self.passed = {
+            launch: [
+                (op, position)
+                for op, position in _outer_operands(launch)
+                if is_spanned(type := op.operands[position].type) or isinstance(type, PointerType)
+            ]
+            for launch in self.launches
+        }
+        self.mirrored = {
+            root
+            for uses in self.passed.values()
+            for op, position in uses
+            for root in self.pointers.roots(op.operands[position])
+            if isinstance(root.owner, ops.AllocOp)
+        }
+        for launch in self.launches:
+            roots = (touch.root for touch in self.pointers.touches(walk(launch)))
+            self.mirrored.update(
+                root
+                for root in roots
+                if isinstance(root.owner, ops.AllocOp) and not is_defined_in(root, launch)
+            )
+        touches = self.pointers.touches(walk(function))
+        # Any argument may overlap one that a kernel uses.
+        self.arguments = [a for a in function.block.args if is_spanned(a.type) and _is_used(a)]
+        self.written = [a for a in self.arguments if Touch(a, True) in touches]
+
+    def run(self) -> None:
+        function, builder = self.function, self.builder
+        on_host = [(use.operation, use.index) for a in self.arguments for use in a.uses]
+        self.visit(function.block, set(self.arguments))
+        falls_off = not isinstance(function.block.last_op, ops.ReturnOp)
+        for exit in (*find(function, ops.ReturnOp), *[None] * falls_off):
+            builder.before(exit) if exit else builder.at_end(function.block)
+            for argument in self.written:
+                builder.add(MigrateOp, [argument], side=word("home"))
+        for launch, uses in self.passed.items():
+            self.relocate(uses, "device", builder.before(launch))
+        on_device = function.on_device.data if function.on_device else ()
+        builder.at_entry().location = function.location
+        for argument in self.arguments:
+            sizes = [
+                builder.value(
+                    ops.ExtentOp, [argument], INDEX, kind=word("given"), position=Number.of(axis)
+                )
+                for axis in range(spanned(argument).rank)
+            ]
+            origin = word("global" if argument.index in on_device else "argument")
+            builder.add(MirrorOp, (argument, product_of(builder, sizes)), origin=origin)
+        globals = [function.block.args[position] for position in on_device]
+        uses = [
+            (op, position)
+            for op, position in on_host
+            if isinstance(op, ops.StridedOp)
+            and op.operands[position] in globals
+            and not enclosing(op, LaunchOp)
+        ]
+        self.relocate(uses, "host", builder)
+
+    @staticmethod
+    def relocate(uses: list[tuple[Operation, int]], side: str, builder: Builder) -> None:
+        moved: dict[SSAValue, SSAValue] = {}
+        for op, position in uses:
+            value = op.operands[position]
+            if value not in moved:
+                pointer = PointerType(element_type(value))
+                moved[value] = builder.value(RelocateOp, [value], pointer, side=word(side))
+                moved[value].name_hint = f"{value.name_hint or 'data'}.{side}"
+            op.operands[position] = moved[value]
+            if is_spanned(value.type) and not isinstance(op, ops.StridedOp):  # a scalar variable
+                op.operands[position] = dense_view(Builder.around(op), moved[value], ())
+
+    def visit(self, block: Block, visible: set[SSAValue]) -> None:
+        """A statement without a kernel in it migrates all that it touches at once."""
+        builder, visible = self.builder, set(visible)
+        current: set[Touch] = set()
+        for op in list(block.ops):
+            inside = walk(op)
+            if isinstance(op, ops.AllocOp) and op.result in self.mirrored:
+                op.place = op.place or (word("scratch") if op.sizes else None)
+                count = product_of(builder.after(op), op.sizes)
+                builder.add(MirrorOp, (op.result, count), origin=word("fresh"))
+                visible.add(op.result)
+                continue
+            is_launch = isinstance(op, LaunchOp)
+            if not is_launch and any(isinstance(inner, LaunchOp) for inner in inside):
+                for inner in blocks(op):
+                    self.visit(inner, visible)
+                current.clear()
+                continue
+            touches = [t for t in self.pointers.touches(inside) if t.root in visible]
+            done = set[Touch]() if is_launch else current
+            for root, writes in sorted(touches, key=lambda touch: not touch.writes):
+                if done.isdisjoint((Touch(root, True), Touch(root, writes))):
+                    side = word("device" if is_launch else "host")
+                    builder.before(op).add(MigrateOp, [root], side=side, writes=flag(writes))
+                    done.add(Touch(root, writes))
+            if is_launch:
+                current.clear()
+
+
+def _is_used(argument: SSAValue) -> bool:
+    return any(
+        not isinstance(use.operation, ops.ExtentOp | ops.DisjointOp) for use in argument.uses
+    )

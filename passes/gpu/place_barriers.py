@@ -1,0 +1,133 @@
+from __future__ import annotations
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.builder import UNIT, Builder
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.ops.gpu import LaunchOp, SyncOp, TakeOp
+from choreo_dialect.traversal import blocks, find, is_defined_in, users, walk
+from choreo_dialect.types import element_type, size_in_bytes
+
+from ..analysis.effects import is_parameter
+from ..base import FunctionPass
+from .pointers import Pointers, Touch
+from .teams import TRANSFERS, is_private, level_of, regions_at
+
+Pending = frozenset[Touch]
+"""What some thread of the team may have touched since its last barrier."""
+_STEPS = (ops.ParallelOp, ops.CompleteOp, SyncOp, *TRANSFERS)
+_EXITS = (ops.BreakOp, ops.ContinueOp, ops.YieldOp)
+
+
+class GpuPlaceBarriers(FunctionPass):
+    """Put a `choreo.sync` between the statements of a team that touch the same memory.
+
+    One that `votes` follows each region in which a check can fail, unless nothing in the kernel
+    would wait for the thread that has given up.
+    """
+
+    name = "choreo-gpu-place-barriers"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        pointers, builder = Pointers(function), Builder(function)
+        for launch in find(function, LaunchOp):
+            failing = [r for r in regions_at(launch, "block", "group") if _can_fail(r)]
+            last = launch.region.block.last_op
+            votes = {
+                region: builder.after(region).add(SyncOp, votes=UNIT)
+                for region in failing
+                if not isinstance(region.next_op, SyncOp)
+            }
+            for region in find(launch, ops.ParallelOp):
+                if level_of(region) != "thread":
+                    _Team(pointers, builder).repeat(region, frozenset())
+            if isinstance(last, ops.ParallelOp) and find(launch, SyncOp) == [votes.get(last)]:
+                launch.region.block.erase_op(votes[last])
+
+
+def _can_fail(region: ops.ParallelOp) -> bool:
+    return any(
+        isinstance(op, TakeOp) or (isinstance(op, ops.CheckOp) and not op.is_warning)
+        for op in walk(region)
+    )
+
+
+def _extent(op: ops.PlaceOp) -> range:
+    size = int(ops.constant_of(op.sizes[0]) or 1) * size_in_bytes(element_type(op.result))
+    return range(int(op.offset.value), int(op.offset.value) + max(size, 1))
+
+
+def _overlap(a: SSAValue, b: SSAValue) -> bool:
+    first, second = a.owner, b.owner
+    if isinstance(first, ops.PlaceOp) and isinstance(second, ops.PlaceOp):
+        x, y = _extent(first), _extent(second)
+        return first.arena is second.arena and x.start < y.stop and y.start < x.stop
+    return a is b or (is_parameter(a) and is_parameter(b))
+
+
+class _Team:
+    """Follows the code of one block or group region. Its inner regions are single statements."""
+
+    def __init__(self, pointers: Pointers, builder: Builder) -> None:
+        self.pointers, self.builder = pointers, builder
+        self.heads: dict[Operation, Pending] = {}
+        self.ends: dict[Operation, Pending] = {}
+        self.exits: dict[Operation, Pending] = {}
+
+    def touches(self, statement: Operation) -> Pending:
+        def is_own(root: SSAValue) -> bool:
+            on_thread = isinstance(root.owner, ops.AllocOp) and is_defined_in(root, statement)
+            return on_thread or is_private(root)
+
+        return frozenset(t for t in self.pointers.touches(walk(statement)) if not is_own(t.root))
+
+    def repeat(self, loop: ops.RegionOp, pending: Pending) -> Pending:
+        """Barriers are only added, so what an earlier visit found is still enough."""
+        while loop not in self.heads or not pending <= self.heads[loop]:
+            head = self.heads[loop] = pending | self.heads.get(loop, frozenset())
+            pending = self.block(loop.block, head) | self.exits.pop(loop, frozenset())
+            self.ends[loop] = head | pending
+            if isinstance(loop, ops.ParallelOp):  # the next instance only reuses the buffers
+                pending = frozenset(t for t in pending if isinstance(t.root.owner, ops.PlaceOp))
+        return self.ends[loop]
+
+    def block(self, block: Block, pending: Pending) -> Pending:
+        for op in list(block.ops):
+            pending = self.statement(op, pending)
+        return pending
+
+    def statement(self, op: Operation, pending: Pending) -> Pending:
+        if isinstance(op, SyncOp):
+            return frozenset()
+        if isinstance(op, ops.ExitOp):
+            self.exits[op.target] = pending | self.exits.get(op.target, frozenset())
+            return frozenset()
+        if isinstance(op, ops.CompleteOp):
+            copies = (user for user in users(op.slots) if isinstance(user, ops.DeferOp))
+            return pending.union(*map(self.touches, copies))
+        if isinstance(op, ops.DeferOp):
+            after = self.block(op.block, pending)
+            if len(find(op, ops.CopyOp)) > 1:
+                return after
+            # Nothing touches the destination before its wait, where the writes count.
+            return frozenset(t for t in after if not t.writes or t in pending)
+        if op.regions and not isinstance(op, ops.ParallelOp) and find(op, _STEPS + _EXITS):
+            if isinstance(op, ops.ForOp | ops.LoopOp):
+                return self.repeat(op, pending)
+            return frozenset[Touch]().union(*(self.block(inner, pending) for inner in blocks(op)))
+        touches = self.touches(op)
+        if not _finishes_copy(op) and any(
+            (a.writes or b.writes) and _overlap(a.root, b.root) for a in pending for b in touches
+        ):
+            self.builder.before(op).add(SyncOp)
+            return touches
+        return pending | touches
+
+
+def _finishes_copy(op: Operation) -> bool:
+    """Whether `op` fills what the copy just before it, as part of one DMA, has left alone."""
+    earlier = op.prev_op if isinstance(op, ops.FillOutsideOp) else None
+    while isinstance(earlier, ops.PureOp):
+        earlier = earlier.prev_op
+    return isinstance(earlier, ops.CopyOp | ops.FillOutsideOp)

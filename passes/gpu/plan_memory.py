@@ -1,0 +1,131 @@
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.attributes import Integers, Number, word
+from choreo_dialect.builder import Builder, view_type
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.ops.gpu import ARENA, WARP, LaunchOp, PositionOp
+from choreo_dialect.traversal import ancestors, find, replace
+from choreo_dialect.types import INDEX, element_type, size_in_bytes, spanned
+
+from ..analysis.effects import buffer_name
+from ..analysis.liveness import Lifetime, lifetimes
+from ..analysis.structure import Structure
+from ..base import FunctionPass
+from ..plan_buffers import place
+from .teams import LARGEST_LOCAL, VECTOR_BYTES, dense_view, is_private, level_at, level_of
+
+SHARED_BYTES = {"sm_80": 163 << 10, "sm_90": 227 << 10}
+"""The shared memory that one block can have."""
+_LOCAL_PER_KERNEL = 16 << 10
+
+
+@dataclass(frozen=True)
+class GpuPlanMemory(FunctionPass):
+    """Say where each buffer of a kernel goes.
+
+    A thread's small buffers stay with the thread. All others become the block's, with a part for
+    each warp or thread, and share the shared memory by liveness. What does not fit there spills
+    to global memory; for a run-time size, the launch decides.
+    """
+
+    name = "choreo-gpu-plan-memory"
+    arch: str = "sm_80"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        launches = [launch for launch in find(function, LaunchOp) if not launch.limit.value]
+        if not launches:
+            return
+        if self.arch not in SHARED_BYTES:
+            raise ValueError(f"the architecture must be one of {', '.join(SHARED_BYTES)}")
+        builder = Builder(function)
+        buffers = {launch: _give_to_block(launch, builder) for launch in launches}
+        live = lifetimes(Structure(function))
+        for launch, allocs in buffers.items():
+            launch.limit = Number.of(SHARED_BYTES[self.arch])
+            offsets = _fit(allocs, live, SHARED_BYTES[self.arch])
+            ends = (offset + (_bytes(op) or 0) for op, offset in offsets.items())
+            launch.shared = Number.of(-(-max(ends, default=0) // VECTOR_BYTES) * VECTOR_BYTES)
+            for op in allocs:
+                arena = launch.block.args[0] if op in offsets else _workspace(launch, op, builder)
+                if op not in offsets and (size := _bytes(op)):
+                    message = (
+                        f"`{buffer_name(op.result)}` spills to global memory: its {size} bytes"
+                    )
+                    self.remark(diagnostics, op, f"{message} do not fit on chip in {self.arch}")
+                _place(op, arena, offsets.get(op, 0), builder)
+
+
+def _bytes(op: ops.AllocOp) -> int | None:
+    count = ops.constant_of(op.sizes[0]) if op.sizes else 1
+    return None if count is None else max(int(count), 1) * size_in_bytes(element_type(op.result))
+
+
+def _give_to_block(launch: LaunchOp, builder: Builder) -> list[ops.AllocOp]:
+    """The buffers that the block must find memory for."""
+    found: list[ops.AllocOp] = []
+    room = _LOCAL_PER_KERNEL
+    for op in find(launch, ops.AllocOp):
+        level, size = level_at(op), _bytes(op)
+        if is_private(op.result) or (level == "thread" and not op.sizes):
+            continue
+        if level == "thread" and size and size <= min(room, LARGEST_LOCAL):
+            op.place, room = word("stack"), room - size
+        else:
+            found.append(op if level == "block" else _sliced(op, launch, builder))
+    return found
+
+
+def _sliced(op: ops.AllocOp, launch: LaunchOp, builder: Builder) -> ops.AllocOp:
+    """A buffer of the block with an aligned part for each warp or thread that can declare `op`."""
+    level, (element, _, storage) = level_at(op), spanned(op.result)
+    outermost = [r for r in ancestors(op) if isinstance(r, ops.ParallelOp)][-2]
+    parts = launch.block_size // (WARP if level == "group" else 1)
+    if level_of(outermost) == level:
+        parts = max(min(parts, int(ops.constant_of(outermost.counts[0]) or parts)), 1)
+    builder.before(launch, like=op)
+    each = builder.index(VECTOR_BYTES // size_in_bytes(element))
+    count = op.sizes[0] if op.sizes else builder.index(1)
+    pitch = builder.binary("mul", builder.binary("cdiv", count, each), each)
+    total = builder.binary("mul", pitch, builder.index(parts))
+    whole = builder.before(outermost, like=op).alloc(element, [total], storage)
+    whole.name_hint = op.result.name_hint
+    position = builder.before(op).value(PositionOp, (), INDEX, level=word(level))
+    replace(op, dense_view(builder, whole, op.sizes, builder.binary("mul", position, pitch)))
+    assert isinstance(whole.owner, ops.AllocOp)
+    return whole.owner
+
+
+def _fit(
+    allocs: list[ops.AllocOp], live: dict[ops.AllocOp, Lifetime], limit: int
+) -> dict[ops.AllocOp, int]:
+    """Offsets in shared memory for the buffers of constant size, less the largest if need be."""
+    sizes = {op: size for op in allocs if (size := _bytes(op)) and size <= limit}
+    while True:
+        offsets = place({op: (size, live.get(op, Lifetime(0, -1))) for op, size in sizes.items()})
+        if all(offsets[op] + size <= limit for op, size in sizes.items()):
+            return offsets
+        del sizes[max(sizes, key=sizes.__getitem__)]
+
+
+def _workspace(launch: LaunchOp, op: ops.AllocOp, builder: Builder) -> SSAValue:
+    if _bytes(op) is None:
+        launch.near = Integers((*launch.near.data, len(launch.workspaces)))
+    each = builder.before(launch, like=op).index(size_in_bytes(element_type(op.result)))
+    size = builder.binary("mul", op.sizes[0], each) if op.sizes else each
+    launch.operands = [*launch.operands, size]
+    arena = launch.block.insert_arg(ARENA, len(launch.block.args))
+    arena.name_hint = "workspace"
+    return arena
+
+
+def _place(op: ops.AllocOp, arena: SSAValue, offset: int, builder: Builder) -> None:
+    element, _, storage = spanned(op.result)
+    sizes = op.sizes or [builder.index(1)]
+    placed = builder.before(op).value(
+        ops.PlaceOp, (arena, *sizes), view_type(element, sizes, storage), offset=Number.of(offset)
+    )
+    placed.name_hint = op.result.name_hint
+    replace(op, placed if op.sizes else dense_view(builder, placed, ()))

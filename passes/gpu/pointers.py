@@ -1,0 +1,61 @@
+"""The buffers behind views once futures have become variables that hold pointers."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.traversal import walk
+from choreo_dialect.types import PointerType
+
+from ..analysis.effects import accesses
+from ..analysis.futures import Aliases
+
+
+class Touch(NamedTuple):
+    root: SSAValue
+    writes: bool
+
+
+class Pointers:
+    """A loaded pointer may be any of those that are stored in the same buffer, anywhere."""
+
+    def __init__(self, function: ops.FuncOp) -> None:
+        program = walk(function)
+        self._aliases = Aliases(function, program)
+        self._stored: dict[SSAValue, list[SSAValue]] = {}
+        self._roots: dict[SSAValue, list[SSAValue]] = {}
+        for op in program:
+            if isinstance(op, ops.StoreOp) and isinstance(op.value.type, PointerType):
+                for holder in self._aliases.roots(op.view):
+                    self._stored.setdefault(holder, []).append(op.value)
+
+    def roots(self, view: SSAValue) -> list[SSAValue]:
+        if view not in self._roots:
+            found, seen = dict[SSAValue, None](), {view}
+            pending = [view]
+            for root in (root for each in pending for root in self._aliases.roots(each)):
+                if isinstance(load := root.owner, ops.LoadOp):
+                    holders = self._aliases.roots(load.view)
+                    stored = [v for h in holders for v in self._stored.get(h, ()) if v not in seen]
+                    pending += stored
+                    seen.update(stored)
+                elif not isinstance(root.owner, ops.NullOp):
+                    found[root] = None
+            self._roots[view] = list(found)
+        return self._roots[view]
+
+    def touches(self, program: Iterable[Operation]) -> list[Touch]:
+        found = (
+            Touch(root, access.writes)
+            for op in program
+            for access in accesses(op)
+            for root in self.roots(access.view)
+        )
+        return list(dict.fromkeys(found))
+
+    def is_kept(self, root: SSAValue) -> bool:
+        """Whether a pointer into the buffer is stored."""
+        stored = (value for values in self._stored.values() for value in values)
+        return any(root in self._aliases.roots(value) for value in stored)

@@ -1,0 +1,67 @@
+from xdsl.ir import Operation
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.poly import dot, product
+from choreo_dialect.attributes import word
+from choreo_dialect.builder import Builder
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.layout import dense_strides
+from choreo_dialect.ops.gpu import WARP
+from choreo_dialect.symbolic import Symbolic
+from choreo_dialect.traversal import enclosing, erase, find, replace, users
+from choreo_dialect.types import element_type, size_in_bytes
+
+from ..base import FunctionPass
+from .pointers import Pointers
+from .teams import LARGEST_LOCAL, MOST_THREADS, is_team_code, level_at, level_of
+
+
+class GpuPrivatize(FunctionPass):
+    """Put an array of which each thread only uses its own element into the threads' registers.
+
+    That is where `choreo-split-barriers` keeps what a thread needs after a barrier. The buffer
+    that replaces the array is declared by the team, but `on stack`.
+    """
+
+    name = "choreo-gpu-privatize"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        meaning, pointers, builder = Symbolic(), Pointers(function), Builder(function)
+        for array in find(function, ops.AllocOp):
+            if array.place or not array.sizes or not is_team_code(array):
+                continue
+            element, each = element_type(array.result), array.sizes[1:]
+            sizes = [size.constant for size in meaning.polys(each)]
+            count = product(meaning.polys(each)).constant or 0
+            if (
+                None in sizes
+                or not 0 < count * size_in_bytes(element) <= LARGEST_LOCAL
+                or not all(_takes_own_part(op, array, meaning) for op in users(array.result))
+                or pointers.is_kept(array.result)
+            ):
+                continue
+            own = builder.before(array).alloc(element, each, "local")
+            assert isinstance(own.owner, ops.AllocOp)
+            own.owner.place, own.name_hint = word("stack"), array.result.name_hint
+            for user in users(array.result):
+                if isinstance(user, ops.PickOp):
+                    replace(user, own)
+                else:
+                    user.operands = [own, *user.operands[2:]]
+            erase(array)
+
+
+def _takes_own_part(op: Operation, array: ops.AllocOp, meaning: Symbolic) -> bool:
+    """Whether the op's first index is the rank of the hardware thread that runs it."""
+    region = enclosing(op, ops.ParallelOp)
+    if not isinstance(op, ops.PickOp | ops.ElementOp) or not region or level_of(region) != "thread":
+        return False
+    counts = meaning.polys(region.counts)
+    most = MOST_THREADS if level_at(array) == "block" else WARP
+    return (
+        enclosing(region, ops.ParallelOp) is enclosing(array, ops.ParallelOp)
+        and all(ops.constant_of(count) for count in region.counts)
+        and product(counts).interval[1] <= most
+        and meaning.poly(op.operands[1])
+        == dot(meaning.polys(region.block.args), dense_strides(counts))
+    )

@@ -1,0 +1,111 @@
+from xdsl.ir import Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.attributes import word
+from choreo_dialect.builder import Builder
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.traversal import (
+    ancestors,
+    enclosing,
+    find,
+    is_defined_in,
+    move_before,
+    move_to_end,
+    users,
+)
+
+from ..analysis.dependence import BIT, VOLATILE, Dependence
+from ..analysis.futures import Pool
+from ..analysis.structure import Structure
+from ..base import FunctionPass
+from ..phases import Phases
+from .teams import level_at, level_of
+
+
+class GpuShareFutures(FunctionPass):
+    """Give the futures of collective copies to the block, instead of one to each thread.
+
+    Only the copies of a team's own futures stay in flight; all others are done when issued.
+    """
+
+    name = "choreo-gpu-share-futures"
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        if not find(function, ops.FutureOp):
+            return
+        structure = Structure(function)
+        dependence, builder = Dependence(structure), Builder(function)
+        for pool in dict.fromkeys(structure.aliases.pools.values()):
+            region = enclosing(pool.home, ops.ParallelOp)
+            mentions = _mentions(pool)
+            stays = level_of(region) in ("block", "group") and all(
+                enclosing(op, ops.ParallelOp) is region for op in mentions
+            )
+            in_block = region and (level_of(region), level_at(region)) == ("thread", "block")
+            if region and in_block and _is_collective(pool, mentions, dependence):
+                stays = _share(pool, mentions, region, structure, builder)
+            for copy in () if stays else pool.copies:
+                copy.in_flight = None
+
+
+def _mentions(pool: Pool) -> list[Operation]:
+    """The statements that assign, exchange or wait for the futures, through `select` too."""
+    found = [user for future in pool.futures for user in users(future)]
+    for op in found:
+        if isinstance(op, ops.SelectOp):
+            found += users(op.result)
+    return [op for op in dict.fromkeys(found) if not isinstance(op, ops.FutureDataOp)]
+
+
+def _is_collective(pool: Pool, mentions: list[Operation], dependence: Dependence) -> bool:
+    def is_uniform(op: Operation) -> bool:
+        if isinstance(op, ops.DmaOp | ops.SelectOp):
+            return isinstance(op.parent_op(), ops.OnceOp)
+        return not dependence.control.get(op, 0) & (BIT["thread"] | VOLATILE)
+
+    # Declaring a future again empties it, which its check may rely on.
+    is_checked = any(
+        isinstance(user, ops.GeometryOp) and user.field.data == "filled"
+        for read in pool.reads
+        for user in users(read.result)
+    )
+    in_loop = any(
+        isinstance(op, ops.LOOPS) for f in pool.futures for op in ancestors(_declaration(f))
+    )
+    pays = pool.reads or any(copy.in_flight for copy in pool.copies)
+    return bool(pays) and not (is_checked and in_loop) and all(map(is_uniform, mentions))
+
+
+def _share(
+    pool: Pool,
+    mentions: list[Operation],
+    region: ops.ParallelOp,
+    structure: Structure,
+    builder: Builder,
+) -> bool:
+    """Named destinations leave the region with the futures, or nothing does."""
+    roots = dict.fromkeys(r for c in pool.copies for r in structure.aliases.roots(c.destination))
+    named = [
+        op
+        for root in roots
+        if isinstance(op := root.owner, ops.AllocOp)
+        and not op.owned
+        and is_defined_in(root, region)
+    ]
+    sizes = [size for op in named for size in op.sizes]
+    needed = Phases(region, builder.before(region)).invariant_ops(sizes)
+    if needed is None:
+        return False
+    for op in (*needed, *named, *map(_declaration, pool.futures)):
+        move_before(op, region)
+        op.properties.pop("per", None)
+    for op in mentions:
+        if not isinstance(op.parent_op(), ops.OnceOp):
+            once = builder.before(op).add(ops.OnceOp, bodies=[()], per=word("block"))
+            move_to_end(op, once.block)
+    return True
+
+
+def _declaration(future: SSAValue) -> Operation:
+    assert isinstance(future.owner, ops.FutureOp)
+    return future.owner

@@ -1,0 +1,38 @@
+// CUDA errors as exceptions, and device memory that frees itself.
+#pragma once
+
+#include <memory>
+
+#include "report.h"
+
+namespace choreo::detail::co_impl {
+
+inline void require_success(cudaError_t status, const char* where, const char* action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Once reported, it must not fail the caller's next call too.
+  co_fail(where, "cuda", "cannot ", action, ": ", cudaGetErrorString(status));
+}
+
+struct FreeOnDevice {
+  void operator()(u8* memory) const { cudaFree(memory); }
+};
+using DeviceMemory = std::unique_ptr<u8, FreeOnDevice>;
+
+// In whole words, as atomics on small elements touch the word around them.
+inline DeviceMemory allocate_on_device(size_t bytes, const char* where) {
+  void* memory = nullptr;
+  require_success(cudaMalloc(&memory, greater((bytes + 3) / 4 * 4, 4)), where,
+                  "allocate device memory");
+  return DeviceMemory(static_cast<u8*>(memory));
+}
+
+inline void upload(void* dst, const void* src, size_t bytes, const char* where) {
+  require_success(cudaMemcpy(dst, src, bytes, cudaMemcpyHostToDevice), where, "copy to the device");
+}
+
+inline void download(void* dst, const void* src, size_t bytes, const char* where) {
+  require_success(cudaMemcpy(dst, src, bytes, cudaMemcpyDeviceToHost), where,
+                  "copy from the device");
+}
+
+}  // namespace choreo::detail::co_impl

@@ -1,0 +1,95 @@
+// The threads that run a piece of a kernel together, and what they share.
+#pragma once
+
+#include "base.h"
+
+#define CHOREO_DEVICE __device__ __forceinline__
+#ifdef __CUDA_ARCH__
+#define CHOREO_DEVICE_UNROLL(...) CHOREO_PRAGMA(unroll __VA_ARGS__)
+#else
+#define CHOREO_DEVICE_UNROLL(...)
+#endif
+
+namespace choreo::detail {
+
+extern __shared__ __align__(128) u8 co_shared_memory[];
+
+// `co_any` is a barrier that also tells whether any member passed true.
+struct co_thread {
+  static constexpr int co_size = 1;
+  static CHOREO_DEVICE unsigned co_rank() { return 0; }
+};
+
+struct co_warp {
+  static constexpr int co_size = 32;
+  static CHOREO_DEVICE unsigned co_rank() { return threadIdx.x % 32; }
+  static CHOREO_DEVICE void co_sync() { __syncwarp(); }
+  static CHOREO_DEVICE bool co_any(bool value) {
+    __syncwarp();
+    return __any_sync(~0u, value);
+  }
+};
+
+template <int Size>
+struct co_block {
+  static constexpr int co_size = Size;
+  static CHOREO_DEVICE unsigned co_rank() {
+    const unsigned rank = threadIdx.x;
+    __builtin_assume(rank < Size);  // It folds the guards of loops that fit the block exactly.
+    return rank;
+  }
+  static CHOREO_DEVICE void co_sync() { __syncthreads(); }
+  static CHOREO_DEVICE bool co_any(bool value) { return __syncthreads_or(value); }
+};
+
+CHOREO_DEVICE s64 co_block_rank() { return blockIdx.x; }
+CHOREO_DEVICE s64 co_grid_size() { return gridDim.x; }
+
+// Memory of which each block has `bytes`. Without `global`, it is `offset` into shared memory.
+struct co_workspace {
+  s64 bytes;
+  bool may_be_shared;
+  u8* global = nullptr;
+  s64 offset = 0;
+};
+
+CHOREO_DEVICE u8* co_slice(const co_workspace& space) {
+  return space.global ? space.global + co_block_rank() * space.bytes
+                      : co_shared_memory + space.offset;
+}
+
+template <class T>
+CHOREO_DEVICE T* co_place(u8* start) {
+  static_assert(sizeof(T) <= 8, "threads cannot share a C++ value of more than 8 bytes");
+  return reinterpret_cast<T*>(start);
+}
+
+// A thread's cp.async groups, which complete in the order of their commits.
+struct co_groups {
+  unsigned committed = 0;
+};
+
+// For each slot of some futures, the number of the group that holds its copy.
+template <int Slots>
+struct co_tickets {
+  unsigned of[Slots] = {};
+};
+
+// These compare with every slot, as indexing would push the tickets out of registers.
+template <int Slots>
+CHOREO_DEVICE void co_commit(co_groups& groups, co_tickets<Slots>& tickets, s64 slot) {
+  __pipeline_commit();
+  ++groups.committed;
+  CHOREO_DEVICE_UNROLL()
+  for (int k = 0; k < Slots; ++k) tickets.of[k] = slot == k ? groups.committed : tickets.of[k];
+}
+
+template <int Slots>
+CHOREO_DEVICE void co_arrive(const co_groups& groups, const co_tickets<Slots>& tickets, s64 slot) {
+  unsigned ticket = 0;
+  CHOREO_DEVICE_UNROLL()
+  for (int k = 0; k < Slots; ++k) ticket = slot == k ? tickets.of[k] : ticket;
+  __pipeline_wait_prior(groups.committed - ticket);
+}
+
+}  // namespace choreo::detail

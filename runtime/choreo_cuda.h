@@ -1,0 +1,20 @@
+// The Choreo runtime for CUDA: choreo.h, and what generated kernels and their launches call.
+#ifndef CHOREO_CUDA_H
+#define CHOREO_CUDA_H
+
+#include "choreo.h"
+#include "choreo/hide_macros.h"
+
+#include <cuda_pipeline_primitives.h>
+#include <cuda_runtime.h>
+
+#include "choreo/device_atomics.cuh"
+#include "choreo/device_copy.cuh"
+#include "choreo/device_fill.cuh"
+#include "choreo/heap.cuh"
+#include "choreo/launch.cuh"
+#include "choreo/mirror.cuh"
+
+CHOREO_HIDDEN(CHOREO_POP)
+
+#endif

@@ -1,0 +1,66 @@
+"""The programs that run on a CPU, with what their comments say must happen."""
+
+import re
+import shlex
+from pathlib import Path
+from subprocess import CompletedProcess
+from typing import NamedTuple
+
+import pytest
+from choreo.tools.options import ArgumentParser, Options, add_options, options_from
+
+from .emulation import marked_as_device, translated
+
+ROOT = Path(__file__).parents[2]
+
+
+class Program(NamedTuple):
+    path: Path
+
+    @property
+    def text(self) -> str:
+        return self.path.read_text(errors="replace")
+
+    @property
+    def options(self) -> Options:
+        parser = ArgumentParser()
+        add_options(parser)
+        flags = shlex.split(" ".join(re.findall(r"^// flags: (.*)", self.text, re.M)))
+        return options_from(parser.parse_args(flags))
+
+    def cuda(self, **options: object) -> bytes:
+        source = marked_as_device(self.path.read_bytes())
+        return translated(source, str(self.path), self.options._replace(**options))[0]
+
+    def marks(self, kind: str) -> set[str]:
+        return set(re.findall(rf"// {kind}: ([a-z-]+)\s*$", self.text, re.M))
+
+    def verify(self, ran: CompletedProcess[str]) -> None:
+        def reported(severity: str) -> set[str]:
+            return set(re.findall(rf":\d+:\d+: {severity}: .*\[([a-z-]+)\]", ran.stderr))
+
+        failures = self.marks("runtime")
+        assert reported("runtime error") == failures, ran.stderr
+        assert reported("warning") <= self.marks("warning")
+        assert bool(ran.returncode) == bool(failures), ran.stderr
+        wanted = re.findall(r"^// stdout: ?(.*)", self.text, re.M) or ["ok"]
+        assert failures or ran.stdout.splitlines()[: len(wanted)] == wanted
+
+
+def runnable(*quick: str) -> list[object]:
+    """As parameters of a test. If any are named as `quick`, the others are slow."""
+    folders = [
+        *(ROOT / "tests/programs").iterdir(),
+        ROOT / "examples",
+        ROOT / "tests/cuda/programs",
+    ]
+    programs = [Program(path) for folder in sorted(folders) for path in sorted(folder.glob("*.co"))]
+    found = [p for p in programs if "int main(" in p.text and not p.marks("(?:error|fault)")]
+    names = [f"{p.path.parent.name}/{p.path.stem}" for p in found]
+    assert set(quick) <= set(names), set(quick) - set(names)
+    return [
+        pytest.param(
+            program, id=name, marks=[pytest.mark.slow] * (bool(quick) and name not in quick)
+        )
+        for name, program in zip(names, found, strict=True)
+    ]
