@@ -177,6 +177,7 @@ def reduction(draft: Draft) -> None:
     header, names = loops_over(draft, shape)
     if draft.chance(0.3) and type in (*INTEGERS, "f32", "f64") and "unroll" not in header:
         header += f" : vectorize({names[-1]}, 4)"
+        draft.may_reorder_sums = True
     with draft.body(header):
         value = f"{view}.at({listed(_read_indices(draft, names))})"
         if draft.chance(0.3):

@@ -100,6 +100,7 @@ def tree_sum(draft: Draft) -> None:
 def atomics(draft: Draft) -> None:
     """One operation that commutes, so that the result is the same in any order."""
     type = draft.pick(["s32", "u32", "s64", "u64", "f32"])
+    draft.may_reorder_sums = True
     bins = draft.parameter([2], element=type)
     kind = draft.pick(["add", "sub", "min", "max", *(["and", "or", "xor"] * (type != "f32"))])
     with _threads(draft) as thread:

@@ -6,6 +6,8 @@ from math import prod
 from random import Random
 from typing import NamedTuple, TypeVar
 
+from choreo_dialect.arithmetic import round_float
+
 from .programs import Call, Memory, Program, Span
 
 T = TypeVar("T")
@@ -72,6 +74,7 @@ class Draft:
         self.extents: set[str] = set()
         """The integers that a buffer parameter names as an extent, instead."""
         self.indices: list[Index] = []
+        self.may_reorder_sums = False
         self.host_functions: dict[str, str] = {}
 
     def between(self, low: int, high: int) -> int:
@@ -163,7 +166,9 @@ class Draft:
             kinds += ["overlapping"] if len(self.buffers) > 1 and self.chance(0.7) else []
         # The data needs no shrinking, so it comes from a plain generator.
         data = Random(self.between(0, 999))
-        return Program(source, [self._call(kind, data) for kind in kinds], self.fault)
+        return Program(
+            source, [self._call(kind, data) for kind in kinds], self.fault, self.chance(0.5)
+        )
 
     def _call(self, kind: str, data: Random) -> Call:
         integers = {name: values[kind == "resized"] for name, values in self.integers.items()}
@@ -180,9 +185,11 @@ class Draft:
         memories = []
         for n, parameter in enumerate(self.buffers):
             end = max((s.start + prod(s.shape) for s in spans if s.memory == n), default=0)
-            # Small whole numbers, so that float sums are exact in any order.
             low = 0 if parameter.element.startswith("u") else -40
             values = data.choices(range(low, low + 100), k=end + MARGIN)
+            # Fractions show a float sum that is reordered, and whole numbers hide it.
+            if "f" in parameter.element and not self.may_reorder_sums:
+                values = [round_float(value / 7, parameter.element) for value in values]
             memories.append(Memory(parameter.element, values))
         numbers = [value for name, value in integers.items() if name not in self.extents]
         return Call(kind, memories, [*spans, *numbers])

@@ -42,9 +42,13 @@ class _Hierarchy:
             Index(draft.name("p" if parallel else "i"), draft.pick([2, 2, 2, 1, 3]), parallel)
             for parallel in kinds
         ]
-        self.regions = [index for index in self.levels if index.is_parallel]
         self.tile = [draft.between(1, 2) for _ in range(self.rank)]
-        self.tile[-1] = draft.pick([self.tile[-1], 3, 8 if len(kinds) < 4 else 2])
+        if len(kinds) < 4 and draft.chance(0.25):  # an element or two for each of many instances
+            self.levels[-1] = self.levels[-1]._replace(bound=draft.pick([8, 9, 16]))
+            self.tile = [1] * (self.rank - 1) + [draft.pick([1, 1, 2])]
+        else:
+            self.tile[-1] = draft.pick([self.tile[-1], 3, {2: 32, 3: 8, 4: 2}[len(kinds)]])
+        self.regions = [index for index in self.levels if index.is_parallel]
         self.twins: dict[str, str] = {}
         """Other names for loop variables, which `where` binds, and which the output uses."""
         self.opened: list[Index] = []

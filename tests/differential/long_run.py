@@ -18,6 +18,8 @@ from .generator import generate
 from .programs import Program
 
 BATCH = 200
+QUICK = range(200)
+"""The seeds of the run in CI."""
 
 
 def program_of(seed: int) -> Program:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from choreo.tools.compiler import Compiler
+from choreo.tools.errors import ToolError
 from choreo.tools.store import Store
 from choreo.tools.toolchain import Build, compile_in
 
@@ -97,6 +98,17 @@ def _effects(reply: bytes, call: Call, result_element: str | None) -> Effects:
 
 def run_all(translations: list[Translation], build: Build) -> list[list[Effects]]:
     """For each translation, the effects of each of its calls."""
+    try:
+        return _compile_and_run(translations, build)
+    except ToolError as error:
+        if len(translations) == 1:
+            refused = Effects(f"crash of the C++ compiler:\n{error.output[:2000]}", [], None, b"")
+            return [[refused] * len(translations[0].calls)]
+    half = len(translations) // 2
+    return run_all(translations[:half], build) + run_all(translations[half:], build)
+
+
+def _compile_and_run(translations: list[Translation], build: Build) -> list[list[Effects]]:
     table = ", ".join(f"n{number}::run" for number in range(len(translations)))
     cpp = b"".join(
         [
@@ -108,7 +120,7 @@ def run_all(translations: list[Translation], build: Build) -> list[list[Effects]
         ]
     )
     compiler = Compiler()
-    compiler.user_flags += ["-g0", "-ffp-contract=off", "-w"]
+    compiler.user_flags += ["-g0", "-ffp-contract=off", "-DCHOREO_STREAM_BYTES=0", "-w"]
     requests = [_request(n, call) for n, each in enumerate(translations) for call in each.calls]
     with tempfile.TemporaryDirectory() as folder:
         program = str(Path(folder, "batch"))

@@ -52,6 +52,8 @@ class _Nest:
         strip = 256 * 8 // int(draft.element.lstrip("bfsu"))
         if strip <= 64 and not draft.indices and draft.chance(0.2):
             extents = [draft.size(strip - 1, strip + 3), *[2] * draft.between(0, 1)]
+        elif not draft.indices and draft.chance(0.06):
+            extents = [draft.size(128, 170)]  # enough for whole cache lines to be streamed
         else:
             extents = [draft.size(8, 9) if draft.chance(0.7) else draft.size(16, 19)]
             extents += [draft.size(2, 3) for _ in range(draft.pick([0, 1, 1, 1]))]

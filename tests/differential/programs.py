@@ -33,7 +33,9 @@ class Program(NamedTuple):
     source: str
     calls: list[Call]
     fault: str | None
+    is_eager: bool = False
+    """Whether to optimise it as if it were large."""
 
     def __repr__(self) -> str:
         calls = "".join(f"// {call.kind}: {call.arguments}\n" for call in self.calls)
-        return f"\n{self.source}{calls}// seeded fault: {self.fault}\n"
+        return f"\n{self.source}{calls}// seeded fault: {self.fault}, eager: {self.is_eager}\n"

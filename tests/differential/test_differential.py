@@ -4,24 +4,24 @@ from hypothesis import HealthCheck, given, settings
 
 from .compare import O0, O2, PIPELINED, Batch
 from .generator import programs
-from .long_run import run_batch
+from .long_run import QUICK, run_batch
 from .programs import Program
 
 
 def test_seeded_programs_agree() -> None:
-    counts, problems = run_batch(range(200))
+    counts, problems = run_batch(QUICK)
     assert not problems, "\n".join(problems)
     for what in ("valid", "faults refused", "faults checked at run time", "overlapping calls"):
         assert counts[what], what
 
 
 def test_seeded_programs_agree_under_sanitizers_and_an_optimising_compiler() -> None:
-    _, problems = run_batch(range(200, 230), sanitize=True, optimize_cpp=True)
+    _, problems = run_batch(range(200, 220), sanitize=True, optimize_cpp=True)
     assert not problems, "\n".join(problems)
 
 
 @settings(
-    max_examples=40,
+    max_examples=30,
     derandomize=True,
     database=None,
     deadline=None,

@@ -1,0 +1,24 @@
+"""Generated programs are too small for many optimisations to pay, but must be right with them."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+_LOWERED = {
+    "analysis.cost.Cost._is_hidden": lambda *_: True,  # every region starts threads
+    "analysis.streaming._LEAST_BUFFER": 0,
+    "analysis.streaming._LEAST_ROW": 0,
+    "plan_buffers._LARGEST_ON_STACK": 0,
+    "serialize_regions._ENOUGH_INSTANCES": 3,
+    "serialize_regions._STRIP": 4,
+    "stream_stores._FEWEST_TRIPS": 2,
+    "vectorize._FEWEST_TRIPS": 2,
+}
+
+
+@contextmanager
+def thresholds(lowered: bool) -> Iterator[None]:
+    with ExitStack() as stack:
+        for name, value in _LOWERED.items() if lowered else ():
+            stack.enter_context(patch(f"choreo.passes.{name}", value))
+        yield
