@@ -32,7 +32,7 @@ from .thresholds import thresholds
 
 O0, O2 = Options(optimize=False), Options()
 SANITIZED = Options(sanitize=True)
-PIPELINED = (Options(stages=2), Options(stages=3), Options(stages=2, sanitize=True))
+PIPELINED = (O0._replace(stages=2), Options(stages=3), Options(stages=2, sanitize=True))
 _CLEANUPS = ("canonicalize", "cse", "lower-shapes", "mark-aliasing", "prune-guard")
 """A run counts the programs that each other optimisation changes."""
 
@@ -257,12 +257,12 @@ class Batch:
         return variant
 
     def run(self, optimize_cpp: bool = False) -> list[str]:
-        groups: dict[bool, list[_Pending]] = defaultdict(list)
+        groups: dict[Build, list[_Pending]] = defaultdict(list)
         for each in self.pending:
-            groups[each.options.sanitize].append(each)
+            optimize = optimize_cpp and each.options.optimize and not each.options.sanitize
+            groups[Build("batch", optimize=optimize, sanitize=each.options.sanitize)].append(each)
         self.pending, problems = [], []
-        for sanitize, group in groups.items():
-            build = Build("batch", optimize=optimize_cpp and not sanitize, sanitize=sanitize)
+        for build, group in groups.items():
             # Variants of one program often give the same C++, which need only run once.
             distinct = {(id(each.expected), each.translation.cpp): each for each in group}
             ran = run_all([each.translation for each in distinct.values()], build)

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from random import Random
 
 from . import computations, cooperation, transfers
+from .contractions import contraction
 from .draft import Draft, Index, listed
 from .hierarchies import hierarchy
 from .medley import medley
@@ -24,7 +25,12 @@ _REGIONS = (
     *[cooperation.collective, cooperation.exchange] * 2,
     *(cooperation.tree_sum, cooperation.atomics),
 )
-_OUTERMOST = (transfers.ragged, transfers.ragged, transfers.large_buffers, *[hierarchy] * 14)
+_OUTERMOST = (
+    transfers.large_buffers,
+    *[transfers.ragged] * 3,
+    *[contraction] * 7,
+    *[hierarchy] * 12,
+)
 _FAULTY_SHARE = 0.2
 
 

@@ -29,11 +29,10 @@ def program_of(seed: int) -> Program:
 
 def _variants(seed: int, sanitize: bool) -> tuple[list[Options], list[Options]]:
     """Those to compile and run, and those to interpret after their last pass."""
-    pipelined = PIPELINED[seed % 2]
-    native = [O0, O2, pipelined]
+    native = [O0, O2, PIPELINED[seed % 2]]
     if sanitize:
         native.append(SANITIZED if seed % 2 else PIPELINED[2])
-    return native, [pipelined] if seed % 3 else [O2 if seed % 7 else O0]
+    return native, [] if seed % 3 else [O2 if seed % 7 else O0]
 
 
 def run_batch(
@@ -68,7 +67,7 @@ def main() -> int:
             seeds,
             cpp=not arguments.no_cpp,
             sanitize=number % 25 == 7,
-            optimize_cpp=number % 25 == 3,
+            optimize_cpp=number % 10 == 3,
         )
         total.update(counts, disagreements=len(problems))
         progress = f"up to seed {seeds.stop}: {total['disagreements']} disagreements"

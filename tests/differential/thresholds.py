@@ -8,10 +8,12 @@ _LOWERED = {
     "analysis.cost.Cost._is_hidden": lambda *_: True,  # every region starts threads
     "analysis.streaming._LEAST_BUFFER": 0,
     "analysis.streaming._LEAST_ROW": 0,
+    "jam_loops.LANE_BYTES": 32,
     "plan_buffers._LARGEST_ON_STACK": 0,
     "serialize_regions._ENOUGH_INSTANCES": 3,
     "serialize_regions._STRIP": 4,
     "stream_stores._FEWEST_TRIPS": 2,
+    "unroll_loops._MOST_ACCESSES": 0,
     "vectorize._FEWEST_TRIPS": 2,
 }
 
