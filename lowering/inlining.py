@@ -22,7 +22,7 @@ def streamed_store(loop: ops.ForOp) -> ops.StoreOp | None:
 
 
 def printed_operands(op: Operation) -> Sequence[SSAValue]:
-    """The values in the op's C++. A view is a pointer there, so its users spell out its geometry."""
+    """The values in the op's C++. A view is a pointer there, so its users spell its geometry."""
 
     def geometry(view: SSAValue, *fields: str) -> list[SSAValue]:
         owner = view.owner

@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.provenance import location_of
-from choreo_dialect.traversal import users
+from choreo_dialect.traversal import users, walk
 from choreo_dialect.types import ForeignType, PointerType, element_type, is_spanned
 
 from .expressions import SUM, Expressions, NotLegalized
@@ -106,10 +106,10 @@ class Statements(Expressions):
 
     def for_loop(self, op: ops.ForOp) -> None:
         header = self.loop_header(op.variable, self.index(op.low), op.high, op.step)
+        if op.unroll:
+            header = f"CHOREO_UNROLL({min(int(op.unroll.value) or 16, 64)}) {header}"
         if op.independent:
             header = f"CHOREO_INDEPENDENT {header}"
-        elif op.unroll:
-            header = f"CHOREO_UNROLL({min(int(op.unroll.value) or 16, 64)}) {header}"
         with self.out.braces(header, location_of(op)):
             self.block(op.block)
 
@@ -122,10 +122,13 @@ class Statements(Expressions):
 
     def _while_loop(self, op: ops.LoopOp) -> None:
         condition, first = "true", next(iter(self.statements(op.block)), None)
-        if isinstance(first, ops.IfOp) and not first.results and not first.otherwise.block.ops:
-            if [type(inner) for inner in first.then.block.ops] == [ops.BreakOp]:
-                condition = self.negation(first.condition).text
-                self._printed.add(first)
+        if (
+            isinstance(first, ops.IfOp)
+            and [type(o) for o in walk(first)[1:]] == [ops.BreakOp]
+            and first.then.block.ops
+        ):
+            condition = self.negation(first.condition).text
+            self._printed.add(first)
         with self.out.braces(f"while ({condition})", location_of(op)):
             self.block(op.block)
 

@@ -28,14 +28,3 @@ class FunctionPass(ModulePass):
 
     def remark(self, diagnostics: Diagnostics, op: Operation, message: str) -> None:
         diagnostics.remark(location_of(op), self.name, message)
-
-
-@dataclass(frozen=True)
-class CpuPass(FunctionPass):
-    """An optimisation that only pays on a CPU, and does nothing for another `target`."""
-
-    target: str = "cpu"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if self.target == "cpu":
-            super().apply(ctx, op)

@@ -10,18 +10,20 @@ from choreo_dialect.algebra.formula import all_of, eq, ge
 from choreo_dialect.attributes import word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.layout import Layout
 from choreo_dialect.materialize import Materializer
 from choreo_dialect.traversal import ancestor_in, enclosing, erase, find, users
 
-from .analysis.cost import visits_per_element
+from .analysis.cost import guess, visits_per_element
 from .analysis.coverage import writes_each_once
 from .analysis.dependence import Dependence
 from .analysis.effects import Access, Kind, accesses_by_root, buffer_name, is_parameter
 from .analysis.flow import Flow
-from .analysis.independence import accesses_of, touching
+from .analysis.independence import accesses_of, only_touches_memory, touching
 from .analysis.races import Races
+from .analysis.strides import FEWEST_LANES
 from .analysis.values import ValueFlow
-from .base import CpuPass
+from .base import FunctionPass
 from .map_levels import map_levels
 
 _ROUNDS = 3
@@ -35,7 +37,7 @@ class Kept(Exception):
 
 
 @dataclass(frozen=True)
-class ElideCopies(CpuPass):
+class ElideCopies(FunctionPass):
     """Work on a tile where it lies, instead of staging it in or out, where that cannot be seen.
 
     A copy stays if it packs a strided tile that is used many times, or takes a tile of sums out.
@@ -146,9 +148,10 @@ class _Elider:
     ) -> None:
         """`view` can stand for `buffer` from `at` on, and is as quick to work on."""
         flow, layout = self.flow, self.flow.layout(view)
-        if isinstance(reshape := view.owner, ops.SpanAsOp):
-            if not flow.proves(at, flow.layout(reshape.source).reshape(layout.sizes)[1]):
-                raise Kept("no strides describe its reshaped side")
+        if isinstance(reshape := view.owner, ops.SpanAsOp) and not flow.proves(
+            at, flow.layout(reshape.source).reshape(layout.sizes)[1]
+        ):
+            raise Kept("no strides describe its reshaped side")
         inside = all_of(ge(start, 0) for start in layout.origin) & layout.fits
         if not flow.proves(at, inside & all_of(map(eq, layout.sizes, flow.layout(buffer).sizes))):
             raise Kept("the tile may be ragged")
@@ -160,10 +163,23 @@ class _Elider:
             stride for size, stride in zip(layout.sizes, layout.strides, strict=True) if size != 1
         ]
         visits = visits_per_element(flow, buffer, others, op)
-        if visits > (_PACKING_PAYS if rows[-1] == 1 else 1):
+        if visits > (_PACKING_PAYS if rows[-1] == 1 or self.is_column(op, layout) else 1):
             raise Kept(
                 f"it packs a strided tile whose elements are each used about {visits:.0f} times"
             )
+
+    def is_column(self, op: ops.DmaOp, layout: Layout) -> bool:
+        """Whether the next iteration's tile is one element on, so that lanes can take one each."""
+        loops = self.flow.points[op].loops
+        if not loops or not isinstance(loops[-1].op, ops.ForOp | ops.ParallelOp):
+            return False
+        plain = (ops.FutureOp, ops.WaitOp)
+        inside = self.structure.inside(loops[-1].op)
+        return all(only_touches_memory(o) or isinstance(o, plain) for o in inside) and any(
+            parts[0] == 1 and guess(counter.trips) >= FEWEST_LANES
+            for counter in loops[-1].counters
+            if (parts := layout.start.split(counter.symbol))
+        )
 
     def plan_in(self, op: ops.DmaOp) -> Operation:
         """The op before which the source can take the buffer's place."""
@@ -198,7 +214,7 @@ class _Elider:
         return statement
 
     def require_views_below(self, buffer: SSAValue, first: Operation) -> None:
-        """The buffer's replacement is made at `first`, so all its users must follow in that block."""
+        """Its replacement is made at `first`, so the buffer's users must follow in that block."""
         position, block = self.structure.position, first.parent
         assert block is not None
         for user in users(buffer):

@@ -11,15 +11,15 @@ from choreo_dialect.traversal import find, walk
 
 from .analysis.flow import Flow
 from .analysis.independence import carried_dependence, is_computation
-from .analysis.strides import Element, address, elements, stride_in
-from .base import CpuPass
+from .analysis.strides import Element, address, elements, is_variable, perfect_nest, stride_in
+from .base import FunctionPass
 from .canonicalize import canonicalize
 
 _LONG_ENOUGH = 1024
 _MOST_LEVELS = 4
 
 
-class FuseLoops(CpuPass):
+class FuseLoops(FunctionPass):
     """Make one loop of a short inner loop and an outer one that continues its accesses.
 
     That gives tiles of a few elements whole vectors to work on, and walks memory in order. Loops
@@ -46,21 +46,11 @@ class FuseLoops(CpuPass):
 
 def _nest(inner: ops.ForOp) -> list[ops.ForOp]:
     """A short innermost loop, and the loops around it that do nothing else, from the inside out."""
-    if not _is_simple(inner) or not 0 < (ops.constant_of(inner.high) or 1) < _LONG_ENOUGH:
+    if not 0 < (ops.constant_of(inner.high) or 1) < _LONG_ENOUGH:
         return []
     if not all(is_computation(op) and not isinstance(op, ops.ForOp) for op in walk(inner)[1:]):
         return []
-    nest = [inner]
-    while isinstance(outer := nest[-1].parent_op(), ops.ForOp) and _is_simple(outer):
-        others = (op for op in outer.block.ops if op is not nest[-1])
-        if not all(isinstance(op, ops.PureOp) and op.is_speculatable for op in others):
-            break
-        nest.append(outer)
-    return nest
-
-
-def _is_simple(loop: ops.ForOp) -> bool:
-    return loop.step == 1 and ops.constant_of(loop.low) == 0
+    return perfect_nest(inner)
 
 
 def _fusable_part(flow: Flow, nest: list[ops.ForOp]) -> list[ops.ForOp]:
@@ -72,8 +62,7 @@ def _fusable_part(flow: Flow, nest: list[ops.ForOp]) -> list[ops.ForOp]:
 
 
 def _indexed(loop: ops.ForOp) -> list[Element]:
-    """The accesses that are not to variables."""
-    return [op for op in elements(loop) if op.indices or not isinstance(op.view.owner, ops.AllocOp)]
+    return [op for op in elements(loop) if not is_variable(op)]
 
 
 def _continues(flow: Flow, outer: ops.ForOp, inner: ops.ForOp) -> bool:

@@ -15,14 +15,14 @@ from .analysis.effects import accesses_by_root
 from .analysis.futures import Aliases
 from .analysis.independence import GUARD
 from .analysis.statistics import first_after_entry
-from .base import CpuPass
+from .base import FunctionPass
 from .versioning import version
 
 _MOST_OPS = 2000
 
 
 @dataclass(frozen=True)
-class GuardArguments(CpuPass):
+class GuardArguments(FunctionPass):
     """Make a copy of the function's body for when no written argument overlaps another.
 
     Later passes may assume that in the copy. `choreo-prune-guard` undoes this if none has.

@@ -10,7 +10,7 @@ from choreo_dialect.traversal import find, is_defined_in, move_before, move_to_e
 from .analysis.effects import Access, view_name
 from .analysis.flow import Flow
 from .analysis.independence import accesses_of, touching
-from .base import CpuPass
+from .base import FunctionPass
 
 _LARGEST_LOOP = 1500
 # Past the first two an access may be invalid; past the others, memory may have changed.
@@ -27,7 +27,7 @@ _OBSTACLES = (
 )
 
 
-class HoistInvariants(CpuPass):
+class HoistInvariants(FunctionPass):
     """Move arithmetic, loads and copies that do not change out of loops.
 
     An element that a loop keeps updating is held in a variable until the loop ends.
@@ -107,6 +107,14 @@ class _Hoister:
         if not updated:
             move_before(op, loop)
             return
+        if held := _held_further_in(same, loop):
+            for moved in held[:3]:
+                move_before(moved, loop)
+            for moved in reversed(held[3:]):
+                moved.detach()
+                builder.after(loop).insert(moved)
+            self.accesses = accesses_of(walk(loop))
+            return
         view, indices = op.view, list(op.indices)
         variable = builder.before(loop, like=op).variable(builder.load(view, indices))
         variable.name_hint = "element"
@@ -143,3 +151,19 @@ class _Hoister:
                 move_before(moved, self.loop)
         self.accesses = accesses_of(walk(self.loop))
         self.done.append((op, "this copy is the same in every iteration, and is made once"))
+
+
+def _held_further_in(same: list[Access], loop: ops.ForOp) -> list[Operation]:
+    """If all that the loop does with an element is to hold it in a variable, the ops for that."""
+    first, last = same[0].op, same[-1].op
+    if len(same) != 2 or not isinstance(first, ops.LoadOp) or not isinstance(last, ops.StoreOp):
+        return []
+    match first.next_op, first.next_op and first.next_op.next_op, last.prev_op:
+        case ops.AllocOp() as alloc, ops.StoreOp() as start, ops.LoadOp() as end:
+            is_chain = start.value is first.result and last.value is end.result
+            only = first.result.has_one_use() and end.result.has_one_use()
+            at_end = last is loop.block.last_op and start.view is end.view is alloc.result
+            is_held = is_chain and only and at_end and not alloc.sizes
+            return [first, alloc, start, end, last] if is_held else []
+        case _:
+            return []

@@ -2,23 +2,18 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from choreo_dialect import ops
-from choreo_dialect.attributes import Number, word
-from choreo_dialect.builder import UNIT, Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.traversal import (
     ancestors,
-    erase,
     find,
     is_defined_in,
-    move_to_end,
-    replace,
 )
-from choreo_dialect.types import INDEX, element_type, is_float, size_in_bytes, spanned
+from choreo_dialect.types import element_type, is_float, size_in_bytes
 
-from .analysis.cost import guess
+from .analysis.cost import guessed_trips
 from .analysis.flow import Flow
 from .analysis.independence import accesses_of, arguments_may_overlap, carried_dependence, touching
 from .analysis.strides import (
@@ -28,14 +23,12 @@ from .analysis.strides import (
     innermost_loops,
     stride_in,
 )
-from .base import CpuPass
+from .base import FunctionPass
 from .canonicalize import canonicalize
 from .hoist_invariants import HoistInvariants
-from .split_barriers import Splitter
+from .strips import Strips
 
-_LANES = "choreo.lanes"
-"""Marks the loops over a strip while the pass runs."""
-_ROWS = 4
+_FEWEST_ROWS, _MOST_ROWS = 4, 8
 _LARGEST_NEST = 250
 
 
@@ -45,15 +38,16 @@ class Plan(NamedTuple):
     loop: ops.ForOp
     width: int
     rows: ops.ForOp | None = None
+    height: int = 1
     overlaps: bool = False
 
 
-class JamLoops(CpuPass):
+class JamLoops(FunctionPass):
     """Interchange loops, so that the one that walks contiguous memory is innermost.
 
     A strip of that loop's iterations runs in step through the loops inside it, each with its own
     copy of the scalars; so sums vectorize across the strip and keep their order. If an outer
-    loop reuses what the strip loads, four of its iterations run in step too.
+    loop reuses what the strip loads, a few of its iterations run in step too.
     """
 
     name = "choreo-jam-loops"
@@ -73,18 +67,14 @@ class JamLoops(CpuPass):
                 if claimed.isdisjoint(nest := flow.structure.between(whole, whole)):
                     claimed.update(nest)
                     plans.append(plan)
-        for loop, width, rows, overlaps in plans:
-            by_rows = f" by {_ROWS}" if rows else ""
-            self.remark(diagnostics, loop, f"moved innermost, in strips of {width}{by_rows}")
-            if overlaps:
-                _jam_overlapping(loop, width)
-            else:
-                _jam(loop, width, is_vector=True)
+        strips = Strips(function)
+        for loop, width, rows, height, overlaps in plans:
+            self.remark(diagnostics, loop, f"moved innermost, in strips of {height} x {width}")
+            (strips.overlapping_lanes if overlaps else strips.lanes)(loop, width)
             if rows:
-                _jam(rows, _ROWS, is_vector=False)
+                strips.rows(rows, height)
         if plans:
-            for loop in find(function, ops.ForOp):
-                loop.attributes.pop(_LANES, None)
+            strips.finish()
             canonicalize(function)
             HoistInvariants().run(function, diagnostics)
 
@@ -101,7 +91,11 @@ class JamLoops(CpuPass):
             and (loop or not (_scattered(flow, inner, inner) or _obstacle(flow, inner)))
         ):
             return Plan(outer, lanes // 4, overlaps=True)
-        return loop and Plan(loop, lanes, _reusing_loop(flow, inner, loop))
+        if loop is None or (rows := _reusing_loop(flow, inner, loop)) is None:
+            return loop and Plan(loop, lanes)
+        is_narrow = guessed_trips(flow, loop) <= lanes // 2 and loop.constant_trips
+        is_tall = is_narrow and guessed_trips(flow, rows) >= _MOST_ROWS
+        return Plan(loop, lanes, rows, _MOST_ROWS if is_tall else _FEWEST_ROWS)
 
     def _contiguous_loop(
         self, flow: Flow, inner: ops.ForOp, diagnostics: Diagnostics
@@ -113,7 +107,7 @@ class JamLoops(CpuPass):
             and not is_defined_in(op.view, inner)
             for op in elements(inner)
         )
-        trips = guess(flow.loops[inner].counters[0].trips)
+        trips = guessed_trips(flow, inner)
         own = _scattered(flow, inner, inner)
         if (
             not own
@@ -127,7 +121,7 @@ class JamLoops(CpuPass):
                 flow, inner, loop
             ) >= max(own, 1):
                 continue
-            if guess(flow.loops[loop].counters[0].trips) < FEWEST_LANES:
+            if guessed_trips(flow, loop) < FEWEST_LANES:
                 continue
             if reason := _obstacle(flow, loop):
                 self.remark(diagnostics, loop, f"not moved innermost: {reason}")
@@ -173,11 +167,7 @@ def _reusing_loop(flow: Flow, inner: ops.ForOp, lanes: ops.ForOp) -> ops.ForOp |
         return None
     for loop in (op for op in ancestors(lanes) if isinstance(op, ops.ForOp)):
         reused = all(stride_in(flow, op, loop) == 0 for op in loads)
-        if (
-            reused
-            and guess(flow.loops[loop].counters[0].trips) >= _ROWS
-            and not _obstacle(flow, loop)
-        ):
+        if reused and guessed_trips(flow, loop) >= _FEWEST_ROWS and not _obstacle(flow, loop):
             return loop
     return None
 
@@ -191,70 +181,6 @@ def _may_overlap_strips(flow: Flow, loop: ops.ForOp, width: int) -> bool:
         if not (isinstance(a.view.owner, ops.AllocOp) and is_defined_in(a.view, loop))
     ]
     reads = [access for access in shared if not access.writes]
-    return guess(flow.loops[loop].counters[0].trips) >= width and not any(
+    return guessed_trips(flow, loop) >= width and not any(
         touching(flow, access.view, reads, loop) for access in shared if access.writes
     )
-
-
-def _jam_overlapping(loop: ops.ForOp, width: int) -> None:
-    builder = Builder.around(loop)
-    lanes = builder.index(width)
-    last = builder.binary("sub", loop.high, lanes)
-    branch = builder.branch(builder.compare("le", loop.low, last))
-    strips = builder.at_end(branch.then.block).loop(loop.low, loop.high, width)
-    strips.variable.name_hint = "strip"
-    first = builder.at_end(strips.block).binary("min", strips.variable, last)
-    _run_in_step(loop, first, lanes, width, builder, is_vector=True)
-    move_to_end(loop, branch.otherwise.block)
-
-
-def _jam(loop: ops.ForOp, width: int, *, is_vector: bool) -> None:
-    """Whole strips have a constant width, so that their scalars can stay in registers."""
-    builder = Builder.around(loop)
-    binary, lanes = builder.binary, builder.index(width)
-    trips = binary("max", binary("sub", loop.high, loop.low), builder.index(0))
-    rest = binary("rem", trips, lanes)
-    end = binary("add", loop.low, binary("sub", trips, rest))
-    strips = builder.loop(loop.low, end, width)
-    strips.variable.name_hint = "strip"
-    _run_in_step(loop, strips.variable, lanes, width, builder.at_end(strips.block), is_vector)
-    if is_vector and ops.constant_of(rest) != 0:
-        _run_in_step(loop, end, rest, width, builder.before(loop), is_vector)
-    if is_vector:
-        erase(loop)
-    else:
-        loop.operands[0] = end
-
-
-def _run_in_step(
-    loop: ops.ForOp, first: SSAValue, count: SSAValue, width: int, builder: Builder, is_vector: bool
-) -> None:
-    """Make the iterations the instances of a region, and let barriers keep them in step."""
-    scope = builder.add(ops.ScopeOp, bodies=[()])
-    region = builder.at_end(scope.block).add(ops.ParallelOp, [count], bodies=[[INDEX]])
-    region.block.args[0].name_hint = loop.variable.name_hint
-    copies = {
-        loop.variable: builder.at_end(region.block).binary("add", first, region.block.args[0])
-    }
-    for op in loop.block.ops:
-        builder.insert(op.clone(copies))  # pyright: ignore[reportArgumentType]
-    for inner in find(region, ops.ForOp):
-        if _LANES not in inner.attributes:
-            builder.at_start(inner.block).add(ops.BarrierOp, per=word("block"), implied=UNIT)
-    Splitter(region).run()
-    for array in find(scope, ops.AllocOp):
-        if (
-            tuple(array.sizes) == (count,) and ops.constant_of(count) is None
-        ):  # keep it on the stack
-            element, _, storage = spanned(array.result)
-            replace(array, builder.before(array).alloc(element, [builder.index(width)], storage))
-    for phase in find(scope, ops.ParallelOp):
-        lanes = builder.before(phase).loop(builder.index(0), phase.counts[0])
-        if is_vector:
-            lanes.independent = lanes.attributes[_LANES] = UNIT
-        else:
-            lanes.unroll = Number.of(_ROWS)
-        phase.block.args[0].replace_all_uses_with(lanes.variable)
-        for op in list(phase.block.ops):
-            move_to_end(op, lanes.block)
-        erase(phase)

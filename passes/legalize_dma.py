@@ -154,7 +154,7 @@ class _Emitter:
             self.builder.add(ops.FillOutsideOp, operands)
 
     def merged(self, *boxes: Box) -> list[Box]:
-        """Boxes of one shape, less its 1s, with each dimension that continues the next joined to it."""
+        """Boxes of one shape, less its 1s, with the dimensions that continue each other joined."""
         sizes: list[Poly] = []
         columns: list[Sequence[Poly]] = []
         for axis, size in enumerate(boxes[0].sizes):

@@ -100,7 +100,7 @@ def _copy_now(op: ops.DmaOp, builder: Builder) -> ops.DmaOp:
 
 
 class _LoweredPool:
-    """Each future has a variable for each field of its state. All are declared at the pool's home."""
+    """Each future has a variable for each field of its state, declared at the pool's home."""
 
     def __init__(self, pool: Pool, flow: Flow, builder: Builder, defer: bool) -> None:
         self.pool, self.flow, self.builder = pool, flow, builder

@@ -9,13 +9,13 @@ from choreo_dialect.types import BOOL
 from .analysis.flow import Flow
 from .analysis.guards import range_where, sole_branch
 from .analysis.strides import is_rolled
-from .base import CpuPass
+from .base import FunctionPass
 from .canonicalize import canonicalize
 
 _MOST_LEVELS = 4
 
 
-class NarrowLoops(CpuPass):
+class NarrowLoops(FunctionPass):
     """Move a guard such as `if (t # i < N)` that covers a loop's body into the loop's bounds.
 
     What does not change with the loop moves out, where it may narrow the next loop.

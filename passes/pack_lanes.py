@@ -8,10 +8,10 @@ from choreo_dialect.types import element_type, size_in_bytes
 from .analysis.flow import Flow
 from .analysis.independence import accesses_of, touching
 from .analysis.strides import FEWEST_LANES, LANE_BYTES, address, stride_in
-from .base import CpuPass
+from .base import FunctionPass
 
 
-class PackLanes(CpuPass):
+class PackLanes(FunctionPass):
     """Before a loop of a few vectors, copy the every-other elements that it loads into a row.
 
     The copy is a shuffle in registers. Left to itself, a C++ compiler would fear reading past the

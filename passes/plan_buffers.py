@@ -93,7 +93,7 @@ class PlanBuffers(FunctionPass):
 
 
 def place(buffers: dict[ops.AllocOp, tuple[int, Lifetime]]) -> dict[ops.AllocOp, int]:
-    """Offsets at which buffers that are live together do not overlap: first fit, in order of birth."""
+    """Offsets that keep buffers which are live together apart: first fit, in order of birth."""
     offsets: dict[ops.AllocOp, int] = {}
     taken: list[tuple[int, int, Lifetime]] = []
     for op, (size, lifetime) in sorted(buffers.items(), key=lambda item: item[1][1]):

@@ -5,7 +5,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .gpu import LOWER_CUDA
+from .gpu import LOWER_CUDA, OPTIMIZE_CUDA
 
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
@@ -33,10 +33,7 @@ OPTIMIZE = (
     "separate-updates",
     "elide-copies",
     "relax-collectives",
-    "stream-copies",
     "canonicalize",
-    "cse",
-    "hoist-invariants",
     "mark-aliasing",
 )
 TUNE_CPU = (
@@ -47,13 +44,16 @@ TUNE_CPU = (
     "canonicalize",
     "cse",
     "split-loops",
+    "recognize-copies",
     "fuse-loops",
     "unroll-loops",
     "narrow-loops",
     "hoist-invariants",
     "jam-loops",
+    "spread-loops",
     "vectorize",
     "pack-lanes",
+    "stream-copies",
     "stream-stores",
     "prune-guard",
     "canonicalize",
@@ -77,8 +77,9 @@ PIPELINES = {
     "choreo-tune-cpu": TUNE_CPU,
     "choreo-lower-cpu": LOWER_CPU,
     "choreo-to-cpp": CHECK + OPTIMIZE + TUNE_CPU + LOWER_CPU,
+    "choreo-optimize-cuda": OPTIMIZE_CUDA,
     "choreo-lower-cuda": LOWER_CUDA,
-    "choreo-to-cuda": CHECK + OPTIMIZE + LOWER_CUDA,
+    "choreo-to-cuda": CHECK + OPTIMIZE_CUDA + LOWER_CUDA,
 }
 _ON_REQUEST = ("drop-checks", "pipeline-dma")
 

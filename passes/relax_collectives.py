@@ -11,12 +11,12 @@ from .analysis.effects import is_parameter
 from .analysis.independence import accesses_of, touching
 from .analysis.races import Races
 from .analysis.values import ValueFlow
-from .base import CpuPass
+from .base import FunctionPass
 
 _LARGEST_OWN_COPY = 256
 
 
-class RelaxCollectives(CpuPass):
+class RelaxCollectives(FunctionPass):
     """Free a region of the barriers of its collective copies, if its threads share nothing else.
 
     Each thread then makes its own copy of a small tile, and runs from start to end undisturbed.

@@ -8,10 +8,10 @@ from choreo_dialect.traversal import erase, find, users
 from choreo_dialect.types import spanned
 
 from .analysis.flow import Flow
-from .base import CpuPass
+from .base import FunctionPass
 
 
-class ScalarizeTiles(CpuPass):
+class ScalarizeTiles(FunctionPass):
     """Turn a copy of one element into a load and a store, and a buffer of one into a variable.
 
     The loop passes then see through programs whose tiles are single elements.

@@ -1,22 +1,25 @@
 from xdsl.ir import Operation
 
 from choreo_dialect import ops
+from choreo_dialect.attributes import Number
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.traversal import enclosing, find, walk
 
 from .analysis.futures import Aliases
 from .analysis.independence import is_computation, may_alias
-from .analysis.strides import Element, elements, is_rolled
+from .analysis.strides import FEWEST_LANES, Element, elements, is_rolled
 from .base import FunctionPass
 
 _MOST_ACCESSES = 200
+_UNROLLED_EARLY = 16
 
 
 class ScreenHints(FunctionPass):
     """Keep `independent` only on the loops where it is safe to tell the C++ compiler.
 
     That lets iterations share the buffers declared inside them, and may reorder the accesses of
-    one iteration if it cannot see that they meet.
+    one iteration if it cannot see that they meet. A short loop also gets an `unroll` limit:
+    g++ would otherwise unroll it fully before it tries to vectorize.
     """
 
     name = "choreo-screen-hints"
@@ -28,6 +31,8 @@ class ScreenHints(FunctionPass):
             is_flat = all(is_computation(op) and not is_rolled(op) for op in walk(loop)[1:])
             if not (aliases and is_flat) or _order_matters(loop, aliases):
                 loop.independent = loop.streaming = None
+            elif not loop.unroll and FEWEST_LANES <= (loop.constant_trips or 0) <= _UNROLLED_EARLY:
+                loop.unroll = Number.of(4)
 
 
 def _order_matters(loop: ops.ForOp, aliases: Aliases) -> bool:

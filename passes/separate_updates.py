@@ -9,10 +9,10 @@ from .analysis.coverage import writes_each_once
 from .analysis.effects import Access, accesses_by_root, buffer_name
 from .analysis.flow import Flow
 from .analysis.streaming import streams
-from .base import CpuPass
+from .base import FunctionPass
 
 
-class SeparateUpdates(CpuPass):
+class SeparateUpdates(FunctionPass):
     """Give a tile that is updated in place a second buffer, so that more copies can be elided.
 
     If the first statement after the load replaces every element, it reads from the second buffer.

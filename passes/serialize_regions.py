@@ -25,7 +25,7 @@ from choreo_dialect.types import INDEX
 
 from .analysis.cost import Cost, guess
 from .analysis.flow import Flow
-from .analysis.independence import is_computation
+from .analysis.independence import is_computation, only_touches_memory
 from .analysis.strides import FEWEST_LANES, elements, stride_along
 from .base import FunctionPass
 from .split_barriers import SplitBarriers
@@ -178,8 +178,7 @@ def _strip_width(extent: SSAValue, first: SSAValue, builder: Builder) -> SSAValu
 
 def suits_lanes(inside: Sequence[Operation]) -> bool:
     """Whether all that the instances share is memory, on which they do not race."""
-    plain = (ops.AllocOp, ops.FillOp, ops.DmaOp, ops.ExitOp)
-    return all(is_computation(op) or isinstance(op, plain) for op in inside)
+    return all(only_touches_memory(op) or isinstance(op, ops.ExitOp) for op in inside)
 
 
 def move_instance(region: ops.ParallelOp, into_loop: bool, builder: Builder) -> None:

@@ -8,13 +8,13 @@ from choreo_dialect.materialize import Materializer
 from choreo_dialect.traversal import ancestors
 
 from .analysis.flow import Flow
-from .base import CpuPass
+from .base import FunctionPass
 from .versioning import version
 
 _MOST_OPS = 300
 
 
-class SplitFullTiles(CpuPass):
+class SplitFullTiles(FunctionPass):
     """Give a loop body that moves ragged tiles a second version for the tiles that are whole.
 
     In that version copies have their full extents, and can be elided.

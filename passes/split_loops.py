@@ -9,11 +9,11 @@ from choreo_dialect.types import BOOL
 
 from .analysis.flow import Flow
 from .analysis.guards import range_where, sole_branch
-from .base import CpuPass
+from .base import FunctionPass
 from .canonicalize import canonicalize
 
 
-class SplitLoops(CpuPass):
+class SplitLoops(FunctionPass):
     """Make two loops of one whose first iterations take one branch, and whose last the other.
 
     The whole tiles of a row then have a loop to themselves, and the ragged one another.

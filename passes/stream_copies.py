@@ -9,10 +9,10 @@ from .analysis.flow import Flow
 from .analysis.streaming import streams
 from .analysis.strides import REGISTER_BYTES
 from .analysis.structure import constant_bytes
-from .base import CpuPass
+from .base import FunctionPass
 
 
-class StreamCopies(CpuPass):
+class StreamCopies(FunctionPass):
     """Mark the DMAs that write tiles of a large global buffer which the function never reads.
 
     Those bypass the cache, and so spare memory the reads that ordinary stores cause.

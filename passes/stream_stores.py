@@ -10,12 +10,12 @@ from .analysis.flow import Flow
 from .analysis.independence import arguments_may_overlap
 from .analysis.streaming import is_large_output
 from .analysis.strides import address, stride_in
-from .base import CpuPass
+from .base import FunctionPass
 
 _FEWEST_TRIPS = 128
 
 
-class StreamStores(CpuPass):
+class StreamStores(FunctionPass):
     """Mark the loops that compute a run of a large global buffer which the function never reads.
 
     Their results go from registers to memory, past the cache.

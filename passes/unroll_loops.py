@@ -8,13 +8,13 @@ from choreo_dialect.types import size_in_bytes
 
 from .analysis.independence import is_computation
 from .analysis.strides import FEWEST_LANES, REGISTER_BYTES
-from .base import CpuPass
+from .base import FunctionPass
 
 _MOST_ACCESSES = 160
 """Enough for a 7 x 7 window that loads two values and updates a sum."""
 
 
-class UnrollLoops(CpuPass):
+class UnrollLoops(FunctionPass):
     """Mark loops that are too short for a vector, such as a 3 x 3 window's, for full unrolling.
 
     So is a short loop over the rows of a tile that fits in the vector registers.

@@ -1,35 +1,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.builder import UNIT, Builder
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.traversal import ancestors, erase, find, is_defined_in, users, walk
+from choreo_dialect.traversal import erase
 from choreo_dialect.types import element_type, is_float, size_in_bytes
 
-from .analysis.cost import guess
+from .analysis.cost import guessed_trips
 from .analysis.effects import buffer_name
 from .analysis.flow import Flow
 from .analysis.independence import carried_dependence
+from .analysis.reductions import Reduction, may_reorder, reductions_of
 from .analysis.strides import LANE_BYTES, innermost_loops
-from .base import CpuPass
+from .base import FunctionPass
 
 _FEWEST_TRIPS = 16
 
 
-class Reduction(NamedTuple):
-    """`variable = variable KIND value` is all that a loop does with the variable."""
-
-    variable: SSAValue
-    kind: str
-
-
 @dataclass(frozen=True)
-class Vectorize(CpuPass):
+class Vectorize(FunctionPass):
     """Mark innermost loops whose iterations are independent, and split float reductions into lanes.
 
     `min` and `max` are always split; sums only under the `vectorize` hint or `fast_math`.
@@ -45,15 +38,17 @@ class Vectorize(CpuPass):
         flow = Flow(function)
         splits: list[tuple[ops.ForOp, list[Reduction], float]] = []
         for loop in loops:
-            reductions = _reductions(loop)
+            reductions = reductions_of(loop)
             obstacle = carried_dependence(
                 flow, loop, [reduction.variable for reduction in reductions]
             )
             floats = [r for r in reductions if is_float(element_type(r.variable))]
             sums = [
-                r for r in floats if r.kind == "add" and not self._may_reorder(loop, r.variable)
+                r
+                for r in floats
+                if r.kind == "add" and not (self.fast_math or may_reorder(loop, r.variable))
             ]
-            trips = guess(flow.loops[loop].counters[0].trips)
+            trips = guessed_trips(flow, loop)
             if sums and not obstacle:
                 obstacle = (
                     f"the sum `{buffer_name(sums[0].variable)}` keeps its order; add `: vectorize`"
@@ -61,7 +56,7 @@ class Vectorize(CpuPass):
             if obstacle:
                 self.remark(diagnostics, loop, f"not vectorized: {obstacle}")
             elif not floats:
-                loop.independent = None if loop.unroll else UNIT
+                loop.independent = UNIT
                 self.remark(diagnostics, loop, "its iterations are independent")
             elif trips >= _FEWEST_TRIPS and loop.step == 1:
                 splits.append((loop, floats, trips))
@@ -71,42 +66,6 @@ class Vectorize(CpuPass):
             while lanes > trips:
                 lanes //= 2
             _split(loop, reductions, lanes)
-
-    def _may_reorder(self, loop: ops.ForOp, variable: SSAValue) -> bool:
-        """A hint on an outer loop covers the sums that run across it."""
-        outer = (
-            op
-            for op in ancestors(loop)
-            if isinstance(op, ops.ForOp) and not is_defined_in(variable, op)
-        )
-        return self.fast_math or any(op.vectorize for op in (loop, *outer))
-
-
-def _reductions(loop: ops.ForOp) -> list[Reduction]:
-    inside = set(walk(loop))
-    found: list[Reduction] = []
-    for store in find(loop, ops.StoreOp):
-        variable, update = store.view, store.value.owner
-        if not isinstance(variable.owner, ops.AllocOp) or store.indices or variable.owner in inside:
-            continue
-        others = [user for user in users(variable) if user in inside and user is not store]
-        if (
-            len(others) != 1
-            or not isinstance(load := others[0], ops.LoadOp)
-            or not isinstance(update, ops.BinaryOp)
-        ):
-            continue
-        kind = (
-            "add" if update.kind.data == "sub" and update.lhs is load.result else update.kind.data
-        )
-        alone = (
-            load.result.has_one_use()
-            and update.result.has_one_use()
-            and load.result in update.operands
-        )
-        if alone and kind in ("add", "min", "max") and load.parent is store.parent:
-            found.append(Reduction(variable, kind))
-    return found
 
 
 def _split(loop: ops.ForOp, reductions: list[Reduction], width: int) -> None:

@@ -6,10 +6,10 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.traversal import find, replace
 from choreo_dialect.types import INDEX, INT
 
-from .base import CpuPass
+from .base import FunctionPass
 
 
-class WidenIndices(CpuPass):
+class WidenIndices(FunctionPass):
     """Compute indices such as `2 * h + i` in 64 bits from the start.
 
     Loops count in 64 bits, and a C++ compiler loses track of a counter that passes through `int`.

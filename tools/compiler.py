@@ -16,6 +16,9 @@ ENVIRONMENT = (
     "COMPILER_PATH",
     "GCC_EXEC_PREFIX",
     "SDKROOT",
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_CCBIN",
 )
 CPU_FIELDS = re.compile(r"^(?:vendor_id|cpu family|model|flags|Features|CPU |isa).*", re.M)
 
@@ -27,15 +30,22 @@ class Features(NamedTuple):
 
 
 class Compiler:
-    """Reads CXX and CXXFLAGS. Only `run` and `features` start processes."""
+    """Reads CXX and CXXFLAGS, or NVCC and NVCCFLAGS. Only `run` and `features` start processes."""
 
-    def __init__(self) -> None:
-        self.command = _words("CXX") or [next(filter(_find, ("g++", "c++", "clang++")), "g++")]
-        self.user_flags = _words("CXXFLAGS")
-        if not _find(self.command[0]):
-            raise ToolError(
-                f"cannot find the C++ compiler {self.command[0]!r}: install g++, or set CXX"
+    def __init__(self, *, cuda: bool = False) -> None:
+        if cuda:
+            language, variable, package = "CUDA", "NVCC", "the CUDA toolkit"
+            usual = (
+                "nvcc",
+                os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin/nvcc"),
             )
+        else:
+            language, variable, package, usual = "C++", "CXX", "g++", ("g++", "c++", "clang++")
+        self.command = _words(variable) or [next(filter(_find, usual), usual[0])]
+        self.user_flags = _words(f"{variable}FLAGS")
+        if not _find(self.command[0]):
+            advice = f"install {package}, or set {variable}"
+            raise ToolError(f"cannot find the {language} compiler {self.command[0]!r}: {advice}")
         programs = [_find(word) for word in self.command]
         self.identity = digest(
             [
@@ -77,6 +87,9 @@ class Compiler:
         clang = "#define __clang__ " in macros
         if "#define __AVX512VBMI2__ " in macros:  # Earlier processors slow down for wide vectors.
             native.append("-mprefer-vector-width=512")
+            if "#define __znver3__ " in macros:
+                # A Zen that g++ does not know. Zen 3's costs make it reload shared FMA operands.
+                native.append("-mtune=generic")
         with store.workspace() as folder:
             source, program = os.path.join(folder, "openmp.cpp"), os.path.join(folder, "openmp")
             with open(source, "w", encoding="ascii") as file:
@@ -98,7 +111,9 @@ class Compiler:
 
 def _words(variable: str) -> list[str]:
     text = os.environ.get(variable, "")
-    if variable == "CXX" and os.sep in text and os.path.isfile(text):  # a path with spaces
+    if (
+        variable in ("CXX", "NVCC") and os.sep in text and os.path.isfile(text)
+    ):  # a path with spaces
         return [text]
     try:
         return shlex.split(text)

@@ -65,10 +65,8 @@ class CpuPrinter(Statements):
             return Printed(signature + ";", self.host_names)
         for argument, holder in self.holders.items():
             if any(self._needs_pointer(user) for user in users(argument)):
-                self.line(
-                    function,
-                    f"{self.type(argument.type)} const {self.names.of(argument)} = co_data({holder});",
-                )
+                declared = f"{self.type(argument.type)} const {self.names.of(argument)}"
+                self.line(function, f"{declared} = co_data({holder});")
         if any(isinstance(op, ops.CopyOp | ops.ForOp) and op.streaming for op in self.program):
             self.line(function, "const co_stream_scope streamed_stores;")
         self.block(function.block)
@@ -164,7 +162,7 @@ class CpuPrinter(Statements):
                 self._closure(
                     op,
                     f"{function}({self.index(op.count)}, {self.value(op.work).text}, ",
-                    f"({bounds})",
+                    f"({bounds}) CHOREO_INLINE_LAMBDA",
                 )
             case ops.ParallelOp():
                 with ExitStack() as loops:
@@ -256,11 +254,11 @@ class CpuPrinter(Statements):
             ):
                 for operand in printed_operands(owner):
                     capture(operand)
-            elif value.type == SLOTS or (
-                isinstance(owner, ops.AllocOp) and value not in self.holders
+            elif not is_defined_in(value, op) and (
+                value.type == SLOTS
+                or (isinstance(owner, ops.AllocOp) and value not in self.holders)
             ):
-                if not is_defined_in(value, op):
-                    by_reference[self.names.of(value)] = None
+                by_reference[self.names.of(value)] = None
 
         for inner in walk(op)[1:]:
             for operand in printed_operands(inner) if self.plan.is_printed(inner) else ():

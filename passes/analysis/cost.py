@@ -41,7 +41,7 @@ class Cost:
         return inf if self._is_hidden(region) else self._work(region, region).interval[1]
 
     def emit(self, region: Operation, builder: Builder) -> SSAValue:
-        """Scalar operations as an f64, which cannot overflow; -1 if a call or `while` hides them."""
+        """Scalar operations as an f64, which cannot overflow; -1 if they cannot be counted."""
         if self._is_hidden(region):
             return builder.constant(-1, F64)
         make, total = Materializer(builder), builder.constant(0, F64)
@@ -81,6 +81,10 @@ def guess(count: Poly) -> float:
     """A likely value, for choices that only affect speed."""
     most = count.interval[1]
     return max(most, 1) if most < 1 << 24 or count.constant is not None else _GUESSED_TRIPS
+
+
+def guessed_trips(flow: Flow, loop: ops.ForOp) -> float:
+    return guess(flow.loops[loop].counters[0].trips)
 
 
 def visits_per_element(

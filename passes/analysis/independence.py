@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -89,13 +89,21 @@ def is_computation(op: Operation) -> bool:
     return isinstance(op, kinds) or (isinstance(op, ops.AllocOp) and not op.sizes and not op.per)
 
 
+def only_touches_memory(op: Operation) -> bool:
+    """Whether the op computes, or declares, fills or copies a buffer."""
+    return is_computation(op) or isinstance(op, ops.AllocOp | ops.FillOp | ops.DmaOp)
+
+
 def carried_dependence(
-    flow: Flow, loop: ops.ForOp, ignored: Collection[SSAValue] = ()
+    flow: Flow,
+    loop: ops.ForOp,
+    ignored: Collection[SSAValue] = (),
+    allowed: Callable[[Operation], bool] = is_computation,
 ) -> str | None:
     """Why one iteration may depend on another, or None if none does."""
     structure = flow.structure
     inside = structure.inside(loop)
-    if (other := next((op for op in inside if not is_computation(op)), None)) is not None:
+    if (other := next((op for op in inside if not allowed(op)), None)) is not None:
         return f"it holds a {other.name.removeprefix('choreo.')}"
     variables = (op.view for op in inside if isinstance(op, ops.StoreOp) and not op.indices)
     if loop.independent and all(structure.is_inside(view, loop) for view in variables):

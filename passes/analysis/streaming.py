@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.types import element_type, size_in_bytes, spanned
+from choreo_dialect.types import element_type, is_spanned, size_in_bytes, spanned
 
 from .effects import Access
 from .flow import Flow
@@ -22,7 +22,7 @@ def is_large_output(
     A size that is only known at run time is tested there.
     """
     root = flow.layout(view).base
-    if root not in accesses or spanned(root).storage != "global":
+    if root not in accesses or not is_spanned(root.type) or spanned(root).storage != "global":
         return False
     size = flow.layout(root).count.interval[1] * size_in_bytes(element_type(root))
     return size >= _LEAST_BUFFER and all(

@@ -22,6 +22,10 @@ def elements(root: Operation) -> list[Element]:
     return [op for op in walk(root) if isinstance(op, Element)]
 
 
+def is_variable(access: Element) -> bool:
+    return not access.indices and isinstance(access.view.owner, ops.AllocOp)
+
+
 def address(flow: Flow, access: Element) -> Poly:
     return flow.layout(access.view).address(flow.polys(access.indices))
 
@@ -59,3 +63,16 @@ def innermost_loops(root: Operation) -> list[ops.ForOp]:
             outer.add(parent)
             parent = parent.parent_op()
     return [loop for loop in rolled if loop not in outer]
+
+
+def perfect_nest(inner: ops.ForOp) -> list[ops.ForOp]:
+    """`inner` and the loops around it that do nothing else, while all count from 0 by 1."""
+    nest: list[ops.ForOp] = []
+    loop: Operation | None = inner
+    while isinstance(loop, ops.ForOp) and loop.step == 1 and ops.constant_of(loop.low) == 0:
+        others = (op for op in loop.block.ops if nest and op is not nest[-1])
+        if not all(isinstance(op, ops.PureOp) and op.is_speculatable for op in others):
+            break
+        nest.append(loop)
+        loop = loop.parent_op()
+    return nest

@@ -102,12 +102,13 @@ CHOREO_SCALAR T co_fma(A a, B b, C c) {
   return std::fma(T(a), T(b), T(c));
 }
 
-// As with fmin and fmax, a number wins over NaN.
+// As with fmin and fmax, a number wins over NaN. Only one comparison waits for `first`, which is
+// the running value of a reduction.
 template <class A, class B, class T = co_impl::Common<A, B>>
 CHOREO_SCALAR T co_min(A first, B second) {
   const T a = T(first), b = T(second);
   if constexpr (std::is_floating_point_v<T>)
-    return ((b < a) | (a != a)) ? b : a;
+    return ((b == b) & !(a <= b)) ? b : a;
   else
     return b < a ? b : a;
 }
@@ -116,7 +117,7 @@ template <class A, class B, class T = co_impl::Common<A, B>>
 CHOREO_SCALAR T co_max(A first, B second) {
   const T a = T(first), b = T(second);
   if constexpr (std::is_floating_point_v<T>)
-    return ((a < b) | (a != a)) ? b : a;
+    return ((b == b) & !(b <= a)) ? b : a;
   else
     return a < b ? b : a;
 }
