@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from . import ops
-from .attributes import Number
+from .attributes import Number, Texts
 from .diagnostics import Diagnostics
 from .provenance import location_of
 from .traversal import blocks
@@ -54,8 +54,11 @@ def verify(module: ModuleOp, diagnostics: Diagnostics) -> None:
         return None
 
     version = module.attributes.get(VERSION, Number.of(CURRENT_VERSION))
-    if not isinstance(version, Number) or version.value > CURRENT_VERSION:
-        message = f"this IR has a newer format than version {CURRENT_VERSION}; upgrade Choreo"
-        diagnostics.error(location_of(module), "invalid-ir", message)
+    if not isinstance(version, Number) or version.value not in range(1, CURRENT_VERSION + 1):
+        diagnostics.error(location_of(module), "invalid-ir", f"{VERSION} is no known format")
+    elif not isinstance(module.attributes.get(MACROS, Texts(())), Texts):
+        diagnostics.error(location_of(module), "invalid-ir", f"{MACROS} must be a list of texts")
+    elif len(module.body.blocks) != 1:
+        diagnostics.error(location_of(module), "invalid-ir", "a module has one block")
     elif fault := fault_in(module.body.block):
         diagnostics.error(location_of(fault[0]), "invalid-ir", f"{fault[0].name}: {fault[1]}")

@@ -4,7 +4,7 @@ from . import syntax
 from .automaton import Automaton
 from .indentation import blame_unclosed_brace
 from .readings import AMBIGUOUS, join_cpp_type, reading
-from .source import DEEPEST_NESTING, ReadError, too_deep
+from .source import DEEPEST_NESTING, HIGHEST_RANK, LimitError, ReadError, too_deep
 from .syntax_errors import explain, lacks_semicolon
 from .token_buffer import HEADER_WORDS, STATEMENT_WORDS, TokenBuffer
 from .tokens import END, Token
@@ -18,6 +18,7 @@ _NESTING = {
     **dict.fromkeys(("-", "+", "!", "~", "#", "&", "++", "--", "|"), _PREFIX),
     "call": "calls",
 }
+_LONGEST_LIST = 100
 _CPP_HEADER_WORDS = ("for", "do", "switch")
 
 
@@ -72,6 +73,8 @@ class _Parser:
                 if kind != END and automaton.reduce_before(kind, index):
                     if kind in _NESTING:
                         self._nest(kind)
+                    elif kind == ",":
+                        self._limit_list()
                     automaton.shift(kind, tokens[index], index)
                     self.index += 1
                     continue
@@ -108,6 +111,13 @@ class _Parser:
         openers.append((len(values), token))
         if len(openers) + (self._depth if what == "statements" else 0) > DEEPEST_NESTING:
             raise too_deep(token.at, what)
+
+    def _limit_list(self) -> None:
+        """Stop reading a shape or tuple that is far past the highest rank."""
+        opener, items = self._automaton.values[-2:]
+        if isinstance(opener, Token) and opener.kind in ("[", "{") and len(items) > _LONGEST_LIST:
+            message = f"this has more than {_LONGEST_LIST} components; the limit is {HIGHEST_RANK}"
+            raise LimitError(opener.at, message)
 
     def _recover(self, rejection: ReadError | None) -> bool:
         """Report the error and step over its statement. Tells whether parsing can go on."""

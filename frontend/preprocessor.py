@@ -7,7 +7,7 @@ from choreo_dialect.diagnostics import Diagnostics, Location, Note
 
 from .conditions import evaluate, is_defined
 from .macros import Macro, Macros
-from .source import ReadError, Source
+from .source import DEEPEST_NESTING, ReadError, Source, too_deep
 from .tokens import BLOCK_COMMENT, CHARACTER, END, RAW_STRING, SPLICE, STRING, UNCLOSED, Token, scan
 
 _LINE_COMMENT = rf"//(?:[^\\\n]++|{SPLICE}|\\)*+"
@@ -231,6 +231,8 @@ class Preprocessor:
     def _conditional(self, name: str, rest: str, at: Location) -> None:
         conditionals = self._conditionals
         if name.startswith("if"):
+            if len(conditionals) == DEEPEST_NESTING:
+                raise too_deep(at, "conditionals")
             conditionals.append(_Conditional(at, conditionals[-1] if conditionals else None))
         elif not conditionals:
             raise ReadError(at, f"'#{name}' has no '#if' before it")

@@ -7,6 +7,7 @@ from choreo_dialect.diagnostics import Diagnostics, Location, Note
 
 LARGEST_FILE = 16 << 20
 DEEPEST_NESTING = 100
+HIGHEST_RANK = 8
 
 
 class ReadError(Exception):
@@ -55,6 +56,8 @@ class Source:
         if encoding := _wide_encoding(data):
             raise ReadError(start, f"the file is encoded as {encoding}; save it as UTF-8")
         self.text = data.removeprefix(codecs.BOM_UTF8).decode(errors="surrogateescape")
+        if "\n" not in self.text:  # a C++ compiler takes a lone CR for the end of a line too
+            self.text = self.text.replace("\r", "\n")
         self._offset = self._line_start = 0
         self._line = 1
 

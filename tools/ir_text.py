@@ -12,11 +12,16 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 
 from choreo_dialect.diagnostics import Diagnostics, Location
-from choreo_dialect.module import new_module, verify
+from choreo_dialect.module import CURRENT_VERSION, VERSION, new_module, verify
 from choreo_dialect.ops import Choreo
 from choreo_dialect.provenance import location_attribute
 
 _IR_START = re.compile(rb'(?:\s+|//[^\n]*)*+"?(builtin\.module|module\b|choreo\.(func|host)\b)')
+# The module's attributes are on its first line, or in the generic form on its last.
+_VERSION = re.compile(
+    rf"^(?:builtin\.module|module|}}\)) .*\b{re.escape(VERSION)} *= *#choreo<number (\d{{1,9}})>",
+    re.MULTILINE,
+)
 
 
 def is_ir(data: bytes, name: str) -> bool:
@@ -54,6 +59,12 @@ class _LocatingParser(Parser):
 def parse_ir(data: bytes, name: str, diagnostics: Diagnostics) -> ModuleOp:
     """After an error, the module is empty."""
     text = diagnostics.sources[name] = data.decode("utf-8-sig", errors="replace")
+    # Looked for in the text, as a newer format may not parse.
+    if (stated := _VERSION.search(text)) and int(stated[1]) > CURRENT_VERSION:
+        at = Location(name, text.count("\n", 0, stated.start()) + 1, 1)
+        known = f"this release reads up to version {CURRENT_VERSION}, so upgrade Choreo"
+        diagnostics.error(at, "invalid-ir", f"this IR has format version {stated[1]}; {known}")
+        return new_module([])
     parser: _LocatingParser | None = None
     try:
         parser = _LocatingParser(text, name)

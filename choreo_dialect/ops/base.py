@@ -69,7 +69,8 @@ class ChoreoOp(IRDLOperation):
                 if hasattr(cls, name)
             }
             operands = (name for name, field in fields.items() if "Operand" in type(field).__name__)
-            cls.assembly_format = syntax + "".join(
+            spaced = re.sub(r"(?<=\w`) `\[`", " ` ` `[`", syntax)  # `at [%i]`, not `at[%i]`
+            cls.assembly_format = spaced + "".join(
                 f" custom<OperandTypes>(type(${name}))" for name in operands
             )
 

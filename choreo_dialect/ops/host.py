@@ -15,10 +15,12 @@ from xdsl.irdl import (
     opt_result_def,
     prop_def,
     result_def,
+    traits_def,
     var_operand_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import IsolatedFromAbove
 
 from ..attributes import Integers, Text, Texts
 from ..diagnostics import ERROR_CODES, WARNING_CODES
@@ -59,6 +61,7 @@ class FuncOp(RegionOp):
     result_type = opt_prop_def(Attribute)
     prototype = opt_prop_def(UnitAttr)
     on_device = opt_prop_def(Integers)
+    traits = traits_def(IsolatedFromAbove())
 
     def print_header(self, printer: Printer) -> None:
         printer.print_string(" prototype " if self.prototype else " ")
@@ -82,14 +85,10 @@ class FuncOp(RegionOp):
         name = parser.parse_symbol_name()
         arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parameter)
         result = parser.parse_type() if parser.parse_optional_punctuation("->") else None
-        properties = {"sym_name": name, "result_type": result, "prototype": prototype}
+        properties: dict[str, Attribute | None] = {"sym_name": name, "result_type": result}
         if parser.parse_optional_keyword("on_device"):
-            return (
-                (),
-                arguments,
-                {**properties, "on_device": Integers(Integers.parse_parameter(parser))},
-            )
-        return (), arguments, {**properties}
+            properties["on_device"] = Integers(Integers.parse_parameter(parser))
+        return (), arguments, properties | {"prototype": prototype}
 
     def verify_(self) -> None:
         require((parent := self.parent_op()) and not parent.parent, "must stand in the module")
@@ -117,8 +116,8 @@ class CallOp(ChoreoOp):
     result = opt_result_def(ForeignType)
     assembly_format = (
         "$callee (`template` $template^)? `(` $arguments `)` (`read_only` $read_only^)?"
-        " (`host_only` $host_only^)? attr-dict"
-    ) + " (`:` type($result)^)?"
+        " (`host_only` $host_only^)? attr-dict (`:` type($result)^)?"
+    )
 
     def verify_(self) -> None:
         require(re.fullmatch(r"(::)?[\w$]+(::[\w$]+)*", self.callee.data), "bad callee")

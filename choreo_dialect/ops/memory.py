@@ -38,7 +38,10 @@ class AllocOp(ChoreoOp):
     per = opt_prop_def(Word)
     place = opt_prop_def(Word)
     result = result_def(SpannedType)
-    assembly_format = "` ` `[` $sizes `]` (`owned` $owned^)? (`per` $per^)? (`on` $place^)? attr-dict `:` type($result)"
+    assembly_format = (
+        "` ` `[` $sizes `]` (`owned` $owned^)? (`per` $per^)? (`on` $place^)?"
+        " attr-dict `:` type($result)"
+    )
 
     def verify_(self) -> None:
         require(self.result.type.data.rank == len(self.sizes), "the type has another rank")

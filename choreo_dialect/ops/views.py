@@ -89,7 +89,10 @@ class SubspanOp(ViewOp):
     steps = var_operand_def(INDEX)
     indices = var_operand_def(INDEX)
     irdl_options = (SameVariadicOperandSize(),)
-    assembly_format = "$source `[` $sizes `]` `step` `[` $steps `]` `at` `[` $indices `]` attr-dict `:` type($result)"
+    assembly_format = (
+        "$source `[` $sizes `]` `step` `[` $steps `]` `at` `[` $indices `]`"
+        " attr-dict `:` type($result)"
+    )
 
     def verify_(self) -> None:
         self.require_shape(spanned(self.source).rank, self.sizes)
@@ -105,7 +108,10 @@ class ModspanOp(ViewOp):
     indices = var_operand_def(INDEX)
     whole = opt_prop_def(Integers)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    assembly_format = "$source `[` $sizes `]` (`at` `[` $indices^ `]`)? (`whole` $whole^)? attr-dict `:` type($result)"
+    assembly_format = (
+        "$source `[` $sizes `]` (`at` `[` $indices^ `]`)? (`whole` $whole^)?"
+        " attr-dict `:` type($result)"
+    )
 
     def verify_(self) -> None:
         self.require_shape(spanned(self.source).rank, self.sizes, self.indices or self.sizes)
@@ -136,7 +142,10 @@ class RestrideOp(ViewOp):
     strides = var_operand_def(INDEX)
     origin = var_operand_def(INDEX)
     irdl_options = (SameVariadicOperandSize(),)
-    assembly_format = "$source `[` $sizes `]` `strides` `[` $strides `]` `from` `[` $origin `]` attr-dict `:` type($result)"
+    assembly_format = (
+        "$source `[` $sizes `]` `strides` `[` $strides `]` `from` `[` $origin `]`"
+        " attr-dict `:` type($result)"
+    )
 
     def verify_(self) -> None:
         self.require_shape(len(self.sizes))

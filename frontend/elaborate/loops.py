@@ -16,6 +16,7 @@ from choreo_dialect.provenance import set_name
 from choreo_dialect.types import BOOL, INDEX, BoundedType
 
 from .. import syntax
+from ..source import DEEPEST_NESTING
 from .context import Rejected
 from .spelling import count, descendants, names_in
 from .transfers import Transfers
@@ -29,6 +30,7 @@ def _names(binding: syntax.Binding) -> list[syntax.Name]:
 class Loops(Transfers):
     levels: list[str]
     """The levels of the parallel regions around the insertion point."""
+    _open_items = 0
 
     @abstractmethod
     def body(self, node: syntax.Block, block: Block | None = None) -> None:
@@ -134,8 +136,12 @@ class Loops(Transfers):
                 self.locate(left).check(self.ir.compare("eq", x, y), "shape-mismatch", message)
 
     def foreach(self, node: syntax.Foreach) -> None:
+        if self._open_items + len(node.items) > DEEPEST_NESTING:
+            self.reject(node, "limit", f"loops are nested more than {DEEPEST_NESTING} deep")
         loops: dict[Component, ops.ForeachOp] = {}
         with ExitStack() as stack:
+            stack.callback(setattr, self, "_open_items", self._open_items)
+            self._open_items += len(node.items)
             for item in node.items:
                 try:
                     loops |= self._open_loops(stack, item)

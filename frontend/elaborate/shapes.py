@@ -14,11 +14,10 @@ from choreo_dialect.ops.shapes import rank_of
 from choreo_dialect.types import INDEX, INT, BoundedType, Dim, ItupleType, MdspanType, scalar
 
 from .. import syntax
+from ..source import HIGHEST_RANK
 from .scalars import ARITHMETIC, Scalars, promoted
 from .spelling import count, spell
 from .values import Bounded, Scalar, Tuple, Value, WithVariable
-
-HIGHEST_RANK = 8
 
 
 def static_dims(polys: Sequence[Poly]) -> tuple[Dim, ...]:

@@ -123,11 +123,13 @@ class Transfers(Declarations):
     def _require_match(self, node: syntax.Dma, source: SSAValue, destination: SSAValue) -> None:
         a, b = spanned(source), spanned(destination)
         if a.element != b.element:
-            message = f"the source holds {type_name(a.element)} and the destination {type_name(b.element)}"
-            self.reject(node, "type-mismatch", f"{message}; a DMA does not convert elements")
+            names = f"{type_name(a.element)} and the destination {type_name(b.element)}"
+            message = f"the source holds {names}; a DMA does not convert elements"
+            self.reject(node, "type-mismatch", message)
         if a.rank != b.rank:
-            message = f"the source is {self.shape_of(source)} and the destination {self.shape_of(destination)}"
-            self.reject(node, "rank-mismatch", f"{message}; `.span_as(..)` changes a rank")
+            shapes = f"{self.shape_of(source)} and the destination {self.shape_of(destination)}"
+            message = f"the source is {shapes}; `.span_as(..)` changes a rank"
+            self.reject(node, "rank-mismatch", message)
 
     def _permutation(self, node: syntax.Dma, source: SSAValue) -> tuple[int, ...]:
         if node.operation != "transp":

@@ -34,6 +34,7 @@ def check(data: bytes) -> None:
     diagnostics = Diagnostics()
     module = import_choreo(data, "fuzz.co", {}, diagnostics)
     diagnostics.render()
+    data = data if b"\n" in data else data.replace(b"\r", b"\n")
     lines = data.count(b"\n") + 1
     for error in diagnostics.reported:
         for at in (error.location, *(note.location for note in error.notes)):
