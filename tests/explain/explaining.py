@@ -11,6 +11,7 @@ from unittest import mock
 from choreo.tools.driver import Compilation
 from choreo.tools.explain.command import Explanation, explanation
 from choreo.tools.options import Options
+from differential.callees import STAND_INS
 from differential.generator import generate
 from differential.programs import Span
 
@@ -93,4 +94,4 @@ def _observe(source: str, call) -> Observed | None:
         return real(op, args, *rest)
 
     with mock.patch.object(futures, "issue", issue):
-        return None if interpret(function, arguments).fault else seen
+        return None if interpret(function, arguments, STAND_INS).fault else seen

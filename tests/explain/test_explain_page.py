@@ -220,7 +220,8 @@ DRAWN = """() => tiling.pictures.filter((picture) => picture.accesses.length).ma
 def test_generated_programs_touch_what_is_drawn(show: Show, seeds: range) -> None:
     counts = Counter[str]()
     for seen in observe_generated(seeds):
-        if "return " in seen.source:  # A result is copied whole, and that is not drawn.
+        # The copy of a result is not drawn, and a callee need not touch all that it is given.
+        if re.search(r"\b(return|call) ", seen.source.partition("__co__")[2]):
             continue
         page = show(seen.source, *seen.shapes)
         drawn: dict[tuple[str, bool], set[int]] = {}
