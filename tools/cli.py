@@ -1,13 +1,17 @@
-"""`choreo`: check, build and run Choreo programs."""
+"""`choreo`: check, build, run and explain Choreo programs."""
 
 import argparse
+import json
 import os
 import sys
+from typing import NoReturn
 
 from .errors import ToolError
-from .options import ArgumentParser, Options, add_options, options_from
+from .options import ArgumentParser, Options, add_options, options_from, output_path
 from .process import read_input, require_distinct, run_tool
 from .toolchain import Build, compile_cpp
+
+_CXX_FLAGS = ("-f", "-g", "-l", "-L", "-m", "-pthread", "-std")
 
 
 def build_for(name: str, options: Options, *, shared: bool = False) -> Build:
@@ -32,14 +36,21 @@ def _check(arguments: argparse.Namespace) -> int:
         compilation.check()
         return statistics(compilation.module) if arguments.stats else ""
 
-    status = 0
+    options, status = options_from(arguments), 0
+    as_json, collected = options.diagnostics_format == "json", list[object]()
     for path in arguments.inputs:
         try:
-            summary, warnings = compile_with(*read_input(path), options_from(arguments), check)
+            summary, report = compile_with(*read_input(path), options, check)
         except ToolError as error:
-            summary, warnings, status = "", error.render("choreo"), 1
-        sys.stderr.write(warnings)
+            summary, report, status = "", error.output, 1
+            sys.stderr.write(ToolError(str(error)).render("choreo"))
+        if as_json:  # one array for all the files
+            collected += json.loads(report or "[]")
+        else:
+            sys.stderr.write(report)
         sys.stdout.write(summary)
+    if as_json:
+        sys.stderr.write(json.dumps(collected) + "\n")
     return status
 
 
@@ -47,6 +58,8 @@ def _build(arguments: argparse.Namespace) -> int:
     options, (data, name) = options_from(arguments), read_input(arguments.input)
     stem = os.path.splitext(os.path.basename(name))[0]
     output = arguments.output or ("a.out" if arguments.input == "-" else stem)
+    if output == "-":
+        raise ToolError("a program cannot go to the standard output; give -o a file")
     require_distinct(output, arguments.input)
     cpp, warnings = _translate(data, name, options)
     sys.stderr.write(warnings)
@@ -73,52 +86,71 @@ def _explain(arguments: argparse.Namespace) -> int:
 
     require_distinct(arguments.html, arguments.input)
     return explain(
-        *read_input(arguments.input), options_from(arguments), arguments.shapes, arguments.html
+        *read_input(arguments.input),
+        options_from(arguments),
+        arguments.shapes or (),
+        arguments.html,
     )
+
+
+_COMMANDS = {
+    "check": (_check, "report every diagnostic, and write nothing"),
+    "build": (_build, "translate, then compile with $CXX"),
+    "run": (_run, "build (cached) and run; the program's arguments follow `--`"),
+    "explain": (_explain, "show the shapes, and what each DMA moves"),
+}
+
+
+def _parser_for(command: str) -> ArgumentParser:
+    parser = ArgumentParser(f"choreo {command}", _COMMANDS[command][1])
+    add, source = parser.add_argument, "a .co or .mlir file, or - for stdin"
+    if command == "check":
+        add("inputs", nargs="+", metavar="FILE", help=source)
+        add("--stats", action="store_true", help="count what is proved, and list what is not")
+    else:
+        add("input", metavar="FILE", help=source)
+    if command == "build":
+        meaning = "the program (default: the input's stem)"
+        add("-o", dest="output", type=output_path, metavar="FILE", help=meaning)
+    if command == "explain":
+        meaning = "fix a symbolic size"
+        add("--shape", dest="shapes", action="append", metavar="NAME=SIZE", help=meaning)
+        meaning = "also write a page that draws the tiling"
+        add("--html", type=output_path, metavar="FILE", help=meaning)
+    add_options(parser)
+    return parser
+
+
+def _without_command(words: list[str]) -> NoReturn:
+    """Prints the help, the version or an error."""
+    parser = ArgumentParser("choreo", "Check, build, run and explain Choreo programs.")
+    commands = parser.add_subparsers(metavar="COMMAND", parser_class=argparse.ArgumentParser)
+    for name, (_, meaning) in _COMMANDS.items():
+        commands.add_parser(name, help=meaning)
+    if words and words[0] in ("-h", "--help", "--version"):
+        parser.parse_args(words[:1])
+    problem = f"'{words[0]}' is not a command" if words else "no command is given"
+    parser.error(f"{problem}: start with one of {', '.join(_COMMANDS)}")
 
 
 def _choreo() -> int:
-    parser = ArgumentParser(prog="choreo", description=__doc__)
-    parser.add_argument("--version", action="store_true", help="print the version")
-    commands = parser.add_subparsers(metavar="COMMAND")
-    check = commands.add_parser("check", help="report every diagnostic, and write nothing")
-    check.add_argument("inputs", nargs="+", metavar="FILE")
-    check.add_argument(
-        "--stats", action="store_true", help="count what is proved, and list what is not"
-    )
-    build = commands.add_parser("build", help="translate, then compile with $CXX")
-    build.add_argument(
-        "-o", dest="output", metavar="FILE", help="the program (default: the input's stem)"
-    )
-    run = commands.add_parser("run", help="build (cached) and run; arguments follow `--`")
-    explain = commands.add_parser("explain", help="show the shapes, and what each DMA moves")
-    explain.add_argument(
-        "--shape",
-        dest="shapes",
-        action="append",
-        default=[],
-        metavar="NAME=SIZE",
-        help="fix a symbolic size",
-    )
-    explain.add_argument("--html", metavar="FILE", help="also write a page that draws the tiling")
-    for command, action in ((check, _check), (build, _build), (run, _run), (explain, _explain)):
-        if command is not check:
-            command.add_argument("input", metavar="FILE")
-        add_options(command)
-        command.set_defaults(action=action)
-
     words = sys.argv[1:]
-    own = words.index("--") if "--" in words and words[0] == "run" else len(words)
-    arguments = parser.parse_args(words[:own])
+    if not words or (command := words[0]) not in _COMMANDS:
+        _without_command(words)
+    own = words.index("--") if "--" in words and command == "run" else len(words)
+    parser = _parser_for(command)
+    arguments, extra = parser.parse_known_args(words[1:own])
+    flags = [word for word in extra if word.startswith("-") and word != "-"]
+    if flags:
+        is_for_cxx = command in ("build", "run") and flags[0].startswith(_CXX_FLAGS)
+        parser.error(f"unknown flag {flags[0]}{' (C++ flags go in CXXFLAGS)' * is_for_cxx}")
+    if command == "check":  # argparse takes only one run of files between flags
+        arguments.inputs += extra
+    elif extra:
+        hint = " (the program's arguments follow `--`)" * (command == "run")
+        parser.error(f"{command} takes one file, so '{extra[0]}' is one too many{hint}")
     arguments.program_arguments = words[own + 1 :]
-    if arguments.version:
-        from importlib.metadata import version
-
-        print(f"choreo {version('choreo')}")
-        return 0
-    if "action" not in arguments:
-        parser.error("give a command")
-    return arguments.action(arguments)
+    return _COMMANDS[command][0](arguments)
 
 
 def main() -> None:

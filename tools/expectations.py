@@ -8,6 +8,7 @@ from choreo_dialect.diagnostics import Diagnostic
 _EXPECTATION = re.compile(
     r"expected-(error|warning|remark|note)\s*(?:@\s*([+-]\d+|above|below))?\s*\{\{(.*?)\}\}"
 )
+_ATTEMPT = re.compile(r"expected-(?:error|warning|remark|note)\S*\s*[@{]")
 
 
 def mismatches(text: str, name: str, reported: Sequence[Diagnostic]) -> list[str]:
@@ -17,7 +18,11 @@ def mismatches(text: str, name: str, reported: Sequence[Diagnostic]) -> list[str
     unmatched += [("note", note.location.line, note.message) for d in reported for note in d.notes]
     problems: list[str] = []
     for number, line in enumerate(lines, 1):
-        for severity, where, wanted in _EXPECTATION.findall(line.partition("//")[2]):
+        comment = line.partition("//")[2]
+        if _ATTEMPT.search(_EXPECTATION.sub("", comment)):  # Ignored, it would test nothing.
+            form = "expected-error [@+N|@-N|@above|@below] {{text}}"
+            problems.append(f"{name}:{number}:1: error: an expectation has the form `{form}`")
+        for severity, where, wanted in _EXPECTATION.findall(comment):
             target = number + (int(where) if where[:1] in ("+", "-") else 0)
             if where in ("above", "below"):
                 step = 1 if where == "below" else -1

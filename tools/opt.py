@@ -4,11 +4,13 @@ import argparse
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from difflib import get_close_matches
+from typing import get_args, get_type_hints
 
 from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import parse_pipeline
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from choreo_dialect.module import verify
@@ -18,31 +20,62 @@ from .driver import Compilation, with_deep_stack
 from .errors import ToolError
 from .expectations import mismatches
 from .ir_text import is_ir, print_ir
-from .options import ArgumentParser, add_options, options_from
+from .options import ArgumentParser, add_options, options_from, output_path
 from .process import read_input, require_distinct, run_tool, write_output
 
 _SEPARATOR = b"// -----"
+_COMPLETE = {"choreo-to-cpp": "choreo-lower-cpu", "choreo-to-cuda": "choreo-lower-cuda"}
 
 
-def _passes(spec: str, compilation: Compilation) -> Iterator[ModulePass]:
+def _pipeline(name: str, compilation: Compilation) -> Iterator[ModulePass]:
+    """The two complete pipelines follow the flags, as `choreo-translate` does."""
+    names, options = registry.PIPELINES[name], compilation.options
+    if name.endswith("-cuda"):
+        compilation.options = options._replace(target="cuda")
+    if lowering := _COMPLETE.get(name):
+        rest = names[len(registry.CHECK) :] if options.optimize else registry.PIPELINES[lowering]
+        dropping = ["drop-checks"] * (options.runtime_check != "all")
+        names = (*registry.CHECK, *dropping, *["pipeline-dma"] * bool(options.stages), *rest)
+    return map(compilation.configured, names)
+
+
+def _unknown(name: str) -> ToolError:
+    known = {each.removeprefix("choreo-"): each for each in (*registry.PASSES, *registry.PIPELINES)}
+    close = get_close_matches(name.removeprefix("choreo-"), known, n=1, cutoff=0.7)
+    hint = f"did you mean '{known[close[0]]}'?" if close else "--list-passes names them"
+    return ToolError(f"there is no pass '{name}'; {hint}")
+
+
+def _with_options(item: ArgSpec) -> ModulePass:
+    kind, given = registry.PASSES[item.name](), str(item)
     try:
-        for item in parse_pipeline(spec):
-            if item.name in registry.PIPELINES:
-                if item.parameters:
-                    raise ValueError(f"the pipeline {item.name} takes its options from the flags")
-                yield from map(compilation.configured, registry.PIPELINES[item.name])
-            elif item.name in registry.PASSES:
-                yield registry.PASSES[item.name]().from_spec(item)
+        return kind.from_spec(item)
+    except ValueError:
+        types = get_type_hints(kind)
+        known = (
+            f"{name}={'|'.join(map(str, get_args(types[name]))) or types[name].__name__.upper()}"
+            for name in (field.name for field in fields(kind))
+        )
+        usage = f"its options are {' '.join(known)}" if fields(kind) else "it has no options"
+        raise ToolError(f"cannot make the pass '{given}'; {usage}") from None
+
+
+def _passes(specs: Sequence[str], compilation: Compilation) -> Iterator[ModulePass]:
+    for spec in specs:
+        try:
+            items = list(parse_pipeline(re.sub(r"\s*,\s*", ",", spec.strip())))
+        except ArgSpecParseError as error:
+            reason = str(error).strip().splitlines()[-1].strip().lower().removesuffix(" here")
+            raise ToolError(f"cannot read the passes '{spec}': {reason}") from None
+        for item in items:
+            if item.name in registry.PASSES:
+                yield _with_options(item)
+            elif item.name not in registry.PIPELINES:
+                raise _unknown(item.name)
+            elif item.parameters:
+                raise ToolError(f"the pipeline {item.name} takes its options from the flags")
             else:
-                close = get_close_matches(
-                    f"choreo-{item.name.removeprefix('choreo-')}",
-                    [*registry.PASSES, *registry.PIPELINES],
-                    n=1,
-                )
-                hint = f"did you mean '{close[0]}'?" if close else "--list-passes names them"
-                raise ValueError(f"there is no pass '{item.name}'; {hint}")
-    except (ArgSpecParseError, ValueError) as error:
-        raise ToolError(str(error).strip().splitlines()[-1].strip()) from None
+                yield from _pipeline(item.name, compilation)
 
 
 def _chunks(data: bytes) -> Iterator[bytes]:
@@ -69,7 +102,7 @@ def _process(data: bytes, name: str, arguments: argparse.Namespace) -> tuple[str
         return print_ir(module, locations=locations, generic=arguments.print_op_generic)
 
     checks = {f"choreo-{name}" for name in registry.CHECK}
-    for each in list(_passes(arguments.passes, compilation)):
+    for each in list(_passes(arguments.passes or (), compilation)):
         if diagnostics.has_errors and each.name not in checks:
             break
         started = time.perf_counter()
@@ -92,8 +125,21 @@ def _opt() -> int:
     parser = ArgumentParser(prog="choreo-opt", description=__doc__)
     add = parser.add_argument
     add("input", nargs="?", default="-", help="a .co or .mlir file, or - for stdin")
-    add("-o", "--output-file", dest="output", metavar="FILE", help="write here, not to stdout")
-    add("-p", "--passes", default="", metavar="LIST", help="passes and pipelines: 'a,b{option=1}'")
+    add(
+        "-o",
+        "--output-file",
+        dest="output",
+        type=output_path,
+        metavar="FILE",
+        help="write here, not to stdout",
+    )
+    add(
+        "-p",
+        "--passes",
+        action="append",
+        metavar="LIST",
+        help="passes and pipelines: 'a,b{option=1}'",
+    )
     for flag, meaning in (
         ("--list-passes", "name the passes and the pipelines"),
         ("--split-input-file", "treat each part between `// -----` lines on its own"),

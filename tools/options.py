@@ -32,9 +32,29 @@ class Options(NamedTuple):
         return {name: value if equals else "1" for name, equals, value in pairs}
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from importlib.metadata import version  # too slow to import on every run
+
+        print(f"choreo {version('choreo')}")
+        parser.exit()
+
+
 class ArgumentParser(argparse.ArgumentParser):
+    """Its errors take one line. It accepts no abbreviations, since a new flag would break them."""
+
+    def __init__(self, prog: str, description: str | None) -> None:
+        super().__init__(prog=prog, description=description, allow_abbrev=False)
+        self.add_argument("--version", action=_Version, nargs=0, help="print the version")
+
     def error(self, message: str) -> NoReturn:
         raise ToolError(f"{message}; see `{self.prog} --help`")
+
+
+def output_path(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("the name of the file is empty")
+    return text
 
 
 def _byte_count(text: str) -> int:
@@ -105,5 +125,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def options_from(arguments: argparse.Namespace) -> Options:
     given = {name: getattr(arguments, name, None) for name in Options._fields}
-    values = {n: tuple(v) if isinstance(v, list) else v for n, v in given.items() if v is not None}  # pyright: ignore[reportUnknownArgumentType]
+    lists = {name: tuple(given[name] or ()) for name in ("defines", "include_dirs", "warnings")}
+    values = {name: value for name, value in given.items() if value is not None} | lists
     return Options()._replace(**values, optimize=arguments.level != "0")

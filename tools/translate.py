@@ -3,7 +3,7 @@
 import sys
 
 from ..runtime import CMAKE_DIR, INCLUDE_DIR
-from .options import ArgumentParser, add_options, options_from
+from .options import ArgumentParser, add_options, options_from, output_path
 from .process import read_input, require_distinct, run_tool, write_output
 
 
@@ -19,7 +19,9 @@ def _translate() -> int:
     ):
         modes.add_argument(flag, dest="mode", action="store_const", const=flag, help=meaning)
     parser.add_argument("input", nargs="?", default="-", help="a .co or .mlir file, or - for stdin")
-    parser.add_argument("-o", dest="output", metavar="FILE", help="write here, not to stdout")
+    parser.add_argument(
+        "-o", dest="output", type=output_path, metavar="FILE", help="write here, not to stdout"
+    )
     add_options(parser)
     arguments = parser.parse_args()
     if arguments.mode in ("--include-dir", "--cmake-dir"):

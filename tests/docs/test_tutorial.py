@@ -1,4 +1,4 @@
-"""Runs the code of the tutorial, and of the pages on Python, CMake and the tools, as a reader would.
+"""Runs the code of the tutorial and the pages on the tools, Python and CMake, as a reader would.
 
 | Block | What happens |
 |---|---|
@@ -53,7 +53,7 @@ def apply_diff(block: str) -> None:
     path.write_text(path.read_text().replace(old, new))
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "python.md", "cmake.md", "explain.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "python.md", "cmake.md", "explain.md", "tools.md"])
 def test_page(page: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     if page == "cmake.md" and not shutil.which("cmake"):
         pytest.skip("cmake is not installed")
