@@ -12,7 +12,8 @@ _DELIMITER = re.compile(r"[{};]")
 _BRACE = re.compile(r"[{}]")
 _TOKEN = re.compile(r"\w+|::|->|\.\.\.|\S")
 _CLOSERS = {"(": ")", "[": "]", "<": ">", "{": "}"}
-_DEVICE_MARKS = frozenset(("__device__", "__co_device__", "__co_any__"))
+_DEVICE_MARKS = frozenset(("__device__", "__co_device__", "__co_any__", "constexpr"))
+_MACRO = re.compile(r"[A-Z_][A-Z0-9_]{2,}")
 _ANNOTATIONS = ("__attribute__", "__declspec", "__launch_bounds__", "alignas")
 _NOT_DECLARATIONS = frozenset(("=", "operator", "typedef", "using", "~", "static_assert"))
 
@@ -107,7 +108,11 @@ def _function(head: list[str], macros: frozenset[str]) -> tuple[str, HostFunctio
     if len(before) < 2 or not before[-1].isidentifier() or _NOT_DECLARATIONS & set(before):
         return None
     read_only = _read_only(_grouped(head[opening].split()[1:-1]), macros)
-    return before[-1], HostFunction(read_only, not _DEVICE_MARKS.isdisjoint(before))
+    # A macro, perhaps of a header, may stand for a mark.
+    marked = (
+        word in _DEVICE_MARKS or word in macros or _MACRO.fullmatch(word) for word in before[:-1]
+    )
+    return before[-1], HostFunction(read_only, any(marked))
 
 
 def _read_only(tokens: list[str], macros: frozenset[str]) -> frozenset[int]:

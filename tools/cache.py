@@ -21,7 +21,7 @@ def cached_build(
 
     `key` must cover all that `translate` depends on, other than this compiler itself.
     """
-    compiler, store = Compiler(), Store()
+    compiler, store = Compiler(cuda=bool(build.cuda_arch)), Store()
     folders = tuple(os.path.abspath(folder) for folder in build.include_dirs)
     settings = repr(build._replace(include_dirs=folders))
     name = digest([digest(key), settings, compiler.identity, compiler.flags_identity(), _version()])

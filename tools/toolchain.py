@@ -29,7 +29,7 @@ def compile_cpp(cpp: bytes, build: Build, output: str) -> list[str]:
     import shutil
     import tempfile
 
-    compiler, store = Compiler(), Store()
+    compiler, store = Compiler(cuda=bool(build.cuda_arch)), Store()
     try:
         with store.workspace() as folder:
             built = os.path.join(folder, "program")
@@ -60,6 +60,8 @@ def compile_in(
     """
     from .precompiled import PrecompiledHeader, read_dependencies
 
+    if build.cuda_arch:
+        return _compile_cuda(folder, generate, build, output, compiler)
     features = compiler.features(store)
     early = [define for define in build.defines if _configures_headers(define)]
     late = [define for define in build.defines if define not in early]
@@ -100,6 +102,44 @@ def compile_in(
         sys.stderr.write(printed)
     read: list[str] = [*(header.inputs if header else []), *read_dependencies(rule)]
     return [path for path in dict.fromkeys(read) if not path.startswith(store.folder + os.sep)]
+
+
+def _compile_cuda(
+    folder: str, generate: Callable[[], bytes], build: Build, output: str, compiler: Compiler
+) -> list[str]:
+    from .precompiled import read_dependencies
+
+    if build.sanitize:
+        raise ToolError("--sanitize is for the CPU; run a CUDA build under compute-sanitizer")
+    early = [define for define in build.defines if _configures_headers(define)]
+    late = [define for define in build.defines if define not in early]
+    source, rule = os.path.join(folder, "program.cu"), os.path.join(folder, "rule")
+    with open(source, "wb") as file:
+        file.write(b'#include "choreo_cuda.h"\n' + _definitions(late) + generate())
+    # nvcc hands paths to a shell and splits them at commas, so it only gets names of our own.
+    links = {
+        os.path.join(folder, f"include{number}"): os.path.abspath(path)
+        for number, path in enumerate((INCLUDE_DIR, *build.include_dirs))
+    }
+    for link, path in links.items():
+        os.symlink(path, link)
+    arguments = ["-std=c++17", f"-arch={build.cuda_arch}", "-lineinfo", "--expt-relaxed-constexpr"]
+    arguments += ["-O3"] if build.optimize else ["-O0", "-g"]
+    arguments += ["-shared", "-Xcompiler=-fPIC,-fvisibility=hidden"] if build.shared else []
+    arguments += [f"-I{link}" for link in links]
+    arguments += ["-D" + define.replace(",", "\\,") for define in early]
+    arguments += [*compiler.user_flags, source, "-MD", "-MT", "built", "-MF", rule, "-o", output]
+    status, printed = compiler.run(arguments)
+    for link, path in links.items():
+        printed = printed.replace(link + os.sep, path + os.sep)
+    if status:
+        raise ToolError(f"nvcc failed on {build.source_name}", printed)
+    sys.stderr.write(printed)
+    read = (os.path.realpath(path) for path in read_dependencies(rule))
+    own = os.path.realpath(folder) + os.sep
+    return [
+        path for path in dict.fromkeys(read) if not path.startswith(own) and os.path.exists(path)
+    ]
 
 
 def _flags(build: Build, features: Features) -> list[str]:

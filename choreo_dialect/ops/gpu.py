@@ -1,7 +1,7 @@
 """The ops that only the CUDA back end makes.
 
-Inside a `choreo.launch`, the instances of a block region are dealt out to the grid's blocks,
-those of a group region to the warps, and those of a thread region to the threads of the block or
+Inside a `choreo.launch`, each instance of the block region is a block. Those of a group region are
+dealt out to its warps, and those of a thread region to the threads of the block or
 warp. Everything outside the thread regions is run by every thread of that block or warp.
 """
 
@@ -92,6 +92,7 @@ class LaunchOp(RegionOp):
         self.require_arguments([ARENA] * len(self.operands))
         require(self.threads.value in range(WARP, 1025, WARP), "expected 1 to 32 whole warps")
         require(isinstance(self.block.last_op, ParallelOp), "must end in a parallel region")
+        require(list(self.region.counts) == [self.blocks], "expected a block for each instance")
         require(not enclosing(self, (LaunchOp, ParallelOp)), "must stand in host code")
 
 

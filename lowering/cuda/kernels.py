@@ -59,7 +59,8 @@ class KernelPrinter(Statements):
         kernel = Kernel(self._captured(launch), bool(find(launch, TakeOp)), self._log_bytes(launch))
         shared, *workspaces = launch.block.args
         spaces = [self.names.fresh("space") for _ in workspaces]
-        parameters = [f"{self.type(v.type)} const {self.names.of(v)}" for v in kernel.captured]
+        parameters = ["const s64 co_first"]
+        parameters += [f"{self.type(v.type)} const {self.names.of(v)}" for v in kernel.captured]
         parameters += [f"const co_workspace {space}" for space in spaces]
         parameters += ["unsigned long long* const co_used"] * kernel.takes
         parameters += ["const co_journal co_messages"] * (kernel.log_bytes is not None)
@@ -92,7 +93,8 @@ class KernelPrinter(Statements):
                     found[value] = None
 
         for op in filter(self.plan.is_printed, walk(launch)[1:]):
-            capture(op)
+            if op is not launch.region:  # its count is the size of the grid
+                capture(op)
         return list(found)
 
     def _log_bytes(self, launch: LaunchOp) -> str | None:
@@ -192,13 +194,17 @@ class KernelPrinter(Statements):
     def _region(self, op: ops.ParallelOp) -> None:
         if len(op.counts) > 1 or not op.level:
             raise NotLegalized(op)
-        threads, team = self.printed[-1].block_size, self._team(op)
-        first, step = {
-            "block": ("co_block_rank()", "co_grid_size()"),
-            "group": (self._position("group"), str(threads // WARP)),
-            "thread": (f"{team}::co_rank()", str(WARP if team == "co_warp" else threads)),
-        }[op.level.data]
         name, end = self.names.of(op.block.args[0], "i"), self.index(op.counts[0])
+        if op.level.data == "block":
+            self.line(op, f"[[maybe_unused]] const s64 {name} = co_block_rank(co_first);")
+            return self.instance(op)
+        team = self._team(op)
+        first, step = (
+            f"{team}::co_rank()",
+            WARP if team == "co_warp" else self.printed[-1].block_size,
+        )
+        if op.level.data == "group":
+            first, step = self._position("group"), step // WARP
         header = f"for (s64 {name} = {first}; {name} < {end}; {name} += {step})"
         with self.out.braces(header, location_of(op)):
             self.instance(op)

@@ -23,8 +23,7 @@ _EXITS = (ops.BreakOp, ops.ContinueOp, ops.YieldOp)
 class GpuPlaceBarriers(FunctionPass):
     """Put a `choreo.sync` between the statements of a team that touch the same memory.
 
-    One that `votes` follows each region in which a check can fail, unless nothing in the kernel
-    would wait for the thread that has given up.
+    One that `votes` follows each region in which a check can fail, unless the kernel ends there.
     """
 
     name = "choreo-gpu-place-barriers"
@@ -32,18 +31,21 @@ class GpuPlaceBarriers(FunctionPass):
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         pointers, builder = Pointers(function), Builder(function)
         for launch in find(function, LaunchOp):
-            failing = [r for r in regions_at(launch, "block", "group") if _can_fail(r)]
-            last = launch.region.block.last_op
-            votes = {
-                region: builder.after(region).add(SyncOp, votes=UNIT)
-                for region in failing
-                if not isinstance(region.next_op, SyncOp)
-            }
-            for region in find(launch, ops.ParallelOp):
-                if level_of(region) != "thread":
+            for region in regions_at(launch, "block", "group"):
+                if _can_fail(region) and not (isinstance(region.next_op, SyncOp) or _ends(region)):
+                    builder.after(region).add(SyncOp, votes=UNIT)
+            _Team(pointers, builder).block(launch.region.block, frozenset())
+            for region in regions_at(launch, "block"):
+                if level_of(region) == "group":
                     _Team(pointers, builder).repeat(region, frozenset())
-            if isinstance(last, ops.ParallelOp) and find(launch, SyncOp) == [votes.get(last)]:
-                launch.region.block.erase_op(votes[last])
+
+
+def _ends(op: Operation) -> bool:
+    """Whether the block has nothing left to do after `op`."""
+    parent = op.parent_op()
+    if op.next_op is None and isinstance(parent, ops.ScopeOp | ops.IfOp):
+        return _ends(parent)
+    return op.next_op is None and isinstance(parent, ops.ParallelOp) and level_of(parent) == "block"
 
 
 def _can_fail(region: ops.ParallelOp) -> bool:

@@ -99,6 +99,11 @@ def _share(
     for op in (*needed, *named, *map(_declaration, pool.futures)):
         move_before(op, region)
         op.properties.pop("per", None)
+    for copy in pool.copies:  # its slot is then looked up once too, not by each thread
+        buffer = copy.destination.owner
+        if isinstance(buffer, ops.AllocOp) and buffer.owned and buffer.result.has_one_use():
+            move_before(buffer, copy)
+            buffer.per = None
     for op in mentions:
         if not isinstance(op.parent_op(), ops.OnceOp):
             once = builder.before(op).add(ops.OnceOp, bodies=[()], per=word("block"))

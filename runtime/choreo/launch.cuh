@@ -58,9 +58,10 @@ struct Launch {
 
 }  // namespace co_impl
 
-// Returns when the kernel has ended. A kernel loops over the blocks that the grid lacks.
+// Returns when all blocks have ended. If one grid cannot hold them, several run in turn, and the
+// kernel's first parameter is the number of its grid's first block.
 template <class... Parameters>
-void co_launch(const char* where, void (*kernel)(Parameters...), co_grid wanted,
+void co_launch(const char* where, void (*kernel)(s64, Parameters...), co_grid wanted,
                co_impl::NonDeduced<Parameters>... arguments) {
   using namespace co_impl;
   if (wanted.blocks <= 0) return;
@@ -74,10 +75,13 @@ void co_launch(const char* where, void (*kernel)(Parameters...), co_grid wanted,
     require_success(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                          int(grid.shared_bytes)),
                     where, "reserve shared memory");
-  void* addresses[] = {static_cast<void*>(&arguments)..., nullptr};
-  require_success(cudaLaunchKernel(kernel, dim3(unsigned(grid.blocks)), dim3(grid.threads),
-                                   addresses, size_t(grid.shared_bytes), nullptr),
-                  where, "launch the kernel");
+  for (s64 first = 0; first < wanted.blocks; first += grid.blocks) {
+    const dim3 blocks(unsigned(lesser(grid.blocks, wanted.blocks - first)));
+    void* addresses[] = {&first, static_cast<void*>(&arguments)...};
+    require_success(cudaLaunchKernel(kernel, blocks, dim3(grid.threads), addresses,
+                                     size_t(grid.shared_bytes), nullptr),
+                    where, "launch the kernel");
+  }
   require_success(cudaStreamSynchronize(nullptr), where, "run the kernel");
   if (launch.log.head) replay(launch.log, where);
 }

@@ -142,9 +142,16 @@ CHOREO_INLINE void co_print(const Values&... values) {
 }  // namespace detail
 
 template <class Condition>
-CHOREO_INLINE void choreo_assert(const Condition& condition, const char* message,
+CHOREO_SCALAR void choreo_assert(const Condition& condition, const char* message,
                                  const char* file = nullptr, int line = 0) {
-  if (!static_cast<bool>(condition)) detail::co_impl::abort_with(message, file, line);
+  if (static_cast<bool>(condition)) return;
+#ifdef __CUDA_ARCH__
+  if (file) printf("%s:%d: ", file, line);
+  printf("choreo assertion failed: %s\n", message);
+  __trap();
+#else
+  detail::co_impl::abort_with(message, file, line);
+#endif
 }
 
 template <class Condition>

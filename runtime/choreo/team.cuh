@@ -42,8 +42,7 @@ struct co_block {
   static CHOREO_DEVICE bool co_any(bool value) { return __syncthreads_or(value); }
 };
 
-CHOREO_DEVICE s64 co_block_rank() { return blockIdx.x; }
-CHOREO_DEVICE s64 co_grid_size() { return gridDim.x; }
+CHOREO_DEVICE s64 co_block_rank(s64 first) { return first + blockIdx.x; }
 
 // Memory of which each block has `bytes`. Without `global`, it is `offset` into shared memory.
 struct co_workspace {
@@ -54,8 +53,7 @@ struct co_workspace {
 };
 
 CHOREO_DEVICE u8* co_slice(const co_workspace& space) {
-  return space.global ? space.global + co_block_rank() * space.bytes
-                      : co_shared_memory + space.offset;
+  return space.global ? space.global + blockIdx.x * space.bytes : co_shared_memory + space.offset;
 }
 
 template <class T>

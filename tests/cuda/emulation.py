@@ -1,6 +1,7 @@
 """Builds generated CUDA with g++ against the stand-in in emulator/, under ASan and UBSan."""
 
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -41,6 +42,11 @@ class Emulator:
         _gxx("-std=c++17", "-O1", "-fcf-protection=none", "-c", source, "-o", self.scheduler)
         self.header.write_text('#include "choreo_cuda.h"\n')
         _gxx(*_FLAGS, "-x", "c++-header", self.header, "-o", f"{self.header}.gch")
+
+    @property
+    def cxxflags(self) -> str:
+        """What makes an ordinary sanitized build an emulated one."""
+        return shlex.join([f"-I{_EMULATOR}", "-include", "choreo_cuda.h", str(self.scheduler)])
 
     def build(self, cuda: bytes, *flags: str) -> Path:
         source, program = self.folder / "program.cpp", self.folder / "program"

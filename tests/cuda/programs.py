@@ -12,6 +12,10 @@ from choreo.tools.options import ArgumentParser, Options, add_options, options_f
 from .emulation import marked_as_device, translated
 
 ROOT = Path(__file__).parents[2]
+_HOST_ONLY = {
+    "core/mdspan_parameter": "its callee compares a pointer with the host's",
+    "language/calls_and_functions": "its callee throws",
+}
 
 
 class Program(NamedTuple):
@@ -23,9 +27,11 @@ class Program(NamedTuple):
 
     @property
     def options(self) -> Options:
-        parser = ArgumentParser()
+        parser = ArgumentParser("test", None)
         add_options(parser)
         flags = shlex.split(" ".join(re.findall(r"^// flags: (.*)", self.text, re.M)))
+        if self.path == ROOT / "examples/matmul.co":
+            flags.append("-DSIZE=128")  # small enough to emulate
         return options_from(parser.parse_args(flags))
 
     def cuda(self, **options: object) -> bytes:
@@ -47,7 +53,7 @@ class Program(NamedTuple):
         assert failures or ran.stdout.splitlines()[: len(wanted)] == wanted
 
 
-def runnable(*quick: str) -> list[object]:
+def runnable(*quick: str, without: tuple[str, ...] = ()) -> list[object]:
     """As parameters of a test. If any are named as `quick`, the others are slow."""
     folders = [
         *(ROOT / "tests/programs").iterdir(),
@@ -55,12 +61,16 @@ def runnable(*quick: str) -> list[object]:
         ROOT / "tests/cuda/programs",
     ]
     programs = [Program(path) for folder in sorted(folders) for path in sorted(folder.glob("*.co"))]
-    found = [p for p in programs if "int main(" in p.text and not p.marks("(?:error|fault)")]
-    names = [f"{p.path.parent.name}/{p.path.stem}" for p in found]
+    found = {
+        f"{program.path.parent.name}/{program.path.stem}": program
+        for program in programs
+        if "int main(" in program.text and not program.marks("(?:error|fault)")
+    }
+    names = [name for name in found if name not in (*_HOST_ONLY, *without)]
     assert set(quick) <= set(names), set(quick) - set(names)
     return [
         pytest.param(
-            program, id=name, marks=[pytest.mark.slow] * (bool(quick) and name not in quick)
+            found[name], id=name, marks=[pytest.mark.slow] * (name not in (quick or names))
         )
-        for name, program in zip(names, found, strict=True)
+        for name in names
     ]

@@ -21,10 +21,10 @@ struct dim3 {
 struct __attribute__((aligned(16), may_alias)) uint4 {
   unsigned x, y, z, w;
 };
-extern dim3 threadIdx, blockIdx, gridDim;
+extern dim3 threadIdx, blockIdx;
 
 enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorMemoryAllocation, cudaErrorLaunchFailure };
-enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
+enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
 enum cudaMemoryType { cudaMemoryTypeUnregistered, cudaMemoryTypeDevice, cudaMemoryTypeManaged };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 struct cudaPointerAttributes {

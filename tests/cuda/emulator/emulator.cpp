@@ -20,7 +20,7 @@
 #include "cuda_pipeline_primitives.h"
 #include "cuda_runtime.h"
 
-dim3 threadIdx, blockIdx, gridDim;
+dim3 threadIdx, blockIdx;
 emulator::Record emulator::record;
 
 constexpr size_t most_shared = 227 << 10, default_shared = 48 << 10, stack_bytes = 256 << 10;
@@ -222,7 +222,7 @@ cudaError_t emulator::launch(const void* kernel, dim3 grid, dim3 block, size_t s
   const DeviceAccess access;
   __asan_unpoison_memory_region(co_shared_memory, shared_bytes);
   __asan_poison_memory_region(co_shared_memory + shared_bytes, most_shared - shared_bytes);
-  std::vector<unsigned> blocks(gridDim.x = grid.x);
+  std::vector<unsigned> blocks(grid.x);
   reorder(blocks);
   for (const unsigned number : blocks) {
     blockIdx.x = number;
@@ -267,13 +267,13 @@ cudaError_t cudaFree(void* memory) {
 }
 
 cudaError_t cudaMemcpy(void* dst, const void* src, size_t bytes, cudaMemcpyKind kind) {
-  const bool uploads = kind == cudaMemcpyHostToDevice;
+  const bool uploads = kind == cudaMemcpyHostToDevice, downloads = kind == cudaMemcpyDeviceToHost;
   if (is_made_to_fail()) return cudaErrorInvalidValue;
-  if (!allocation_of(uploads ? dst : src, bytes) || allocation_of(uploads ? src : dst, 1))
-    fail("cudaMemcpy does not go between the host and the device");
+  if (!allocation_of(dst, bytes) != downloads || !allocation_of(src, bytes) != uploads)
+    fail("a side of a cudaMemcpy is not where its kind says");
   const DeviceAccess access;
   std::memcpy(dst, src, bytes);
-  (uploads ? record.uploaded_bytes : record.downloaded_bytes) += bytes;
+  record.uploaded_bytes += uploads * bytes, record.downloaded_bytes += downloads * bytes;
   return cudaSuccess;
 }
 

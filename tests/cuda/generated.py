@@ -1,0 +1,107 @@
+"""Holds emulated kernels to the interpreter: `python -m cuda.generated FIRST END`, in `tests/`."""
+
+import os
+import re
+import sys
+import tempfile
+import traceback
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from unittest.mock import patch
+
+from choreo.tools.driver import Compilation
+from choreo.tools.options import Options
+from choreo.tools.toolchain import Build
+from differential.compare import Reference, reference, variant_of
+from differential.long_run import program_of
+from differential.native import Translation, run_all
+
+from choreo_dialect.module import verify
+
+from .emulation import Emulator, marked_as_device
+
+_BATCH = 100
+
+# Generated programs are too small for teams to pay or for memory to run out, so two in three
+# are compiled with other thresholds.
+_EAGER = {
+    "map_blocks._TEAM_TILE": 3,
+    "spread_loops._FEWEST_TRIPS": 2,
+    "spread_loops._FEWEST_REDUCED": 2,
+    "elect._SMALLEST_SHARED_COPY": 0,
+    "choose_copies._SQUARE": 2,
+}
+_CRAMPED = {
+    "elect._SMALLEST_SHARED_COPY": 3,
+    "launch.USUAL_THREADS": 2,
+    "plan_memory.LARGEST_LOCAL": 16,
+    "plan_memory.SHARED_BYTES": {"sm_80": 256},
+    "size_buffers._LARGEST_BOUND": 0,
+}
+_FEATURES = ("co_async", "co_vectors", "co_squares", "co_warp", "co_any", "co_slice", "co_take")
+
+
+def _for_device(source: str, seed: int) -> str:
+    """A program without a region becomes the code of a block, a warp or a thread."""
+    if "parallel" not in source and "return" not in source:
+        level = ("block", "block", "block", "group", "thread")[seed % 5]
+        source = re.sub(r"(__co__.*\{)\n", rf"\1 parallel by 1 : {level} {{\n", source) + "}\n"
+    return marked_as_device(source.encode()).decode()
+
+
+def cuda_of(expected: Reference, seed: int) -> bytes:
+    options = Options(optimize=seed % 4 != 3, stages=2 * (seed % 4 == 1))
+    variant = variant_of(expected.checked, options)
+    with ExitStack() as stack:
+        for name, value in ({}, _EAGER, _CRAMPED)[seed % 3].items():
+            stack.enter_context(patch(f"choreo.passes.gpu.{name}", value))
+        stack.enter_context(patch.object(Compilation, "check"))  # `reference` has checked it
+        cuda = variant.to_cuda()
+    verify(variant.module, variant.diagnostics)
+    variant.diagnostics.raise_on_errors()
+    return cuda
+
+
+def run_batch(seeds: Iterable[int], emulator: Emulator) -> tuple[Counter[str], list[str]]:
+    """What was tested, and the disagreements."""
+    counts, problems, pending = Counter[str](), [], []
+    for seed in seeds:
+        program = program_of(seed)
+        program = program._replace(source=_for_device(program.source, seed))
+        try:
+            has_kernel = "parallel" in program.source
+            if expected := has_kernel and reference(program, Counter()):
+                pending.append((seed, expected, cuda_of(expected, seed)))
+        except Exception:
+            problems.append(f"seed {seed}: {traceback.format_exc(-5)[:2000]}{program}")
+    translations = [Translation(cuda, e.calls, e.result_element) for _, e, cuda in pending]
+    with patch.dict(os.environ, CXXFLAGS=emulator.cxxflags):
+        results = run_all(translations, Build("batch", optimize=False, sanitize=True))
+    for (seed, expected, cuda), effects in zip(pending, results, strict=True):
+        counts.update(["programs", *(word for word in _FEATURES if word.encode() in cuda)])
+        counts["calls"] += len(effects)
+        if problem := expected.mismatch(effects):
+            problems.append(f"seed {seed}: {problem}{expected.program}")
+    return counts, problems
+
+
+def main(first: int, end: int) -> int:
+    total = Counter(disagreements=0)
+    with tempfile.TemporaryDirectory() as folder:
+        emulator = Emulator(Path(folder))
+        for start in range(first, end, _BATCH):
+            counts, problems = run_batch(range(start, min(start + _BATCH, end)), emulator)
+            total.update(counts, disagreements=len(problems))
+            print(
+                *problems,
+                f"from seed {first} to {start + _BATCH}: {dict(total)}",
+                sep="\n",
+                flush=True,
+            )
+    return int(total["disagreements"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
