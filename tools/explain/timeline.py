@@ -1,13 +1,13 @@
 """The source lines over which buffers are live and asynchronous copies may be in flight."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.provenance import location_of, name_of
-from choreo_dialect.traversal import blocks
+from choreo_dialect.traversal import ancestors, blocks
 from choreo_dialect.types import element_type, size_in_bytes
 
 from ...passes.analysis.futures import declared_futures
@@ -46,13 +46,17 @@ class _Flight:
         self.waits: set[Operation] = set()
         self._exits: dict[Operation, Holders] = {}
         self._tops: dict[Operation, Holders] = {}
+        self._around = {op.parent: op for op in (copy, *ancestors(copy))}
         self._follow(flow.function.block, frozenset())
 
     def _follow(self, block: Block, holders: Holders) -> Holders:
-        for op in block.ops:
+        op, ahead = block.first_op, self._around.get(block)
+        while op := op if holders else ahead:  # with nothing in flight, skip to the copy
+            if op is ahead:
+                ahead = None
             if holders or op is self.copy:
                 self.pending.add(op)
-            holders = self._after(op, holders)
+            holders, op = self._after(op, holders), op.next_op
         return frozenset(f for f in holders if f.owner.parent is not block)
 
     def _after(self, op: Operation, holders: Holders) -> Holders:
@@ -85,13 +89,12 @@ class _Flight:
             case _:
                 return holders
 
-    def spans(self, program: list[Operation]) -> list[tuple[int, int]]:
-        runs: list[list[Operation]] = [[]]
-        for op in program:
-            if op in self.pending:
-                runs[-1].append(op)
-            elif runs[-1]:
+    def spans(self, position: Mapping[Operation, int]) -> list[tuple[int, int]]:
+        runs: list[list[Operation]] = []
+        for op in sorted(self.pending, key=position.__getitem__):
+            if not runs or position[op] > position[runs[-1][-1]] + 1:
                 runs.append([])
+            runs[-1].append(op)
         return [(min(lines), max(lines)) for lines in map(_lines, runs) if lines]
 
 
@@ -112,6 +115,6 @@ def lanes(flow: SizedFlow) -> list[Lane]:
     for op in program:
         if isinstance(op, ops.DmaOp) and op.asynchronous and op.future:
             flight, name = _Flight(flow, op), name_of(op.future) or "copy"
-            spans, waits = flight.spans(program), sorted(_lines(flight.waits))
+            spans, waits = flight.spans(flow.structure.position), sorted(_lines(flight.waits))
             found.append(Lane(name, "copy", _size(flow, op.source), spans, _lines([op]), waits))
     return found
