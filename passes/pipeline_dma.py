@@ -131,7 +131,7 @@ class _Pipeline:
         self.loop, self.loads, self.stages, self.barrier = loop, loads, stages, barrier
         self.builder = Builder.around(loop)
         self.rings: dict[ops.DmaOp, SSAValue] = {}
-        self.futures: dict[ops.DmaOp, list[SSAValue]] = {}
+        self.futures: dict[ops.DmaOp, Sequence[SSAValue]] = {}
 
     def apply(self) -> None:
         loop, builder = self.loop, self.builder
@@ -262,7 +262,7 @@ class _Pipeline:
         for tile in unused:
             erase(tile)
 
-    def _wait_instead(self, dma: ops.DmaOp, futures: list[SSAValue]) -> None:
+    def _wait_instead(self, dma: ops.DmaOp, futures: Sequence[SSAValue]) -> None:
         """Nothing can tell if the wait of an async load comes earlier, so it also moves here."""
         statement, future = _statement(dma), dma.future
         builder = self.builder.before(statement)

@@ -166,7 +166,7 @@ class Machine:
         }
         self.actions: dict[type[Operation], Callable[[Any, PythonValues, Instance], Any]] = {
             ops.OnceOp: self._once,
-            ops.FutureOp: lambda *_: Future(),
+            ops.FutureOp: lambda _, __, ___: Future(),
             ops.FutureDataOp: self._future_data,
             ops.RotateOp: lambda _, args, __: futures.rotate(args),
             ops.AllocOp: self._alloc,

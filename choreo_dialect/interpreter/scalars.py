@@ -39,12 +39,15 @@ def _integral(rounding: Callable[[float], float]) -> Callable[[float], float]:
     return lambda x: math.copysign(rounding(x), x) if math.isfinite(x) else x
 
 
-_MATHS: dict[str, Callable[..., float]] = {
-    **{name: getattr(math, name) for name in ("exp2", "expm1", "sqrt", "isfinite", "atan2")},
+def _fma(x: float, y: float, z: float) -> float:
+    return x * y + z
+
+
+_UNARY: dict[str, Callable[[float], float]] = {
+    **{name: getattr(math, name) for name in ("exp2", "expm1", "sqrt", "isfinite")},
     **{name: getattr(math, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan")},
     **{name: getattr(math, name) for name in ("sinh", "cosh", "tanh")},
     "exp": _exp,
-    "pow": _pow,
     "abs": abs,
     "log": lambda x: math.log(x) if x else -math.inf,
     "log1p": lambda x: math.log1p(x) if x != -1 else -math.inf,
@@ -54,11 +57,11 @@ _MATHS: dict[str, Callable[..., float]] = {
     "floor": _integral(math.floor),
     "round": _integral(lambda x: math.floor(abs(x)) + (abs(x) % 1 >= 0.5)),
     "sign": lambda x: (x > 0) - (x < 0),
-    "fma": lambda x, y, z: x * y + z,
     "sigmoid": lambda x: 1 / (1 + _exp(-x)),
     "softplus": lambda x: max(x, 0) + math.log1p(_exp(-abs(x))),
-    "gelu": lambda x: 0.5 * x * math.erfc(-x / math.sqrt(2)),
-}  # pyright: ignore[reportUnknownLambdaType]
+    "gelu": lambda x: 0.5 * x * math.erfc(-x / math.sqrt(2)) if x != -math.inf else -0.0,
+}
+_MATHS: dict[str, Callable[..., float]] = {**_UNARY, "pow": _pow, "atan2": math.atan2, "fma": _fma}
 
 
 def type_of(value: SSAValue) -> Scalar:

@@ -151,7 +151,7 @@ class _Dependence:
 
         match op:
             case ops.AllocOp():
-                roots = {op.result}
+                roots = set[SSAValue]([op.result])
             case ops.LoadOp():
                 levels, roots = levels | held(op.view), set[SSAValue]()
             case ops.StoreOp() | ops.FillOp():

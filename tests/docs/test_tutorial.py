@@ -53,7 +53,18 @@ def apply_diff(block: str) -> None:
     path.write_text(path.read_text().replace(old, new))
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "python.md", "cmake.md", "explain.md", "tools.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "tutorial.md",
+        "python.md",
+        "cmake.md",
+        "explain.md",
+        "tools.md",
+        "pipelining.md",
+        "testing.md",
+    ],
+)
 def test_page(page: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     if page == "cmake.md" and not shutil.which("cmake"):
         pytest.skip("cmake is not installed")
