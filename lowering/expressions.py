@@ -191,7 +191,8 @@ class Expressions:
             case ops.SelectOp():
                 index, result = value(op.index).plain.within(SUM), value(op.options[-1]).within(SUM)
                 for position in reversed(range(len(op.options) - 1)):
-                    result = f"{index} == {position} ? {value(op.options[position]).within(SUM)} : {result}"
+                    option = value(op.options[position]).within(SUM)
+                    result = f"{index} == {position} ? {option} : {result}"
                 return Expr(result, CONDITIONAL)
             case ops.AtomicOp():
                 return call(f"co_atomic_{op.kind.data}", self.texts(op.operands))

@@ -44,7 +44,8 @@ class RecognizeCopies(FunctionPass):
             outer = dimensions[-1].loop
             self.remark(diagnostics, outer, "these loops are one transposing copy")
             start = {flow.loops[d.loop].counters[0].symbol: ZERO for d in dimensions}
-            dimensions = sorted(dimensions[::-1], key=lambda d: d.strides[1] == 1)
+            dimensions.reverse()
+            dimensions.sort(key=lambda d: d.strides[1] == 1)
             make = Materializer(builder.before(outer, like=sides[1]))
             any_element = make.condition(all_of(gt(d.size, 0) for d in dimensions))
             builder.at_end(builder.branch(any_element).then.block)
