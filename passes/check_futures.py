@@ -350,7 +350,7 @@ class _Checker(FuturePaths):
 
     def is_uniform(self) -> bool:
         """Whether the same instances issue and wait, so that completing a copy is one's own job."""
-        mentions = self.ordered_mentions
+        mentions = [op for op in self.ordered_mentions if not isinstance(op, ops.FutureDataOp)]
         regions = {enclosing(op, ops.ParallelOp) for op in mentions}
         copies = {
             isinstance(op.parent_op(), ops.OnceOp) for op in mentions if isinstance(op, ops.DmaOp)
