@@ -3,21 +3,24 @@
 import json
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import copy_context
 from dataclasses import fields
 from typing import TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from choreo_dialect import ops
 from choreo_dialect.diagnostics import CompileError, Diagnostics, reporting_to
+from choreo_dialect.ops.gpu import GPU_OPS
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import find
 
 from ..passes import registry
+from ..passes.gpu import BUILD_KERNELS
 from .errors import ToolError
 from .ir_text import is_ir, parse_ir
 from .options import Options
@@ -121,27 +124,48 @@ class Compilation:
         if self.options.stages:
             self.run(["pipeline-dma"])
         if self.options.optimize:
-            self.run(registry.OPTIMIZE)
+            self.run(registry.OPTIMIZE_CUDA if self.options.target == "cuda" else registry.OPTIMIZE)
 
     def to_cpp(self) -> bytes:
         from ..lowering.cpu.printer import print_cpp
 
+        self._refuse(find(self.module, GPU_OPS), "CUDA", "--to-cuda")
         tunes = self.options.optimize and not self.is_lowered
         self.check()
         self.optimize()
         self.run((registry.TUNE_CPU if tunes else ()) + registry.LOWER_CPU)
         self.diagnostics.raise_on_errors()
-        return print_cpp(self.module)
+        return self._printed(print_cpp)
 
     def to_cuda(self) -> bytes:
         from ..lowering.cuda.printer import print_cuda
 
         self.options = self.options._replace(target="cuda")
-        self.check()
-        self.optimize()
-        self.run(registry.LOWER_CUDA)
+        self._refuse(find(self.module, ops.DistributeOp), "the CPU", "--to-cpp")
+        if find(self.module, GPU_OPS):
+            self.run(BUILD_KERNELS)
+        else:
+            self.check()
+            self.optimize()
+            self.run(registry.LOWER_CUDA)
         self.diagnostics.raise_on_errors()
-        return print_cuda(self.module)
+        return self._printed(print_cuda)
+
+    def _refuse(self, foreign: Sequence[Operation], target: str, flag: str) -> None:
+        if foreign:
+            message = f"this IR has been lowered for {target}; print it with {flag}"
+            self.diagnostics.error(location_of(foreign[0]), "invalid-ir", message)
+            self.diagnostics.raise_on_errors()
+
+    def _printed(self, printer: Callable[[ModuleOp], bytes]) -> bytes:
+        from ..lowering.expressions import NotLegalized
+
+        try:
+            return printer(self.module)
+        except NotLegalized as error:  # only IR that was edited by hand gets here
+            self.diagnostics.error(location_of(error.op), "invalid-ir", str(error))
+            self.diagnostics.raise_on_errors()
+            raise
 
     def report(self) -> str:
         """The diagnostics so far, in the format that was asked for."""

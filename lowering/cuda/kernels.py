@@ -74,7 +74,7 @@ class KernelPrinter(Statements):
                     )
             if any(op.votes for op in find(launch, SyncOp)):
                 self.out.write("bool co_failed = false;")
-            if find(launch, ops.DeferOp):
+            if find(launch, (ops.DeferOp, ops.CompleteOp)):
                 self.out.write("co_groups co_commits;")
             self.block(launch.block)
         return kernel

@@ -12,7 +12,7 @@ OPTIMIZE_CUDA = (
     "prune-guard",
     "canonicalize",
 )
-LOWER_CUDA = (
+_LEGALIZE = (
     "lower-shapes",
     "gpu-map-blocks",
     "gpu-stage-overlaps",
@@ -24,6 +24,8 @@ LOWER_CUDA = (
     "legalize-dma",
     "canonicalize",
     "cse",
+)
+BUILD_KERNELS = (
     "gpu-launch",
     "gpu-size-buffers",
     "gpu-elect",
@@ -33,3 +35,5 @@ LOWER_CUDA = (
     "gpu-mirror",
     "plan-buffers",
 )
+"""All that may run on IR which has kernels already."""
+LOWER_CUDA = _LEGALIZE + BUILD_KERNELS

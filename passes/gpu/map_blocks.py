@@ -2,7 +2,7 @@ from math import prod
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import word
-from choreo_dialect.builder import Builder
+from choreo_dialect.builder import UNIT, Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import find, move_to_end, walk
@@ -31,7 +31,7 @@ class GpuMapBlocks(FunctionPass):
         map_levels(function, diagnostics)
         if _MAPPED in function.attributes:
             return
-        function.attributes[_MAPPED] = word("cuda")
+        function.attributes[_MAPPED] = UNIT
         builder, meaning = Builder(function), Symbolic()
         for region in regions_at(function, "host", "block"):
             is_outermost = level_at(region) == "host"

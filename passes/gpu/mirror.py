@@ -139,11 +139,10 @@ class _Mirrors:
                 op.operands[position] = dense_view(Builder.around(op), moved[value], ())
 
     def visit(self, block: Block, visible: set[SSAValue]) -> None:
-        """A statement without a kernel in it migrates all that it touches at once."""
+        """A loop without a kernel in it migrates all that it touches before it starts."""
         builder, visible = self.builder, set(visible)
         current: set[Touch] = set()
         for op in list(block.ops):
-            inside = walk(op)
             if isinstance(op, ops.AllocOp) and op.result in self.mirrored:
                 op.place = op.place or (word("scratch") if op.sizes else None)
                 count = product_of(builder.after(op), op.sizes)
@@ -151,12 +150,13 @@ class _Mirrors:
                 visible.add(op.result)
                 continue
             is_launch = isinstance(op, LaunchOp)
-            if not is_launch and any(isinstance(inner, LaunchOp) for inner in inside):
+            is_branch = isinstance(op, ops.IfOp | ops.ScopeOp) and not op.results
+            if is_branch or (not is_launch and find(op, LaunchOp)):
                 for inner in blocks(op):
                     self.visit(inner, visible)
                 current.clear()
                 continue
-            touches = [t for t in self.pointers.touches(inside) if t.root in visible]
+            touches = [t for t in self.pointers.touches(walk(op)) if t.root in visible]
             done = set[Touch]() if is_launch else current
             for root, writes in sorted(touches, key=lambda touch: not touch.writes):
                 if done.isdisjoint((Touch(root, True), Touch(root, writes))):

@@ -7,6 +7,7 @@ from choreo_dialect.attributes import Integers, Number, word
 from choreo_dialect.builder import Builder, view_type
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.ops.gpu import ARENA, WARP, LaunchOp, PositionOp
+from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import ancestors, find, replace
 from choreo_dialect.types import INDEX, element_type, size_in_bytes, spanned
 
@@ -15,6 +16,7 @@ from ..analysis.liveness import Lifetime, lifetimes
 from ..analysis.structure import Structure
 from ..base import FunctionPass
 from ..plan_buffers import place
+from .pointers import Pointers
 from .teams import LARGEST_LOCAL, VECTOR_BYTES, dense_view, is_private, level_at, level_of
 
 SHARED_BYTES = {"sm_80": 163 << 10, "sm_90": 227 << 10}
@@ -39,9 +41,10 @@ class GpuPlanMemory(FunctionPass):
         if not launches:
             return
         if self.arch not in SHARED_BYTES:
-            raise ValueError(f"the architecture must be one of {', '.join(SHARED_BYTES)}")
-        builder = Builder(function)
-        buffers = {launch: _give_to_block(launch, builder) for launch in launches}
+            message = f"arch is {self.arch}, but must be one of {', '.join(SHARED_BYTES)}"
+            return diagnostics.error(location_of(function), "invalid-value", message)
+        builder, pointers = Builder(function), Pointers(function)
+        buffers = {launch: _give_to_block(launch, pointers, builder) for launch in launches}
         live = lifetimes(Structure(function))
         for launch, allocs in buffers.items():
             launch.limit = Number.of(SHARED_BYTES[self.arch])
@@ -63,15 +66,16 @@ def _bytes(op: ops.AllocOp) -> int | None:
     return None if count is None else max(int(count), 1) * size_in_bytes(element_type(op.result))
 
 
-def _give_to_block(launch: LaunchOp, builder: Builder) -> list[ops.AllocOp]:
+def _give_to_block(launch: LaunchOp, pointers: Pointers, builder: Builder) -> list[ops.AllocOp]:
     """The buffers that the block must find memory for."""
     found: list[ops.AllocOp] = []
     room = _LOCAL_PER_KERNEL
     for op in find(launch, ops.AllocOp):
         level, size = level_at(op), _bytes(op)
-        if is_private(op.result) or (level == "thread" and not op.sizes):
+        can_be_local = level == "thread" and op.result not in pointers.atomic_roots
+        if is_private(op.result) or (can_be_local and not op.sizes):
             continue
-        if level == "thread" and size and size <= min(room, LARGEST_LOCAL):
+        if can_be_local and size and size <= min(room, LARGEST_LOCAL):
             op.place, room = word("stack"), room - size
         else:
             found.append(op if level == "block" else _sliced(op, launch, builder))

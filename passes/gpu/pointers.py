@@ -30,6 +30,9 @@ class Pointers:
             if isinstance(op, ops.StoreOp) and isinstance(op.value.type, PointerType):
                 for holder in self._aliases.roots(op.view):
                     self._stored.setdefault(holder, []).append(op.value)
+        atomics = (op for op in program if isinstance(op, ops.AtomicOp))
+        self.atomic_roots = {root for op in atomics for root in self.roots(op.address)}
+        """These cannot be in a thread's local memory, which has no atomics."""
 
     def roots(self, view: SSAValue) -> list[SSAValue]:
         if view not in self._roots:

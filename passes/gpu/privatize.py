@@ -38,6 +38,7 @@ class GpuPrivatize(FunctionPass):
                 or not 0 < count * size_in_bytes(element) <= LARGEST_LOCAL
                 or not all(_takes_own_part(op, array, meaning) for op in users(array.result))
                 or pointers.is_kept(array.result)
+                or array.result in pointers.atomic_roots
             ):
                 continue
             own = builder.before(array).alloc(element, each, "local")
@@ -54,7 +55,11 @@ class GpuPrivatize(FunctionPass):
 def _takes_own_part(op: Operation, array: ops.AllocOp, meaning: Symbolic) -> bool:
     """Whether the op's first index is the rank of the hardware thread that runs it."""
     region = enclosing(op, ops.ParallelOp)
-    if not isinstance(op, ops.PickOp | ops.ElementOp) or not region or level_of(region) != "thread":
+    if (
+        not isinstance(op, ops.PickOp | ops.LoadOp | ops.StoreOp)
+        or not region
+        or level_of(region) != "thread"
+    ):
         return False
     counts = meaning.polys(region.counts)
     most = MOST_THREADS if level_at(array) == "block" else WARP

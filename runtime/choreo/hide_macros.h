@@ -65,72 +65,72 @@
   _do(half_turns) _do(halved) _do(has_fma) _do(head) _do(height) _do(held) _do(high) _do(higher) \
   _do(history) _do(holds_pointers) _do(home) _do(host) _do(hours) _do(huge) _do(huge_page) \
   _do(hyperbolic) _do(i) _do(id) _do(ignored) _do(in) _do(in_f32) _do(in_f64) _do(in_square) \
-  _do(index) _do(index_sequence) _do(index_sequence_for) _do(infinity) _do(initializer_list) \
-  _do(inline_fill_bytes) _do(inner) _do(inner_fills_better) _do(innermost) _do(inside) \
-  _do(int16_t) _do(int32_t) _do(int64_t) _do(int8_t) _do(integer_sequence) _do(interleave) \
-  _do(into) _do(inverse) _do(ios_base) _do(is_aligned) _do(is_argument) _do(is_arithmetic_v) \
-  _do(is_array_v) _do(is_class_v) _do(is_const_v) _do(is_convertible_v) _do(is_current) \
-  _do(is_floating_point_v) _do(is_half) _do(is_int) _do(is_integral_v) _do(is_nan) _do(is_native) \
-  _do(is_negative) _do(is_pointer_v) _do(is_same_v) _do(is_transpose) _do(is_trivially_copyable_v) \
-  _do(is_unsigned_v) _do(iterator) _do(j) _do(join) _do(k) _do(keep) _do(kept) _do(kernel) \
-  _do(key) _do(kind) _do(l) _do(lambda) _do(lane) _do(lane_chunks) _do(lane_count) _do(lanes) \
-  _do(large) _do(large_block) _do(large_copy_bytes) _do(last) _do(launch) _do(lead) _do(leaf) \
-  _do(least) _do(leaves_cores_idle) _do(left) _do(length) _do(lesser) _do(level) _do(limit) \
-  _do(limited) _do(line) _do(line_bytes) _do(lines) _do(ln2_high) _do(ln2_low) _do(loaded) \
-  _do(lock) _do(log) _do(log1p) _do(log1p_f32) _do(log2_e) _do(log_f32) _do(lost) _do(low) \
-  _do(lowest) _do(m) _do(madvise) _do(magnitude) _do(make_index_sequence) \
-  _do(make_integer_sequence) _do(make_spandata) _do(make_spanned) _do(make_spanview) \
-  _do(make_unsigned_t) _do(malloc) _do(mask) _do(max) _do(max_blocks) _do(max_bytes) \
-  _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) \
-  _do(maybe_unused) _do(mdspan) _do(mean) _do(measure) _do(mebibyte) _do(medium) _do(meets) \
-  _do(memory) _do(merge_dense_terms) _do(message) _do(min) _do(min_fork_ticks) _do(min_fork_work) \
-  _do(min_streamed_bytes) _do(minus_half_a) _do(minutes) _do(mirror) _do(mirrors) _do(mixed) \
-  _do(mode) _do(most) _do(move) _do(move_alone) _do(move_unit) _do(move_units) _do(mul_add) \
-  _do(multiple) _do(n) _do(name) _do(nanoseconds) _do(narrow) _do(native) _do(nearest) \
-  _do(negative) _do(nested) _do(next) _do(noinline) _do(noreturn) _do(normal) _do(not_a_number) \
-  _do(now) _do(num) _do(number) _do(numeric_limits) _do(o) _do(of) _do(offset) _do(offsets_of) \
-  _do(old) _do(omp_get_max_threads) _do(omp_get_thread_num) _do(omp_in_parallel) _do(on_device) \
-  _do(on_host) _do(once) _do(one_buffer) _do(origin) _do(ostream) _do(other) _do(out) \
-  _do(out_of_memory) _do(outer) _do(outer_strides) _do(output_entry) _do(overflow) _do(overshot) \
-  _do(owner) _do(p) _do(padding) _do(page) _do(pages) _do(pair) _do(parallel) _do(param) _do(part) \
-  _do(part_of_stream) _do(parts) _do(pays_for_fork) _do(period) _do(piece) _do(piece_of) \
-  _do(pieces) _do(place) _do(places) _do(plan) _do(plane) _do(plane_kernel) _do(pointers) \
-  _do(poison) _do(polynomial) _do(pop_back) _do(pos) _do(position) _do(positive) \
-  _do(positive_part) _do(posix_memalign) _do(pow) _do(power) _do(precision) _do(print_pieces) \
-  _do(provide) _do(provided) _do(push_back) _do(q) _do(quiet) _do(r) _do(random) \
-  _do(random_integers) _do(random_reals) _do(range) _do(range_function) _do(rank) _do(rank_v) \
-  _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) _do(real_kind) _do(reaper) \
-  _do(reduce) _do(reduced) _do(reduced_exp) _do(reduced_expm1) _do(reduced_log) _do(regrow) \
-  _do(reinterpret) _do(release_block) _do(relocate_all) _do(relocated) _do(remaining) \
-  _do(remembered) _do(remove) _do(remove_all_extents_t) _do(rep) _do(replay) _do(require_success) \
-  _do(reset) _do(rest) _do(result) _do(rethrow_exception) _do(return_overflow) _do(right) \
-  _do(root_high) _do(root_low) _do(rough) _do(round) _do(round_f32) _do(round_to_odd) \
-  _do(round_up) _do(row) _do(row_bytes) _do(row_stride) _do(rows) _do(run) _do(run_chunk) \
-  _do(run_range) _do(run_region) _do(run_timed) _do(runs) _do(runtime_error) _do(s) _do(s16) \
-  _do(s32) _do(s64) _do(s8) _do(scale) _do(scratch) _do(scratch_stack) _do(second) _do(seconds) \
-  _do(seed) _do(seen) _do(session) _do(severity) _do(shape) _do(share) _do(shared_bytes) \
-  _do(shared_limit) _do(shared_ptr) _do(shift) _do(shift_rounding) _do(shifted_sine) _do(shifter) \
-  _do(side) _do(side_of) _do(sigmoid_f32) _do(sign) _do(signed_kind) _do(sin) _do(sin_f32) \
-  _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) _do(size) _do(size_t) _do(sizes) _do(skew) \
-  _do(skipped) _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) _do(solvable) \
-  _do(sort) _do(space) _do(span) _do(spanned_data) _do(spanned_view) _do(spare) _do(spares) \
-  _do(spent) _do(spilled) _do(split) _do(splits) _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) \
-  _do(square) _do(squares) _do(src) _do(src_pitch) _do(src_stride) _do(stack) _do(stack_bytes) \
-  _do(start) _do(start_region) _do(started) _do(state) _do(status) _do(stays) _do(std) _do(stddev) \
-  _do(steady_clock) _do(step) _do(steps) _do(sticky) _do(storage) _do(stored) _do(str) _do(stream) \
-  _do(stream_line) _do(stream_row) _do(streamed) _do(streamed_transpose) _do(streaming) \
-  _do(streams) _do(stride) _do(strided_plane) _do(string) _do(strip) _do(subnormal) \
-  _do(suits_streaming) _do(sum) _do(swap) _do(sync_with_stdio) _do(t) _do(tail) _do(take) \
-  _do(take_overflow) _do(taken) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) _do(target) _do(term) \
-  _do(terms) _do(text) _do(text_kind) _do(third) _do(thread) _do(threadIdx) _do(threads) \
-  _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) _do(time) _do(time_since_epoch) \
-  _do(times) _do(to) _do(to_f32) _do(top) _do(total) _do(total_of) _do(transfer) _do(transpose) \
-  _do(transpose_inline) _do(transposed) _do(transposed_block) _do(transposed_channels) \
-  _do(transposed_plane) _do(truncf) _do(turn) _do(turn_squares) _do(twice) _do(type) _do(u) \
-  _do(u16) _do(u32) _do(u64) _do(u8) _do(uint16_t) _do(uint32_t) _do(uint4) _do(uint64_t) \
-  _do(uint8_t) _do(uintptr_t) _do(unchanged) _do(unique_ptr) _do(unit) _do(unroll) \
-  _do(unsigned_kind) _do(up) _do(update) _do(updated) _do(upload) _do(upper) _do(used) _do(v) \
-  _do(value) _do(value_type) _do(values) _do(vector) _do(vector_bytes) _do(view) \
+  _do(index) _do(index_sequence) _do(index_sequence_for) _do(indices) _do(infinity) \
+  _do(initializer_list) _do(inline_fill_bytes) _do(inner) _do(inner_fills_better) _do(innermost) \
+  _do(inside) _do(int16_t) _do(int32_t) _do(int64_t) _do(int8_t) _do(integer_sequence) \
+  _do(interleave) _do(into) _do(inverse) _do(ios_base) _do(is_aligned) _do(is_argument) \
+  _do(is_arithmetic_v) _do(is_array_v) _do(is_class_v) _do(is_const_v) _do(is_convertible_v) \
+  _do(is_current) _do(is_floating_point_v) _do(is_half) _do(is_int) _do(is_integral_v) _do(is_nan) \
+  _do(is_native) _do(is_negative) _do(is_pointer_v) _do(is_possible) _do(is_same_v) \
+  _do(is_transpose) _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(iterator) _do(j) _do(join) \
+  _do(k) _do(keep) _do(kept) _do(kernel) _do(key) _do(kind) _do(l) _do(lambda) _do(lane) \
+  _do(lane_chunks) _do(lane_count) _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) \
+  _do(last) _do(launch) _do(lead) _do(leaf) _do(least) _do(leaves_cores_idle) _do(left) \
+  _do(length) _do(lesser) _do(level) _do(limit) _do(limited) _do(line) _do(line_bytes) _do(lines) \
+  _do(ln2_high) _do(ln2_low) _do(loaded) _do(lock) _do(log) _do(log1p) _do(log1p_f32) _do(log2_e) \
+  _do(log_f32) _do(lost) _do(low) _do(lowest) _do(m) _do(madvise) _do(magnitude) \
+  _do(make_index_sequence) _do(make_integer_sequence) _do(make_spandata) _do(make_spanned) \
+  _do(make_spanview) _do(make_unsigned_t) _do(malloc) _do(mask) _do(max) _do(max_blocks) \
+  _do(max_bytes) _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) \
+  _do(may_be_shared) _do(maybe_unused) _do(mdspan) _do(mean) _do(measure) _do(mebibyte) \
+  _do(medium) _do(meets) _do(memory) _do(merge_dense_terms) _do(message) _do(min) \
+  _do(min_fork_ticks) _do(min_fork_work) _do(min_streamed_bytes) _do(minus_half_a) _do(minutes) \
+  _do(mirror) _do(mirrors) _do(mixed) _do(mode) _do(most) _do(move) _do(move_alone) _do(move_unit) \
+  _do(move_units) _do(mul_add) _do(multiple) _do(n) _do(name) _do(nanoseconds) _do(narrow) \
+  _do(native) _do(nearest) _do(negative) _do(nested) _do(next) _do(noinline) _do(noreturn) \
+  _do(normal) _do(not_a_number) _do(now) _do(num) _do(number) _do(numeric_limits) _do(o) _do(of) \
+  _do(offset) _do(offsets_of) _do(old) _do(omp_get_max_threads) _do(omp_get_thread_num) \
+  _do(omp_in_parallel) _do(on_device) _do(on_host) _do(once) _do(one_buffer) _do(origin) \
+  _do(ostream) _do(other) _do(out) _do(out_of_memory) _do(outer) _do(outer_strides) \
+  _do(output_entry) _do(overflow) _do(overshot) _do(owner) _do(p) _do(padding) _do(page) \
+  _do(pages) _do(pair) _do(parallel) _do(param) _do(part) _do(part_of_stream) _do(parts) \
+  _do(pays_for_fork) _do(period) _do(piece) _do(piece_of) _do(pieces) _do(place) _do(places) \
+  _do(plan) _do(plane) _do(plane_kernel) _do(pointers) _do(poison) _do(polynomial) _do(pop_back) \
+  _do(pos) _do(position) _do(positive) _do(positive_part) _do(posix_memalign) _do(pow) _do(power) \
+  _do(precision) _do(print_pieces) _do(provide) _do(provided) _do(push_back) _do(q) _do(quiet) \
+  _do(r) _do(random) _do(random_integers) _do(random_reals) _do(range) _do(range_function) \
+  _do(rank) _do(rank_v) _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) \
+  _do(real_kind) _do(reaper) _do(reduce) _do(reduced) _do(reduced_exp) _do(reduced_expm1) \
+  _do(reduced_log) _do(regrow) _do(reinterpret) _do(release_block) _do(relocate_all) \
+  _do(relocated) _do(remaining) _do(remembered) _do(remove) _do(remove_all_extents_t) _do(rep) \
+  _do(replay) _do(require_success) _do(reset) _do(rest) _do(result) _do(rethrow_exception) \
+  _do(return_overflow) _do(right) _do(root_high) _do(root_low) _do(rough) _do(round) \
+  _do(round_f32) _do(round_to_odd) _do(round_up) _do(row) _do(row_bytes) _do(row_stride) _do(rows) \
+  _do(run) _do(run_chunk) _do(run_range) _do(run_region) _do(run_timed) _do(runs) \
+  _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) _do(scale) _do(scratch) \
+  _do(scratch_stack) _do(second) _do(seconds) _do(seed) _do(seen) _do(session) _do(severity) \
+  _do(shape) _do(share) _do(shared_bytes) _do(shared_limit) _do(shared_ptr) _do(shift) \
+  _do(shift_rounding) _do(shifted_sine) _do(shifter) _do(side) _do(side_of) _do(sigmoid_f32) \
+  _do(sign) _do(signed_kind) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) \
+  _do(size) _do(size_t) _do(sizes) _do(skew) _do(skipped) _do(slot) _do(slots) _do(small) \
+  _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) _do(space) _do(span) _do(spanned_data) \
+  _do(spanned_view) _do(spare) _do(spares) _do(spent) _do(spilled) _do(split) _do(splits) \
+  _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(squares) _do(src) _do(src_pitch) \
+  _do(src_stride) _do(stack) _do(stack_bytes) _do(start) _do(start_region) _do(started) _do(state) \
+  _do(status) _do(stays) _do(std) _do(stddev) _do(steady_clock) _do(step) _do(steps) _do(sticky) \
+  _do(storage) _do(stored) _do(str) _do(stream) _do(stream_line) _do(stream_row) _do(streamed) \
+  _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) _do(strided_plane) _do(string) \
+  _do(strip) _do(subnormal) _do(suits_streaming) _do(sum) _do(swap) _do(sync_with_stdio) _do(t) \
+  _do(tail) _do(take) _do(take_overflow) _do(taken) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) \
+  _do(target) _do(term) _do(terms) _do(text) _do(text_kind) _do(third) _do(thread) _do(threadIdx) \
+  _do(threads) _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) _do(time) \
+  _do(time_since_epoch) _do(times) _do(to) _do(to_f32) _do(top) _do(total) _do(total_of) \
+  _do(transfer) _do(transpose) _do(transpose_inline) _do(transposed) _do(transposed_block) \
+  _do(transposed_channels) _do(transposed_plane) _do(truncf) _do(turn) _do(turn_squares) \
+  _do(twice) _do(type) _do(u) _do(u16) _do(u32) _do(u64) _do(u8) _do(uint16_t) _do(uint32_t) \
+  _do(uint4) _do(uint64_t) _do(uint8_t) _do(uintptr_t) _do(unchanged) _do(unique_ptr) _do(unit) \
+  _do(unroll) _do(unsigned_kind) _do(up) _do(update) _do(updated) _do(upload) _do(upper) _do(used) \
+  _do(v) _do(value) _do(value_type) _do(values) _do(vector) _do(vector_bytes) _do(view) \
   _do(view_of_array) _do(view_repeats) _do(views_meet) _do(w) _do(walk) _do(wanted) _do(warn_once) \
   _do(warning_entry) _do(weight) _do(where) _do(whole) _do(wide) _do(widest_block) _do(width) \
   _do(with_sign_of) _do(within) _do(word_at) _do(word_of) _do(work) _do(write) _do(writes) \
@@ -574,6 +574,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef index
 #undef index_sequence
 #undef index_sequence_for
+#undef indices
 #undef infinity
 #undef initializer_list
 #undef inline_fill_bytes
@@ -606,6 +607,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef is_native
 #undef is_negative
 #undef is_pointer_v
+#undef is_possible
 #undef is_same_v
 #undef is_transpose
 #undef is_trivially_copyable_v

@@ -32,7 +32,7 @@ class StrideEquation {
       terms[i].reach = terms[i].stride * terms[i].most + (i ? terms[i - 1].reach : 0);
       terms[i].divisor = common_divisor(terms[i].stride, i ? terms[i - 1].divisor : 0);
     }
-    return reaches(count, target);
+    return reaches(target);
   }
 
  private:
@@ -41,7 +41,10 @@ class StrideEquation {
     s64 stride, most, reach, divisor;
   };
 
-  CHOREO_ANYWHERE static s64 common_divisor(s64 a, s64 b) { return b ? common_divisor(b, a % b) : a; }
+  CHOREO_ANYWHERE static s64 common_divisor(s64 a, s64 b) {
+    while (const s64 divisor = b) b = a % divisor, a = divisor;
+    return a;
+  }
 
   // Two terms that together reach every multiple of the smaller stride act as one.
   CHOREO_ANYWHERE void merge_dense_terms() {
@@ -60,15 +63,22 @@ class StrideEquation {
     count = kept;
   }
 
-  CHOREO_ANYWHERE bool reaches(int used, s64 sum) const {
-    if (used == 0) return sum == 0;
-    const Term& term = terms[used - 1];
-    if (sum < 0 || sum > term.reach || sum % term.divisor != 0) return false;
-    if (used == 1) return true;
-    const s64 rest = terms[used - 2].reach;
-    for (s64 i = lesser(term.most, sum / term.stride); i >= 0 && sum - i * term.stride <= rest; --i)
-      if (reaches(used - 1, sum - i * term.stride)) return true;
-    return false;
+  // A search from the largest stride down. It does not recurse, as a GPU thread has little stack.
+  CHOREO_ANYWHERE bool reaches(s64 sum) const {
+    if (count == 0) return sum == 0;
+    s64 indices[2 * max_rank + 1];
+    for (int at = count - 1;; --at) {
+      const Term& term = terms[at];
+      const bool is_possible = sum >= 0 && sum <= term.reach && sum % term.divisor == 0;
+      if (is_possible && at == 0) return true;
+      indices[at] = is_possible ? lesser(term.most, sum / term.stride) : -1;
+      // Back up while the index has run out, or leaves more than the smaller terms can reach.
+      while (indices[at] < 0 || sum - indices[at] * terms[at].stride > terms[at - 1].reach) {
+        if (++at == count) return false;
+        sum += indices[at]-- * terms[at].stride;
+      }
+      sum -= indices[at] * terms[at].stride;
+    }
   }
 
   Term terms[2 * max_rank + 1];

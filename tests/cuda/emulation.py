@@ -54,6 +54,8 @@ class Emulator:
         _gxx(*_FLAGS, *flags, "-include", self.header, source, self.scheduler, "-o", program)
         return program
 
-    def run(self, cuda: bytes, *flags: str) -> subprocess.CompletedProcess[str]:
-        command = [self.build(cuda, *flags)]
+    def run(
+        self, cuda: bytes, *flags: str, arguments: tuple[str, ...] = ()
+    ) -> subprocess.CompletedProcess[str]:
+        command = [self.build(cuda, *flags), *arguments]
         return subprocess.run(command, capture_output=True, errors="replace", timeout=600)

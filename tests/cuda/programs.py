@@ -6,10 +6,11 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from typing import NamedTuple
 
-import pytest
+from choreo.tools.cli import build_for
 from choreo.tools.options import ArgumentParser, Options, add_options, options_from
+from choreo.tools.toolchain import Build
 
-from .emulation import marked_as_device, translated
+from .emulation import Emulator, marked_as_device, translated
 
 ROOT = Path(__file__).parents[2]
 _HOST_ONLY = {
@@ -20,6 +21,9 @@ _HOST_ONLY = {
 
 class Program(NamedTuple):
     path: Path
+
+    def __str__(self) -> str:
+        return f"{self.path.parent.name}/{self.path.stem}"
 
     @property
     def text(self) -> str:
@@ -38,6 +42,14 @@ class Program(NamedTuple):
         source = marked_as_device(self.path.read_bytes())
         return translated(source, str(self.path), self.options._replace(**options))[0]
 
+    def emulated(self, emulator: Emulator, **options: object) -> CompletedProcess[str]:
+        defines = (f"-D{define}" for define in self.options.defines)
+        return emulator.run(self.cuda(**options), f"-I{self.path.parent}", *defines)
+
+    @property
+    def build(self) -> Build:
+        return build_for(str(self.path), self.options._replace(target="cuda"))
+
     def marks(self, kind: str) -> set[str]:
         return set(re.findall(rf"// {kind}: ([a-z-]+)\s*$", self.text, re.M))
 
@@ -53,24 +65,17 @@ class Program(NamedTuple):
         assert failures or ran.stdout.splitlines()[: len(wanted)] == wanted
 
 
-def runnable(*quick: str, without: tuple[str, ...] = ()) -> list[object]:
-    """As parameters of a test. If any are named as `quick`, the others are slow."""
+def runnable() -> list[Program]:
     folders = [
         *(ROOT / "tests/programs").iterdir(),
         ROOT / "examples",
-        ROOT / "tests/cuda/programs",
+        Path(__file__).with_name("programs"),
     ]
     programs = [Program(path) for folder in sorted(folders) for path in sorted(folder.glob("*.co"))]
-    found = {
-        f"{program.path.parent.name}/{program.path.stem}": program
-        for program in programs
-        if "int main(" in program.text and not program.marks("(?:error|fault)")
-    }
-    names = [name for name in found if name not in (*_HOST_ONLY, *without)]
-    assert set(quick) <= set(names), set(quick) - set(names)
     return [
-        pytest.param(
-            found[name], id=name, marks=[pytest.mark.slow] * (name not in (quick or names))
-        )
-        for name in names
+        program
+        for program in programs
+        if "int main(" in program.text
+        and not program.marks("(?:error|fault)")
+        and str(program) not in _HOST_ONLY
     ]

@@ -59,11 +59,11 @@ void call(void (*kernel)(Parameters...), [[maybe_unused]] void** arguments,
 }
 
 // Lets other threads run first, as they might.
-void pause();
+void prepare_atomic(const void* place);
 
 template <class T, class Update>
 T atomic(T* place, Update update) {
-  pause();
+  prepare_atomic(place);
   const T old = *place;
   *place = update(old);
   return old;

@@ -95,7 +95,14 @@ struct {
   size_t shared_bytes;
 } launched;
 
-[[noreturn]] __attribute__((noinline)) void jump(Context& to) { __builtin_longjmp(to.registers, 1); }
+bool is_shared(const void* address, size_t bytes) {
+  const auto offset = std::uintptr_t(address) - std::uintptr_t(co_shared_memory);
+  return offset < launched.shared_bytes && offset + bytes <= launched.shared_bytes;
+}
+
+[[noreturn]] __attribute__((noinline)) void jump(Context& to) {
+  __builtin_longjmp(to.registers, 1);
+}
 
 __attribute__((noinline)) void switch_to(Context& to, Context& from) {
   void* fake_stack;
@@ -205,7 +212,10 @@ void emulator::require_on_device(const void* address) {
   if (address && !allocation_of(address, 0)) fail("a kernel is given a pointer to host memory");
 }
 
-void emulator::pause() { wait_in(ready, 0); }
+void emulator::prepare_atomic(const void* place) {
+  if (!is_shared(place, 1) && !allocation_of(place, 1)) fail("an atomic is on local memory");
+  wait_in(ready, 0);
+}
 
 cudaError_t emulator::allow_shared(const void* kernel, int bytes) {
   if (is_made_to_fail() || size_t(bytes) > most_shared) return cudaErrorInvalidValue;
@@ -235,11 +245,10 @@ int __syncthreads_or(int value) { return wait_in(at_block_barrier, value); }
 int __any_sync(unsigned, int value) { return wait_in(at_warp_barrier, value); }
 
 void __pipeline_memcpy_async(void* shared, const void* global, size_t bytes) {
-  const auto offset = std::uintptr_t(shared) - std::uintptr_t(co_shared_memory);
-  if (offset > launched.shared_bytes || offset + bytes > launched.shared_bytes)
-    fail("cp.async does not write shared memory");
+  if (!is_shared(shared, bytes)) fail("cp.async does not write shared memory");
   if (!allocation_of(global, bytes)) fail("cp.async does not read global memory");
-  if ((bytes != 4 && bytes != 8 && bytes != 16) || (offset | std::uintptr_t(global)) % bytes)
+  if ((bytes != 4 && bytes != 8 && bytes != 16) ||
+      (std::uintptr_t(shared) | std::uintptr_t(global)) % bytes)
     fail("cp.async is misaligned");
   std::memset(shared, garbage, bytes);
   threads[threadIdx.x].groups.back().push_back({shared, global, bytes});
