@@ -18,6 +18,7 @@ from .algebra.poly import ONE, ZERO, Interval, Poly, Role, Symbol, dot, product
 from .layout import Layout, Polys
 from .ops.transfers import GEOMETRY_FIELDS
 from .provenance import name_of
+from .traversal import blocks
 from .types import BOOL, INT_MAX, DimsType, PointerType, is_integer, is_spanned, scalar, spanned
 
 # Past these, a value is just a symbol: that keeps the cost of a long expression linear.
@@ -77,6 +78,13 @@ class Symbolic:
         self._tuples: dict[SSAValue, Polys] = {}
         self._layouts: dict[SSAValue, Layout] = {}
         self._symbols: dict[Extent | Geometry, Poly] = {}
+
+    def forget(self, program: Sequence[Operation]) -> None:
+        """Evaluate what these ops define afresh."""
+        for op in program:
+            for value in (*op.results, *(a for block in blocks(op) for a in block.args)):
+                for known in (self._polys, self._formulas, self._tuples, self._layouts):
+                    known.pop(value, None)
 
     # Integers
 
@@ -245,7 +253,7 @@ class Symbolic:
 
     @staticmethod
     def bounded_size(condition: Formula) -> Formula | None:
-        return condition if sum(1 for _ in condition.polys()) <= 2 * _MOST_TERMS else None
+        return condition if formula.is_small(condition, 2 * _MOST_TERMS) else None
 
     # Shapes, tuples and bounded integers
 
@@ -390,6 +398,8 @@ def _binary(kind: str, a: Poly, b: Poly) -> Poly | None:
         return atoms.quotient(a, 1 << amount)
     if kind == "and" and amount < 2**62 and amount & (amount + 1) == 0 and a.interval[0] >= 0:
         return atoms.remainder(a, amount + 1)
+    if kind == "xor" and amount == 1 and 0 <= a.interval[0] <= a.interval[1] <= 1:
+        return 1 - a
     return None
 
 

@@ -1,6 +1,7 @@
 """Walking and editing structured IR. Every region has at most one block."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -50,7 +51,7 @@ def enclosing(op: Operation, kind: type[OpT] | tuple[type[OpT], ...]) -> OpT | N
 
 def ancestor_in(block: Block, op: Operation) -> Operation | None:
     """`op`, or the op around it, that stands directly in `block`."""
-    return next((other for other in (op, *ancestors(op)) if other.parent is block), None)
+    return next((other for other in chain([op], ancestors(op)) if other.parent is block), None)
 
 
 def defining_block(value: SSAValue) -> Block:

@@ -1,17 +1,21 @@
+from collections.abc import Iterator
+
+from xdsl.ir import Operation
+
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import FALSE, all_of
+from choreo_dialect.algebra.formula import FALSE, Formula, all_of, conjuncts
 from choreo_dialect.algebra.poly import symbols_of
-from choreo_dialect.algebra.prover import find_witness
 from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import ancestors, enclosing, erase, find
 
 from .analysis.certainty import describe_witness, instance_name
 from .analysis.dependence import Dependence, level_bit
+from .analysis.examples import Examples, is_choosable, is_data
 from .analysis.ordering import Ordering
 from .analysis.statistics import record
 from .analysis.structure import Structure
-from .analysis.values import ValueFlow, is_choosable, is_data
+from .analysis.values import ValueFlow
 from .base import FunctionPass
 from .map_levels import map_levels
 from .resolve_with import resolve_with
@@ -37,54 +41,61 @@ class CheckBarriers(FunctionPass):
         if not suspects:
             return
         flow = ValueFlow(function, dependence.structure, distinct_arguments=True)
-        dead = [op for op, _ in suspects if flow.proves(op, FALSE)]
+        orderings = {r: Ordering(flow, dependence, r) for r in {region for _, region in suspects}}
+        dead: list[Operation] = []
         for op, region in suspects:
-            if op not in dead:
-                _check(op, Ordering(flow, dependence, region), diagnostics)
+            if flow.proves(op, FALSE):
+                dead.append(op)
+            else:
+                _check(op, orderings[region], diagnostics)
         for op in dead:
             erase(op)
 
 
 def _check(barrier: ops.BarrierOp, ordering: Ordering, diagnostics: Diagnostics) -> None:
     flow, region = ordering.flow, ordering.region
-    point, loop = flow.points[barrier], flow.loops[region]
-    path = flow.sufficient(point)
-    loops = point.loops[ordering.outer_loops :]
-    if path is None or any(
-        loop.range.symbols & inner.counters[0].low.symbols - loop.is_entered.symbols
-        for inner in loops
-    ):
+    examples, point, instances = Examples(flow), flow.points[barrier], flow.loops[region]
+    path, loops = examples.path(point), point.loops[ordering.outer_loops :]
+    own = {counter.symbol for counter in instances.counters}
+    # Threads that start a loop at different values are in step by their count, not by its value.
+    if path is None or any(not own.isdisjoint(loop.counters[0].low.symbols) for loop in loops):
         return
-    arrives = all_of(inner.range for inner in loops) & point.guards_since(flow.points[region])
-    path = flow.pinned(path)
-    pins = flow.pinned([], also=arrives.symbols)
-    twins = ordering.twins(symbols_of([*path, loop.range]), barrier, loops)
-    for counter in (inner.counters[0] for inner in loops):  # the same iteration, whatever its bound
-        twins.pop(counter.symbol, None)
-    other = all_of([loop.range, ~arrives, *pins]).substitute(twins)
-    formulas = [*path, other]
-    differs_by_data = any(
-        is_data(atom) and not twins.keys().isdisjoint(atom.symbols)
-        for poly in arrives.polys()
-        for atom in poly.atoms()
-    )
-    if differs_by_data or not is_choosable(formulas):
-        return
-    if witness := find_witness([*formulas, *flow.assumptions(point, formulas)]):
+    path = examples.pinned(examples.without_tests_of_data(path, []))
+    arrives = all_of(loop.range & loop.survived for loop in loops)
+    arrives &= point.guards_since(flow.points[region])
+    twins = ordering.twins(symbols_of([*path, arrives, instances.range]), barrier, loops)
+    for loop in loops:  # the same iteration, whatever its bound
+        twins.pop(loop.counters[0].symbol, None)
+
+    def is_telling(condition: Formula) -> bool:
+        """What each thread reads from memory may well be the same for all."""
+        data = (atom for poly in condition.polys() for atom in poly.atoms() if is_data(atom))
+        return is_choosable([condition]) and twins.keys().isdisjoint(symbols_of(data))
+
+    misses = ~all_of(filter(is_telling, conjuncts(arrives)))
+    formulas = [*path, all_of(examples.pinned([instances.range, misses])).substitute(twins)]
+    if is_choosable(formulas) and (witness := examples.find(formulas, point)):
         level = region.level.data if region.level else "thread"
-        one, absent = instance_name(loop, witness, {}), instance_name(loop, witness, twins)
+        one, absent = (instance_name(instances, witness, renaming) for renaming in ({}, twins))
         what = "the barrier after this fill" if barrier.implied else "this barrier"
-        message = f"{level} {one} reaches {what}{describe_witness(witness, point, {}, loop)}, but {level} {absent} does not"
-        structure, dependence = flow.structure, ordering.dependence
-        branches = (
-            op
-            for op in ancestors(barrier)
-            if structure.contains(region, op) and dependence.of(op.operands) & ordering.level
-        )
-        exits = (
-            op
-            for op in structure.exits.get(region, ())
-            if structure.position[op] < structure.position[barrier]
-        )
-        notes = [Note(location_of(op), f"the {level}s part here") for op in (*branches, *exits)]
+        when = describe_witness(witness, point, {}, instances)
+        message = f"{level} {one} reaches {what}{when}, but {level} {absent} does not"
+        notes = [
+            Note(location_of(op), f"the {level}s part here") for op in _partings(barrier, ordering)
+        ]
         diagnostics.error(location_of(barrier), "divergent-barrier", message, notes)
+
+
+def _partings(barrier: ops.BarrierOp, ordering: Ordering) -> Iterator[Operation]:
+    """The branches, loops and exits that depend on the thread and decide who gets to `barrier`."""
+    structure, dependence, region = ordering.flow.structure, ordering.dependence, ordering.region
+    exits: dict[Operation, None] = {}
+    for op in ancestors(barrier):
+        if op is not region and dependence.of(op.operands) & ordering.level:
+            yield op
+        for exit in structure.exits.get(op, ()):
+            if isinstance(op, ops.LOOPS) or structure.position[exit] < structure.position[barrier]:
+                exits[exit] = None
+        if op is region:
+            break
+    yield from (exit for exit in exits if dependence.control[exit] & ordering.level)

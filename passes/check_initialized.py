@@ -1,11 +1,12 @@
 from collections.abc import Iterator
+from itertools import islice
 
 from xdsl.ir import Operation
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, eq, lt
-from choreo_dialect.algebra.poly import Atom, Poly, symbols_of
-from choreo_dialect.algebra.prover import find_witness, impossible
+from choreo_dialect.algebra.poly import Atom, Poly, Role, symbols_of
+from choreo_dialect.algebra.prover import impossible
 from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import ancestors
@@ -13,10 +14,11 @@ from choreo_dialect.traversal import ancestors
 from .analysis.certainty import Case, corners, describe_case, shown
 from .analysis.dependence import SHARED_BY, level_bit
 from .analysis.effects import Access, Kind, accesses_by_root, buffer_name
+from .analysis.examples import Examples, is_choosable
 from .analysis.footprints import Footprint, element_name, footprints
-from .analysis.paths import Loop
+from .analysis.paths import Counter, Loop
 from .analysis.structure import Structure
-from .analysis.values import ValueFlow, is_choosable
+from .analysis.values import ValueFlow
 from .base import FunctionPass
 from .map_levels import map_levels
 from .resolve_with import resolve_with
@@ -25,7 +27,7 @@ _MOST_QUERIES = 64
 
 
 class CheckInitialized(FunctionPass):
-    """Warn of reads of elements that certainly nothing has written, and of such elements in a result."""
+    """Warn of reads of elements that certainly nothing has written, and of such in a result."""
 
     name = "choreo-check-initialized"
 
@@ -41,7 +43,8 @@ class CheckInitialized(FunctionPass):
             reads = [a for a in _reads_before_cover(alloc, accesses) if diagnostics.wants(_code(a))]
             if reads:
                 flow = flow or ValueFlow(function, structure, distinct_arguments=True)
-                _Buffer(flow, alloc, [a for a in accesses if a.writes]).check(reads, diagnostics)
+                writes = list(filter(_initialises, accesses))
+                _Buffer(Examples(flow), alloc, writes).check(reads, diagnostics)
 
 
 def _code(read: Access) -> str:
@@ -53,7 +56,7 @@ def _reads_before_cover(alloc: ops.AllocOp, accesses: list[Access]) -> Iterator[
     covered: set[object] = set()
     for access in accesses:
         op = access.op
-        if access.kind in (Kind.READ, Kind.ATOMIC):
+        if access.kind is Kind.READ or (access.kind is Kind.ATOMIC and not _initialises(access)):
             if covered.isdisjoint(outer.parent for outer in (op, *ancestors(op))):
                 yield access
         elif access.kind is Kind.MAY_WRITE or (
@@ -63,44 +66,49 @@ def _reads_before_cover(alloc: ops.AllocOp, accesses: list[Access]) -> Iterator[
             covered.add(parent.parent if isinstance(parent, ops.OnceOp) else op.parent)
 
 
+def _initialises(access: Access) -> bool:
+    """An atomic update of nothing gives nothing."""
+    op = access.op
+    return access.writes and not (isinstance(op, ops.AtomicOp) and op.kind.data != "exch")
+
+
 class _Buffer:
-    def __init__(self, flow: ValueFlow, alloc: ops.AllocOp, writes: list[Access]) -> None:
-        self.flow, self.alloc, self.writes = flow, alloc, writes
+    def __init__(self, examples: Examples, alloc: ops.AllocOp, writes: list[Access]) -> None:
+        self.examples, self.flow, self.alloc, self.writes = examples, examples.flow, alloc, writes
         self.queries = _MOST_QUERIES
 
     def check(self, reads: list[Access], diagnostics: Diagnostics) -> None:
-        flow = self.flow
         for read in reads:
-            point, found = flow.points[read.op], footprints(flow, read)
-            path = flow.sufficient(point)
-            if path is None or len(found) != 1 or not found[0].exact:
+            found = footprints(self.flow, read)
+            if self.queries <= 0:
+                return
+            if len(found) == 1 and found[0].exact:
+                case = self.unwritten(read, found[0])
+                if case is not None:
+                    self.report(read, found[0], case, diagnostics)
+                    return
+
+    def unwritten(self, read: Access, element: Footprint) -> Case | None:
+        """An iteration and an element for which no write can have come first."""
+        flow, examples, point = self.flow, self.examples, self.flow.points[read.op]
+        if (path := examples.path(point)) is None:
+            return None
+        moved = [element.condition, _is_moved(flow, read, element)]
+        reach = all_of(examples.pinned([*path, *moved], also=element.symbols))
+        counters = [c for loop in point.loops for c in loop.counters]
+        if read.indices is None:
+            counters += [flow.counters[s] for index in element.indices for s in index.symbols]
+        # A variable's value is only known in the first iteration, which is seldom also the last.
+        is_pinned = any(symbol.role is Role.PINNED for symbol in reach.symbols)
+        for case, exists in islice(_likely_cases(counters), 1 if is_pinned else None):
+            here = reach.substitute(case) & exists
+            if self.queries <= 0:
+                break
+            if here is FALSE or not is_choosable([here], external=1):
                 continue
-            (element,) = found
-            reach = all_of(
-                flow.pinned(
-                    [*path, element.condition, _is_moved(flow, read, element)], also=element.symbols
-                )
-            )
-            counters = [c for loop in self.own_loops(read.op) for c in loop.counters]
-            counters += [
-                flow.counters[s]
-                for i in element.indices
-                for s in i.symbols
-                if s.name == "element" and s in flow.counters and read.indices is None
-            ]
-            for case, exists in corners(counters):
-                if self.queries <= 0:
-                    return
-                here = reach.substitute(case) & exists
-                if (
-                    here is FALSE
-                    or not is_choosable([here], external=1)
-                    or self.may_be_written(read, element, here, case)
-                ):
-                    continue
-                if find_witness([here, *flow.assumptions(point, [here])]):
-                    self.report(read, element, case, diagnostics)
-                    return
+            if not self.may_be_written(read, element, here, case) and examples.find([here], point):
+                return case
+        return None
 
     def own_loops(self, op: Operation) -> list[Loop]:
         """The loops and regions around `op` whose iterations all see one and the same buffer."""
@@ -133,16 +141,11 @@ class _Buffer:
                     or any(flow.structure.is_inside(s, loop.op) for loop in loops)
                 ]
                 twins = flow.twins(inner)
-                meets = (
-                    element.substitute(case).meets(other.substitute(twins))
-                    if write.is_certain
-                    else TRUE
-                )
-                earlier = self.precedes(write.op, read.op, twins).substitute(case)
+                meets = element.meets(other.substitute(twins)) if write.is_certain else TRUE
+                earlier = self.precedes(write.op, read.op, twins)
+                written = all_of([meets, earlier, known.substitute(twins)]).substitute(case)
                 self.queries -= 1
-                if self.queries < 0 or not impossible(
-                    [meets, earlier, known.substitute(twins), reach]
-                ):
+                if self.queries < 0 or not impossible([written, reach]):
                     return True
         return False
 
@@ -166,12 +169,19 @@ class _Buffer:
         if isinstance(read.op, ops.ReturnOp):
             message = f"the result has elements that nothing writes, such as {name}"
         else:
-            message = f"this reads {name}{describe_case(case, [s.poly for s in case])}, which nothing has written"
-        note = Note(
-            location_of(self.alloc),
-            f"`{buffer_name(element.root)}` starts undefined; `{{0}}` after its name would fill it",
-        )
+            when = describe_case(case, [symbol.poly for symbol in case])
+            message = f"this reads {name}{when}, which nothing has written"
+        advice = "starts undefined; `{0}` after its name would fill it"
+        note = Note(location_of(self.alloc), f"`{buffer_name(element.root)}` {advice}")
         diagnostics.warning(location_of(read.op), _code(read), message, [note])
+
+
+def _likely_cases(counters: list[Counter]) -> Iterator[tuple[Case, Formula]]:
+    """The corners, and then each counter's second value, which a wrong step would skip."""
+    yield from corners(counters)
+    for moved in (counter for counter in counters if counter.end and counter.end.constant):
+        seconds = [c._replace(low=c.low + c.step) if c is moved else c for c in counters]
+        yield next(corners(seconds))
 
 
 def _is_moved(flow: ValueFlow, read: Access, element: Footprint) -> Formula:

@@ -13,7 +13,7 @@ from .analysis.certainty import certain_case, describe_case, shown
 from .analysis.effects import accesses
 from .analysis.flow import Flow
 from .analysis.footprints import Footprint, element_name, elements_view, footprints
-from .analysis.futures import Aliases
+from .analysis.futures import Aliases, is_owned
 from .analysis.obligations import Obligation, listed
 from .analysis.statistics import record
 from .analysis.values import ValueFlow
@@ -25,7 +25,7 @@ _COINCIDE = "two elements of the destination are"
 
 
 class CheckOverlap(FunctionPass):
-    """Check that a DMA's sides share no element, and that its destination's elements are distinct."""
+    """Check that a DMA's sides share no element, and that it writes no element twice."""
 
     name = "choreo-check-overlap"
 
@@ -36,7 +36,9 @@ class CheckOverlap(FunctionPass):
         suspects: list[ops.DmaOp] = []
         for op in find(function, ops.DmaOp):
             written = set(aliases.roots(op.destination))
-            if written & with_strides or written.intersection(aliases.roots(op.source)):
+            # `f = dma.copy f.data => local` is left to `choreo-mark-aliasing`.
+            read = () if is_owned(op.destination) else aliases.roots(op.source)
+            if written & with_strides or written.intersection(read):
                 suspects.append(op)
             else:
                 record(function, 1)
@@ -48,13 +50,7 @@ class CheckOverlap(FunctionPass):
             read, write = accesses(op)
             views = [elements_view(read), elements_view(write)]
             sources, destinations = footprints(flow, read), footprints(flow, write)
-            # An owned buffer that its own future's data lies in is left to `choreo-mark-aliasing`.
-            shared = [
-                (a, b, a.meets(b))
-                for a in sources
-                for b in destinations
-                if a.root is b.root and not _is_owned(a.root)
-            ]
+            shared = [(a, b, a.meets(b)) for a in sources for b in destinations if a.root is b.root]
             if not _decide(flow, op, shared, _SHARED, diagnostics):
                 _check_apart(plain, views, builder.before(op))
             twice = zip(destinations, footprints(flow, write), strict=True)
@@ -70,10 +66,6 @@ class CheckOverlap(FunctionPass):
                 builder.check(
                     builder.negate(overlap), "dma-overlap", [f"{_COINCIDE} one in memory"]
                 )
-
-
-def _is_owned(root: SSAValue) -> bool:
-    return isinstance(root.owner, ops.AllocOp) and root.owner.owned is not None
 
 
 def _decide(

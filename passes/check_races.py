@@ -1,7 +1,12 @@
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import TRUE, Formula, any_of, ne
-from choreo_dialect.algebra.poly import Atom, Poly
-from choreo_dialect.algebra.prover import Witness, find_witness
+from choreo_dialect.algebra.formula import TRUE, Formula, all_of, any_of, eq, ne
+from choreo_dialect.algebra.poly import Atom, Poly, Role
+from choreo_dialect.algebra.prover import Witness, impossible, related
 from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.provenance import location_of, name_of
 from choreo_dialect.traversal import find
@@ -10,16 +15,20 @@ from choreo_dialect.types import FUTURE
 from .analysis.certainty import describe_witness, instance_name
 from .analysis.dependence import Dependence
 from .analysis.effects import Kind, buffer_name
+from .analysis.examples import Renaming, is_choosable, is_data
 from .analysis.footprints import element_name
 from .analysis.races import Conflict, Races, Touch
 from .analysis.statistics import record
 from .analysis.tracing import Tracer
-from .analysis.values import ValueFlow, is_choosable, is_data
+from .analysis.values import ValueFlow
 from .base import FunctionPass
 from .map_levels import map_levels
 from .resolve_with import resolve_with
 
-_MOST_REPORTS = 8
+_MOST_REPORTS = 8  # for one buffer
+_MOST_TRACES = 16
+_SPARE_ATTEMPTS = 60
+_ATTEMPTS_FOR_A_REGION = 4
 _VERBS = {Kind.READ: "reads", Kind.WRITE: "writes", Kind.ATOMIC: "updates"}
 
 
@@ -39,78 +48,99 @@ class CheckRaces(FunctionPass):
             return
         flow = ValueFlow(function, distinct_arguments=True)
         dependence = Dependence(flow.structure)
-        certain: set[object] = set()
+        certain: dict[SSAValue, set[frozenset[int]]] = {}
         possible: list[Conflict] = []
+        attempts = _SPARE_ATTEMPTS
         for region in reversed(regions):  # a race between threads is the simplest to show
             races = Races(flow, dependence, region)
+            attempts += _ATTEMPTS_FOR_A_REGION
             for conflict in races.conflicts():
-                lines = {location_of(touch.access.op).line for touch in conflict[:2]}
-                key = (conflict.first.footprint.root, *sorted(lines))
-                if key in certain or len(certain) >= _MOST_REPORTS:
+                root = conflict.first.footprint.root
+                lines = frozenset(location_of(touch.access.op).line for touch in conflict[:2])
+                if lines in certain.get(root, ()) or len(certain.get(root, ())) >= _MOST_REPORTS:
                     continue
                 harm = _harm(races, conflict)
-                if conflict.condition is None or not flow.proves(region, ~harm):
-                    if witness := _example(races, conflict, harm):
-                        certain.add(key)
-                        _report(races, conflict, witness, diagnostics)
-                    else:
-                        possible.append(conflict)
+                if _is_harmless(conflict, harm.possible):
+                    continue
+                attempts -= 1
+                if attempts >= 0 and (witness := _example(races, conflict, harm.certain)):
+                    certain.setdefault(root, set()).add(lines)
+                    _report(races, conflict, witness, diagnostics)
+                else:
+                    possible.append(conflict)
             record(function, races.cleared)
-        roots = {key[0] for key in certain}  # pyright: ignore[reportIndexIssue]
-        for first, second, _, _ in (c for c in possible if c.first.footprint.root not in roots):
-            message = f"two instances may touch one element of `{buffer_name(first.footprint.root)}`, and nothing orders them"
-            note = Note(
-                location_of(first.access.op), f"the other one {_VERBS[first.access.kind]} it here"
-            )
+        for first, second, *_ in (c for c in possible if c.first.footprint.root not in certain):
+            name = buffer_name(first.footprint.root)
+            message = f"two instances may touch one element of `{name}`, and nothing orders them"
+            verb = _VERBS[first.access.kind]
+            note = Note(location_of(first.access.op), f"the other one {verb} it here")
             diagnostics.warning(location_of(second.access.op), "possible-race", message, [note])
 
 
-def _harm(races: Races, conflict: Conflict) -> Formula:
-    """When the conflict counts: two writes only do if their values tell the instances apart."""
-    first, second, _, twins = conflict
-    if (
-        not (first.access.kind is second.access.kind is Kind.WRITE)
-        or first.footprint.root.type == FUTURE
-    ):
-        return TRUE
+class Harm(NamedTuple):
+    """When a conflict may count, and when it certainly does."""
+
+    possible: Formula
+    certain: Formula
+
+
+def _harm(races: Races, conflict: Conflict) -> Harm:
+    """Two writes only count if their values tell the instances apart."""
+    first, second, twins = conflict.first, conflict.second, conflict.twins
+    both_write = first.access.kind is second.access.kind is Kind.WRITE
+    if not both_write or first.footprint.root.type == FUTURE or conflict.condition is None:
+        return Harm(TRUE, TRUE)
     tracer = Tracer(races.flow, races.dependence, races.ordering.level)
+    a, b = (tracer.trace(touch.access, touch.footprint) for touch in (first, second))
     instance = {symbol: twin for symbol, twin in twins.items() if symbol in races.own}
-    differences: list[Formula] = []
-    for touch in (first, second):
-        direct, stored = tracer.traces(touch.access, touch.footprint)
-        alone = first.access.op is second.access.op
-        for polys, other in ((direct, twins if alone else instance), (stored, instance)):
-            traced = (
-                poly for poly in dict.fromkeys(polys) if not races.own.isdisjoint(poly.symbols)
-            )
-            differences += [ne(poly, poly.substitute(other)) for poly in traced]
-    return any_of(differences[:16])
+
+    def differ(polys: Iterable[Poly], other: Renaming) -> Formula:
+        traced = [poly for poly in dict.fromkeys(polys) if not races.own.isdisjoint(poly.symbols)]
+        return any_of(ne(poly, poly.substitute(other)) for poly in traced[:_MOST_TRACES])
+
+    exact = differ(a.exact + b.exact, twins if first.access.op is second.access.op else instance)
+    if a.recipe == b.recipe and len(a.exact) == len(b.exact) <= _MOST_TRACES:
+        exact &= any_of(ne(x, y.substitute(twins)) for x, y in zip(a.exact, b.exact, strict=True))
+    # Tiles that overlap may make up for another instance with another place in the tile.
+    loose, here, there = a.loose + b.loose, first.footprint.indices, second.footprint.indices
+    same_place = all_of(eq(x, y.substitute(twins)) for x, y in zip(here, there, strict=False))
+    everywhere = (
+        p for p in loose if all(s in races.own or s.role is Role.ARGUMENT for s in p.symbols)
+    )
+    certain = differ(everywhere, instance) | (differ(loose, instance) & same_place)
+    return Harm(exact | differ(loose, instance), exact | certain)
+
+
+def _is_harmless(conflict: Conflict, harm: Formula) -> bool:
+    if harm is TRUE or conflict.condition is None:
+        return False
+    fault = conflict.condition & harm
+    return impossible([fault, *related(conflict.facts, fault.symbols)])
 
 
 def _example(races: Races, conflict: Conflict, harm: Formula) -> Witness | None:
-    flow, (first, second, condition, twins) = races.flow, conflict
-    paths = [flow.sufficient(flow.points[touch.at]) for touch in (first, second)]
-    if condition is None or paths[0] is None or paths[1] is None:
+    first, second, condition, twins, _ = conflict
+    examples, touches = races.examples, (first, second)
+    points = [races.flow.points[touch.at] for touch in touches]
+    paths = [path for path in map(examples.path, points) if path is not None]
+    if condition is None or len(paths) < 2:
         return None
-    if not all(t.footprint.exact and not _has_own_data(t, twins) for t in (first, second)):
+    if not all(touch.footprint.exact and not _has_own_data(touch, twins) for touch in touches):
         return None
-    sides = [
-        flow.pinned(path, also=touch.footprint.symbols)
-        for path, touch in zip(paths, (first, second), strict=True)
-        if path is not None
-    ]
-    sides = [
-        [*side, *flow.assumptions(flow.points[t.at], [*side, t.footprint.offset])]
-        for side, t in zip(sides, (first, second), strict=True)
-    ]
-    formulas = [
-        condition,
-        harm,
-        *flow.pinned([], also=condition.symbols),
-        *sides[0],
-        *(f.substitute(twins) for f in sides[1]),
-    ]
-    return find_witness(formulas) if is_choosable(formulas) else None
+    fault = examples.pinned([condition, harm, first.happens, second.happens.substitute(twins)])
+    # Data may elect one instance, so tests of it can only be passed over on one of the two sides.
+    both_test_data = not any(map(is_choosable, paths))
+    here, there = (
+        examples.pinned(
+            examples.without_tests_of_data(path, fault, inputs_only=both_test_data),
+            also=touch.footprint.symbols | touch.happens.symbols,
+        )
+        for path, touch in zip(paths, touches, strict=True)
+    )
+    formulas = [*fault, *here, *(formula.substitute(twins) for formula in there)]
+    if not is_choosable(formulas):
+        return None
+    return examples.find(formulas, points[0], [(points[1], twins)])
 
 
 def _has_own_data(touch: Touch, twins: dict[Atom, Poly]) -> bool:
@@ -122,7 +152,7 @@ def _has_own_data(touch: Touch, twins: dict[Atom, Poly]) -> bool:
 
 
 def _report(races: Races, conflict: Conflict, witness: Witness, diagnostics: Diagnostics) -> None:
-    first, second, _, twins = conflict
+    first, second, _, twins, _ = conflict
     root = first.footprint.root
     element = (
         f"`{name_of(root)}`"
@@ -135,7 +165,8 @@ def _report(races: Races, conflict: Conflict, witness: Witness, diagnostics: Dia
     if verbs[0] == verbs[1]:
         message = f"{level}s {one} and {other} both write {element}"
     else:
-        message = f"{level} {other} {verbs[1]} {element}, which {level} {one} {verbs[0]}, with nothing to order them"
+        message = f"{level} {other} {verbs[1]} {element}, which {level} {one} {verbs[0]}"
+        message += ", with nothing to order them"
     notes = [
         Note(
             location_of(touch.access.op),

@@ -6,24 +6,28 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from choreo_dialect import ops
+from choreo_dialect.algebra.atoms import Entry
 from choreo_dialect.algebra.extremes import first_solution
-from choreo_dialect.algebra.formula import FALSE, Formula, Junction, conjuncts
+from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, Junction, conjuncts
 from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol, symbols_of
-from choreo_dialect.algebra.prover import proves
+from choreo_dialect.algebra.prover import proves, surprisingly_proves
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import source_of
-from choreo_dialect.traversal import ancestors, erase
-from choreo_dialect.types import is_integer
+from choreo_dialect.traversal import ancestor_in, ancestors, defining_block, erase
+from choreo_dialect.types import INT_MAX, is_integer
 
 from .analysis.flow import Flow
 from .analysis.obligations import Obligation
 from .analysis.paths import Counter, Loop, Point
 from .analysis.statistics import first_after_entry
+from .analysis.structure import Structure
+from .analysis.variables import VariableFlow
 from .base import FunctionPass
 from .resolve_with import resolve_with
 
 _MOST_PARTS = 8
+_MOST_GUARDS = 16
 
 
 class HoistChecks(FunctionPass):
@@ -37,26 +41,25 @@ class HoistChecks(FunctionPass):
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         resolve_with(function)
-        flow = Flow(function)
-        checks = [op for op in flow.structure.program if isinstance(op, ops.CheckOp)]
-        entry = first_after_entry(function)
-        builder = Builder(function)
-        moves = (
-            [
-                (check, _Hoist(flow, check, entry))
-                for check in checks
-                if flow.structure.position[check] > flow.structure.position.get(entry, 1 << 60)
-            ]
-            if entry
-            else []
-        )
+        entry, structure = first_after_entry(function), Structure(function)
+        later = structure.program[structure.position[entry] :] if entry else []
+        checks = [op for op in later if isinstance(op, ops.CheckOp)]
+        if not entry or not checks:
+            return
+        flow, builder = Flow(function, structure), Builder(function)
+        # Following variables finds more, but a loop of them may hide a value that a load has.
+        has_variables = any(type(op) is ops.AllocOp and not op.sizes for op in later)
+        flows = [flow, VariableFlow(function, structure)] if has_variables else [flow]
+        moves = [
+            (check, min((_Hoist(each, check, entry) for each in flows), key=_Hoist.cost))
+            for check in checks
+        ]
         made: set[object] = set()
         for check, hoist in moves:
             if hoist.anchor is check:
                 if flow.points[check].loops:
-                    self.remark(
-                        diagnostics, check, f"this check stays in its loop: {hoist.obstacle}"
-                    )
+                    message = f"this check stays in its loop: {hoist.obstacle}"
+                    self.remark(diagnostics, check, message)
                 continue
             for fault in hoist.faults:
                 key = (hoist.anchor, fault.condition, check.is_warning and check)
@@ -73,8 +76,10 @@ class HoistChecks(FunctionPass):
 def _merge_implied(function: ops.FuncOp) -> None:
     flow = Flow(function)
     for op in flow.structure.program:
-        if isinstance(op, ops.CheckOp) and flow.proves(op, flow.formula(op.condition)):
-            erase(op)
+        if isinstance(op, ops.CheckOp):
+            condition = flow.formula(op.condition)
+            if surprisingly_proves(flow.facts(flow.points[op], condition.symbols), condition):
+                erase(op)
 
 
 class Fault(NamedTuple):
@@ -105,53 +110,91 @@ class _Hoist:
         if all(is_integer(value.type) for value in check.values):
             self._climb(entry)
 
+    def cost(self) -> tuple[int, bool]:
+        return self.flow.structure.position[self.anchor], self.scanned is not None
+
     def _climb(self, entry: Operation) -> None:
         flow, check = self.flow, self.check
         failure, values = ~flow.formula(check.condition), flow.polys(check.values)
-        splits = (
-            isinstance(failure, Junction) and not failure.is_conjunction and not check.is_warning
-        )
-        parts = failure.parts if splits and 0 < len(failure.parts) <= _MOST_PARTS else (failure,)
-        faults = [Fault(part, values) for part in parts]
+        faults = self._split([Fault(failure, values)], TRUE)
         here: Operation = check
         for parent in ancestors(check):
-            guards = flow.points[here].guards_since(flow.points[parent])
+            inner, outer = flow.points[here], flow.points[parent]
+            if flow.points[check].guard_count - outer.guard_count > _MOST_GUARDS:
+                self.obstacle = "too many conditions guard it"
+                return
+            guards = inner.guards_since(outer)
             faults = [fault._replace(condition=fault.condition & guards) for fault in faults]
-            if any(
-                source_of(s) is None and s.role is not Role.COUNTER
-                for f in faults
-                for s in f.symbols
-            ):
+            symbols = frozenset[Symbol]().union(*(fault.symbols for fault in faults))
+            if any(source_of(s) is None and s.role is not Role.COUNTER for s in symbols):
                 self.obstacle = "an earlier loop may leave before it"
                 return
             if isinstance(parent, ops.FuncOp):
-                if all(s.role is Role.ARGUMENT for fault in faults for s in fault.symbols):
-                    self.anchor, self.faults = entry, faults
+                if all(symbol.role is Role.ARGUMENT for symbol in symbols):
+                    self._settle(entry, faults)
                 return
             loop = flow.loops.get(parent)
             counters = {counter.symbol for counter in loop.counters} if loop else set[Symbol]()
-            symbols = frozenset[Symbol]().union(*(fault.symbols for fault in faults))
             if any(flow.structure.is_inside(symbol, parent) for symbol in symbols - counters):
                 return
             if loop:
-                if symbols & counters and flow.structure.leaves_early(parent):
-                    self.obstacle = "the loop may end before the iteration that would fail"
-                    return
+                if symbols & counters and not self._is_reached(loop, faults):
+                    if loop.reached != loop.survived or len(faults) > _MOST_PARTS:
+                        self.obstacle = "the loop may end before the iteration that would fail"
+                        return
+                    faults = self._split(faults, loop.reached)
                 outside = [self._without(loop, fault) for fault in faults]
                 if None in outside:
                     if self.anchor is check and isinstance(parent, ops.ForOp):
-                        self.anchor, self.faults, self.scanned = parent, faults, parent
+                        self._settle(parent, faults, scanned=parent)
                     return
                 faults = [fault for fault in outside if fault and fault.condition is not FALSE]
-                self.anchor, self.faults = parent, faults
+                self._settle(parent, faults)
             here = parent
+
+    def _split(self, faults: list[Fault], also: Formula) -> list[Fault]:
+        """Add a condition. A counter is easier to remove from each of its alternatives."""
+
+        def alternatives(formula: Formula) -> Sequence[Formula]:
+            if isinstance(formula, Junction) and not (
+                formula.is_conjunction or self.check.is_warning
+            ):
+                return formula.parts if 0 < len(formula.parts) <= _MOST_PARTS else [formula]
+            return [formula]
+
+        return [
+            fault._replace(condition=a & b)
+            for fault in faults
+            for a in alternatives(fault.condition)
+            for b in alternatives(also)
+        ]
+
+    def _is_reached(self, loop: Loop, faults: list[Fault]) -> bool:
+        """Whether no exit can come before an iteration with one of the faults."""
+        facts = [*self.flow.facts(self.flow.points[loop.op], loop.reached.symbols), loop.range]
+        return all(proves([*facts, fault.condition], loop.reached) for fault in faults)
+
+    def _settle(
+        self, anchor: Operation, faults: list[Fault], scanned: ops.ForOp | None = None
+    ) -> None:
+        """Take this place if the faults can be computed there."""
+        place = scanned.block.first_op if scanned else anchor
+        polys = [poly for fault in faults for poly in (*fault.condition.polys(), *fault.values)]
+        if (
+            place
+            and _is_arithmetic(polys)
+            and all(_is_visible(s, place) for s in symbols_of(polys))
+        ):
+            self.anchor, self.faults, self.scanned = anchor, faults, scanned
 
     def _without(self, loop: Loop, fault: Fault) -> Fault | None:
         """The fault in some iteration, stated without the loop's counters."""
         point = self.flow.points[loop.op]
         for counter in reversed(loop.counters):
             if counter.end is None:
-                continue
+                if counter.symbol not in fault.symbols:
+                    continue
+                counter = counter._replace(end=Poly.of(INT_MAX))
             if (eliminated := self._eliminate(point, counter, fault)) is None:
                 return None
             fault = eliminated
@@ -194,6 +237,16 @@ class _Hoist:
             for p in self.check.pieces(values)
         ]
         Obligation(condition, self.check.code.data, message).insert_check(builder)
+
+
+def _is_arithmetic(polys: Sequence[Poly]) -> bool:
+    atoms = (atom for poly in polys for atom in poly.atoms())
+    return all(not isinstance(atom, Entry) and _is_arithmetic(atom.operands()) for atom in atoms)
+
+
+def _is_visible(symbol: Symbol, at: Operation) -> bool:
+    value = source_of(symbol)
+    return value is not None and ancestor_in(defining_block(value), at) is not None
 
 
 def _invariant(fault: Fault, counter: Counter) -> Sequence[Formula]:

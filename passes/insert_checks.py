@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, eq, ge, le
+from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, eq, ge, le
 from choreo_dialect.algebra.poly import Poly
-from choreo_dialect.algebra.prover import find_witness
+from choreo_dialect.algebra.prover import find_witness, proves
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.layout import shape_text
@@ -19,7 +19,7 @@ from .analysis.certainty import Case, certain_case, describe_case
 from .analysis.effects import passed_memory, view_name
 from .analysis.flow import Flow
 from .analysis.obligations import MOOT, Message, Obligation, listed, obligations
-from .analysis.paths import Chain, Point, extended
+from .analysis.paths import Chain, Point
 from .analysis.statistics import record
 from .analysis.values import ValueFlow
 from .base import FunctionPass
@@ -71,32 +71,47 @@ class _Checker:
         for op in self.settled:
             erase(op)
 
-    def block(self, block: Block, assumed: Chain | None) -> None:
+    def block(self, block: Block, assumed: Chain | None) -> Chain | None:
         for op in block.ops:
             if self.broken and not self.broken.isdisjoint(op.operands):
-                self.broken.update(op.results)
+                self.give_up(op, 0)
             else:
-                for number, obligation in enumerate(self.obligations(op)):
-                    if obligation is MOOT:
-                        continue
-                    if obligation.condition is TRUE:
-                        self.proved += 1
-                        self.settled += [op] if type(op) is ops.CheckOp else []
-                        continue
-                    point = self.flow.points[op]._replace(assumed=assumed)
-                    known = self.decide(op, point, obligation, number)
-                    if known is FALSE:
-                        self.broken.update(op.results)
-                        if type(op) is ops.CheckOp and obligation.code == "shape-mismatch":
-                            # The variables that `where` joins now run past their bounds.
-                            loops = (loop for later in block.ops for loop in find(later, ops.ForOp))
-                            self.broken.update(loop.variable for loop in loops)
-                        break
-                    assumed = extended(assumed, known)
-                if type(op) is ops.CallOp:
-                    self.warn_of_strides(op, self.flow.points[op]._replace(assumed=assumed))
-            for inner in blocks(op):
-                self.block(inner, assumed)
+                assumed = self.statement(op, assumed)
+            inside = [self.block(inner, assumed) for inner in blocks(op)]
+            if type(op) is ops.ScopeOp:
+                (assumed,) = inside
+            elif inside:
+                assumed = self.point(op, assumed).assuming(self.flow.asserted.get(op, TRUE)).assumed
+        return assumed
+
+    def statement(self, op: Operation, assumed: Chain | None) -> Chain | None:
+        for number, obligation in enumerate(self.obligations(op)):
+            if obligation is MOOT:
+                continue
+            known = self.decide(op, assumed, obligation, number)
+            if known is FALSE:
+                self.give_up(op, number)
+                if type(op) is ops.CheckOp and obligation.code == "shape-mismatch" and op.parent:
+                    # The variables that `where` joins now run past their bounds.
+                    loops = (loop for later in op.parent.ops for loop in find(later, ops.ForOp))
+                    self.broken.update(loop.variable for loop in loops)
+                return assumed
+            if known is not TRUE:
+                assumed = self.point(op, assumed).assuming(known).assumed
+        if type(op) is ops.CallOp:
+            self.warn_of_strides(op, self.point(op, assumed))
+        return assumed
+
+    def point(self, op: Operation, assumed: Chain | None) -> Point:
+        loops, guards, _ = self.flow.points[op]
+        return Point(loops, guards, assumed)
+
+    def give_up(self, op: Operation, first: int) -> None:
+        """With checks in their place, the later passes take the obligations to be met."""
+        self.broken.update(op.results)
+        if type(op) is not ops.CheckOp:
+            count = sum(1 for _ in obligations(self.flow, op))
+            self.undecided.setdefault(op, []).extend(range(first, count))
 
     def obligations(self, op: Operation) -> Iterator[Obligation]:
         if type(op) is not ops.CheckOp:
@@ -107,13 +122,15 @@ class _Checker:
         ]
         return iter([Obligation(self.flow.formula(op.condition), op.code.data, message)])
 
-    def decide(self, op: Operation, point: Point, obligation: Obligation, number: int) -> Formula:
+    def decide(
+        self, op: Operation, assumed: Chain | None, obligation: Obligation, number: int
+    ) -> Formula:
         """What may be assumed from now on, or FALSE after an error."""
         flow, condition = self.flow, obligation.condition
         is_warning = obligation.code == "chunk-remainder"
         if is_warning and not self.diagnostics.wants(obligation.code):
             return TRUE
-        if self.prove and flow.proves(point, condition):
+        if condition is TRUE or (self.prove and flow.proves(self.point(op, assumed), condition)):
             self.proved += 1
             self.settled += [op] if type(op) is ops.CheckOp else []
             return TRUE
@@ -122,7 +139,7 @@ class _Checker:
                 location_of(op), obligation.code, _text(obligation.message, {})
             )
             return TRUE
-        if self.prove and not is_warning and self.refute(op, point, obligation):
+        if self.prove and not is_warning and self.refute(op, self.point(op, assumed), obligation):
             return FALSE
         if type(op) is not ops.CheckOp:
             self.undecided.setdefault(op, []).append(number)
@@ -158,8 +175,11 @@ class _Checker:
                 and layout.is_contiguous is not FALSE
             ):
                 continue  # its strides are only known at run time
+            # Extents with different names may be equal: only gaps that no sizes can close count.
+            sizes = all_of(ge(size, 2) for size in layout.sizes if size.constant is None)
+            facts = self.flow.facts(point, layout.is_contiguous.symbols)
             gaps = ~layout.is_contiguous
-            if find_witness([gaps, *self.flow.facts(point, gaps.symbols)]):
+            if proves([*facts, sizes], gaps) and find_witness([gaps, *facts]):
                 geometry = (
                     f"shape {shape_text(layout.sizes)} and strides {shape_text(layout.strides)}"
                 )

@@ -285,6 +285,36 @@ def chosen(index: Poly, options: Sequence[Poly]) -> Poly:
     return result
 
 
+class Entry(Compound):
+    """An entry of a list of numbers; past either end, the nearest one."""
+
+    def __init__(self, values: tuple[int, ...], index: Poly) -> None:
+        first, last = (int(min(max(end, 0), len(values) - 1)) for end in index.interval)
+        super().__init__((index,), (min(values[first : last + 1]), max(values[first : last + 1])))
+        self.values = values
+
+    def define(self) -> Sequence[Formula]:
+        (index,), last = self.arguments, len(self.values) - 1
+        cases = (
+            (le if position == 0 else ge if position == last else eq)(index, position)
+            & eq(self.poly, value)
+            for position, value in enumerate(self.values)
+        )
+        return (any_of(cases),)
+
+    def rebuild(self, arguments: Sequence[Poly]) -> Poly:
+        return entry(self.values, arguments[0])
+
+    def __repr__(self) -> str:
+        return f"{list(self.values)}[{self.arguments[0]}]"
+
+
+def entry(values: Sequence[int], index: Poly) -> Poly:
+    if index.constant is not None or len(values) == 1:
+        return Poly.of(values[min(max(index.offset, 0), len(values) - 1)])
+    return _interned((Entry, *values), (index,), lambda: Entry(tuple(values), index))
+
+
 class Computed(Compound):
     """A function that the prover only knows the range of, but that a witness can evaluate."""
 

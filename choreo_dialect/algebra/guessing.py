@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from math import prod
 
 from .atoms import Compound, Lookup, Quotient, Remainder, lookup
-from .formula import Formula, conjuncts
+from .formula import FALSE, Formula, conjuncts
 from .poly import Atom, Poly, by_order
 
 _MOST_TRIES = 300
@@ -17,6 +17,8 @@ _SMALL = (0, 1, 2, 3, -1)
 
 def guess(formula: Formula) -> list[tuple[Atom, int]] | None:
     """Values of the symbols and of the table elements, or None."""
+    if formula is FALSE:
+        return None
     guesser = _Guesser(formula)
     return guesser.steps() if guesser.assign(0) is None else None
 

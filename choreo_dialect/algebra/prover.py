@@ -33,6 +33,12 @@ def proves(facts: Iterable[Formula], goal: Formula) -> bool:
     )
 
 
+def surprisingly_proves(facts: Iterable[Formula], goal: Formula) -> bool:
+    """As `proves`, but quicker where the goal seldom holds."""
+    known = related(conjuncts(all_of(facts)), goal.symbols)
+    return guess(all_of([~goal, *known])) is None and proves(known, goal)
+
+
 def related(facts: Iterable[Formula], symbols: frozenset[Symbol]) -> list[Formula]:
     """The facts that are linked to `symbols`, directly or through each other."""
     found: list[Formula] = []
@@ -188,7 +194,7 @@ class _Search:
         self.budget = _SEARCH_BUDGET
 
     def start(self, formula: Formula) -> list[tuple[Atom, int]] | None:
-        return None if formula is FALSE else guess(formula) or self.solve(formula)
+        return guess(formula) or self.solve(formula)
 
     def ruled_out(self, *formulas: Formula) -> bool:
         if self.budget < 0:

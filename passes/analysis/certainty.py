@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice, product
+from itertools import filterfalse, islice, product
 
 from xdsl.ir import SSAValue
 
 from choreo_dialect.algebra.formula import FALSE, Formula, all_of, conjuncts
 from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol, by_order, symbols_of
-from choreo_dialect.algebra.prover import Witness, find_witness, proves, related
+from choreo_dialect.algebra.prover import (
+    Witness,
+    find_witness,
+    proves,
+    related,
+    surprisingly_proves,
+)
 from choreo_dialect.types import is_float
 
-from .paths import Counter, Loop, Point
+from .examples import Examples
+from .paths import Counter, Loop, Point, newest_first
 from .values import ValueFlow
 
 Case = dict[Atom, Poly]
@@ -34,16 +41,17 @@ def corners(counters: Sequence[Counter]) -> Iterator[tuple[Case, Formula]]:
 
 def certain_case(flow: ValueFlow, point: Point, fault: Formula) -> Case | None:
     """An iteration that every run gets to and in which `fault` holds, unless a check fails first."""
-    path = flow.sufficient(point)
+    examples = Examples(flow)
+    path = examples.path(point)
     if path is None:
         return None
-    pending = list(conjuncts(all_of(flow.pinned([fault, *path]))))
+    pending = list(conjuncts(all_of(examples.pinned([fault, *path]))))
     case: Case = {}
     while pending:
         if pending[0] is FALSE:
             return None
         part = related(pending, pending[0].symbols)
-        pending = [formula for formula in pending if formula not in part]
+        pending = list(filterfalse(set(part).__contains__, pending))
         found = _solve(flow, point, all_of(part))
         if found is None:
             return None
@@ -62,13 +70,37 @@ def _solve(flow: ValueFlow, point: Point, goal: Formula) -> Case | None:
     for case, exists in corners([flow.counters[s] for s in symbols if s in flow.counters]):
         here = goal.substitute(case) & exists
         facts = [fact.substitute(case) for fact in assumed]
-        if (
-            here is not FALSE
-            and proves(facts, here)
-            and find_witness([here, *related(facts, here.symbols)])
+        if here is FALSE or not surprisingly_proves(facts, here):
+            continue
+        if _is_reached(flow, point, goal, case) and find_witness(
+            [here, *related(facts, here.symbols)]
         ):
             return case
     return None
+
+
+def _is_reached(flow: ValueFlow, point: Point, goal: Formula, case: Case) -> bool:
+    """A check behind a condition cannot show that the condition holds."""
+    entered = (loop for loop in point.loops if any(c.symbol in case for c in loop.counters))
+    earlier = _assumed_before(point)
+    for part in conjuncts(goal & all_of(loop.is_entered for loop in entered)):
+        if part in earlier:
+            facts = (fact.substitute(case) for fact in flow.facts(earlier[part], part.symbols))
+            if not proves(facts, part.substitute(case)):
+                return False
+    return True
+
+
+def _assumed_before(point: Point) -> dict[Formula, Point]:
+    """For each condition on the way to `point`, the checks that come before it."""
+    found: dict[Formula, Point] = {}
+    for depth, loop in enumerate(point.loops):
+        outside = point.assumed_outside(depth, point.guard_count)
+        found.update(dict.fromkeys(conjuncts(loop.range & loop.is_entered), outside))
+    for later, guard in enumerate(newest_first(point.guards), 1):
+        outside = point.assumed_outside(len(point.loops), point.guard_count - later)
+        found.update(dict.fromkeys(conjuncts(guard), outside))
+    return found
 
 
 def shown(poly: Poly) -> object:

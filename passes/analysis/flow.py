@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from math import inf
 
@@ -20,6 +20,8 @@ from choreo_dialect.algebra.formula import (
     conjuncts,
     eq,
     ge,
+    le,
+    ne,
 )
 from choreo_dialect.algebra.poly import (
     ZERO,
@@ -35,6 +37,7 @@ from choreo_dialect.algebra.prover import impossible, proves
 from choreo_dialect.layout import Layout
 from choreo_dialect.ops.transfers import GEOMETRY_FIELDS
 from choreo_dialect.symbolic import Extent, Symbolic
+from choreo_dialect.traversal import blocks
 from choreo_dialect.types import is_integer, is_spanned, spanned
 
 from .futures import Pool
@@ -45,6 +48,7 @@ from .structure import Structure
 _NEAREST_GUARDS = 32
 _NEAREST_ASSUMPTIONS = 200
 _MOST_ASSUMPTIONS = 16
+_MOST_TRIED_ITERATIONS = 66
 
 
 class Flow(Symbolic):
@@ -59,6 +63,10 @@ class Flow(Symbolic):
         self.ends: dict[Block, Point] = {}
         """Where control runs off the end of each block that it can."""
         self.counters: dict[Symbol, Counter] = {}
+        self.asserted: dict[Operation | Block, Formula] = {}
+        """What the assertions inside an op or a block guarantee after it."""
+        self.passed_loops: dict[Symbol, Formula] = {}
+        """For the symbol that says that a loop has ended normally, when one iteration does."""
         self._common: dict[Pool, dict[tuple[str, int], Poly | str]] = {}
         # Older symbols are chosen first in a witness, and stand first in generated sums.
         for argument in function.block.args:
@@ -76,7 +84,7 @@ class Flow(Symbolic):
 
     def facts(self, point: Point, about: frozenset[Symbol]) -> list[Formula]:
         """What is known at `point`, leaving out checked conditions with no bearing on `about`."""
-        facts = [loop.range for loop in point.loops]
+        facts = [formula for loop in point.loops for formula in (loop.range, loop.survived)]
         facts += islice(newest_first(point.guards), _NEAREST_GUARDS)
         if point.assumed is not None:
             about |= symbols_of(f for f in facts if not about.isdisjoint(f.symbols))
@@ -117,7 +125,7 @@ class Flow(Symbolic):
 
     def unknown_after(self, op: Operation) -> Formula:
         """A condition that the analysis cannot follow."""
-        position = self.structure.end.get(op, self.structure.position[op] + 1) - 0.25
+        position = self.structure.after(op) - 0.25
         return ge(self.fresh("an earlier exit", (0, 1), Role.UNKNOWN, position).poly, 1)
 
     # The walk
@@ -125,15 +133,24 @@ class Flow(Symbolic):
     def walk(self, block: Block, point: Point) -> Formula:
         """Note the point of each op, and say when control runs off the end of the block."""
         start = point
+        self.asserted.pop(block, None)
         for op in block.ops:
             self.points[op] = point
             kind = type(op)
             if op.regions:
-                point = point.guarded(self._enter(op, point))
+                falls = self._enter(op, point)
+                self._note_assertion(block, self.asserted.get(op, TRUE), point, start)
+                if kind is ops.ScopeOp:
+                    point = point._replace(assumed=self.ends.get(blocks(op)[0], point).assumed)
+                else:
+                    point = point.assuming(self.asserted.get(op, TRUE))
+                point = point.guarded(falls)
             elif kind is ops.CheckOp:
                 assert isinstance(op, ops.CheckOp)
-                if not op.is_warning and (condition := self.formula(op.condition)) is not FALSE:
-                    point = point.assuming(condition)
+                condition = TRUE if op.is_warning else self.formula(op.condition)
+                if op.code.data == "assertion":
+                    self._note_assertion(block, condition, point, start)
+                point = point.assuming(condition)
             elif op.next_op is None and isinstance(op, ops.ExitOp):
                 return FALSE
             elif kind is ops.InvalidOp and "exits" in op.properties:
@@ -143,6 +160,16 @@ class Flow(Symbolic):
         self.ends[block] = point
         return point.guards_since(start)
 
+    def _note_assertion(self, block: Block, holds: Formula, point: Point, start: Point) -> None:
+        if holds is not TRUE:
+            known = self.asserted.get(block, TRUE)
+            both = known & (~point.guards_since(start) | holds)
+            self.asserted[block] = self.bounded_size(both) or known
+
+    def forget(self, program: Sequence[Operation]) -> None:
+        super().forget(program)
+        self._common.clear()
+
     def visit(self, op: Operation) -> None:
         """Called for each op that has no bearing on control, in order."""
 
@@ -150,6 +177,11 @@ class Flow(Symbolic):
         if isinstance(op, ops.IfOp):
             condition = self.formula(op.condition)
             then, otherwise = self.walk_branches(op, condition, point)
+            a, b = (self.asserted.get(block, TRUE) for block in blocks(op))
+            if a is not TRUE or b is not TRUE:
+                self.asserted[op] = (~condition | a) & (condition | b)
+            if then is otherwise is TRUE:
+                return TRUE
             if then is TRUE or otherwise is TRUE:
                 falls = (otherwise | condition) if then is TRUE else (then | ~condition)
             else:
@@ -158,14 +190,26 @@ class Flow(Symbolic):
         assert isinstance(op, ops.RegionOp)
         counters = self._counters(op)
         if not counters:
-            return self.walk(op.block, point)
+            falls = self.walk(op.block, point)
+            self.asserted[op] = self.asserted.get(op.block, TRUE)
+            return falls
         loop = self.loops[op] = Loop(op, counters)
         self.counters.update((counter.symbol, counter) for counter in counters)
         falls = self.walk_loop(loop, point._replace(loops=(*point.loops, loop)))
+        if op.block in self.asserted:
+            parts = conjuncts(self.asserted[op.block])
+            invariant = all_of(part for part in parts if not self.varies([part], op))
+            self.asserted[op] = ~loop.is_entered | invariant
+        exits = self.structure.exits.get(op, ())
         if self.structure.leaves_early(op):
-            loop.reached = self._reached(loop, falls)
-        escapes = any(not exit.is_target(op) for exit in self.structure.exits.get(op, ()))
-        return self.unknown_after(op) if escapes else TRUE
+            self._note_exits(loop, falls)
+        if isinstance(op, ops.LoopOp) and (falls is TRUE or not exits):
+            return FALSE
+        if not self.structure.escapes(op):
+            return TRUE
+        passed = self.unknown_after(op)
+        self.passed_loops.update(dict.fromkeys(passed.symbols, falls))
+        return passed
 
     def walk_branches(
         self, op: ops.IfOp, condition: Formula, point: Point
@@ -204,24 +248,43 @@ class Flow(Symbolic):
             case _:
                 return []
 
-    def _reached(self, loop: Loop, falls: Formula) -> Formula:
-        """A linear condition that holds in the first and in the previous iteration holds between."""
+    def _note_exits(self, loop: Loop, falls: Formula) -> None:
+        """Say which iterations are run, given when one of them goes on to the next."""
         symbol, low, _, step = loop.counters[0]
 
+        def at_both_ends(formula: Formula) -> Formula:
+            return all_of(formula.substitute({symbol: end}) for end in (low, symbol.poly - step))
+
         def throughout(formula: Formula) -> Formula:
+            """A linear condition that holds in two iterations holds between them."""
             if isinstance(formula, Junction):
-                return (all_of if formula.is_conjunction else any_of)(
-                    map(throughout, formula.parts)
-                )
+                join = all_of if formula.is_conjunction else any_of
+                return join(map(throughout, formula.parts))
             assert isinstance(formula, Literal)
             parts = formula.poly.split(symbol)
-            if parts is None or self.varies(parts, loop.op):
-                return FALSE
-            return formula.substitute({symbol: low}) & formula.substitute(
-                {symbol: symbol.poly - step}
-            )
+            return FALSE if parts is None or self.varies(parts, loop.op) else at_both_ends(formula)
 
-        return eq(symbol.poly, low) | all_of(map(throughout, conjuncts(falls)))
+        def consequence(formula: Formula) -> Formula:
+            if any(self.structure.is_inside(s, loop.op) for s in formula.symbols - {symbol}):
+                return TRUE
+            poly = next(formula.polys(), ZERO)
+            slope, rest = poly.split(symbol) or (ZERO, ZERO)
+            counts_up_to_it = step == 1 and slope in (1, -1) and symbol not in rest.symbols
+            if counts_up_to_it and formula == ne(poly + 1, 0):  # it cannot step over the value
+                return throughout(formula)
+            return at_both_ends(formula)
+
+        is_first = eq(symbol.poly, low)
+        loop.reached = is_first | all_of(map(throughout, conjuncts(falls)))
+        if any(isinstance(exit, ops.ContinueOp) for exit in self.structure.exits[loop.op]):
+            return
+        loop.survived = is_first | all_of(map(consequence, conjuncts(falls)))
+        if loop.reached != loop.survived and falls.symbols == {symbol}:
+            for value in (low + done * step for done in range(_MOST_TRIED_ITERATIONS)):
+                if (goes_on := falls.substitute({symbol: value})) is FALSE:
+                    loop.reached = loop.survived = le(symbol.poly, value)
+                if goes_on is not TRUE:
+                    break
 
     def varies(self, items: Iterable[Poly | Formula], op: Operation) -> bool:
         """Whether any of `items` has a symbol that is defined inside `op`."""

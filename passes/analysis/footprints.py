@@ -14,6 +14,7 @@ from choreo_dialect.layout import Layout, Polys
 
 from .effects import Access, buffer_name
 from .flow import Flow
+from .futures import is_owned
 
 _MOST_ALTERNATIVES = 16
 
@@ -77,7 +78,10 @@ def placements(flow: Flow, view: SSAValue, resolve: Resolver | None = None) -> S
         return [p._replace(layout=flow.view_of(op, p.layout)) if p.exact else p for p in parents]
     if resolve and (resolved := resolve(view)) is not None:
         return resolved
-    if isinstance(op, ops.SelectOp):
+    if isinstance(op, ops.FutureDataOp) and (copy := flow.structure.latest_copies.get(op)):
+        if not any(map(is_owned, flow.aliases.roots(copy.destination))):
+            return placements(flow, copy.destination, resolve)
+    elif isinstance(op, ops.SelectOp):
         index = flow.poly(op.index)
         found = [
             placement._replace(condition=placement.condition & eq(index, position))

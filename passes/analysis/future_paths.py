@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Container, Sequence
+from itertools import chain
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -17,6 +19,7 @@ from choreo_dialect.algebra.formula import (
     conjuncts,
     eq,
     ge,
+    is_small,
     le,
     lt,
 )
@@ -26,11 +29,13 @@ from choreo_dialect.traversal import ancestors
 
 from .footprints import Placement, anywhere_in
 from .future_states import Copy, Holding, Slot, State, Status, merged
+from .futures import needed_by
 from .paths import Loop
 from .values import ValueFlow
 
 _MOST_STATES = 48
 _MOST_STEPS = 4000
+_STEPS_FOR_A_MENTION = 4
 _LONGEST_HISTORY = 40
 
 Exits = list[tuple[ops.ExitOp, State]]
@@ -44,23 +49,29 @@ class FuturePaths(ABC):
         self.futures = futures
         self.index = {future: number for number, future in enumerate(futures)}
         self.home = mentions[0]
-        self.mentions = set(mentions)
-        self.around = {parent for op in mentions for parent in ancestors(op)}
+        self.mentions = mentions
+        self._stops: dict[Block | None, dict[Operation, None]] = {}
+        """In each block, the ops that mention the futures or hold ones that do."""
+        for mention in mentions:
+            for op in chain([mention], ancestors(mention)):
+                if op in (stops := self._stops.setdefault(op.parent, {})):
+                    break
+                stops[op] = None
         self.is_complete = True
         """False if there were too many states, so that some paths have not been followed."""
         self.past: set[Symbol] = set()
         """Symbols for what earlier iterations saw."""
-        self._last = max(map(self.structure.position.__getitem__, mentions))
+        self.followed_loops: set[Loop] = set()
         self._earlier: dict[tuple[Operation, bool, Symbol], Symbol] = {}
-        self._steps = _MOST_STEPS
+        self._steps = _MOST_STEPS + _STEPS_FOR_A_MENTION * len(mentions)
 
     @abstractmethod
     def step(self, op: Operation, state: State) -> list[State]:
         """An op that mentions the futures."""
 
     @abstractmethod
-    def pass_over(self, op: Operation, state: State) -> None:
-        """An op, perhaps with regions, that does not."""
+    def pass_over(self, first: Operation, end: int, state: State) -> None:
+        """The ops from `first` up to a position, which do not."""
 
     @abstractmethod
     def leave(self, futures: list[SSAValue], at: Operation | Block, state: State) -> None:
@@ -68,12 +79,15 @@ class FuturePaths(ABC):
 
     def follow(self) -> None:
         start = Holding(tuple(Slot(Status.EMPTY, future) for future in self.futures))
-        self._run(self.home, [State(start)])
+        assert self.home.parent is not None
+        self._run(self.home.parent, [State(start)])
 
     def feasible(self, op: Operation, states: Sequence[State], condition: Formula) -> list[State]:
         narrowed = [state.given(condition) for state in states]
         if condition is TRUE:
             return narrowed
+        if condition is FALSE or not states:
+            return []
         facts = self.flow.facts(self.flow.points[op], condition.symbols)
         return [
             new
@@ -81,17 +95,30 @@ class FuturePaths(ABC):
             if not proves([*facts, old.needs], ~condition)
         ]
 
-    def _run(self, op: Operation | None, states: list[State]) -> tuple[list[State], Exits]:
-        """From `op` to the end of its block."""
-        block = op and op.parent
+    def _stops_in(self, block: Block) -> list[Operation]:
+        """What has to be followed in `block`: the mentions, and the exits between them."""
+        position = self.structure.position.__getitem__
+        stops, exits = self._stops.get(block, {}), self.structure.escaping.get(block, [])
+        if block is self.home.parent:
+            ends = (self.home, next(reversed(stops)))
+            exits = exits[slice(*(bisect_left(exits, position(op), key=position) for op in ends))]
+        return sorted({*stops, *exits}, key=position)
+
+    def _run(self, block: Block, states: list[State]) -> tuple[list[State], Exits]:
+        structure = self.structure
         exits: Exits = []
         declared: list[SSAValue] = []
-        read: set[SSAValue] = set()
-        while (
-            op
-            and states
-            and (block is not self.home.parent or self.structure.position[op] <= self._last)
-        ):
+        read: dict[SSAValue, int] = {}
+        """The data that this block has read, each with the position of its last use."""
+        following = self.home if block is self.home.parent else block.first_op
+        for op in self._stops_in(block):
+            if not states or following is None:
+                break
+            for state in states if following is not op else ():
+                self.pass_over(following, structure.position[op], state)
+            if stale := [data for data, last in read.items() if last < structure.position[op]]:
+                states = merged(self._forget(state, [], stale) for state in states)
+                read = {data: last for data, last in read.items() if data not in stale}
             if isinstance(op, ops.ExitOp):
                 leaving, states = [(op, state) for state in states], []
             else:
@@ -99,14 +126,20 @@ class FuturePaths(ABC):
             for exit, state in leaving:
                 self.leave(declared, exit, state)
             exits += [(exit, self._forget(state, declared, read)) for exit, state in leaving]
-            if op in self.mentions and op.results:
-                (declared.append if isinstance(op, ops.FutureOp) else read.add)(op.results[0])
-            op = op.next_op
-        for state in states if block else ():
-            self.leave(declared, op or block, state)  # pyright: ignore[reportArgumentType]
+            if isinstance(op, ops.FutureOp):
+                declared.append(op.result)
+            elif isinstance(op, ops.FutureDataOp):
+                read[op.result] = max(
+                    structure.position.get(u, 0) for u in (op, *needed_by(op.result))
+                )
+            following = op.next_op
+        for state in states:
+            if following and block.last_op:
+                self.pass_over(following, structure.after(block.last_op), state)
+            self.leave(declared, (block is self.home.parent and following) or block, state)
         return merged(self._forget(state, declared, read) for state in states), exits
 
-    def _forget(self, state: State, declared: list[SSAValue], read: set[SSAValue]) -> State:
+    def _forget(self, state: State, declared: list[SSAValue], read: Container[SSAValue]) -> State:
         holding = state.holding
         for index in map(self.index.__getitem__, declared):
             holding = holding.with_slot(index, Slot(Status.EMPTY, holding.slots[index].storage))
@@ -115,12 +148,7 @@ class FuturePaths(ABC):
         )
 
     def _op(self, op: Operation, states: list[State]) -> tuple[list[State], Exits]:
-        escapes = any(not exit.is_target(op) for exit in self.structure.exits.get(op, ()))
-        if op not in self.around and op not in self.mentions and not escapes:
-            for state in states:
-                self.pass_over(op, state)
-            return states, []
-        self._steps -= len(states)
+        self._steps -= len(states) * (1 + (len(self.futures) // 16) ** 2)
         if len(states) > _MOST_STATES or self._steps < 0:
             self.is_complete = False
             states = states[: _MOST_STATES if self._steps >= 0 else 0]
@@ -129,7 +157,7 @@ class FuturePaths(ABC):
         if isinstance(op, ops.IfOp):
             condition = self.flow.formula(op.condition)
             (then, a), (otherwise, b) = (
-                self._run(region.block.first_op, self.feasible(op, states, taken))
+                self._run(region.block, self.feasible(op, states, taken))
                 for region, taken in zip(op.regions, (condition, ~condition), strict=True)
             )
             return merged(then + otherwise), a + b
@@ -137,12 +165,12 @@ class FuturePaths(ABC):
             return self._loop(self.flow.loops[op], states)
         if isinstance(op, ops.ParallelOp):
             return merged(self._region(op, state) for state in states), []
-        return self._run(op.regions[0].block.first_op, states)
+        return self._run(op.regions[0].block, states)
 
     def _region(self, op: ops.ParallelOp, state: State) -> State:
         """Futures that are declared outside a region: if its instances disagree, give up on them."""
         loop = self.flow.loops[op]
-        ends, yields = self._run(op.block.first_op, [state.given(loop.range)])
+        ends, yields = self._run(op.block, [state.given(loop.range)])
         outcomes = merged(self._retire(loop, s) for s in ends + [s for _, s in yields])
         if len(outcomes) == 1:
             return state._replace(holding=outcomes[0].holding)
@@ -153,6 +181,7 @@ class FuturePaths(ABC):
 
     def _loop(self, loop: Loop, states: list[State]) -> tuple[list[State], Exits]:
         op, (counter,) = loop.op, loop.counters
+        self.followed_loops.add(loop)
         current = counter.symbol.poly
         untouched = all_of(eq(c.final.poly, c.initial) for c in loop.carried)
         after = [state.given(untouched) for state in self.feasible(op, states, ~loop.is_entered)]
@@ -164,7 +193,7 @@ class FuturePaths(ABC):
         exits: Exits = []
         body = op.regions[0].block.first_op
         while frontier and body:
-            ends, leaving = self._run(body, frontier)
+            ends, leaving = self._run(op.regions[0].block, frontier)
             for exit, state in leaving:
                 if not exit.is_target(op):
                     exits.append((exit, self._retire(loop, state)))
@@ -207,8 +236,7 @@ class FuturePaths(ABC):
         )
         state = self._aged(loop, state).substitute(values)
         state = state.given(links & ge(counter.symbol.poly, counter.low + counter.step))
-        history = sum(1 for _ in state.suffices.polys())
-        lost = None in nexts or history > _LONGEST_HISTORY
+        lost = None in nexts or not is_small(state.suffices, _LONGEST_HISTORY)
         return State(state.holding, self._present(state.needs), FALSE if lost else state.suffices)
 
     def _aged(self, loop: Loop, state: State) -> State:

@@ -9,13 +9,15 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import TRUE, Formula, all_of, conjuncts
+from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, conjuncts, is_small
 from choreo_dialect.algebra.poly import Atom, Poly, Symbol, symbols_of
 
 from .footprints import Placement
 
 Places = tuple[Placement, ...]
 _LARGEST_FORMULA = 60
+_MOST_NEEDS = 24
+_MOST_SUFFICES = 100
 
 
 class Status(Enum):
@@ -95,7 +97,10 @@ class State(NamedTuple):
     suffices: Formula = TRUE
 
     def given(self, condition: Formula) -> State:
-        return State(self.holding, self.needs & condition, self.suffices & condition)
+        needs, suffices = self.needs & condition, self.suffices & condition
+        if len(parts := conjuncts(needs)) > _MOST_NEEDS:  # such as deep in a chain of `else if`
+            needs = all_of(parts[-_MOST_NEEDS:])
+        return State(self.holding, needs, suffices if is_small(suffices, _MOST_SUFFICES) else FALSE)
 
     def substitute(self, values: Mapping[Atom, Poly]) -> State:
         def moved(place: Placement) -> Placement:
@@ -125,4 +130,4 @@ def _either(a: Formula, b: Formula) -> tuple[Formula, Formula | None]:
     common = all_of(part for part in conjuncts(a) if part in in_both)
     x, y = (all_of(part for part in conjuncts(f) if part not in in_both) for f in (a, b))
     either = common if x == ~y or y == ~x else common & (x | y)
-    return common, either if sum(1 for _ in either.polys()) <= _LARGEST_FORMULA else None
+    return common, either if is_small(either, _LARGEST_FORMULA) else None

@@ -25,6 +25,7 @@ def partition(
         for other in link[1:]:
             group, absorbed = group_of[link[0]], group_of[other]
             if group is not absorbed:
+                group, absorbed = sorted((group, absorbed), key=len, reverse=True)
                 group += absorbed
                 group_of.update(dict.fromkeys(absorbed, group))
     groups: dict[int, list[SSAValue]] = {}
@@ -69,13 +70,39 @@ def futures_of(op: Operation) -> list[SSAValue]:
     ]
 
 
+def is_owned(buffer: SSAValue) -> bool:
+    """Whether `buffer` stands for the storage of a future that is assigned again or swapped."""
+    return isinstance(buffer.owner, ops.AllocOp) and buffer.owner.owned is not None
+
+
+def assigned_futures(op: Operation) -> Sequence[SSAValue]:
+    """The futures whose data `op` may change."""
+    if type(op) is ops.DmaOp:
+        return [op.future] if op.future else []
+    return futures_of(op) if type(op) in (ops.RotateOp, ops.InvalidOp) else []
+
+
+def needed_by(value: SSAValue) -> list[Operation]:
+    """The ops that use `value`, directly or through a chain of views and shapes."""
+    found = users(value)
+    seen = set(found)
+    for op in found:
+        if isinstance(op, ops.ViewOp | ops.SelectOp | ops.AddressOp | ops.HostCastOp):
+            found += [user for user in users(op.results[0]) if user not in seen]
+            seen.update(found[len(seen) :])
+    return found
+
+
 def is_used(value: SSAValue) -> bool:
     """Whether anything but an unused chain of views and shapes needs `value`."""
-    pending = users(value)
-    for op in pending:
-        if not (isinstance(op, ops.ChoreoOp) and op.PURE):
-            return True
-        pending += users(op.results[0])
+    pending = [value]
+    seen = set(pending)
+    while pending:
+        for op in users(pending.pop()):
+            if not (isinstance(op, ops.ChoreoOp) and op.PURE):
+                return True
+            pending += [result for result in op.results if result not in seen]
+            seen.update(op.results)
     return False
 
 

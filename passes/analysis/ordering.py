@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation
@@ -13,7 +15,7 @@ from choreo_dialect.algebra.poly import Atom, Poly, Symbol
 from choreo_dialect.materialize import source_of
 from choreo_dialect.traversal import ancestors
 
-from .dependence import BIT, VOLATILE, Dependence, level_bit
+from .dependence import BIT, VOLATILE, Dependence, level_bit, union
 from .paths import Loop
 from .values import ValueFlow
 
@@ -53,6 +55,13 @@ class Ordering:
         for op in flow.structure.inside(region) if self.barriers else ():
             if op in self.holders and op.parent:
                 self._in_block.setdefault(op.parent, []).append(op)
+        self.phases: dict[Operation, Operation] = {}
+        """For an op between two barriers that nothing can skip, the first of the innermost two."""
+        for holders in self._in_block.values():
+            for first, second in pairwise(op for op in holders if op in self.barriers):
+                if flow.points[first].guards is flow.points[second].guards:
+                    start, end = (flow.structure.position[op] for op in (first, second))
+                    self.phases.update(dict.fromkeys(flow.structure.program[start:end], first))
 
     def orders(self, op: Operation) -> bool:
         return isinstance(op, ops.BarrierOp) and self.is_shared_by(op.per.data)
@@ -67,16 +76,18 @@ class Ordering:
         """New names for what may differ in another instance, which is at `op`."""
         structure = self.flow.structure
         loops = self.flow.points[op].loops[self.outer_loops :]
-        own_loop = next((loop.op for loop in loops if loop not in shared), None)
+        serial = (loop.op for loop in loops if loop not in shared)
+        own_loop = next((loop for loop in serial if isinstance(loop, ops.LOOPS)), None)
+        varying = VOLATILE | union(bit for bit in BIT.values() if bit >= self.level)
 
         def may_differ(symbol: Symbol) -> bool:
             if own_loop and structure.is_inside(symbol, own_loop):
                 return True
             if variable := self.flow.variable_of.get(symbol):
-                return bool(self.dependence.contents(variable) & (self.level | VOLATILE))
+                return bool(self.dependence.contents(variable) & varying)
             if (value := source_of(symbol)) is None:
                 return not any(symbol is loop.counters[0].symbol for loop in shared)
-            return bool(self.dependence.of([value]) & (self.level | VOLATILE))
+            return bool(self.dependence.of([value]) & varying)
 
         return self.flow.twins(
             s for s in symbols if structure.is_inside(s, self.region) and may_differ(s)
@@ -166,15 +177,15 @@ class Ordering:
         block = block or (low or high).parent  # pyright: ignore[reportOptionalMemberAccess]
         assert block is not None
         quiet: Formula = TRUE
-        for op in self._in_block.get(block, ()):
-            if (low is None or position[low] < position[op]) and (
-                high is None or position[op] < position[high]
-            ):
-                assert block.first_op is not None
-                # Who gets to `high` has passed the exits before it.
-                skipped = FALSE if high else ~points[op].guards_since(points[low or block.first_op])
-                if (quiet := quiet & (skipped | self._whole(op))) is FALSE:
-                    break
+        holders = self._in_block.get(block, [])
+        start = bisect_right(holders, position[low], key=position.__getitem__) if low else 0
+        for op in map(holders.__getitem__, range(start, len(holders))):
+            if quiet is FALSE or (high and position[high] <= position[op]):
+                break
+            assert block.first_op is not None
+            # Who gets to `high` has passed the exits before it.
+            skipped = FALSE if high else ~points[op].guards_since(points[low or block.first_op])
+            quiet &= skipped | self._whole(op)
         return quiet
 
     def _whole(self, op: Operation) -> Formula:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from choreo_dialect.algebra.atoms import maximum, quotient, remainder
-from choreo_dialect.algebra.formula import TRUE, Formula, all_of, eq, ge, lt
+from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, eq, ge, lt
 from choreo_dialect.algebra.poly import ZERO, Poly, Symbol
 
 
@@ -29,6 +29,11 @@ class Counter(NamedTuple):
         """Its last value, if it has any."""
         assert self.end is not None
         return self.low + quotient(self.end - 1 - self.low, self.step) * self.step
+
+    @property
+    def done(self) -> Poly:
+        """How many iterations have come before this one."""
+        return quotient(self.symbol.poly - self.low, self.step)
 
     @property
     def trips(self) -> Poly:
@@ -54,6 +59,8 @@ class Loop:
         self.range = all_of(counter.covers(counter.symbol.poly) for counter in counters)
         self.reached: Formula = TRUE
         """Enough for no earlier iteration to have left the loop."""
+        self.survived: Formula = TRUE
+        """What follows from that. If it equals `reached`, both are exact."""
         self.carried: list[Carried] = []
 
     @property
@@ -66,11 +73,9 @@ class Chain(NamedTuple):
 
     formula: Formula
     rest: Chain | None
-    length: int
-
-
-def extended(chain: Chain | None, formula: Formula) -> Chain | None:
-    return chain if formula is TRUE else Chain(formula, chain, chain.length + 1 if chain else 1)
+    loops: int
+    guards: int
+    """How many loops and guards there were where the condition was added."""
 
 
 def newest_first(chain: Chain | None, stop: Chain | None = None) -> Iterator[Formula]:
@@ -87,10 +92,29 @@ class Point(NamedTuple):
     assumed: Chain | None = None
 
     def guarded(self, condition: Formula) -> Point:
-        return self._replace(guards=extended(self.guards, condition))
+        if condition is TRUE:
+            return self
+        return Point(self.loops, self._link(condition, self.guards), self.assumed)
 
     def assuming(self, condition: Formula) -> Point:
-        return self._replace(assumed=extended(self.assumed, condition))
+        """A check that always fails is an error; the analysis goes on as if it were right."""
+        if condition is TRUE or condition is FALSE:
+            return self
+        return Point(self.loops, self.guards, self._link(condition, self.assumed))
+
+    def _link(self, condition: Formula, rest: Chain | None) -> Chain:
+        return Chain(condition, rest, len(self.loops), self.guard_count)
+
+    @property
+    def guard_count(self) -> int:
+        return self.guards.guards + 1 if self.guards else 0
+
+    def assumed_outside(self, loops: int, guards: int) -> Point:
+        """Only what was checked before control had passed more loops or guards than these."""
+        assumed = self.assumed
+        while assumed and (assumed.loops > loops or assumed.guards > guards):
+            assumed = assumed.rest
+        return Point(assumed=assumed)
 
     def guards_since(self, outer: Point) -> Formula:
         return all_of(newest_first(self.guards, outer.guards))

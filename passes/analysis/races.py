@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations_with_replacement
+from math import gcd
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.extremes import trend
-from choreo_dialect.algebra.formula import TRUE, Formula, all_of, any_of, conjuncts, le, ne
-from choreo_dialect.algebra.poly import ZERO, Atom, Poly, symbols_of
+from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, any_of, conjuncts, le, ne
+from choreo_dialect.algebra.poly import ZERO, Atom, Poly, Symbol, symbols_of
 from choreo_dialect.algebra.prover import impossible, related
-from choreo_dialect.traversal import users
 
 from .dependence import Dependence
 from .effects import Access, Kind, accesses
-from .footprints import Footprint, footprints
+from .examples import Examples
+from .footprints import Footprint, element_of, footprints
+from .future_rules import follow_futures
+from .future_states import Copy, State
+from .futures import assigned_futures
 from .ordering import Ordering
 from .values import ValueFlow
 
-_MOST_PAIRS = 300
+_SPARE_PAIRS = 400
+_PAIRS_FOR_A_TOUCH = 3
 _MOST_HULLS = 6
 
 Hull = tuple[tuple[Poly, Poly] | None, ...]
@@ -33,6 +39,8 @@ class Touch(NamedTuple):
     access: Access
     at: Operation
     footprint: Footprint
+    happens: Formula = TRUE
+    """Enough for the copy to be in flight up to that wait."""
 
 
 class Conflict(NamedTuple):
@@ -43,6 +51,7 @@ class Conflict(NamedTuple):
     condition: Formula | None
     """None if the search was cut short."""
     twins: dict[Atom, Poly]
+    facts: Sequence[Formula] = ()
 
 
 class Races:
@@ -59,6 +68,7 @@ class Races:
         self.flow, self.dependence, self.region = flow, dependence, region
         self.with_calls = with_calls
         self.ordering = Ordering(flow, dependence, region, ignored)
+        self.examples = Examples(flow)
         self.loop = flow.loops[region]
         self.own = frozenset(counter.symbol for counter in self.loop.counters)
         self.cleared = 0
@@ -67,59 +77,54 @@ class Races:
     def conflicts(self) -> Iterator[Conflict]:
         if all(counter.end == 1 for counter in self.loop.counters):
             return
-        for root, found in self._shared_accesses().items():
-            if not any(access.writes for access, _ in found):
-                continue
-            touches = [
-                Touch(a, at, f) for a, at in found for f in self._footprints(a) if f.root is root
-            ]
-            clear = True
-            for conflict in () if self._is_partitioned(touches) else self._pairs(touches):
-                clear = False
-                yield conflict
-            self.cleared += clear
+        for touches in self._shared_touches():
+            phases: dict[Operation | None, list[Touch]] = {}
+            for touch in touches:
+                phases.setdefault(self.ordering.phases.get(touch.at), []).append(touch)
+            is_clear = True
+            for phase in phases.values():
+                if any(touch.access.writes for touch in phase) and not self._is_partitioned(phase):
+                    for conflict in self._pairs(phase):
+                        is_clear = False
+                        yield conflict
+            self.cleared += is_clear
 
-    def _footprints(self, access: Access) -> list[Footprint]:
-        if isinstance(access.view.owner, ops.FutureOp):
-            return [Footprint(access.view, TRUE, ZERO, (), (), (), True)]
-        return footprints(self.flow, access)
-
-    def _shared_accesses(self) -> dict[SSAValue, list[tuple[Access, Operation]]]:
+    def _shared_touches(self) -> Iterator[list[Touch]]:
+        """The touches of each buffer or future that the instances have in common and write."""
         flow, level = self.flow, self.ordering.level
-        found: dict[SSAValue, list[tuple[Access, Operation]]] = {}
+        found: dict[SSAValue, list[Access]] = {}
         for op in flow.structure.inside(self.region):
             made = [a for a in accesses(op) if a.is_certain or self.with_calls]
             if isinstance(op, ops.RotateOp | ops.DmaOp):
-                assigned = (
-                    op.futures if isinstance(op, ops.RotateOp) else [op.future] if op.future else []
-                )
-                made += [Access(op, Kind.WRITE, future) for future in assigned]
-            if not made or self._is_collective(op):
-                continue
-            for at in (op, *self._waits_past_barriers(op)):
-                for access in made:
-                    for root in flow.aliases.roots(access.view):
-                        if not self.dependence.owners(root) & level:
-                            found.setdefault(root, []).append((access, at))
-        return found
+                made += [Access(op, Kind.WRITE, future) for future in assigned_futures(op)]
+            for access in made if made and not self._is_collective(op) else ():
+                for root in flow.aliases.roots(access.view):
+                    if not self.dependence.owners(root) & level:
+                        found.setdefault(root, []).append(access)
+        for root, made in found.items():
+            if any(access.writes for access in made):
+                touches = (touch for access in made for touch in self._touches(access))
+                yield [touch for touch in touches if touch.footprint.root is root]
+
+    def _touches(self, access: Access) -> Iterator[Touch]:
+        flow, op = self.flow, access.op
+        if isinstance(access.view.owner, ops.FutureOp):
+            yield Touch(access, op, Footprint(access.view, TRUE, ZERO, (), (), (), True))
+            return
+        yield from (Touch(access, op, footprint) for footprint in footprints(flow, access))
+        if not (self.ordering.barriers and isinstance(op, ops.DmaOp) and op.asynchronous):
+            return
+        # A copy that is in flight across a barrier is also unordered with what follows it.
+        for wait, copy, state in _completions(flow).get(op, ()):
+            places = copy.destination if access.writes else copy.source
+            for place in places if flow.structure.contains(self.region, wait) else ():
+                place = place._replace(condition=place.condition & state.needs)
+                footprint = element_of(flow, place, flow.structure.position[wait])
+                yield Touch(access, wait, footprint, state.suffices)
 
     def _is_collective(self, op: Operation) -> bool:
         once = op.parent_op()
         return isinstance(once, ops.OnceOp) and self.ordering.is_shared_by(once.per.data)
-
-    def _waits_past_barriers(self, op: Operation) -> list[Operation]:
-        """A copy that is in flight across a barrier is also unordered with what follows it."""
-        if not (
-            self.ordering.barriers and isinstance(op, ops.DmaOp) and op.asynchronous and op.future
-        ):
-            return []
-        pool, position = self.flow.aliases.pools[op.future], self.flow.structure.position
-        waits = (u for u in users(op.future) if isinstance(u, ops.WaitOp) and u.parent is op.parent)
-        return [
-            w
-            for w in waits
-            if len(pool.futures) == len(pool.copies) == 1 and position[w] > position[op]
-        ]
 
     # The quick way: each instance stays in a box of its own
 
@@ -132,9 +137,12 @@ class Races:
         hulls = list(
             dict.fromkeys(tuple(map(self._extremes, t.footprint.coordinates)) for t in touches)
         )
+        shifts: list[Symbol] = []
+        if len(hulls) > _MOST_HULLS:
+            hulls = _merged(hulls, shifts)
         if len(hulls) > _MOST_HULLS:
             return False
-        twins = self.flow.twins(self.own)
+        twins = self.flow.twins([*self.own, *shifts])
         facts = [self.loop.range, self.loop.range.substitute(twins), self._distinct(twins)]
         for a, b in combinations_with_replacement(hulls, 2):
             spans = ((x, y) for x, y in zip(a, b, strict=True) if x and y)
@@ -175,41 +183,39 @@ class Races:
         return any_of(ne(c.symbol.poly, twins[c.symbol]) for c in self.loop.counters)
 
     def _background(self, about: Formula) -> list[Formula]:
-        return self.flow.facts(self.flow.points[self.region], about.symbols)
+        symbols = about.symbols | self.loop.range.symbols
+        return self.flow.facts(self.flow.points[self.region], symbols)
 
     def _path(self, touch: Touch) -> Formula:
         """What holds inside the region at the access, checked conditions included."""
         point, outside = self.flow.points[touch.at], self.flow.points[self.region]
-        facts = self.flow.facts(
-            point._replace(loops=point.loops[len(outside.loops) :]), touch.footprint.symbols
-        )
-        return all_of(facts)
+        inside = point._replace(loops=point.loops[len(outside.loops) :])
+        return all_of(self.flow.facts(inside, touch.footprint.symbols | self.loop.range.symbols))
 
     def _pairs(self, touches: list[Touch]) -> Iterator[Conflict]:
-        budget = _MOST_PAIRS
-        writes = [touch for touch in touches if touch.access.writes]
-        position = self.flow.structure.position
-        for number, write in enumerate(writes):
-            for other in (*writes[number:], *(t for t in touches if not t.access.writes)):
-                if write.access.kind is other.access.kind is Kind.ATOMIC:
-                    continue
-                first, second = sorted((write, other), key=lambda touch: position[touch.at])
-                budget -= 1
-                if budget < 0:
+        """Neighbours in the text come first, since there may not be time for all pairs."""
+        budget = _SPARE_PAIRS + _PAIRS_FOR_A_TOUCH * len(touches)
+        touches = sorted(touches, key=lambda touch: self.flow.structure.position[touch.at])
+        writes = [number for number, touch in enumerate(touches) if touch.access.writes]
+        for distance in range(len(touches)):
+            starts = {number - back for number in writes for back in (0, distance)}
+            for start in sorted(s for s in starts if 0 <= s < len(touches) - distance):
+                first, second = touches[start], touches[start + distance]
+                if (budget := budget - 1) < 0:
                     yield Conflict(first, second, None, {})
                     return
-                yield from self._unordered(first, second)
+                if not first.access.kind is second.access.kind is Kind.ATOMIC:
+                    yield from self._unordered(first, second)
 
     def _unordered(self, first: Touch, second: Touch) -> Iterator[Conflict]:
-        flow, ordering = self.flow, self.ordering
+        flow, ordering, point = self.flow, self.ordering, self.flow.points[second.at]
         for meeting in ordering.meetings(first.at, second.at):
             other_path = self._path(second) & meeting.second
-            complete = flow.pinned(flow.sufficient(flow.points[second.at]) or ())
-            counters = [
-                c.symbol.poly for loop in flow.points[second.at].loops for c in loop.counters
-            ]
-            symbols = second.footprint.symbols | symbols_of([other_path, *complete, *counters])
-            symbols |= symbols_of(flow.pins[s] for s in symbols if s in flow.pins)
+            counters = [c.symbol.poly for loop in point.loops for c in loop.counters]
+            symbols = second.footprint.symbols | symbols_of([other_path, second.happens, *counters])
+            symbols |= symbols_of(
+                self.examples.pinned(self.examples.path(point) or (), also=symbols)
+            )
             twins = ordering.twins(symbols, second.at, meeting.shared)
             meet = first.footprint.meets(second.footprint.substitute(twins))
             when = (
@@ -218,6 +224,39 @@ class Races:
                 & ordering.iterations(meeting, twins)
             )
             condition = meet & self._distinct(twins) & when
+            if condition is FALSE:
+                continue
             facts = [*conjuncts(self._path(first)), *conjuncts(other_path.substitute(twins))]
             if not impossible([condition, *related(facts, condition.symbols)]):
-                yield Conflict(first, second, condition, twins)
+                yield Conflict(first, second, condition, twins, facts)
+
+
+@lru_cache(1)
+def _completions(flow: ValueFlow) -> dict[Operation, list[tuple[Operation, Copy, State]]]:
+    """For each DMA, the waits that may end its copies."""
+    found: dict[Operation, list[tuple[Operation, Copy, State]]] = {}
+    for rules in follow_futures(flow):
+        for completion in dict.fromkeys(rules.completions):
+            found.setdefault(completion[1].op, []).append(completion)
+    return found
+
+
+def _merged(hulls: list[Hull], shifts: list[Symbol]) -> list[Hull]:
+    """One hull for all that are a constant apart, moved by new symbols that go into `shifts`."""
+    alike: dict[object, list[Hull]] = {}
+    for hull in hulls:
+        key = tuple(ends and tuple(end - end.offset for end in ends) for ends in hull)
+        alike.setdefault(key, []).append(hull)
+
+    def covering(spans: list[tuple[Poly, Poly]]) -> tuple[Poly, Poly]:
+        low, high = min(spans, key=lambda span: span[0].offset)
+        distances = [start.offset - low.offset for start, _ in spans]
+        extra = max((end - start).offset for start, end in spans) - (high - low).offset
+        step = gcd(*distances) or 1
+        shifts.append(shift := Symbol("shift", (0, max(distances) // step)))
+        return low + shift.poly * step, high + shift.poly * step + extra
+
+    return [
+        tuple(axis[0] and covering(list(filter(None, axis))) for axis in zip(*group, strict=True))
+        for group in alike.values()
+    ]

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.poly import Symbol
 from choreo_dialect.materialize import source_of
 from choreo_dialect.symbolic import Symbolic
-from choreo_dialect.traversal import ancestors, blocks, walk
+from choreo_dialect.traversal import ancestor_in, ancestors, blocks, walk
 from choreo_dialect.types import element_type, size_in_bytes
 
-from .futures import Aliases
+from .futures import Aliases, assigned_futures
 
 
 class Structure:
@@ -61,6 +63,45 @@ class Structure:
 
     def is_inside(self, subject: SSAValue | Symbol, op: Operation) -> bool:
         return self.position[op] < self.definition(subject) < self.end.get(op, 0) - 0.25
+
+    @cached_property
+    def latest_copies(self) -> dict[ops.FutureDataOp, ops.DmaOp]:
+        """For each read of a future's data, the copy that made it, where only one can have."""
+        changes: dict[SSAValue, list[int]] = {future: [] for future in self.aliases.pools}
+        reads: list[tuple[ops.FutureDataOp, int]] = []
+        for position, op in enumerate(self.program):
+            if type(op) is ops.FutureDataOp:
+                reads.append((op, len(changes[op.future])))
+            for future in assigned_futures(op):
+                changes[future].append(position)
+        found: dict[ops.FutureDataOp, ops.DmaOp] = {}
+        for read, earlier in reads:
+            before, after = changes[read.future][earlier - 1 : earlier], changes[read.future]
+            copy = self.program[before[0]] if earlier else None
+            if not isinstance(copy, ops.DmaOp):
+                continue
+            statement = once if isinstance(once := copy.parent_op(), ops.OnceOp) else copy
+            beside = statement.parent and ancestor_in(statement.parent, read)
+            # A loop around the read could bring a later change round to it.
+            if beside and (earlier == len(after) or after[earlier] >= self.end.get(beside, 0)):
+                found[read] = copy
+        return found
+
+    @cached_property
+    def escaping(self) -> dict[Block, list[Operation]]:
+        """In each block, the exits, and the ops that an exit inside them leaves with the block."""
+        found: dict[Block, list[Operation]] = {}
+        for op in self.program:
+            if op.parent and (isinstance(op, ops.ExitOp) or self.escapes(op)):
+                found.setdefault(op.parent, []).append(op)
+        return found
+
+    def escapes(self, op: Operation) -> bool:
+        return op in self.exits and any(not exit.is_target(op) for exit in self.exits[op])
+
+    def after(self, op: Operation) -> int:
+        """The position after `op` and all that is inside it."""
+        return self.end.get(op, self.position[op] + 1)
 
     def leaves_early(self, loop: Operation) -> bool:
         """Whether an iteration may be the last before the loop's bound says so."""

@@ -2,109 +2,145 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.poly import Poly, Role
+from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol
 from choreo_dialect.types import is_integer
 
-from .dependence import Dependence
-from .effects import Access
-from .footprints import Footprint
-from .values import ValueFlow, is_data
+from .dependence import Dependence, level_bit
+from .effects import Access, Kind
+from .examples import is_data
+from .footprints import Footprint, Placement, element_of, elements_view, footprints
+from .values import ValueFlow
 
-_MOST_VALUES = 400
+_MOST_STEPS = 400
+_ARITHMETIC = (ops.BinaryOp, ops.UnaryOp, ops.CastOp, ops.CompareOp, ops.ChooseOp, ops.MathOp)
+
+Binding = Mapping[Atom, Poly] | None
+"""The iteration of an earlier write that made the element being traced, if that is known."""
 
 
-class Traces(NamedTuple):
-    """If two writes differ in one of these, their values may differ.
+class Trace(NamedTuple):
+    """Two writes with the same `recipe` and equal `exact` store equal values, `loose` aside.
 
-    `direct` ones are in terms of the write's own iteration; `stored` ones came through memory
-    from some other.
+    `exact` is in terms of the write's own element and iteration. `loose` came through private
+    memory from an iteration that could not be worked out.
     """
 
-    direct: list[Poly]
-    stored: list[Poly]
+    recipe: list[object]
+    exact: list[Poly]
+    loose: list[Poly]
 
 
 class Tracer:
     def __init__(self, flow: ValueFlow, dependence: Dependence, level: int) -> None:
         self.flow, self.dependence, self.level = flow, dependence, level
 
-    def traces(self, access: Access, footprint: Footprint) -> Traces:
-        self._found = Traces([], [])
-        self._seen: set[SSAValue] = set()
-        op = access.op
+    def trace(self, write: Access, footprint: Footprint) -> Trace:
+        self._found = Trace([], [], [])
+        self._seen: set[object] = {write.op}
+        self._write(write, footprint, {})
         if (
-            isinstance(op, ops.DmaOp)
-            and (source := self._copied_element(op, footprint)) is not None
-        ):
-            self._found.direct.append(source)
-        else:
-            self._write(op, self._found.direct)
-        return Traces(*([poly for poly in polys if _is_plain(poly)] for polys in self._found))
+            isinstance(op := write.op, ops.DmaOp) and op.amounts
+        ):  # one's border meets another's data
+            self._note(self.flow.layout(op.source).start, {})
+        return self._found
 
-    def _private_writes(self, view: SSAValue) -> list[Operation]:
-        roots = (r for r in self.flow.aliases.roots(view) if self.dependence.owners(r) & self.level)
-        return [a.op for root in roots for a in self.flow.accesses.get(root, ()) if a.writes]
+    def _note(self, poly: Poly, binding: Binding) -> None:
+        if binding is not None and _is_plain(bound := poly.substitute(binding)):
+            self._found.exact.append(bound)
+        elif binding is None and _is_plain(poly):
+            self._found.loose.append(poly)
 
-    def _copied_element(self, op: ops.DmaOp, footprint: Footprint) -> Poly | None:
-        """Where the element comes from, if it has only been copied, whole tile by whole tile."""
-        while op.is_plain and len(footprint.indices) == len(self.flow.layout(op.source).sizes):
-            writes = self._private_writes(op.source)
-            if not writes:
-                return self.flow.layout(op.source).address(footprint.indices)
-            earlier = writes[0]
-            if (
-                len(writes) > 1
-                or not isinstance(earlier, ops.DmaOp)
-                or earlier.destination is not op.source
-            ):
-                break
-            if (
-                self.flow.structure.position[earlier] >= self.flow.structure.position[op]
-                or earlier.parent is not op.parent
-            ):
-                break
-            op = earlier
-        return None
+    def _is_new(self, step: object) -> bool:
+        is_new = step not in self._seen and len(self._seen) < _MOST_STEPS
+        self._seen.add(step)
+        return is_new
 
-    def _write(self, op: Operation, into: list[Poly]) -> None:
+    def _write(self, write: Access, footprint: Footprint, binding: Binding) -> None:
+        op = write.op
         if isinstance(op, ops.StoreOp | ops.FillOp):
-            self._value(op.value, into)
+            self._value(op.value, binding)
         elif isinstance(op, ops.DmaOp):
-            self._memory(op.source, self.flow.layout(op.source).start, into)
+            indices = None
+            if footprint.exact and not op.amounts and elements_view(write) is write.view:
+                indices = [
+                    index for _, index in sorted(zip(op.order, footprint.indices, strict=True))
+                ]
+            self._read(Access(op, Kind.READ, op.source), indices, binding if indices else None)
             for value in op.pad_operands:
-                self._value(value, into)
+                self._value(value, binding)
 
-    def _memory(self, view: SSAValue, offset: Poly, into: list[Poly]) -> None:
-        into.append(offset)
-        if view not in self._seen:
-            self._seen.add(view)
-            for write in self._private_writes(view):
-                self._write(write, self._found.stored)
+    def _read(self, read: Access, indices: Sequence[Poly] | None, binding: Binding) -> None:
+        flow = self.flow
+        place = Placement(flow.layout(read.view))
+        element = element_of(flow, place, flow.structure.position[read.op], indices)
+        roots = flow.aliases.roots(read.view)
+        private = [root for root in roots if self.dependence.owners(root) & self.level]
+        if not private:
+            self._found.recipe.append(element.root)
+            self._note(element.offset, binding)
+        else:  # an instance that picks its own element, as opposed to its own place in a tile
+            chosen = element.offset.symbols
+            if chosen and all(map(self._is_instance, chosen)):
+                self._note(element.offset, binding)
+        for root in private:
+            for write in (w for w in flow.writes[root][:_MOST_STEPS] if self._is_new(w.op)):
+                for written in footprints(flow, write)[:1]:
+                    self._write(write, written, self._making(written, element, binding))
 
-    def _value(self, value: SSAValue, into: list[Poly]) -> None:
-        if value in self._seen or len(self._seen) > _MOST_VALUES:
-            return
-        self._seen.add(value)
+    def _making(self, written: Footprint, wanted: Footprint, binding: Binding) -> Binding:
+        """The values of the counters for which `written` is the element `wanted`."""
+        if binding is None or written.space is None or written.space != wanted.space:
+            return None
+        structure, solution = self.flow.structure, dict[Atom, Poly]()
+        for here, there in zip(written.coordinates, wanted.coordinates, strict=True):
+            unknown = [
+                symbol
+                for symbol in here.symbols - solution.keys()
+                if symbol.role is Role.COUNTER
+                and structure.definition(symbol) > structure.definition(written.root)
+                and not self._is_instance(symbol)
+            ]
+            if unknown:
+                slope, rest = here.split(unknown[0]) or (None, here)
+                if len(unknown) > 1 or slope not in (1, -1) or unknown[0] in rest.symbols:
+                    return None
+                solution[unknown[0]] = (
+                    there.substitute(binding) - rest.substitute(solution)
+                ) * slope
+            elif here.constant is None and here != there.substitute(binding):
+                return None
+        return solution
+
+    def _is_instance(self, symbol: Symbol) -> bool:
+        """Whether it is a variable of the region, or of one around it."""
+        region = symbol.origin.owner.parent_op() if isinstance(symbol.origin, SSAValue) else None
+        return isinstance(region, ops.ParallelOp) and level_bit(region) <= self.level
+
+    def _value(self, value: SSAValue, binding: Binding) -> None:
         op = value.owner
         if is_integer(value.type) and _is_plain(poly := self.flow.poly(value)):
-            into.append(poly)
+            self._note(poly, binding)
+        elif not self._is_new(value):
+            return
         elif isinstance(op, ops.LoadOp):
-            self._memory(
-                op.view, self.flow.layout(op.view).address(self.flow.polys(op.indices)), into
-            )
+            read = Access(op, Kind.READ, op.view, op.indices)
+            if not all(map(_is_plain, self.flow.polys(op.indices))):
+                for index in op.indices:
+                    self._value(index, binding)
+            self._read(read, self.flow.polys(op.indices), binding)
         elif isinstance(op, ops.IfOp):
             for operand in (op.condition, *op.outcomes):
-                self._value(operand, into)
-        elif isinstance(
-            op, ops.BinaryOp | ops.UnaryOp | ops.CastOp | ops.CompareOp | ops.ChooseOp | ops.MathOp
-        ):
+                self._value(operand, binding)
+        elif isinstance(op, (*_ARITHMETIC, ops.ConstantOp)):
+            self._found.recipe.append((op.name, *op.properties.values()))
             for operand in op.operands:
-                self._value(operand, into)
+                self._value(operand, binding)
 
 
 def _is_plain(poly: Poly) -> bool:
