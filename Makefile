@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test lint test-long fuzz bench test-gpu bench-gpu reference
+.PHONY: run test lint test-long test-differential fuzz bench test-gpu bench-gpu reference
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
@@ -28,6 +28,9 @@ test: lint
 
 test-long: .venv/dev.stamp
 	$(BIN)/pytest -n auto -m slow
+
+test-differential: .venv/dev.stamp
+	cd tests && $(BIN)/python -m differential.long_run
 
 fuzz: .venv/fuzz.stamp
 	$(BIN)/python tests/fuzz/fuzz_reader.py -max_total_time=1200

@@ -107,18 +107,18 @@ def choreo_run(folder: Path, rounds: int) -> Iterator[Target]:
 
 def long_program(statements: int) -> str:
     """One function of stages that have ten statements each, and each read what the last wrote."""
-    lines = ["__co__ void stages(f32 [64, 64] x, f32 [64, 64] y, int n) {", "  int s0 = n;"]
+    lines = ["__co__ void stages(f32 [64, 64] x, f32 [64, 64] y, int n) {", "  int shift0 = n;"]
     for i in range(1, statements // 10 + 1):
         source, target = ("x", "y") if i % 2 else ("y", "x")
         lines += [
-            f"  int s{i} = s{i - 1} % 1000 + {i};",
-            f"  if (s{i} > 500) {source}.at({i % 64}, 0) += 1.0f;",
+            f"  int shift{i} = shift{i - 1} % 1000 + {i};",
+            f"  if (shift{i} > 500) {source}.at({i % 64}, 0) += 1.0f;",
             "  parallel p by 8 {",
             f"    tile = dma.copy.async {source}.chunkat(p, _) => local;",
             "    local f32 [tile.span] result;",
             "    wait tile;",
             "    foreach {i, j} in [8, 64]",
-            f"      result.at(i, j) = tile.data.at(i, j) * 0.5f + s{i};",
+            f"      result.at(i, j) = tile.data.at(i, j) * 0.5f + shift{i};",
             f"    dma.copy result => {target}.chunkat(p, _);",
             "  }",
         ]

@@ -45,6 +45,8 @@ def write_output(path: str | None, data: bytes) -> None:
         with open(temporary, "wb") as file:
             file.write(data)
         if not is_device:
+            with suppress(OSError):
+                os.chmod(temporary, os.stat(target).st_mode & 0o777)
             os.replace(temporary, target)
     except OSError as error:
         if not is_device:
@@ -56,6 +58,9 @@ def write_output(path: str | None, data: bytes) -> None:
 def run_tool(name: str, main: Callable[[], int]) -> NoReturn:
     # IR is one large, long-lived cycle, which the collector would only scan again and again.
     gc.set_threshold(200_000, 50, 1000)
+    for stream, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, stream) is None:  # the caller has closed it
+            setattr(sys, stream, open(os.devnull, mode))  # noqa: SIM115
     try:
         status = main()
         sys.stdout.flush()

@@ -6,7 +6,7 @@
 | `diff` | it edits the file on its `---` line |
 | `console` | each `$` line must succeed and print what follows it; `...` stands for any text |
 | `pycon` | a doctest; the blocks of a page share their names |
-| `text` | nothing: it is a synopsis |
+| `text`, `sh` | nothing: a synopsis, or commands that install and test |
 """
 
 import doctest
@@ -63,6 +63,8 @@ def apply_diff(block: str) -> None:
         "tools.md",
         "pipelining.md",
         "testing.md",
+        "architecture.md",
+        "../README.md",
     ],
 )
 def test_page(page: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
@@ -81,7 +83,7 @@ def test_page(page: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Non
             run_python(block, names, page, text.count("\n", 0, match.start(2)))
         elif language == "diff":
             apply_diff(block)
-        elif language != "text":
+        elif language not in ("text", "sh"):
             named = re.match(r"(?://|#) (\w+\.\w+)\n", block)
             assert named, f"nothing runs this block:\n{block}"
             Path(named[1]).write_text(block)
