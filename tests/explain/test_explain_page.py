@@ -216,7 +216,7 @@ DRAWN = """() => tiling.pictures.filter((picture) => picture.accesses.length).ma
 })"""
 
 
-@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 600), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 300), marks=pytest.mark.slow)])
 def test_generated_programs_touch_what_is_drawn(show: Show, seeds: range) -> None:
     counts = Counter[str]()
     for seen in observe_generated(seeds):

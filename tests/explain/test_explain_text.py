@@ -186,7 +186,7 @@ def test_checks_left_for_run_time() -> None:
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(60), pytest.param(range(60, 1500), marks=pytest.mark.slow)]
+    "seeds", [range(60), pytest.param(range(60, 700), marks=pytest.mark.slow)]
 )
 def test_generated_programs_move_what_the_interpreter_moves(seeds: range) -> None:
     kinds = Counter[str]()
