@@ -185,9 +185,7 @@ def test_checks_left_for_run_time() -> None:
     assert checks(runtime_check="none") == []
 
 
-@pytest.mark.parametrize(
-    "seeds", [range(60), pytest.param(range(60, 700), marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("seeds", [range(60), pytest.param(range(60, 700), marks=pytest.mark.slow)])
 def test_generated_programs_move_what_the_interpreter_moves(seeds: range) -> None:
     kinds = Counter[str]()
     for seen in observe_generated(seeds):
