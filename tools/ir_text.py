@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import UNKNOWN_LOC, Builtin, ModuleOp
 from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
+from xdsl.utils.exceptions import MultipleSpansParseError, ParseError, VerifyException
 
 from choreo_dialect.diagnostics import Diagnostics, Location
 from choreo_dialect.module import CURRENT_VERSION, VERSION, new_module, verify
@@ -21,6 +21,9 @@ _IR_START = re.compile(rb'(?:\s+|//[^\n]*)*+"?(builtin\.module|module\b|choreo\.
 _VERSION = re.compile(
     rf"^(?:builtin\.module|module|}}\)) .*\b{re.escape(VERSION)} *= *#choreo<number (\d{{1,9}})>",
     re.MULTILINE,
+)
+_BAD_STRING = re.compile(
+    r'(?:[^"/]++|//[^\n]*+|/|"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+")*+"'
 )
 
 
@@ -47,23 +50,47 @@ class _LocatingParser(Parser):
         line = bisect_right(self.line_starts, position)
         return Location(self.name, line, position - self.line_starts[line - 1] + 1)
 
+    def parse_optional_str_literal(self) -> str | None:
+        """xDSL escapes letters outside ASCII when it prints, and then reads them as bytes."""
+        text = super().parse_optional_str_literal()
+        if text is None and (data := self.parse_optional_bytes_literal()) is not None:
+            return data.decode(errors="replace")
+        return text
+
     def parse_operation(self) -> Operation:
-        at = location_attribute(self.locate(self.pos))
-        op = super().parse_operation()
+        start = self.pos
+        at = location_attribute(self.locate(start))
+        try:
+            op = super().parse_operation()
+        except VerifyException as error:
+            self.raise_error(str(error).strip().splitlines()[-1], start, start)
+        except ParseError as error:
+            if error.msg.endswith("is not registered"):  # xDSL blames the token after the name
+                self.raise_error(error.msg.replace("is not registered", "is unknown"), start, start)
+            raise
         for subject in (op, *(a for region in op.regions for b in region.blocks for a in b.args)):
             if subject.location == UNKNOWN_LOC:
                 subject.location = at
         return op
 
 
+def _fault_before_parsing(text: str) -> tuple[int, str] | None:
+    """A newer format may not parse, and xDSL's lexer takes exponential time on a bad string."""
+    if (stated := _VERSION.search(text)) and int(stated[1]) > CURRENT_VERSION:
+        known = f"this release reads up to version {CURRENT_VERSION}, so upgrade Choreo"
+        return stated.start(), f"this IR has format version {stated[1]}; {known}"
+    if bad := _BAD_STRING.match(text):
+        return bad.end() - 1, "this string is not closed, or has an unknown escape"
+    return None
+
+
 def parse_ir(data: bytes, name: str, diagnostics: Diagnostics) -> ModuleOp:
     """After an error, the module is empty."""
     text = diagnostics.sources[name] = data.decode("utf-8-sig", errors="replace")
-    # Looked for in the text, as a newer format may not parse.
-    if (stated := _VERSION.search(text)) and int(stated[1]) > CURRENT_VERSION:
-        at = Location(name, text.count("\n", 0, stated.start()) + 1, 1)
-        known = f"this release reads up to version {CURRENT_VERSION}, so upgrade Choreo"
-        diagnostics.error(at, "invalid-ir", f"this IR has format version {stated[1]}; {known}")
+    if fault := _fault_before_parsing(text):
+        position, message = fault
+        line, column = text.count("\n", 0, position), position - text.rfind("\n", 0, position)
+        diagnostics.error(Location(name, line + 1, column), "invalid-ir", message)
         return new_module([])
     parser: _LocatingParser | None = None
     try:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, IRNode, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.irdl.declarative_assembly_format import (
     CustomDirective,
@@ -73,6 +73,12 @@ class ChoreoOp(IRDLOperation):
             cls.assembly_format = spaced + "".join(
                 f" custom<OperandTypes>(type(${name}))" for name in operands
             )
+
+    def is_ancestor(self, op: IRNode) -> bool:
+        """xDSL asks at every insertion, and would climb a whole chain of `else if` to answer."""
+        if op is self or any(block.first_op for region in self.regions for block in region.blocks):
+            return super().is_ancestor(op)
+        return not isinstance(op, Operation) and op.parent_op() is self
 
     @property
     def is_speculatable(self) -> bool:

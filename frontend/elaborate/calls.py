@@ -105,7 +105,7 @@ class Calls(Views):
         if name.text in PAIRWISE:
             return self._pairwise(PAIRWISE[name.text], name, node)
         if name.text not in MATHS:
-            hint = suggestion(name.text, [*MATHS, *PAIRWISE, *ATOMICS])
+            hint = suggestion(name.text.removesuffix("f"), [*MATHS, *PAIRWISE, *ATOMICS])
             self.reject(name, "undefined-name", f"there is no builtin `{name.text}`{hint}")
         kind = MATHS[name.text]
         self._require_arguments(name, node, MATH_ARITY[kind])

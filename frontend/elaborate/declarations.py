@@ -9,11 +9,11 @@ from xdsl.ir import Attribute, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.builder import flag
 from choreo_dialect.diagnostics import Note
-from choreo_dialect.types import Spanned, SpannedType, is_float
+from choreo_dialect.types import Spanned, SpannedType
 
 from .. import syntax
 from .context import Declared, Rejected
-from .expressions import Expressions
+from .expressions import Expressions, why_fixed
 from .shapes import rank, static_dims
 from .spelling import names_in, unparenthesized
 from .values import (
@@ -28,7 +28,6 @@ from .values import (
     Variable,
     View,
     WithVariable,
-    describe,
 )
 
 
@@ -156,12 +155,6 @@ class Declarations(Expressions):
                 self.require_assignable(target)
         self.assign(target, self.value(node.value), node.value, node.operator[:-1])
 
-    def require_assignable(self, name: syntax.Expr) -> None:
-        earlier = self.find(name.text) if isinstance(name, syntax.Name) else None
-        if earlier and isinstance(earlier.value, Scalar | Bounded | WithVariable):
-            assert isinstance(name, syntax.Name)
-            self.reject(name, "redefinition", *_fixed(name, earlier))
-
     def _redeclare(self, name: syntax.Name, earlier: Declared | None, node: syntax.Expr) -> None:
         try:
             value = self._inferred(name, node)
@@ -173,7 +166,7 @@ class Declarations(Expressions):
             # Parameters, in the first scope, count as declared in the body.
             nearest = self.scopes[-1] if len(self.scopes) > 2 else self.scopes[0] | self.scopes[-1]
             if name.text in nearest:
-                self.reject(name, "redefinition", *_fixed(name, earlier))
+                self.reject(name, "redefinition", *why_fixed(name, earlier))
             if isinstance(earlier.value, Scalar | Bounded | WithVariable):
                 message = f"this declares a new `{name.text}` and leaves the outer one as it is"
                 note = Note(earlier.at, "to assign this one, declare it `mutable`")
@@ -188,12 +181,3 @@ def _are_tuples(*values: Binding | Value) -> bool:
         (isinstance(v, Tuple) and not v.is_shape) or (isinstance(v, Bounded) and rank(v) > 1)
         for v in values
     )
-
-
-def _fixed(name: syntax.Name, earlier: Declared) -> tuple[str, Note]:
-    if not isinstance(earlier.value, Scalar):
-        message = f"`{name.text}` is {describe(earlier.value)}, and cannot be assigned"
-        return message, Note(earlier.at, "it was declared here")
-    example = "f32" if is_float(earlier.value.ssa.type) else "mutable int"
-    advice = f"to assign it, declare it as in `{example} {name.text} = ..`"
-    return f"`{name.text}` is fixed, and cannot be assigned", Note(earlier.at, advice)

@@ -7,14 +7,27 @@ import math
 from xdsl.ir import Attribute, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.types import BOOL, F32, INDEX, INT, element_type, size_in_bytes
+from choreo_dialect.diagnostics import Note
+from choreo_dialect.types import BOOL, F32, INDEX, INT, element_type, is_float, size_in_bytes
 
 from .. import syntax
 from .calls import Calls, is_builtin
+from .context import Declared
 from .literals import parse_literal
 from .scalars import ARITHMETIC, BITWISE, promoted
 from .shapes import rank
-from .values import Bounded, Future, Scalar, Tuple, Value, Variable, View, WithVariable, named_type
+from .values import (
+    Bounded,
+    Future,
+    Scalar,
+    Tuple,
+    Value,
+    Variable,
+    View,
+    WithVariable,
+    describe,
+    named_type,
+)
 from .views import is_element
 
 
@@ -58,8 +71,10 @@ class Expressions(Calls):
                 branches = lambda: self.scalar(node.then), lambda: self.scalar(node.otherwise)
                 return Scalar(self.lazily(node, condition, *branches))
             case syntax.Increment():
+                self.require_assignable(node.target)
                 return self._increment(node)
             case syntax.Chained():
+                self.require_assignable(node.target)
                 return Scalar(self.assign(node.target, self.value(node.value), node.value))
             case syntax.Call():
                 return Scalar(self.call(node, for_value=True).results[0])
@@ -147,6 +162,12 @@ class Expressions(Calls):
         self.reads += 1
         return stored
 
+    def require_assignable(self, name: syntax.Expr) -> None:
+        earlier = self.find(name.text) if isinstance(name, syntax.Name) else None
+        if earlier and isinstance(earlier.value, Scalar | Bounded | WithVariable):
+            assert isinstance(name, syntax.Name)
+            self.reject(name, "redefinition", *why_fixed(name, earlier))
+
     def _binary(self, node: syntax.Binary) -> Value:
         self._check_precedence(node)
         operator = node.operator
@@ -184,3 +205,12 @@ class Expressions(Calls):
 def _is_real(value: Value) -> bool:
     """Whether arithmetic with `value` gives something that no tuple can hold."""
     return isinstance(value, Scalar) and promoted(value.ssa.type) != INT
+
+
+def why_fixed(name: syntax.Name, earlier: Declared) -> tuple[str, Note]:
+    if not isinstance(earlier.value, Scalar):
+        message = f"`{name.text}` is {describe(earlier.value)}, and cannot be assigned"
+        return message, Note(earlier.at, "it was declared here")
+    example = "f32" if is_float(earlier.value.ssa.type) else "mutable int"
+    advice = f"to assign it, declare it as in `{example} {name.text} = ..`"
+    return f"`{name.text}` is fixed, and cannot be assigned", Note(earlier.at, advice)

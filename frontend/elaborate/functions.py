@@ -63,7 +63,7 @@ class FunctionBuilder(Statements):
         self.choreo_functions = choreo_functions
         self.contents = contents
         self.assumed_types = []
-        self.levels = []
+        self.around = []
         statements = descendants(node.body, syntax.Statement) if node.body else ()
         commands = (s for s in statements if isinstance(s, syntax.Command))
         swapped = (a for c in commands if c.word in ("swap", "rotate") for a in c.arguments)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from xdsl.ir import Block, SSAValue
 
@@ -28,9 +28,21 @@ def _names(binding: syntax.Binding) -> list[syntax.Name]:
 
 
 class Loops(Transfers):
-    levels: list[str]
-    """The levels of the parallel regions around the insertion point."""
-    _open_items = 0
+    around: list[str]
+    """From the outside in, "loop" for each loop around the insertion point, or a region's level."""
+
+    @property
+    def levels(self) -> list[str]:
+        return [kind for kind in self.around if kind != "loop"]
+
+    @contextmanager
+    def _within(self, kind: str, block: Block) -> Generator[None]:
+        self.around.append(kind)
+        try:
+            with self.ir.inside(block):
+                yield
+        finally:
+            self.around.pop()
 
     @abstractmethod
     def body(self, node: syntax.Block, block: Block | None = None) -> None:
@@ -136,18 +148,16 @@ class Loops(Transfers):
                 self.locate(left).check(self.ir.compare("eq", x, y), "shape-mismatch", message)
 
     def foreach(self, node: syntax.Foreach) -> None:
-        if self._open_items + len(node.items) > DEEPEST_NESTING:
+        if len(self.around) + len(node.items) > DEEPEST_NESTING:
             self.reject(node, "limit", f"loops are nested more than {DEEPEST_NESTING} deep")
         loops: dict[Component, ops.ForeachOp] = {}
         with ExitStack() as stack:
-            stack.callback(setattr, self, "_open_items", self._open_items)
-            self._open_items += len(node.items)
             for item in node.items:
                 try:
                     loops |= self._open_loops(stack, item)
                 except Rejected:
                     broken = self.ir.loop(self.ir.index(0), self.unknown(INDEX))
-                    stack.enter_context(self.ir.inside(broken.block))
+                    stack.enter_context(self._within("loop", broken.block))
             for hint in node.hints:
                 try:
                     self._apply_hint(hint, loops)
@@ -186,7 +196,7 @@ class Loops(Transfers):
             loop.variable.name_hint = declared.name_hint
             stack.callback(setattr, twins, "running", twins.running)
             twins.running = component, loop.variable
-            stack.enter_context(self.ir.inside(loop.block))
+            stack.enter_context(self._within("loop", loop.block))
         return loops
 
     def _apply_hint(self, hint: syntax.Hint, loops: dict[Component, ops.ForeachOp]) -> None:
@@ -208,7 +218,7 @@ class Loops(Transfers):
                 loop.unroll = Number.of(factors[0] if factors else 0)
 
     def while_loop(self, node: syntax.While) -> None:
-        with self.ir.inside(self.ir.add(ops.LoopOp, bodies=[()]).block):
+        with self._within("loop", self.ir.add(ops.LoopOp, bodies=[()]).block):
             finished = self.ir.negate(self.guarded_condition(node.condition))
             if ops.constant_of(finished) != 0:
                 with self.ir.inside(self.locate(node).branch(finished).then.block):
@@ -234,9 +244,7 @@ class Loops(Transfers):
         )
         variables = op.block.args[: len(bounds)]
         self._name_variables(node.binding, variables)
-        self.levels.append(level)
-        with self.scope(op.block):
+        with self._within(level, op.block), self.scope(op.block):
             parts = map(self.make_bounded, variables, bounds)
             self._bind(node.binding, [Bounded((part,)) for part in parts])
             self.body(node.body)
-        self.levels.pop()

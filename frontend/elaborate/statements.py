@@ -8,14 +8,13 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import word
-from choreo_dialect.traversal import ancestors
 
 from .. import syntax
 from .context import Rejected
 from .loops import Loops
 from .shapes import rank
 from .spelling import names_in
-from .values import POISON, Bounded, Tuple
+from .values import POISON, Bounded, Future, Tuple
 
 
 class Statements(Loops):
@@ -41,7 +40,18 @@ class Statements(Loops):
             self._dispatch(node)
         except Rejected:
             self.locate(node)
-            self.mark_invalid(names_in(node), exits=isinstance(node, syntax.Return | syntax.Jump))
+            names = names_in(node) + self._misspelt_futures(node)
+            self.mark_invalid(names, exits=isinstance(node, syntax.Return | syntax.Jump))
+
+    def _misspelt_futures(self, node: syntax.Statement) -> list[str]:
+        """Where a future is wanted, a name that is not declared may have meant any of them."""
+        wanted = node.after if isinstance(node, syntax.Dma) else []
+        if isinstance(node, syntax.Command) and node.word in ("wait", "swap", "rotate"):
+            wanted = node.arguments
+        if all(self.find(name) for future in wanted for name in names_in(future)):
+            return []
+        declared = (item for scope in self.scopes for item in scope.items())
+        return [name for name, found in declared if isinstance(found.value, Future)]
 
     def _dispatch(self, node: syntax.Statement) -> None:
         match node:
@@ -77,8 +87,6 @@ class Statements(Loops):
             case syntax.Evaluate(value=syntax.Call() as call):
                 self.call(call, for_value=False)
             case syntax.Evaluate():
-                if isinstance(node.value, syntax.Increment):
-                    self.require_assignable(node.value.target)
                 self.value(node.value)
             case syntax.Command():
                 self._command(node)
@@ -101,7 +109,10 @@ class Statements(Loops):
         self.ir.location = location
         branch = self.ir.branch(condition)
         self.body(then, branch.then.block)
-        if otherwise:
+        if otherwise and [type(inner) for inner in otherwise.statements] == [syntax.If]:
+            with self.ir.inside(branch.otherwise.block):  # no scope for a lookup to go through
+                self._statement(otherwise.statements[0])
+        elif otherwise:
             self.body(otherwise, branch.otherwise.block)
 
     def _jump(self, node: syntax.Jump) -> None:
@@ -110,15 +121,8 @@ class Statements(Loops):
                 self.reject(node, "misplaced", "`yield` must stand inside a `parallel` region")
             self.ir.add(ops.YieldOp)
             return
-        parent = self.ir.block.parent_op()
-        assert parent is not None
-        stops = [
-            op
-            for op in (parent, *ancestors(parent))
-            if isinstance(op, (*ops.LOOPS, ops.ParallelOp))
-        ]
-        if not stops or isinstance(stops[0], ops.ParallelOp):
-            crosses = any(isinstance(op, ops.LOOPS) for op in stops)
+        if self.around[-1:] != ["loop"]:
+            crosses = "loop" in self.around
             reason = "cannot leave a `parallel` region" if crosses else "must stand inside a loop"
             self.reject(node, "misplaced", f"`{node.word}` {reason}")
         self.ir.add(ops.BreakOp if node.word == "break" else ops.ContinueOp)

@@ -194,7 +194,8 @@ class Views(Shapes):
 
     def member(self, node: syntax.Member) -> Value:
         if node.name not in MEMBERS:
-            message = f"there is no member `.{node.name}`{suggestion(node.name, MEMBERS)}"
+            hint = suggestion("step" if node.name == "stride" else node.name, MEMBERS)
+            message = f"there is no member `.{node.name}`{hint}"
             self.reject(node, "undefined-name", message)
         if node.name == "data":
             value = self.value(node.base)
