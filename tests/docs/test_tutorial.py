@@ -62,6 +62,7 @@ def apply_diff(block: str) -> None:
         "explain.md",
         "tools.md",
         "pipelining.md",
+        "cuda.md",
         "testing.md",
         "architecture.md",
         "../README.md",
