@@ -185,7 +185,9 @@ def chosen_future(draft: Draft) -> None:
     """A future that branches assign, or that `select` names."""
     shape, where = draft.shape(2), storage(draft)
     a, b, flag = draft.name("g"), draft.name("g"), draft.integer(1, 0)
-    first, second = (f"dma.copy.async {place(draft, shape)} => {where};" for _ in range(2))
+    first = f"dma.copy.async {place(draft, shape)} => {where};"
+    test = "!=" if draft.fault else "=="  # the main call must take the branch with the fault
+    second = f"dma.copy.async {place(draft, shape)} => {where};"
     if draft.chance(0.5):
         draft.line(f"{a} = {first}")
         draft.line(f"{b} = {second}")
@@ -197,7 +199,7 @@ def chosen_future(draft: Draft) -> None:
     if draft.seeds("empty-future", 0.6):
         draft.line(f"if ({flag} == 0) {a} = {first}")
     else:
-        draft.line(f"if ({flag} == 0) {a} = {first} else {a} = {second}")
+        draft.line(f"if ({flag} {test} 0) {a} = {first} else {a} = {second}")
     draft.line(f"wait {a};")
     store(draft, f"{a}.data", shape)
 
