@@ -70,6 +70,8 @@ class JamLoops(FunctionPass):
         strips = Strips(function)
         for loop, width, rows, height, overlaps in plans:
             self.remark(diagnostics, loop, f"moved innermost, in strips of {height} x {width}")
+            for inner in find(rows or loop, ops.ForOp):
+                strips.keep_in_step(inner)
             (strips.overlapping_lanes if overlaps else strips.lanes)(loop, width)
             if rows:
                 strips.rows(rows, height)

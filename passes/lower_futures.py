@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import reduce
 
@@ -39,54 +40,58 @@ class LowerFutures(FunctionPass):
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         resolve_with(function)
-        if not find(function, ops.FutureOp):
-            return
-        flow, builder = Flow(function), Builder(function)
-        pools = dict.fromkeys(flow.aliases.pools.values())
-        lowered = {pool: _LoweredPool(pool, flow, builder, self.defer) for pool in pools}
-        of = {future: lowered[pool] for future, pool in flow.aliases.pools.items()}
+        if find(function, ops.FutureOp):
+            lower_futures(Flow(function), defer=self.defer)
 
-        def complete(future: SSAValue) -> None:
-            if not isinstance(select := future.owner, ops.SelectOp):
-                return of[future].complete(future)
-            for position, option in enumerate(select.options):
-                chosen = builder.compare("eq", select.index, builder.index(position))
-                with builder.inside(builder.branch(chosen).then.block):
-                    complete(option)
 
-        replacements: list[tuple[SSAValue, SSAValue]] = []
-        obsolete: list[Operation] = []
-        for op in flow.structure.program:
-            if isinstance(op, ops.FutureDataOp):
-                replacements.append((op.result, of[op.future].read(op)))
-            elif isinstance(op, ops.FutureOp):
-                of[op.result].declare(op)
-            elif isinstance(op, ops.RotateOp):
-                of[op.futures[0]].rotate(op)
-            elif isinstance(op, ops.WaitOp):
-                builder.before(op)
-                complete(op.future)
-            elif isinstance(op, ops.DmaOp) and (op.future or op.after):
-                builder.before(_statement(op))
-                for future in op.after:
-                    complete(future)
-                if op.future:
-                    of[op.future].assign(op)
-                else:
-                    _copy_now(op, builder.before(op))
-            elif not (isinstance(op, ops.SelectOp) and op.result.type == FUTURE):
-                continue
-            obsolete.append(op)
-        for pool in lowered.values():
-            replacements += pool.rehomed
-            obsolete += [
-                buffer.owner for buffer, _ in pool.rehomed if isinstance(buffer.owner, Operation)
-            ]
-            pool.resolve_geometry()
-        for old, new in replacements:
-            old.replace_all_uses_with(new)
-        for op in sorted(obsolete, key=flow.structure.position.__getitem__, reverse=True):
-            erase(op)
+def lower_futures(flow: Flow, *, defer: bool = False, borrowed: Collection[Pool] = ()) -> None:
+    """The futures of a `borrowed` pool point at the sources of its copies, which are not made."""
+    builder = Builder(flow.structure.function)
+    pools = dict.fromkeys(flow.aliases.pools.values())
+    lowered = {pool: _LoweredPool(pool, flow, builder, defer, pool in borrowed) for pool in pools}
+    of = {future: lowered[pool] for future, pool in flow.aliases.pools.items()}
+
+    def complete(future: SSAValue) -> None:
+        if not isinstance(select := future.owner, ops.SelectOp):
+            return of[future].complete(future)
+        for position, option in enumerate(select.options):
+            chosen = builder.compare("eq", select.index, builder.index(position))
+            with builder.inside(builder.branch(chosen).then.block):
+                complete(option)
+
+    replacements: list[tuple[SSAValue, SSAValue]] = []
+    obsolete: list[Operation] = []
+    for op in flow.structure.program:
+        if isinstance(op, ops.FutureDataOp):
+            replacements.append((op.result, of[op.future].read(op)))
+        elif isinstance(op, ops.FutureOp):
+            of[op.result].declare(op)
+        elif isinstance(op, ops.RotateOp):
+            of[op.futures[0]].rotate(op)
+        elif isinstance(op, ops.WaitOp):
+            builder.before(op)
+            complete(op.future)
+        elif isinstance(op, ops.DmaOp) and (op.future or op.after):
+            builder.before(_statement(op))
+            for future in op.after:
+                complete(future)
+            if op.future:
+                of[op.future].assign(op)
+            else:
+                _copy_now(op, builder.before(op))
+        elif not (isinstance(op, ops.SelectOp) and op.result.type == FUTURE):
+            continue
+        obsolete.append(op)
+    for pool in lowered.values():
+        replacements += pool.rehomed
+        obsolete += [
+            buffer.owner for buffer, _ in pool.rehomed if isinstance(buffer.owner, Operation)
+        ]
+        pool.resolve_geometry()
+    for old, new in replacements:
+        old.replace_all_uses_with(new)
+    for op in sorted(obsolete, key=flow.structure.position.__getitem__, reverse=True):
+        erase(op)
 
 
 def _statement(op: Operation) -> Operation:
@@ -102,8 +107,10 @@ def _copy_now(op: ops.DmaOp, builder: Builder) -> ops.DmaOp:
 class _LoweredPool:
     """Each future has a variable for each field of its state, declared at the pool's home."""
 
-    def __init__(self, pool: Pool, flow: Flow, builder: Builder, defer: bool) -> None:
-        self.pool, self.flow, self.builder = pool, flow, builder
+    def __init__(
+        self, pool: Pool, flow: Flow, builder: Builder, defer: bool, borrows: bool
+    ) -> None:
+        self.pool, self.flow, self.builder, self.borrows = pool, flow, builder, borrows
         self.fields: dict[SSAValue, dict[tuple[str, int], SSAValue]] = {f: {} for f in pool.futures}
         self.rehomed: list[tuple[SSAValue, SSAValue]] = []
         """Buffers whose memory has moved to the pool's home, each with its new view."""
@@ -116,6 +123,9 @@ class _LoweredPool:
         owned = [
             op for op in allocs if op.owned and any(c.destination is op.result for c in pool.copies)
         ]
+        if borrows:
+            self._borrow()
+            allocs, owned = [], []
         if defer and any(copy.in_flight for copy in pool.copies):
             self.pending = builder.value(ops.SlotsOp, [builder.index(len(pool.futures))], SLOTS)
         if self.pending or owned:
@@ -138,6 +148,16 @@ class _LoweredPool:
                 and flow.structure.position[op] > flow.structure.position[pool.home]
             ):
                 self._rehome([op], 1)
+
+    def _borrow(self) -> None:
+        for copy in self.pool.copies:
+            alloc = copy.destination.owner
+            assert isinstance(alloc, ops.AllocOp)
+            builder = self.builder.before(alloc)
+            strides = Materializer(builder).values(self.flow.layout(alloc.result).strides)
+            view = builder.strided(copy.source, builder.index(0), alloc.sizes, strides)
+            self.rehomed.append((alloc.result, view))
+        self.builder.before(self.pool.home)
 
     def _add_field(self, future: SSAValue, field: str, axis: int, initial: SSAValue) -> None:
         variable = self.fields[future][field, axis] = self.builder.variable(initial)
@@ -210,7 +230,7 @@ class _LoweredPool:
         if self.pending and op.in_flight:
             deferred = builder.add(ops.DeferOp, (self.pending, self._slot(op.future)), bodies=[()])
             move_to_end(_copy_now(op, builder), deferred.block)
-        else:
+        elif not self.borrows:
             _copy_now(op, builder)
         # Each thread notes a collective copy in its own future; a shared future is noted once.
         if enclosing(op, ops.ParallelOp) is enclosing(self.pool.home, ops.ParallelOp):

@@ -37,6 +37,7 @@ OPTIMIZE = (
     "mark-aliasing",
 )
 TUNE_CPU = (
+    "borrow-tiles",
     "lower-futures",
     "serialize-regions",
     "scalarize-tiles",
@@ -51,6 +52,8 @@ TUNE_CPU = (
     "hoist-invariants",
     "jam-loops",
     "spread-loops",
+    "recognize-extremes",
+    "interleave-sums",
     "vectorize",
     "pack-lanes",
     "stream-copies",

@@ -1,4 +1,4 @@
-"""Running a strip of a loop's iterations in step, for `choreo-jam-loops`."""
+"""Running a strip of a loop's iterations in step, each with its own copy of the scalars."""
 
 from xdsl.ir import Operation, SSAValue
 
@@ -13,17 +13,20 @@ from .split_barriers import Splitter
 
 
 class Strips:
-    """Rewrites loops. The loops over lanes that it has made stay innermost in later rewrites."""
+    """Rewrites loops. A strip's iterations run in step through the loops marked for that."""
 
-    _LANES = "choreo.lanes"
+    _IN_STEP = "choreo.in_step"
 
     def __init__(self, function: ops.FuncOp) -> None:
         self.function = function
         self.builder = Builder(function)
 
+    def keep_in_step(self, loop: ops.ForOp) -> None:
+        loop.attributes[self._IN_STEP] = UNIT
+
     def finish(self) -> None:
         for loop in find(self.function, ops.ForOp):
-            loop.attributes.pop(self._LANES, None)
+            loop.attributes.pop(self._IN_STEP, None)
 
     def lanes(self, loop: ops.ForOp, width: int) -> None:
         """A last strip of run-time width is made whole by idle lanes, to stay in registers."""
@@ -47,6 +50,7 @@ class Strips:
         branch = builder.branch(builder.compare("le", loop.low, last))
         strips = builder.at_end(branch.then.block).loop(loop.low, loop.high, width)
         strips.variable.name_hint = "strip"
+        self.keep_in_step(strips)
         first = builder.at_end(strips.block).binary("min", strips.variable, last)
         self._run_in_step(self._region(loop, first, builder.index(width)), is_vector=True)
         move_to_end(loop, branch.otherwise.block)
@@ -65,6 +69,7 @@ class Strips:
         end = binary("add", loop.low, binary("sub", trips, rest))
         strips = builder.loop(loop.low, end, width)
         strips.variable.name_hint = "strip"
+        self.keep_in_step(strips)
         builder.at_end(strips.block)
         self._run_in_step(self._region(loop, strips.variable, lanes), is_vector=is_vector)
         builder.before(loop)
@@ -106,14 +111,14 @@ class Strips:
         builder, scope, count = self.builder, region.parent_op(), region.counts[0]
         assert scope is not None
         for inner in find(region, ops.ForOp):
-            if self._LANES not in inner.attributes:
+            if self._IN_STEP in inner.attributes:
                 builder.at_start(inner.block).add(ops.BarrierOp, per=word("block"), implied=UNIT)
         Splitter(region).run()
         for phase in find(scope, ops.ParallelOp):
             loop = builder.before(phase).loop(builder.index(0), count)
             if is_vector:
-                loop.independent = loop.attributes[self._LANES] = UNIT
-            else:
+                loop.independent = UNIT
+            elif all(op.independent and op.constant_trips for op in find(phase, ops.ForOp)):
                 loop.unroll = Number.of(loop.constant_trips or 0)
             phase.block.args[0].replace_all_uses_with(loop.variable)
             for op in list(phase.block.ops):

@@ -11,6 +11,7 @@ from choreo_dialect.algebra.formula import all_of, conjuncts, ne
 from choreo_dialect.algebra.prover import impossible, related
 from choreo_dialect.builder import UNIT
 from choreo_dialect.traversal import ancestors, users
+from choreo_dialect.types import is_spanned
 
 from .effects import Access, accesses, buffer_name, is_parameter
 from .flow import Flow
@@ -27,8 +28,8 @@ def may_alias(a: SSAValue, b: SSAValue, at: Operation) -> bool:
     if a is b:
         return True
     if not (is_parameter(a) and is_parameter(b)):
-        return (_is_opaque(a) and _may_be_pointed_at(b)) or (
-            _is_opaque(b) and _may_be_pointed_at(a)
+        return (_is_opaque(a) and _may_be_pointed_at(b, at)) or (
+            _is_opaque(b) and _may_be_pointed_at(a, at)
         )
     guard, is_disjoint = _guard_around(at)
     if guard and is_disjoint:
@@ -55,10 +56,14 @@ def _is_opaque(root: SSAValue) -> bool:
     return not is_parameter(root) and not isinstance(root.owner, ops.AllocOp)
 
 
-def _may_be_pointed_at(root: SSAValue) -> bool:
-    if _is_opaque(root):
-        return True
-    pending = list[SSAValue](root.owner.args) if isinstance(root.owner, Block) else [root]
+def _may_be_pointed_at(root: SSAValue, at: Operation) -> bool:
+    if isinstance(root.owner, Block):
+        return any(_escapes(other) and may_alias(root, other, at) for other in root.owner.args)
+    return _is_opaque(root) or _escapes(root)
+
+
+def _escapes(buffer: SSAValue) -> bool:
+    pending = [buffer] if is_spanned(buffer.type) else []
     for value in pending:
         for user in users(value):
             if isinstance(user, ops.ViewOp | ops.AddressOp | ops.SelectOp):

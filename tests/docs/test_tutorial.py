@@ -18,7 +18,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from jit.caching import own_cache  # noqa: F401
 
 DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -57,6 +56,7 @@ def apply_diff(block: str) -> None:
     "page",
     [
         "tutorial.md",
+        "language.md",
         "python.md",
         "cmake.md",
         "explain.md",

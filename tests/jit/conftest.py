@@ -2,7 +2,6 @@ from pathlib import Path
 
 import pytest
 from choreo import jit
-from jit.caching import own_cache  # noqa: F401
 
 
 @pytest.fixture(scope="module")

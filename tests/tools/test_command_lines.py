@@ -13,7 +13,6 @@ import pytest
 from choreo.tools.driver import Compilation
 from choreo.tools.ir_text import print_ir
 from choreo.tools.options import ArgumentParser, add_options, options_from
-from jit.caching import own_cache  # noqa: F401
 
 GOOD = """__co__ auto rows(f32 [4, N] x, int n) {
   f32 [4, N] y;

@@ -61,7 +61,11 @@ def test_sanitized_builds_stop_at_a_fault(tmp_path: Path) -> None:
 
 def test_shared_builds_load(tmp_path: Path) -> None:
     library = str(tmp_path / "answer.so")
-    compile_cpp(b'extern "C" [[gnu::visibility("default")]] int answer() { return 42; }', PLAIN._replace(shared=True), library)
+    compile_cpp(
+        b'extern "C" [[gnu::visibility("default")]] int answer() { return 42; }',
+        PLAIN._replace(shared=True),
+        library,
+    )
     assert ctypes.CDLL(library).answer() == 42
 
 

@@ -31,7 +31,10 @@ def _elision_remarks(checked: Compilation) -> dict[Location, str]:
     trial.module, trial.diagnostics = checked.module.clone(), Diagnostics(remarks=True)
     trial.options = checked.options._replace(remarks=True)
     trial.optimize()
-    remarks = [r for r in trial.diagnostics.reported if r.code == "choreo-elide-copies"]
+    if trial.options.optimize and trial.options.target == "cpu":
+        trial.run(["borrow-tiles"])
+    passes = ("choreo-elide-copies", "choreo-borrow-tiles")
+    remarks = [r for r in trial.diagnostics.reported if r.code in passes]
     # The optimiser may make several versions of a DMA, of which the elided one is the usual one.
     remarks.sort(key=lambda remark: remark.message.startswith("elided"))
     return {remark.location: remark.message for remark in remarks}

@@ -1,0 +1,70 @@
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.formula import all_of, eq
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.traversal import find
+
+from .analysis.effects import Access, accesses_by_root, is_parameter
+from .analysis.flow import Flow
+from .analysis.futures import Pool
+from .analysis.independence import touching
+from .base import FunctionPass
+from .lower_futures import lower_futures
+
+
+@dataclass(frozen=True)
+class BorrowTiles(FunctionPass):
+    """Lower the futures of a double-buffered loop to pointers at their sources, and copy nothing.
+
+    The tiles must be contiguous parts of an argument, and nothing may write them or it. The
+    processor's own prefetching then overlaps the loads with the work, as the program meant to.
+    """
+
+    name = "choreo-borrow-tiles"
+    sanitize: bool = False
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        if self.sanitize or not any(op.owned for op in find(function, ops.AllocOp)):
+            return
+        flow = Flow(function)
+        accesses = accesses_by_root(flow.structure.program, flow.aliases)
+        # One write to each argument stands for all.
+        writes = [
+            write
+            for root in function.block.args
+            if (write := next((a for a in accesses.get(root, ()) if a.writes), None))
+        ]
+        borrowed = {
+            pool
+            for pool in dict.fromkeys(flow.aliases.pools.values())
+            if pool.copies and all(_lends(flow, op, accesses, writes) for op in pool.copies)
+        }
+        for op in (op for op in find(function, ops.DmaOp) if _pool_of(flow, op) in borrowed):
+            self.remark(diagnostics, op, "elided: the future points at the source")
+        if borrowed:
+            lower_futures(flow, borrowed=borrowed)
+
+
+def _pool_of(flow: Flow, op: ops.DmaOp) -> Pool | None:
+    return flow.aliases.pools[op.future] if op.future else None
+
+
+def _lends(
+    flow: Flow, op: ops.DmaOp, accesses: dict[SSAValue, list[Access]], writes: list[Access]
+) -> bool:
+    alloc, source = op.destination.owner, flow.layout(op.source)
+    if not (isinstance(alloc, ops.AllocOp) and alloc.owned and op.is_plain):
+        return False
+    if any(access.writes and access.op is not op for access in accesses[alloc.result]):
+        return False
+    same_shape = all_of(map(eq, source.sizes, flow.layout(alloc.result).sizes))
+    return (
+        is_parameter(source.base)
+        and not isinstance(op.source.owner, ops.SpanAsOp)
+        and flow.structure.definition(op.source) < flow.structure.position[alloc]
+        and not touching(flow, op.source, writes, op)
+        and flow.proves(op, source.is_contiguous & source.fits & same_shape)
+    )
