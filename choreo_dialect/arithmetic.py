@@ -24,13 +24,20 @@ INTEGER_OPERATIONS: dict[str, Callable[[int, int], int]] = {
     "aligndown": lambda a, b: a // b * b,
     "min": min,
     "max": max,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
+    "and": int.__and__,
+    "or": int.__or__,
+    "xor": int.__xor__,
     "shl": lambda a, b: a << (b & 63),
     "shr": lambda a, b: a >> (b & 63),
 }
-FLOAT_OPERATIONS = ("add", "sub", "mul", "div", "min", "max")
+FLOAT_OPERATIONS: dict[str, Callable[[float, float], float]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "min": min,
+    "max": max,
+}
 DIVISIONS = ("div", "rem", "cdiv", "alignup", "aligndown")
 
 
@@ -71,5 +78,4 @@ def apply_binary(kind: str, a: float, b: float, type: Scalar) -> float | None:
         return convert(INTEGER_OPERATIONS[kind](int(a), int(b)), type)
     if math.isnan(a) or math.isnan(b):
         return None
-    operation: Callable[..., float] = INTEGER_OPERATIONS[kind]
-    return round_float(a / b if kind == "div" else operation(a, b), type.name)
+    return round_float(FLOAT_OPERATIONS[kind](a, b), type.name)

@@ -74,8 +74,18 @@ class Layout(NamedTuple):
         return self.offset + dot(self.origin, self.strides)
 
     @property
-    def count(self) -> Poly:
+    def count(self) -> Poly:  # pyright: ignore[reportIncompatibleMethodOverride]
         return product(self.sizes)
+
+    @property
+    def run(self) -> Poly:
+        """How many elements at a time are evidently contiguous."""
+        run = ONE
+        for size, stride in zip(reversed(self.sizes), reversed(self.strides), strict=True):
+            if size != 1 and stride != run:
+                break
+            run *= size
+        return run
 
     @property
     def room(self) -> Polys:

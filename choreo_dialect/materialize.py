@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import reduce
+from typing import cast
 
 from xdsl.ir import SSAValue
 
@@ -26,7 +27,7 @@ def source_of(symbol: Symbol) -> SSAValue | None:
     origin = symbol.origin
     if isinstance(origin, Extent | Geometry):
         return origin[0]
-    return origin if isinstance(origin, SSAValue) else None
+    return cast(SSAValue, origin) if isinstance(origin, SSAValue) else None
 
 
 class Materializer:
@@ -94,10 +95,11 @@ class Materializer:
         if isinstance(origin, Geometry):
             field, position = word(origin.field), Number.of(origin.axis)
             return builder.value(ops.GeometryOp, origin[:1], INDEX, field=field, position=position)
-        assert isinstance(origin, SSAValue), symbol
-        if isinstance(origin.type, BoundedType):
-            return builder.value(ops.ValueOp, (origin,), INDEX)
-        return builder.cast(origin, INDEX)
+        value = source_of(symbol)
+        assert value is not None, symbol
+        if isinstance(value.type, BoundedType):
+            return builder.value(ops.ValueOp, (value,), INDEX)
+        return builder.cast(value, INDEX)
 
     def condition(self, formula: Formula) -> SSAValue:
         builder = self.builder

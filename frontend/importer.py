@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Text, Texts
-from choreo_dialect.diagnostics import Diagnostics, Location
+from choreo_dialect.diagnostics import Diagnostics, Location, Note
 from choreo_dialect.module import MACROS, new_module
 from choreo_dialect.provenance import location_attribute
 
@@ -26,9 +26,15 @@ def import_choreo(
         if isinstance(piece, syntax.Function):
             names.setdefault(piece.name.text, set()).update(piece.scopes)
     body: list[Operation] = []
+    defined: dict[object, syntax.Name] = {}
     for piece in file.pieces:
         if isinstance(piece, syntax.Function):
-            body.append(build_function(piece, file, names, diagnostics))
+            body.append(function := build_function(piece, file, names, diagnostics))
+            # Inside a C++ scope, only the C++ compiler knows which functions meet.
+            is_whole = piece.body and len(piece.parameters) == len(function.block.args)
+            if is_whole and not piece.scopes:
+                first = defined.setdefault(function.overload, piece.name)
+                _require_new(piece.name, first, diagnostics)
         else:
             at = location_attribute(piece.at)
             body.append(ops.HostOp.create(properties={"text": Text(piece.text)}, location=at))
@@ -38,3 +44,9 @@ def import_choreo(
         macros = sorted(name.encode(errors="replace") for name in file.macros)
         module.attributes[MACROS] = Texts(tuple(macros))
     return module
+
+
+def _require_new(name: syntax.Name, first: syntax.Name, diagnostics: Diagnostics) -> None:
+    if first is not name:
+        message = f"`{name.text}` is already defined with these parameter types"
+        diagnostics.error(name.at, "redefinition", message, [Note(first.at, "it was defined here")])

@@ -125,7 +125,7 @@ class Splitter:
                 error.report(self._diagnostics)
         if function and not doubt:
             function.at = at
-            names = (name for depth, name in self._scope_names.items() if depth < self._depth)
+            names = (self._scope_names.get(depth, "") for depth in range(self._depth))
             function.scopes = tuple(part for name in names for part in name.split("::"))
             self._pieces.append(function)
             if ends_early(tokens, margin):

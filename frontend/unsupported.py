@@ -62,6 +62,8 @@ def _feature(tokens: list[Token], index: int, in_signature: bool) -> str | None:
         return f"'{word}!'"
     if word == "parallel" and after.kind == "." and later.text == "async":
         return "'parallel.async'"
+    if word == "parallel" and after.kind == "(" and tokens[index + 3].kind == ")":
+        return f"the stream in 'parallel({later.text})'"
     starts_statement = before.kind in (END, ")", "]", "else", "NUMBER")
     if word == "trigger" and starts_statement and after.kind in ("NAME", "(", "."):
         return None if later.text in _MEMBERS and after.kind == "." else "'trigger'"

@@ -63,6 +63,11 @@ class FuncOp(RegionOp):
     on_device = opt_prop_def(Integers)
     traits = traits_def(IsolatedFromAbove())
 
+    @property
+    def overload(self) -> tuple[object, ...]:
+        """What tells this function from others in C++."""
+        return self.sym_name.data, *(_kind(argument.type) for argument in self.block.args)
+
     def print_header(self, printer: Printer) -> None:
         printer.print_string(" prototype " if self.prototype else " ")
         printer.print_symbol_name(self.sym_name)

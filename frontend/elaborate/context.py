@@ -40,7 +40,7 @@ class Context(ABC):
         self.scopes: list[dict[str, Declared]] = [{}]
         # Held back, because a function is built again if it uses a future above its assignment.
         self.reports: list[Callable[[Diagnostics], None]] = []
-        self.reads = 0
+        self.reads: int = 0
         """How many elements, assignable variables and calls have been read so far."""
         self.hidden_futures: dict[SSAValue, syntax.Name] = {}
         """The futures that a DMA of an inner scope has shadowed, with the name in that DMA."""

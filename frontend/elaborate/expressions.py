@@ -45,12 +45,8 @@ class Expressions(Calls):
                 return Scalar(self.ir.load(*self.place(node)))
             case syntax.Member():
                 return self.member(node)
-            case syntax.Paren(inner=syntax.Number()) if isinstance(
-                self.derived_from, Tuple | Bounded
-            ):
-                return self.component(
-                    self.derived_from, syntax.Name(node.at, "the base"), node.inner
-                )
+            case syntax.Paren(inner=syntax.Number()) if self.derived_from:
+                return self.component(*self.derived_from, node.inner)
             case syntax.Paren():
                 return self.value(node.inner)
             case syntax.Unary():

@@ -14,14 +14,14 @@ from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.ops.base import region_with
 from choreo_dialect.provenance import location_attribute
 from choreo_dialect.traversal import erase
-from choreo_dialect.types import BOOL, INT, Dim, Spanned, SpannedType, is_spanned, spanned
+from choreo_dialect.types import BOOL, INT, INT_MAX, Dim, Spanned, SpannedType, is_spanned, spanned
 
 from .. import syntax
 from .context import Rejected
 from .shapes import is_whole
 from .spelling import descendants
 from .statements import Statements
-from .values import POISON, Contents, Future, Scalar, View, type_name
+from .values import POISON, Contents, Future, Scalar, Tuple, View, type_name
 
 _MOST_ATTEMPTS = 12
 
@@ -114,6 +114,11 @@ class FunctionBuilder(Statements):
                 dims += self.spliced([dim])
         rank = self.constant(type.rank, "a rank") if type.rank else len(dims)
         self.require_rank(type, rank)
+        for extent in map(self._static, dims):
+            if isinstance(extent, int) and not 0 < extent <= INT_MAX:
+                message = f"an extent is from 1 to {INT_MAX}, not {extent}; `?` stands for any"
+                self.error(type, "invalid-shape", message)
+                return [dim if isinstance(dim, syntax.Name) else None for dim in dims]
         return dims or [None] * rank
 
     def _is_dim_name(self, name: syntax.Name) -> bool:
@@ -153,7 +158,7 @@ class FunctionBuilder(Statements):
         if node.name:
             self.declare(node.name, View(argument))
         if node.type.storage:
-            self._mark_global(argument.index)
+            self._mark_global(len(block.args) - 1)
         for axis, dim in enumerate(dims):
             if isinstance(dim, syntax.Name) and not self.find(dim.text):
                 extent = self.ir.cast(self.extent(argument, axis), INT, exact=True)
@@ -211,6 +216,8 @@ class FunctionBuilder(Statements):
     def _returned(self, node: syntax.Expr) -> SSAValue:
         try:
             value = self.value(node)
+            if isinstance(value, Tuple) and value.is_shape:
+                self.expected("a scalar or a buffer", value, node)
             return (
                 self.as_buffer(value, node)
                 if isinstance(value, View | Future)

@@ -238,7 +238,7 @@ class Loops(Transfers):
         counts = (
             [self.unknown(INDEX) for _ in bounds or [None]] if misplaced or not bounds else bounds
         )
-        stated = word(node.level) if node.level else None
+        stated = word(node.level) if node.level and not misplaced else None
         op = self.locate(node).add(
             ops.ParallelOp, counts, bodies=[[INDEX] * len(counts)], level=stated
         )

@@ -29,7 +29,7 @@ def is_whole(node: syntax.Expr) -> bool:
 
 
 class Shapes(Scalars):
-    derived_from: Value | None = None
+    derived_from: tuple[Tuple | Bounded, syntax.Expr] | None = None
     """Inside `s [..]`, the `s` whose components `(0)`, `(1)` and so on name."""
 
     def typed(
@@ -93,7 +93,8 @@ class Shapes(Scalars):
     def literal(self, node: syntax.Brackets | syntax.Braces, base: Value | None) -> Value:
         if base is not None and not isinstance(base, Tuple | Bounded):
             self.expected("a shape or a tuple", base, node.base or node)
-        outer, self.derived_from = self.derived_from, base or self.derived_from
+        outer = self.derived_from
+        self.derived_from = (base, node.base or node) if base else outer
         try:
             values = [self.value(item) for item in node.items]
         finally:
@@ -130,7 +131,8 @@ class Shapes(Scalars):
         (argument,) = node.arguments
         if isinstance(value, Tuple) or len(value.components) > 1:
             return self.component(value, node.base, argument)
-        ir, bound, position = self.ir, self.bound_of(value.components[0]), self.index(argument)
+        bound = self.bound_of(self.as_bounded(value, node.base)[0])
+        ir, position = self.ir, self.index(argument)
         from_end = ir.binary("add", bound, position)
         if not (isinstance(argument, syntax.Unary) and argument.operator == "-"):
             from_end = ir.choose(ir.compare("lt", position, ir.index(0)), from_end, position)
