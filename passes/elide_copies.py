@@ -6,7 +6,7 @@ from functools import cached_property
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import all_of, eq, ge
+from choreo_dialect.algebra.formula import all_of, eq, ge, le
 from choreo_dialect.attributes import word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
@@ -21,6 +21,7 @@ from .analysis.effects import Access, Kind, accesses_by_root, buffer_name, is_pa
 from .analysis.flow import Flow
 from .analysis.independence import accesses_of, only_touches_memory, touching
 from .analysis.races import Races
+from .analysis.streaming import streams
 from .analysis.strides import FEWEST_LANES
 from .analysis.values import ValueFlow
 from .base import FunctionPass
@@ -29,6 +30,8 @@ from .map_levels import map_levels
 _ROUNDS = 3
 _PACKING_PAYS = 6
 """Visits to each element above which a dense copy of strided rows is worth making."""
+_FEW_ROWS = 4
+"""So few rows stay in the cache together, however far apart they lie."""
 _LONGEST_RANGE = 4000
 
 
@@ -162,6 +165,8 @@ class _Elider:
         rows = [
             stride for size, stride in zip(layout.sizes, layout.strides, strict=True) if size != 1
         ]
+        if flow.proves(at, le(layout.count, layout.run * _FEW_ROWS)) and rows[-1] == 1:
+            return
         visits = visits_per_element(flow, buffer, others, op)
         if visits > (_PACKING_PAYS if rows[-1] == 1 or self.is_column(op, layout) else 1):
             raise Kept(
@@ -258,6 +263,9 @@ class _Elider:
         visits = visits_per_element(flow, buffer, others, op)
         if visits > _PACKING_PAYS and all(access.is_certain for access in others):
             raise Kept("the tile accumulates, which is quicker in a buffer of its own")
+        is_padded = any(copy.amounts for copy in self._copies(buffer))
+        if is_padded and streams(flow, self.accesses, op):
+            raise Kept("it writes the padded rows past the cache, as whole lines")
         if any(destination.base in self.contested(region) for region in regions):
             raise Kept("several instances may write the same destination")
         return first

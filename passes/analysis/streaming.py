@@ -32,11 +32,7 @@ def is_large_output(
 
 def streams(flow: Flow, accesses: Mapping[SSAValue, Sequence[Access]], op: ops.DmaOp) -> bool:
     """Whether the copy writes long rows of a large output, tile by tile."""
-    tile, row = flow.layout(op.destination), 1.0
-    for size, stride in reversed(list(zip(tile.sizes, tile.strides, strict=True))):
-        if size != 1 and stride.constant != row:
-            break
-        row *= size.interval[1]
+    row = flow.layout(op.destination).run.interval[1]
     return (
         not (op.amounts or op.zfill)
         and row * size_in_bytes(element_type(op.destination)) >= _LEAST_ROW
