@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 from choreo.runtime import INCLUDE_DIR
@@ -21,9 +22,9 @@ def translated(source: bytes, name: str, options: Options = Options()) -> tuple[
     return compile_with(source, name, options, Compilation.to_cuda)
 
 
-def marked_as_device(source: bytes) -> bytes:
-    """Lets kernels call the C++ functions that the source defines and names in a `call`."""
-    for name in set(re.findall(rb"\bcall (?:\w+::)*(\w+)", source)):
+def marked_as_device(source: bytes, names: Iterable[str]) -> bytes:
+    """Lets kernels call some of the C++ functions that the source defines."""
+    for name in {name.encode() for name in names}:
         definition = rb"^((?:template <.*> )?)(?!__)(\w[\w *&]* \**%s\(.*\{)" % name
         source = re.sub(definition, rb"\1__co_any__ \2", source, flags=re.M)
     return source

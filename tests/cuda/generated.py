@@ -48,7 +48,7 @@ def _for_device(source: str, seed: int) -> str:
     if "parallel" not in source and "return" not in source:
         level = ("block", "block", "block", "group", "thread")[seed % 5]
         source = re.sub(r"(__co__.*\{)\n", rf"\1 parallel by 1 : {level} {{\n", source) + "}\n"
-    return marked_as_device(source.encode()).decode()
+    return marked_as_device(source.encode(), re.findall(r"\bcall (\w+)", source)).decode()
 
 
 def cuda_of(expected: Reference, seed: int) -> bytes:

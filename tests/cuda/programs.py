@@ -7,6 +7,7 @@ from subprocess import CompletedProcess
 from typing import NamedTuple
 
 from choreo.tools.cli import build_for
+from choreo.tools.errors import ToolError
 from choreo.tools.options import ArgumentParser, Options, add_options, options_from
 from choreo.tools.toolchain import Build
 
@@ -39,8 +40,13 @@ class Program(NamedTuple):
         return options_from(parser.parse_args(flags))
 
     def cuda(self, **options: object) -> bytes:
-        source = marked_as_device(self.path.read_bytes())
-        return translated(source, str(self.path), self.options._replace(**options))[0]
+        """With the functions that its kernels call marked as device code."""
+        source, settings = self.path.read_bytes(), self.options._replace(**options)
+        try:
+            return translated(source, str(self.path), settings)[0]
+        except ToolError as error:
+            refused = re.findall(r"(\w+)` is host code", error.output)
+        return translated(marked_as_device(source, refused), str(self.path), settings)[0]
 
     def emulated(self, emulator: Emulator, **options: object) -> CompletedProcess[str]:
         defines = (f"-D{define}" for define in self.options.defines)
@@ -48,7 +54,9 @@ class Program(NamedTuple):
 
     @property
     def build(self) -> Build:
-        return build_for(str(self.path), self.options._replace(target="cuda"))
+        """One program calls a `__co_device__` function from `main` too."""
+        defines = (*self.options.defines, "__co_device__=__co_any__")
+        return build_for(str(self.path), self.options._replace(target="cuda", defines=defines))
 
     def marks(self, kind: str) -> set[str]:
         return set(re.findall(rf"// {kind}: ([a-z-]+)\s*$", self.text, re.M))

@@ -8,10 +8,10 @@ import pytest
 from choreo.passes import registry
 from choreo.tools.driver import Compilation, compile_with
 from choreo.tools.ir_text import print_ir
-from choreo_dialect.traversal import erase, find
 
 from choreo_dialect import ops
 from choreo_dialect.ops.gpu import MigrateOp, SyncOp
+from choreo_dialect.traversal import erase, find
 
 from .emulation import Emulator, translated
 from .generated import run_batch
@@ -19,7 +19,13 @@ from .programs import ROOT, Program, runnable
 
 _QUICK = (
     *("programs/copies", "programs/failures", "programs/host_and_device", "programs/team_code"),
-    *("core/collective_dma", "core/print_formats", "core/host_macros", "examples/convolution"),
+    *(
+        "core/collective_dma",
+        "core/print_formats",
+        "core/file_encoding",
+        "core/host_macros",
+        "examples/convolution",
+    ),
     *("extended/atomic_operations", "extended/barriers_in_control_flow"),
 )
 _FITTING = [p for p in runnable() if str(p) != "core/wide_addresses"]  # it has a 5 GiB argument

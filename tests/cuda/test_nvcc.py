@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from choreo.runtime import INCLUDE_DIR
+from choreo.tools.errors import ToolError
 from choreo.tools.toolchain import compile_cpp
 
 from .emulation import translated
@@ -46,7 +47,10 @@ def test_programs_build_for_both_architectures(
     monkeypatch.setenv("NVCCFLAGS", "-gencode=arch=compute_90,code=sm_90 -diag-suppress=940")
     parts = {program.path.stem: program.cuda() for program in programs}
     cuda = _in_one_file(parts) if len(parts) > 1 else parts.popitem()[1]
-    compile_cpp(cuda, programs[0].build._replace(optimize=False), str(tmp_path / "program"))
+    try:
+        compile_cpp(cuda, programs[0].build._replace(optimize=False), str(tmp_path / "program"))
+    except ToolError as error:
+        pytest.fail(error.output[:4000])
     images = re.findall(rb"-arch (sm_\d+)", (tmp_path / "program").read_bytes())
     assert set(images) == {b"sm_80", b"sm_90"}
     warnings = capsys.readouterr().err
@@ -148,3 +152,9 @@ def test_build_errors(flag: str, compiler: str, message: str, tmp_path: Path) ->
     ran = _choreo("build", "--target=cuda", flag, source, "-o", output, NVCC=compiler)
     assert ran.returncode == 1 and not output.exists()
     assert message in ran.stderr and ran.stderr.count("\n") == 1
+
+
+def test_only_literals_that_are_not_utf8_are_escaped() -> None:
+    kept = b'// \xd6\xd0 "\nauto raw = R"x(\xd6")x"; auto utf8 = "\xe4\xb8\xad"; int big = 1\'000;'
+    cuda, _ = translated(kept + b' char one = \'\xd6\', two[] = "\\"\xd6\xd01";', "gbk.co")
+    assert cuda.endswith(kept + rb""" char one = '\326', two[] = "\"\326\3201";""")
