@@ -198,9 +198,11 @@ class Expressions:
                 return call(f"co_atomic_{op.kind.data}", self.texts(op.operands))
             case ops.CallOp():
                 template = ", ".join(map(self._template_argument, op.template or ()))
-                return call(
-                    op.callee.data + (f"<{template}>" if template else ""), self.texts(op.arguments)
-                )
+                arguments = list(self.texts(op.arguments))
+                for position in op.references:
+                    pointer = value(op.arguments[position]).within(UNARY)
+                    arguments[position] = f"*{pointer}".removeprefix("*&")
+                return call(op.callee.data + (f"<{template}>" if template else ""), arguments)
             case ops.HostCastOp():
                 cpp_type = op.cpp_type.data.decode(errors="surrogateescape")
                 return Expr(f"({cpp_type})({value(op.input).text})", UNARY)

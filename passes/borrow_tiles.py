@@ -11,6 +11,7 @@ from .analysis.effects import Access, accesses_by_root, is_parameter
 from .analysis.flow import Flow
 from .analysis.futures import Pool
 from .analysis.independence import touching
+from .analysis.latest_flow import flow_of
 from .base import FunctionPass
 from .lower_futures import lower_futures
 
@@ -29,7 +30,7 @@ class BorrowTiles(FunctionPass):
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         if self.sanitize or not any(op.owned for op in find(function, ops.AllocOp)):
             return
-        flow = Flow(function)
+        flow = flow_of(function)
         accesses = accesses_by_root(flow.structure.program, flow.aliases)
         # One write to each argument stands for all.
         writes = [

@@ -18,8 +18,8 @@ from .analysis.cost import guess, visits_per_element
 from .analysis.coverage import writes_each_once
 from .analysis.dependence import Dependence
 from .analysis.effects import Access, Kind, accesses_by_root, buffer_name, is_parameter
-from .analysis.flow import Flow
 from .analysis.independence import accesses_of, only_touches_memory, touching
+from .analysis.latest_flow import flow_of
 from .analysis.races import Races
 from .analysis.streaming import streams
 from .analysis.strides import FEWEST_LANES
@@ -111,7 +111,7 @@ def _statement(op: Operation) -> Operation:
 
 class _Elider:
     def __init__(self, function: ops.FuncOp) -> None:
-        self.flow = Flow(function)
+        self.flow = flow_of(function)
         self.structure = self.flow.structure
         self.accesses = accesses_by_root(self.structure.program, self.flow.aliases)
         self.builder = Builder(function)

@@ -11,6 +11,7 @@ from choreo_dialect.traversal import find, walk
 
 from .analysis.flow import Flow
 from .analysis.independence import carried_dependence, is_computation
+from .analysis.latest_flow import flow_of
 from .analysis.strides import Element, address, elements, is_variable, perfect_nest, stride_in
 from .base import FunctionPass
 from .canonicalize import canonicalize
@@ -33,7 +34,7 @@ class FuseLoops(FunctionPass):
             nests = [nest for loop in find(function, ops.ForOp) if len(nest := _nest(loop)) > 1]
             if not nests:
                 return
-            flow = Flow(function)
+            flow = flow_of(function)
             fusable = [part for nest in nests if (part := _fusable_part(flow, nest))]
             if not fusable:
                 return

@@ -10,6 +10,7 @@ from choreo_dialect.traversal import find, is_defined_in, move_before, move_to_e
 from .analysis.effects import Access, view_name
 from .analysis.flow import Flow
 from .analysis.independence import accesses_of, touching
+from .analysis.latest_flow import flow_of
 from .base import FunctionPass
 
 _LARGEST_LOOP = 1500
@@ -39,7 +40,7 @@ class HoistInvariants(FunctionPass):
         loops = find(function, ops.ForOp)
         if not loops:
             return
-        flow, builder = Flow(function), Builder(function)
+        flow, builder = flow_of(function), Builder(function)
         entered = {loop for loop in loops if flow.proves(loop, flow.loops[loop].is_entered)}
         for loop in reversed(loops):
             if len(flow.structure.inside(loop)) <= _LARGEST_LOOP:

@@ -13,6 +13,7 @@ from choreo_dialect.types import element_type, is_float
 from .analysis.cost import guess, guessed_trips
 from .analysis.flow import Flow
 from .analysis.independence import arguments_may_overlap, carried_dependence, only_touches_memory
+from .analysis.latest_flow import flow_of
 from .analysis.reductions import may_reorder, reductions_of
 from .analysis.strides import innermost_loops, is_variable
 from .base import FunctionPass
@@ -40,7 +41,7 @@ class InterleaveSums(FunctionPass):
         sums = [loop for loop in innermost_loops(function) if _only_sums_in_order(loop)]
         if self.fast_math or not sums:
             return
-        flow = Flow(function)
+        flow = flow_of(function)
         by_rows: dict[ops.RegionOp, list[ops.ForOp]] = {}
         for loop in sums:
             if guessed_trips(flow, loop) >= _FEWEST_TERMS and (rows := _rows_around(flow, loop)):

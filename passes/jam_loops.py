@@ -16,6 +16,7 @@ from choreo_dialect.types import element_type, is_float, size_in_bytes
 from .analysis.cost import guessed_trips
 from .analysis.flow import Flow
 from .analysis.independence import accesses_of, arguments_may_overlap, carried_dependence, touching
+from .analysis.latest_flow import flow_of
 from .analysis.strides import (
     FEWEST_LANES,
     LANE_BYTES,
@@ -58,7 +59,7 @@ class JamLoops(FunctionPass):
         ]
         if not loops:
             return
-        flow = Flow(function)
+        flow = flow_of(function)
         plans: list[Plan] = []
         claimed: set[Operation] = set()
         for inner in loops:

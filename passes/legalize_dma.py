@@ -7,8 +7,8 @@ from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import ceiling_quotient, maximum, minimum
-from choreo_dialect.algebra.formula import Formula, all_of, eq, le
-from choreo_dialect.algebra.poly import ZERO, Poly, dot
+from choreo_dialect.algebra.formula import FALSE, Formula, all_of, eq, le
+from choreo_dialect.algebra.poly import ZERO, Poly, Symbol, dot
 from choreo_dialect.builder import Builder, flag
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.layout import Polys, dense_strides
@@ -17,6 +17,7 @@ from choreo_dialect.traversal import erase, find
 from choreo_dialect.types import element_type, spanned
 
 from .analysis.flow import Flow
+from .analysis.latest_flow import flow_of
 from .base import FunctionPass
 from .legalize_views import LegalizeViews
 from .lower_futures import LowerFutures
@@ -40,7 +41,7 @@ class LegalizeDma(FunctionPass):
             for op in transfers
         ):
             LegalizeViews().run(function, diagnostics)
-        flow, builder = Flow(function), Builder(function)
+        flow, builder = flow_of(function), Builder(function)
         for op in find(function, (ops.DmaOp, ops.FillOp)):
             emitter = _Emitter(flow, op, builder.before(op))
             if isinstance(op, ops.DmaOp):
@@ -69,6 +70,11 @@ class _Emitter:
 
     def holds(self, goal: Formula) -> bool:
         return self.flow.proves(self.point, goal)
+
+    def continues(self, goal: Formula) -> bool:
+        """Only a checked equality, such as of two arguments' widths, could make this true."""
+        plain = all(isinstance(atom, Symbol) for poly in goal.polys() for atom in poly.atoms())
+        return goal is not FALSE and plain and self.holds(goal)
 
     def least(self, first: Sequence[Poly], second: Sequence[Poly]) -> Polys:
         def smaller(a: Poly, b: Poly) -> Poly:
@@ -161,7 +167,7 @@ class _Emitter:
             if size == 1:
                 continue
             strides = [box.strides[axis] for box in boxes]
-            if sizes and self.holds(
+            if sizes and self.continues(
                 all_of(eq(a, b * size) for a, b in zip(columns[-1], strides, strict=True))
             ):
                 size *= sizes.pop()

@@ -11,7 +11,7 @@ from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import erase, find
 from choreo_dialect.types import is_spanned, spanned
 
-from .analysis.flow import Flow
+from .analysis.latest_flow import flow_of
 from .base import FunctionPass
 from .lower_shapes import lower_shapes
 
@@ -63,7 +63,7 @@ def _stage_reshapes(function: ops.FuncOp) -> None:
     copies = [op for op in find(function, ops.DmaOp) if reshapes(op)]
     if not copies:
         return
-    flow, builder = Flow(function), Builder(function)
+    flow, builder = flow_of(function), Builder(function)
     for op in copies:
         for side, reshape in reshapes(op):
             parent = flow.layout(reshape.source)
@@ -96,7 +96,7 @@ def _reshaped(builder: Builder, view: SSAValue, sizes: list[SSAValue]) -> SSAVal
 
 class _Legalizer:
     def __init__(self, function: ops.FuncOp) -> None:
-        self.flow = Flow(function)
+        self.flow = flow_of(function)
         self.builder = Builder(function)
         self.legal: dict[SSAValue, SSAValue] = {}
 

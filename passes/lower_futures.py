@@ -21,6 +21,7 @@ from choreo_dialect.types import FUTURE, SLOTS, PointerType, element_type, spann
 
 from .analysis.flow import Flow
 from .analysis.futures import Pool
+from .analysis.latest_flow import flow_of
 from .base import FunctionPass
 from .resolve_with import resolve_with
 
@@ -41,7 +42,7 @@ class LowerFutures(FunctionPass):
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         resolve_with(function)
         if find(function, ops.FutureOp):
-            lower_futures(Flow(function), defer=self.defer)
+            lower_futures(flow_of(function), defer=self.defer)
 
 
 def lower_futures(flow: Flow, *, defer: bool = False, borrowed: Collection[Pool] = ()) -> None:

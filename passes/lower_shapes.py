@@ -4,7 +4,7 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer
 from choreo_dialect.traversal import erase
 
-from .analysis.flow import Flow
+from .analysis.latest_flow import flow_of
 from .base import FunctionPass
 from .resolve_with import resolve_with
 
@@ -20,7 +20,7 @@ class LowerShapes(FunctionPass):
 
 def lower_shapes(function: ops.FuncOp) -> None:
     resolve_with(function)
-    flow, builder = Flow(function), Builder(function)
+    flow, builder = flow_of(function), Builder(function)
     queries = [
         op for op in flow.structure.program if type(op) in ops.SHAPE_QUERIES and op.results[0].uses
     ]

@@ -12,7 +12,7 @@ from choreo_dialect.traversal import find, walk
 from choreo_dialect.types import INDEX
 
 from .analysis.cost import Cost
-from .analysis.flow import Flow
+from .analysis.latest_flow import flow_of
 from .base import FunctionPass
 from .serialize_regions import Axis, SerializeRegions, is_one_instance, move_instance, suits_lanes
 
@@ -30,7 +30,7 @@ class MapThreads(FunctionPass):
         regions = [op for op in find(function, ops.ParallelOp) if not is_one_instance(op)]
         if not regions:
             return
-        cost, builder = Cost(Flow(function)), Builder(function)
+        cost, builder = Cost(flow_of(function)), Builder(function)
         work = {region: cost.emit(region, builder.before(region)) for region in regions}
         for region in regions:
             inside = walk(region)[1:]

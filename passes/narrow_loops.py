@@ -8,6 +8,7 @@ from choreo_dialect.types import BOOL
 
 from .analysis.flow import Flow
 from .analysis.guards import range_where, sole_branch
+from .analysis.latest_flow import flow_of
 from .analysis.strides import is_rolled
 from .base import FunctionPass
 from .canonicalize import canonicalize
@@ -32,7 +33,7 @@ class NarrowLoops(FunctionPass):
             guarded = [(loop, guard) for loop in loops if (guard := _sole_guard(loop))]
             if not guarded:
                 return
-            flow = Flow(function)
+            flow = flow_of(function)
             narrowed = [loop for loop, guard in guarded if _narrow(flow, loop, guard)]
             for loop in narrowed:
                 self.remark(diagnostics, loop, "its guard is now part of its bounds")

@@ -5,8 +5,8 @@ from choreo_dialect.materialize import Materializer
 from choreo_dialect.traversal import find
 from choreo_dialect.types import element_type, size_in_bytes
 
-from .analysis.flow import Flow
 from .analysis.independence import accesses_of, touching
+from .analysis.latest_flow import flow_of
 from .analysis.strides import FEWEST_LANES, LANE_BYTES, address, stride_in
 from .base import FunctionPass
 
@@ -30,7 +30,7 @@ class PackLanes(FunctionPass):
         ]
         if not loads:
             return
-        flow, builder = Flow(function), Builder(function)
+        flow, builder = flow_of(function), Builder(function)
         for loop, load in loads:
             base, inside = flow.layout(load.view).base, flow.structure.inside(loop)
             start = address(flow, load) - flow.poly(loop.variable) * 2

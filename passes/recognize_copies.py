@@ -12,6 +12,7 @@ from choreo_dialect.traversal import erase, find
 from .analysis.cost import guess
 from .analysis.flow import Flow
 from .analysis.independence import accesses_of, carried_dependence, touching
+from .analysis.latest_flow import flow_of
 from .analysis.strides import Element, address, perfect_nest, stride_in
 from .base import FunctionPass
 
@@ -38,7 +39,7 @@ class RecognizeCopies(FunctionPass):
         loops = [(loop, sides) for loop in find(function, ops.ForOp) if (sides := _sides(loop))]
         if not loops:
             return
-        flow, builder = Flow(function), Builder(function)
+        flow, builder = flow_of(function), Builder(function)
         found = [(sides, _dimensions(flow, perfect_nest(loop), sides)) for loop, sides in loops]
         for sides, dimensions in (copy for copy in found if _transposes(copy[1])):
             outer = dimensions[-1].loop

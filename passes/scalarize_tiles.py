@@ -8,6 +8,7 @@ from choreo_dialect.traversal import erase, find, users
 from choreo_dialect.types import spanned
 
 from .analysis.flow import Flow
+from .analysis.latest_flow import flow_of
 from .base import FunctionPass
 
 
@@ -34,7 +35,7 @@ class ScalarizeTiles(FunctionPass):
             for op in find(function, ops.DmaOp)
             if _is_one_element(op.destination) and not (op.amounts or op.future or op.after)
         ]
-        flow = Flow(function) if copies else None
+        flow = flow_of(function) if copies else None
         for op in [op for op in copies if flow and _moves_one_element(flow, op)]:
             value = builder.before(op).load(op.source, origin(op.source))
             builder.store(op.destination, origin(op.destination), value)

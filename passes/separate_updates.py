@@ -8,6 +8,7 @@ from choreo_dialect.traversal import ancestor_in, find, users
 from .analysis.coverage import writes_each_once
 from .analysis.effects import Access, accesses_by_root, buffer_name
 from .analysis.flow import Flow
+from .analysis.latest_flow import flow_of
 from .analysis.streaming import streams
 from .base import FunctionPass
 
@@ -26,7 +27,7 @@ class SeparateUpdates(FunctionPass):
             copies = [op for op in find(function, ops.DmaOp) if _is_updated(op, op.operands[side])]
             if not copies:
                 continue
-            flow, builder = Flow(function), Builder(function)
+            flow, builder = flow_of(function), Builder(function)
             accesses = accesses_by_root(flow.structure.program, flow.aliases)
             for op, moved in [(op, _accesses_to_move(flow, accesses, op, side)) for op in copies]:
                 if moved:

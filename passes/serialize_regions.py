@@ -26,6 +26,7 @@ from choreo_dialect.types import INDEX
 from .analysis.cost import Cost, guess
 from .analysis.flow import Flow
 from .analysis.independence import is_computation, only_touches_memory
+from .analysis.latest_flow import flow_of
 from .analysis.strides import FEWEST_LANES, elements, stride_along
 from .base import FunctionPass
 from .split_barriers import SplitBarriers
@@ -72,7 +73,7 @@ class SerializeRegions(FunctionPass):
         regions = find(function, ops.ParallelOp)
         if not regions:
             return
-        flow = Flow(function)
+        flow = flow_of(function)
         plans: dict[ops.ParallelOp, Plan] = {}
         occupied: set[Operation] = set()
         """Regions inside which no more threads should start."""

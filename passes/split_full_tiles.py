@@ -7,7 +7,7 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer
 from choreo_dialect.traversal import ancestors
 
-from .analysis.flow import Flow
+from .analysis.latest_flow import flow_of
 from .base import FunctionPass
 from .versioning import version
 
@@ -23,7 +23,7 @@ class SplitFullTiles(FunctionPass):
     name = "choreo-split-full-tiles"
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        flow = Flow(function)
+        flow = flow_of(function)
         structure = flow.structure
         whole: dict[Operation, list[Formula]] = {}
         for op in (op for op in structure.program if isinstance(op, ops.DmaOp)):

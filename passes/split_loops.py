@@ -7,8 +7,8 @@ from choreo_dialect.materialize import Materializer
 from choreo_dialect.traversal import find
 from choreo_dialect.types import BOOL
 
-from .analysis.flow import Flow
 from .analysis.guards import range_where, sole_branch
+from .analysis.latest_flow import flow_of
 from .base import FunctionPass
 from .canonicalize import canonicalize
 
@@ -29,7 +29,7 @@ class SplitLoops(FunctionPass):
         ]
         if not branches:
             return
-        flow, builder = Flow(function), Builder(function)
+        flow, builder = flow_of(function), Builder(function)
         for loop, branch in reversed(branches):
             counter, taken = flow.loops[loop].counters[0], range_where(flow, loop, branch)
             if not taken or taken.low != counter.low or loop in flow.structure.exits:

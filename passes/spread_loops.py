@@ -9,8 +9,8 @@ from choreo_dialect.traversal import ancestors, find, move_to_end, walk
 from choreo_dialect.types import INDEX
 
 from .analysis.cost import Cost, guessed_trips
-from .analysis.flow import Flow
 from .analysis.independence import arguments_may_overlap, carried_dependence, only_touches_memory
+from .analysis.latest_flow import flow_of
 from .analysis.strides import is_rolled
 from .base import FunctionPass
 from .serialize_regions import SerializeRegions
@@ -33,7 +33,7 @@ class SpreadLoops(FunctionPass):
         loops = [loop for loop in find(function, ops.ForOp) if _leaves_cores_idle(loop)]
         if not loops:
             return
-        flow = Flow(function)
+        flow = flow_of(function)
         chosen: dict[ops.ForOp, int] = {}
         for loop in loops:
             has_loops = any(map(is_rolled, flow.structure.inside(loop)))

@@ -6,6 +6,7 @@ from choreo_dialect.types import spanned
 
 from .analysis.effects import accesses_by_root
 from .analysis.flow import Flow
+from .analysis.latest_flow import flow_of
 from .analysis.streaming import streams
 from .analysis.strides import REGISTER_BYTES
 from .analysis.structure import constant_bytes
@@ -25,7 +26,7 @@ class StreamCopies(FunctionPass):
             op for op in find(function, ops.DmaOp) if spanned(op.destination).storage == "global"
         ]
         if copies:
-            flow = Flow(function)
+            flow = flow_of(function)
             accesses = accesses_by_root(flow.structure.program, flow.aliases)
             for op in copies:
                 if streams(flow, accesses, op) and not _leaves_registers(flow, op):

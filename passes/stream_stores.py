@@ -6,8 +6,8 @@ from choreo_dialect.traversal import find
 from choreo_dialect.types import INDEX
 
 from .analysis.effects import accesses_by_root, buffer_name
-from .analysis.flow import Flow
 from .analysis.independence import arguments_may_overlap
+from .analysis.latest_flow import flow_of
 from .analysis.streaming import is_large_output
 from .analysis.strides import address, stride_in
 from .base import FunctionPass
@@ -31,7 +31,7 @@ class StreamStores(FunctionPass):
         ]
         if not stores:
             return
-        flow, builder = Flow(function), Builder(function)
+        flow, builder = flow_of(function), Builder(function)
         accesses = accesses_by_root(flow.structure.program, flow.aliases)
         for loop, store in stores:
             counter, root = flow.loops[loop].counters[0], flow.layout(store.view).base

@@ -12,8 +12,8 @@ from choreo_dialect.types import element_type, is_float, size_in_bytes
 
 from .analysis.cost import guessed_trips
 from .analysis.effects import buffer_name
-from .analysis.flow import Flow
 from .analysis.independence import carried_dependence
+from .analysis.latest_flow import flow_of
 from .analysis.reductions import Reduction, may_reorder, reductions_of
 from .analysis.strides import LANE_BYTES, innermost_loops
 from .base import FunctionPass
@@ -35,7 +35,7 @@ class Vectorize(FunctionPass):
         loops = [loop for loop in innermost_loops(function) if not loop.independent]
         if not loops:
             return
-        flow = Flow(function)
+        flow = flow_of(function)
         splits: list[tuple[ops.ForOp, list[Reduction], float]] = []
         for loop in loops:
             reductions = reductions_of(loop)

@@ -1,6 +1,7 @@
 """One compilation: joins the frontend, the passes and a printer."""
 
 import json
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -22,7 +23,6 @@ from choreo_dialect.traversal import find
 from ..passes import registry
 from ..passes.gpu import BUILD_KERNELS
 from .errors import ToolError
-from .ir_text import is_ir, parse_ir
 from .options import Options
 
 T = TypeVar("T")
@@ -31,7 +31,12 @@ _STACK_BYTES = 512 << 20
 _RECURSION_LIMIT = 200_000
 _SHAPE_ERRORS = ("shape-mismatch", "invalid-shape", "invalid-value", "assertion")
 _LOWERED = (ops.StridedOp, ops.CopyOp, ops.DistributeOp, ops.PlaceOp, ops.SlotsOp, ops.NullOp)
+_IR_START = re.compile(rb'(?:\s+|//[^\n]*)*+"?(builtin\.module|module\b|choreo\.(func|host)\b)')
 _deep_stack = threading.Lock()
+
+
+def is_ir(data: bytes, name: str) -> bool:
+    return name.endswith(".mlir") or (not name.endswith(".co") and bool(_IR_START.match(data)))
 
 
 def with_deep_stack(work: Callable[[], T]) -> T:
@@ -73,6 +78,8 @@ class Compilation:
 
     def _load(self, data: bytes, name: str) -> ModuleOp:
         if is_ir(data, name):
+            from .ir_text import parse_ir
+
             return parse_ir(data, name, self.diagnostics)
         from ..frontend.importer import import_choreo
 

@@ -16,7 +16,6 @@ from choreo_dialect.module import CURRENT_VERSION, VERSION, new_module, verify
 from choreo_dialect.ops import Choreo
 from choreo_dialect.provenance import location_attribute
 
-_IR_START = re.compile(rb'(?:\s+|//[^\n]*)*+"?(builtin\.module|module\b|choreo\.(func|host)\b)')
 # The module's attributes are on its first line, or in the generic form on its last.
 _VERSION = re.compile(
     rf"^(?:builtin\.module|module|}}\)) .*\b{re.escape(VERSION)} *= *#choreo<number (\d{{1,9}})>",
@@ -25,10 +24,6 @@ _VERSION = re.compile(
 _BAD_STRING = re.compile(
     r'(?:[^"/]++|//[^\n]*+|/|"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+")*+"'
 )
-
-
-def is_ir(data: bytes, name: str) -> bool:
-    return name.endswith(".mlir") or (not name.endswith(".co") and bool(_IR_START.match(data)))
 
 
 def new_context() -> Context:

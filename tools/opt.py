@@ -16,10 +16,10 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from choreo_dialect.module import verify
 
 from ..passes import registry
-from .driver import Compilation, with_deep_stack
+from .driver import Compilation, is_ir, with_deep_stack
 from .errors import ToolError
 from .expectations import mismatches
-from .ir_text import is_ir, print_ir
+from .ir_text import print_ir
 from .options import ArgumentParser, add_options, options_from, output_path
 from .process import read_input, require_distinct, run_tool, write_output
 

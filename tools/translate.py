@@ -31,9 +31,10 @@ def _translate() -> int:
     require_distinct(arguments.output, arguments.input)
     data, name = read_input(arguments.input)
     from .driver import Compilation, compile_with
-    from .ir_text import print_ir
 
     def to_ir(compilation: Compilation) -> bytes:
+        from .ir_text import print_ir
+
         compilation.check_shapes()
         return print_ir(compilation.module).encode()
 

@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
-import re
+from abc import ABCMeta
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from xdsl.ir import Attribute, Block, IRNode, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation
-from xdsl.irdl.declarative_assembly_format import (
-    CustomDirective,
-    ParsingState,
-    PrintingState,
-    TypeDirective,
-    VariableDirective,
-    irdl_custom_directive,
-)
-from xdsl.parser import Parser, UnresolvedOperand
-from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from ..attributes import Word
 
 if TYPE_CHECKING:
+    from xdsl.parser import Parser, UnresolvedOperand
+    from xdsl.printer import Printer
+
     from ..builder import Builder
 
 
-def _defined_value(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
+def defined_value(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
     values = parser.ssa_values.get(operand.operand_name, ())
     if operand.index >= len(values):
         parser.raise_error(f"%{operand.operand_name} is not defined here", operand.span)
@@ -34,45 +27,39 @@ def _defined_value(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
 
 
 def parse_value(parser: Parser) -> SSAValue:
-    return _defined_value(parser, parser.parse_unresolved_operand())
+    return defined_value(parser, parser.parse_unresolved_operand())
 
 
-@irdl_custom_directive
-class OperandTypes(CustomDirective):
-    """Operand types go unwritten: without branches, every value is defined above its uses."""
-
-    types: TypeDirective
-
-    def parse(self, parser: Parser, state: ParsingState) -> None:
-        variable = self.types.inner
-        assert isinstance(variable, VariableDirective)
-        operands = state.operands[variable.index] or ()
-        state.operand_types[variable.index] = [_defined_value(parser, o).type for o in operands]
-
-    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
-        pass
+class _OpClass(ABCMeta):
+    # Passes ask `isinstance` all the time, and no op is a virtual subclass.
+    __instancecheck__ = type.__instancecheck__  # pyright: ignore[reportAssignmentType]
 
 
-class ChoreoOp(IRDLOperation):
+class ChoreoOp(IRDLOperation, metaclass=_OpClass):
     """An `assembly_format` of a subclass leaves out the types of the operands."""
-
-    custom_directives = (OperandTypes,)
 
     PURE: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
-        syntax = vars(cls).get("assembly_format")
-        if syntax and "OperandTypes" not in syntax:
-            fields = {
-                name: getattr(cls, name)
-                for name in re.findall(r"\$(\w+)", syntax)
-                if hasattr(cls, name)
-            }
-            operands = (name for name, field in fields.items() if "Operand" in type(field).__name__)
-            spaced = re.sub(r"(?<=\w`) `\[`", " ` ` `[`", syntax)  # `at [%i]`, not `at[%i]`
-            cls.assembly_format = spaced + "".join(
-                f" custom<OperandTypes>(type(${name}))" for name in operands
-            )
+        if syntax := vars(cls).get("assembly_format"):
+            cls.assembly_format = None  # or xDSL would compile it now
+            cls.syntax = staticmethod(lambda: syntax)
+
+    @staticmethod
+    def syntax() -> str:
+        """The `assembly_format` as it is written; empty if the op has `parse` and `print`."""
+        return ""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        from .formats import compiled_format
+
+        return compiled_format(cls, cls.syntax()).parse(parser, cls)
+
+    def print(self, printer: Printer) -> None:
+        from .formats import compiled_format
+
+        compiled_format(type(self), self.syntax()).print(printer, self)
 
     def is_ancestor(self, op: IRNode) -> bool:
         """xDSL asks at every insertion, and would climb a whole chain of `else if` to answer."""

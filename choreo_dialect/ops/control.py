@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
@@ -18,8 +18,6 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
 from ..attributes import Integers, Number, Word, word
@@ -36,6 +34,10 @@ from .base import (
 )
 from .memory import AllocOp, StoreOp
 from .scalars import constant_of, require_scalars
+
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
 
 LEVELS = ("block", "group", "thread")
 _LOOP_FLAGS = ("vectorize", "independent", "streaming")
@@ -78,7 +80,7 @@ class RegionOp(ChoreoOp):
         require([a.type for a in self.block.args] == list(types), "wrong block arguments")
 
 
-Header = tuple[Sequence[SSAValue], Sequence[Parser.Argument], dict[str, Attribute | None]]
+Header = tuple[Sequence[SSAValue], Sequence["Parser.Argument"], dict[str, Attribute | None]]
 
 
 def _write(printer: Printer, *items: str | SSAValue | None) -> None:

@@ -7,6 +7,8 @@ warp. Everything outside the thread regions is run by every thread of that block
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
@@ -17,14 +19,16 @@ from xdsl.irdl import (
     result_def,
     var_operand_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 
 from ..attributes import Integers, Number, Word
 from ..traversal import enclosing
 from ..types import INDEX, SCALARS, PointerType, Spanned, SpannedType, element_type
 from .base import ChoreoOp, PureOp, parse_value, require, require_word
 from .control import LEVELS, Header, ParallelOp, RegionOp
+
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
 
 ARENA = SpannedType(Spanned(SCALARS["u8"].type, (None,), "shared"))
 WARP = 32
@@ -76,7 +80,7 @@ class LaunchOp(RegionOp):
 
     @classmethod
     def parse_header(cls, parser: Parser) -> Header:
-        arguments, operands = list[Parser.Argument](), list[SSAValue]()
+        arguments, operands = list["Parser.Argument"](), list[SSAValue]()
         while not arguments or parser.parse_optional_punctuation(","):
             arguments.append(parser.parse_argument(expect_type=False).resolve(ARENA))
             parser.parse_keyword("of" if operands else "blocks")

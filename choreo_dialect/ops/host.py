@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from xdsl.dialects.builtin import ArrayAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute, SSAValue
@@ -18,8 +18,6 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove
 
 from ..attributes import Integers, Text, Texts
@@ -29,6 +27,10 @@ from ..types import BOOL, ForeignType, PointerType, is_spanned, scalar
 from .base import ChoreoOp, PureOp, require
 from .control import Header, RegionOp, ReturnOp
 from .scalars import require_scalars
+
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
 
 T = TypeVar("T")
 
@@ -109,7 +111,8 @@ class FuncOp(RegionOp):
 class CallOp(ChoreoOp):
     """Call C++. Views arrive as pointers; `read_only` lists those declared pointers to const.
 
-    `host_only`: the file declares the callee, and not as device code.
+    For each pointer that `by_reference` lists, the element itself is passed. `host_only`: the file
+    declares the callee, and not as device code.
     """
 
     name = "choreo.call"
@@ -117,18 +120,26 @@ class CallOp(ChoreoOp):
     template = opt_prop_def(ArrayAttr[Attribute])
     arguments = var_operand_def()
     read_only = opt_prop_def(Integers)
+    by_reference = opt_prop_def(Integers)
     host_only = opt_prop_def(UnitAttr)
     result = opt_result_def(ForeignType)
     assembly_format = (
         "$callee (`template` $template^)? `(` $arguments `)` (`read_only` $read_only^)?"
-        " (`host_only` $host_only^)? attr-dict (`:` type($result)^)?"
+        " (`by_reference` $by_reference^)? (`host_only` $host_only^)? attr-dict"
+        " (`:` type($result)^)?"
     )
+
+    @property
+    def references(self) -> tuple[int, ...]:
+        return self.by_reference.data if self.by_reference else ()
 
     def verify_(self) -> None:
         require(re.fullmatch(r"(::)?[\w$]+(::[\w$]+)*", self.callee.data), "bad callee")
         for argument in self.arguments:
             if not is_spanned(argument.type) and not isinstance(argument.type, PointerType):
                 require_scalars(argument)
+        pointers = (p for p, a in enumerate(self.arguments) if isinstance(a.type, PointerType))
+        require(set(self.references) <= set(pointers), "only a pointer gives a reference")
 
 
 @irdl_op_definition

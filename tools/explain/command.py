@@ -8,9 +8,8 @@ from typing import NamedTuple
 from choreo_dialect.diagnostics import Diagnostics, Location
 from choreo_dialect.module import functions
 
-from ..driver import Compilation, compile_with
+from ..driver import Compilation, compile_with, is_ir
 from ..errors import ToolError
-from ..ir_text import is_ir
 from ..options import Options
 from ..process import write_output
 from . import declarations
