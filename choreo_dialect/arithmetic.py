@@ -34,7 +34,7 @@ FLOAT_OPERATIONS: dict[str, Callable[[float, float], float]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
-    "div": operator.truediv,
+    "div": lambda a, b: a / b,
     "min": min,
     "max": max,
 }

@@ -27,6 +27,7 @@ def find_host_functions(code: str, macros: frozenset[str]) -> dict[str, HostFunc
         name, function = declared
         if known := functions.get(name):
             function.read_only &= known.read_only
+            function.by_reference |= known.by_reference
             function.device |= known.device
         functions[name] = function
     return functions
@@ -107,31 +108,30 @@ def _function(head: list[str], macros: frozenset[str]) -> tuple[str, HostFunctio
         before.pop()
     if len(before) < 2 or not before[-1].isidentifier() or _NOT_DECLARATIONS & set(before):
         return None
-    read_only = _read_only(_grouped(head[opening].split()[1:-1]), macros)
-    # A macro, perhaps of a header, may stand for a mark.
-    marked = (
-        word in _DEVICE_MARKS or word in macros or _MACRO.fullmatch(word) for word in before[:-1]
-    )
-    return before[-1], HostFunction(read_only, any(marked))
+    read_only, by_reference = set[int](), set[int]()
+    for position, words in enumerate(_parameters(_grouped(head[opening].split()[1:-1]), macros)):
+        marks = [index for index, word in enumerate(words) if word[0] in "*[(&"]
+        shape = "".join(words[index][0] for index in marks)
+        is_pointer = shape == "*" or (shape and not shape.strip("[")) or shape.startswith("([")
+        if is_pointer and "const" in words[: marks[0]]:
+            read_only.add(position)
+        elif shape == "&" and "const" not in words:
+            by_reference.add(position)
+    device = not _DEVICE_MARKS.isdisjoint(before)
+    return before[-1], HostFunction(frozenset(read_only), frozenset(by_reference), device)
 
 
-def _read_only(tokens: list[str], macros: frozenset[str]) -> frozenset[int]:
+def _parameters(tokens: list[str], macros: frozenset[str]) -> Generator[list[str]]:
+    """The tokens of each parameter whose position is certain, without its default."""
     parameters: list[list[str]] = [[]]
     for token in tokens:
         if token == ",":
             parameters.append([])
         else:
             parameters[-1].append(token)
-    positions: set[int] = set()
-    for position, words in enumerate(parameters):
+    for words in parameters:
         # A pack or a macro may stand for any number of parameters.
         is_macro = words and words[0] in macros and all(word[0] == "(" for word in words[1:])
         if "..." in words or is_macro:
             break
-        declared = words[: words.index("=")] if "=" in words else words
-        marks = [index for index, word in enumerate(declared) if word[0] in "*[(&"]
-        shape = "".join(declared[index][0] for index in marks)
-        is_pointer = shape == "*" or (shape and not shape.strip("["))
-        if (is_pointer or shape.startswith("([")) and "const" in declared[: marks[0]]:
-            positions.add(position)
-    return frozenset(positions)
+        yield words[: words.index("=")] if "=" in words else words

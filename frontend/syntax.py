@@ -395,10 +395,12 @@ class HostFunction:
     """What the C++ text tells about a function that `call` may name, over all its overloads.
 
     `read_only` has the positions of parameters that are pointers to const in every overload.
+    `by_reference` has those that are references, and not to const, in some overload.
     `device` is whether some overload is marked as device code.
     """
 
     read_only: frozenset[int]
+    by_reference: frozenset[int]
     device: bool
 
 

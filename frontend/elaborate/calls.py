@@ -18,8 +18,8 @@ from .. import syntax
 from .context import suggestion
 from .shapes import rank
 from .spelling import count, spell, unparenthesized
-from .values import Bounded, Scalar, Tuple, Value, View, named_type
-from .views import Views
+from .values import Bounded, Scalar, Tuple, Value, Variable, View, named_type
+from .views import Views, is_element
 
 _RENAMED = {"exp2": "exp2f", "rcp": "frcp_rn", "fma": "fmaf", "abs": "fabs"}
 MATHS = {f"__{_RENAMED.get(kind, kind)}": kind for kind in MATH_ARITY}
@@ -45,7 +45,15 @@ class Calls(Views):
                 node, "co-call", f"`{name}` is a Choreo function, and `call` only reaches C++"
             )
         template = [self._template_argument(argument) for argument in node.template_arguments]
-        arguments = [self._argument(argument) for argument in node.arguments]
+        lent = tuple(
+            position
+            for position, argument in enumerate(node.arguments)
+            if declared and position in declared.by_reference and self._is_place(argument)
+        )
+        arguments = [
+            self.ir.address(*self.place(argument)) if position in lent else self._argument(argument)
+            for position, argument in enumerate(node.arguments)
+        ]
         constant = tuple(p for p in range(len(arguments)) if declared and p in declared.read_only)
         self.reads += 1
         return self.locate(node).add(
@@ -55,8 +63,14 @@ class Calls(Views):
             callee=StringAttr(node.callee),
             template=ArrayAttr(template) if template else None,
             read_only=Integers(constant) if constant else None,
+            by_reference=Integers(lent) if lent else None,
             host_only=flag(declared and not declared.device),
         )
+
+    def _is_place(self, node: syntax.Expr) -> bool:
+        node = unparenthesized(node)
+        found = self.find(node.text) if isinstance(node, syntax.Name) else None
+        return isinstance(found.value, Variable) if found else is_element(node)
 
     def _template_argument(self, node: syntax.Expr) -> Attribute:
         if isinstance(node, syntax.TypeName):

@@ -42,3 +42,8 @@ def test_only_declarations_count():
 def test_device_marks():
     found = functions("void a(); __co_device__ void b(); void b(int); __host__ void c();")
     assert [function.device for function in found.values()] == [False, True, False]
+
+
+def test_references():
+    text = "void k(int& a, const int& b, int&& c, int*& d, int e); void k(int, int, int, int, T&);"
+    assert functions(text)["k"].by_reference == {0, 4}

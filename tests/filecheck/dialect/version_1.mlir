@@ -66,6 +66,7 @@ builtin.module attributes {choreo.version = #choreo<number 1>, choreo.macros = #
     %address = choreo.address %x[%n] : !choreo.pointer<si32>
     %nothing = choreo.null : !choreo.pointer<si32>
     %before = choreo.atomic cas %address(%old, %v) : si32
+    choreo.call "bump"(%address) by_reference [0]
     choreo.fill %tile = %v
     choreo.fill_outside %tile = %v box [%n] from [%n]
     choreo.copy %x to %tile
