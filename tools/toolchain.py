@@ -124,6 +124,7 @@ def _compile_cuda(
     for link, path in links.items():
         os.symlink(path, link)
     arguments = ["-std=c++17", f"-arch={build.cuda_arch}", "-lineinfo", "--expt-relaxed-constexpr"]
+    arguments.append("-diag-suppress=20208")  # of a `long double` in constexpr host code
     arguments += ["-O3"] if build.optimize else ["-O0", "-g"]
     arguments += ["-shared", "-Xcompiler=-fPIC,-fvisibility=hidden"] if build.shared else []
     arguments += [f"-I{link}" for link in links]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ArrayAttr
 from xdsl.ir import Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Integers, Word
@@ -213,9 +214,9 @@ class KernelPrinter(Statements):
 
     def _copy(self, op: ops.CopyOp) -> None:
         method, most = op.attributes.get(METHOD), op.attributes.get(MOST)
-        if not isinstance(method, ArrayAttr) or op.may_alias:
+        if not isa(method, ArrayAttr[Word]) or op.may_alias:
             raise NotLegalized(op)
-        words = " | ".join(f"co_{w.data}" for w in method.data if isinstance(w, Word))
+        words = " | ".join(f"co_{w.data}" for w in method.data)
         strides = self.geometry(op.source, "strides")
         runs = self.records("co_run", op.destination, "sizes", "strides", strides)
         if isinstance(most, Integers):

@@ -1,3 +1,5 @@
+from functools import cache
+
 from xdsl.ir import Block, Operation
 
 from choreo_dialect import ops
@@ -25,10 +27,10 @@ class GpuElect(FunctionPass):
     name = "choreo-gpu-elect"
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        elector = _Elector(Builder(function))
+        builder = Builder(function)
         for launch in find(function, LaunchOp):
             # A scalar that an elected thread assigns is memory, so its other stores follow.
-            while elector.visit(launch.block):
+            while _Elector(builder).visit(launch.block):
                 pass
 
 
@@ -36,6 +38,7 @@ class _Elector:
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
         self.meaning = Symbolic()
+        self.is_private = cache(is_private)
 
     def is_for_team(self, op: Operation) -> bool:
         if isinstance(op, TRANSFERS):
@@ -52,7 +55,8 @@ class _Elector:
         ):
             return False
         return any(
-            isinstance(op, _EFFECTS) or (isinstance(op, ops.StoreOp) and not is_private(op.view))
+            isinstance(op, _EFFECTS)
+            or (isinstance(op, ops.StoreOp) and not self.is_private(op.view))
             for op in inside
         )
 

@@ -1,3 +1,4 @@
+from functools import cache
 from math import prod
 
 from xdsl.ir import SSAValue
@@ -105,6 +106,7 @@ def _read_host_values_before(region: ops.ParallelOp) -> None:
     inside = walk(region)
     members = set(inside)
 
+    @cache
     def is_only_read(variable: SSAValue) -> bool:
         return all(
             isinstance(user, ops.LoadOp) or (isinstance(user, ops.StoreOp) and user not in members)

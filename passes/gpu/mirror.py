@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
@@ -126,7 +128,7 @@ class _Mirrors:
         self.relocate(uses, "host", builder)
 
     @staticmethod
-    def relocate(uses: list[tuple[Operation, int]], side: str, builder: Builder) -> None:
+    def relocate(uses: Sequence[tuple[Operation, int]], side: str, builder: Builder) -> None:
         moved: dict[SSAValue, SSAValue] = {}
         for op, position in uses:
             value = op.operands[position]

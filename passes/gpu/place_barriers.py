@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from functools import cache
+
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
@@ -73,6 +75,7 @@ class _Team:
 
     def __init__(self, pointers: Pointers, builder: Builder) -> None:
         self.pointers, self.builder = pointers, builder
+        self.is_private = cache(is_private)
         self.heads: dict[Operation, Pending] = {}
         self.ends: dict[Operation, Pending] = {}
         self.exits: dict[Operation, Pending] = {}
@@ -80,7 +83,7 @@ class _Team:
     def touches(self, statement: Operation) -> Pending:
         def is_own(root: SSAValue) -> bool:
             on_thread = isinstance(root.owner, ops.AllocOp) and is_defined_in(root, statement)
-            return on_thread or is_private(root)
+            return on_thread or self.is_private(root)
 
         return frozenset(t for t in self.pointers.touches(walk(statement)) if not is_own(t.root))
 

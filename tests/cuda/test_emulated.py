@@ -49,7 +49,7 @@ def test_unoptimised_program(program: Program, emulator: Emulator) -> None:
 
 
 def test_generated_programs(emulator: Emulator) -> None:
-    counts, problems = run_batch(range(200, 260), emulator)
+    counts, problems = run_batch(range(200, 300), emulator)
     assert not problems, "\n".join(problems)
     for feature in ("co_async", "co_vectors", "co_warp", "co_any", "co_slice"):
         assert counts[feature], feature
@@ -73,7 +73,8 @@ def test_the_emulator_notices_a_missing(
 
     run = registry.load("gpu-mirror").run
     monkeypatch.setattr(registry.load("gpu-mirror"), "run", damage)
-    assert "wrong square" in _DOUBLE_BUFFER.emulated(emulator).stderr
+    program = Program(ROOT / "examples/matmul.co")
+    assert "wrong product" in program.emulated(emulator).stderr
 
 
 def test_transfers_and_cuda_errors(emulator: Emulator) -> None:
@@ -116,3 +117,21 @@ def test_saved_ir_can_be_resumed(last: str, emulator: Emulator) -> None:
     options = _DOUBLE_BUFFER.options._replace(target="cuda")
     saved, _ = compile_with(_DOUBLE_BUFFER.path.read_bytes(), "f.co", options, part_way)
     _DOUBLE_BUFFER.verify(emulator.run(translated(saved, "f.mlir")[0]))
+
+
+def test_transposes_have_no_bank_conflicts(emulator: Emulator) -> None:
+    """Shared memory serves eight 16-byte accesses at once if they are in different banks."""
+    program = b"""
+    int main() {
+      using namespace choreo::detail;
+      const co_run squares[] = {{16, 4 * 64, 4}, {16, 4, 4 * 128}};  // of 4 x 4 floats
+      for (int first = 0; first < 256; first += 8) {
+        unsigned written = 0, read = 0;
+        for (int lane = first; lane < first + 8; ++lane) {
+          const auto at = co_impl::offsets_of<true>(lane, squares);
+          written |= 15u << at.dst % 32, read |= 15u << at.src % 32;
+        }
+        std::printf("%x %x\\n", written, read);
+      }
+    }"""
+    assert emulator.run(program).stdout == "ffffffff ffffffff\n" * 32
