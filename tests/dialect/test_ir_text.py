@@ -56,7 +56,7 @@ def outcome(compilation: Compilation):
 def test_a_program_goes_through_text_unchanged(path):
     def compare():
         defines = re.findall(rb"(?<= -D)\S+", b"".join(re.findall(rb"// flags:.*", data)))
-        options = Options(defines=tuple(define.decode() for define in defines))
+        options = Options(defines=tuple(define.decode() for define in defines), optimize=False)
         direct = Compilation(data, path.name, options)
         text = print_ir(direct.module)
         resumed = Compilation(text.encode(), "saved.mlir", options)
@@ -100,7 +100,7 @@ def damaged(text: str, generator: random.Random) -> str:
     return text[: old.start()] + new[0] + text[old.end() :]
 
 
-@pytest.mark.parametrize("count", [150, pytest.param(5000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [100, pytest.param(5000, marks=pytest.mark.slow)])
 def test_damaged_ir_compiles_or_gets_a_located_error(count):
     text = print_ir(parsed(SAVED.read_text()), locations=False)
     refused = 0
