@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import reduce
-from operator import or_
 from typing import TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -37,7 +36,7 @@ def levels_around(op: Operation) -> int:
 
 
 def union(masks: Iterable[int]) -> int:
-    return reduce(or_, masks, 0)
+    return reduce(int.__or__, masks, 0)
 
 
 class Dependence:
@@ -122,7 +121,8 @@ class Dependence:
                 else []
             )
             for future in named:
-                self._write(future, mask | control)
+                place = self.of([op.destination]) if isinstance(op, ops.DmaOp) else mask
+                self._write(future, place | control)
             mask |= union(self._contents.get(root, 0) for root in read)
             for access, root in roots:
                 if access.writes:
@@ -143,7 +143,8 @@ class Dependence:
             inner = control | mask | self._exits.get(op, 0)
             exits = 0
             for block in blocks(op):
-                self.values.update(dict.fromkeys(block.args, mask | own))
+                start = self.of([op.low]) if isinstance(op, ops.ForOp) else mask | own
+                self.values.update(dict.fromkeys(block.args, start))
                 exits |= self._block(block, inner)
             if not repeats or changes == self._changes:
                 break
