@@ -23,6 +23,7 @@ WARNING_CODES = (
     *("shadowed-assignment", "source-clobbered", *EXTRA_WARNING_CODES),
 )
 _WIDEST_EXCERPT = 160
+_MOST_MERGED_NOTES = 6
 
 
 class Location(NamedTuple):
@@ -119,8 +120,13 @@ class Diagnostics:
             self._add(diagnostic)
 
     def _add(self, diagnostic: Diagnostic) -> None:
+        """A fault of one kind at one place is reported once, with every line that it involves."""
         key = (diagnostic.severity, diagnostic.location, diagnostic.code)
-        self._reported.setdefault(key, diagnostic)
+        first = self._reported.setdefault(key, diagnostic)
+        named = {note.location.line for note in first.notes} | {first.location.line}
+        more = tuple(note for note in diagnostic.notes if note.location.line not in named)
+        if more and len(first.notes) < _MOST_MERGED_NOTES:
+            self._reported[key] = first._replace(notes=first.notes + more)
 
     @property
     def reported(self) -> list[Diagnostic]:
@@ -130,6 +136,9 @@ class Diagnostics:
     @property
     def has_errors(self) -> bool:
         return any(severity == "error" for severity, _, _ in self._reported)
+
+    def has_error(self, at: Location, code: str) -> bool:
+        return ("error", at, code) in self._reported
 
     def raise_on_errors(self) -> None:
         if self.has_errors:

@@ -1,5 +1,6 @@
+from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 from xdsl.ir import Operation
 
@@ -9,9 +10,10 @@ from choreo_dialect.algebra.poly import Atom, Poly, Role, symbols_of
 from choreo_dialect.algebra.prover import impossible
 from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.provenance import location_of
-from choreo_dialect.traversal import ancestors
+from choreo_dialect.traversal import ancestor_in, ancestors
 
 from .analysis.certainty import Case, corners, describe_case, shown
+from .analysis.coverage import writes_each_once
 from .analysis.dependence import SHARED_BY, level_bit
 from .analysis.effects import Access, Kind, accesses_by_root, buffer_name
 from .analysis.examples import Examples, is_choosable
@@ -23,7 +25,9 @@ from .base import FunctionPass
 from .map_levels import map_levels
 from .resolve_with import resolve_with
 
-_MOST_QUERIES = 64
+_MOST_QUERIES = 40
+_MOST_CORNERS = 8
+_NEAREST_WRITES = 4
 
 
 class CheckInitialized(FunctionPass):
@@ -91,7 +95,7 @@ class _Buffer:
     def unwritten(self, read: Access, element: Footprint) -> Case | None:
         """An iteration and an element for which no write can have come first."""
         flow, examples, point = self.flow, self.examples, self.flow.points[read.op]
-        if (path := examples.path(point)) is None:
+        if (path := examples.path(point)) is None or self.is_covered(read):
             return None
         moved = [element.condition, _is_moved(flow, read, element)]
         reach = all_of(examples.pinned([*path, *moved], also=element.symbols))
@@ -109,6 +113,20 @@ class _Buffer:
             if not self.may_be_written(read, element, here, case) and examples.find([here], point):
                 return case
         return None
+
+    def is_covered(self, read: Access) -> bool:
+        """Whether a nest of loops just above has written the whole buffer."""
+        position = self.flow.structure.position
+        before = bisect_left(self.writes, position[read.op], key=lambda write: position[write.op])
+        for write in self.writes[max(before - _NEAREST_WRITES, 0) : before]:
+            around = (
+                op for op in ancestors(write.op) if isinstance(op, ops.ForOp | ops.ParallelOp)
+            )
+            for nest in takewhile(lambda op: not self.flow.structure.contains(op, read.op), around):
+                is_above = nest.parent and ancestor_in(nest.parent, read.op)
+                if is_above and writes_each_once(self.flow, nest, write, self.alloc.result):
+                    return True
+        return False
 
     def own_loops(self, op: Operation) -> list[Loop]:
         """The loops and regions around `op` whose iterations all see one and the same buffer."""
@@ -178,7 +196,7 @@ class _Buffer:
 
 def _likely_cases(counters: list[Counter]) -> Iterator[tuple[Case, Formula]]:
     """The corners, and then each counter's second value, which a wrong step would skip."""
-    yield from corners(counters)
+    yield from islice(corners(counters), _MOST_CORNERS)
     for moved in (counter for counter in counters if counter.end and counter.end.constant):
         seconds = [c._replace(low=c.low + c.step) if c is moved else c for c in counters]
         yield next(corners(seconds))

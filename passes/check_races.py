@@ -69,6 +69,9 @@ class CheckRaces(FunctionPass):
                 else:
                     possible.append(conflict)
             record(function, races.cleared)
+        barriers = map(location_of, find(function, ops.BarrierOp))
+        if any(diagnostics.has_error(at, "divergent-barrier") for at in barriers):
+            return  # what it would order is not known
         for first, second, *_ in (c for c in possible if c.first.footprint.root not in certain):
             name = buffer_name(first.footprint.root)
             message = f"two instances may touch one element of `{name}`, and nothing orders them"

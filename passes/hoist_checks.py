@@ -10,7 +10,7 @@ from choreo_dialect.algebra.atoms import Entry
 from choreo_dialect.algebra.extremes import first_solution
 from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, Junction, conjuncts
 from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol, symbols_of
-from choreo_dialect.algebra.prover import proves, surprisingly_proves
+from choreo_dialect.algebra.prover import plainly_proves, proves
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import source_of
@@ -78,7 +78,7 @@ def _merge_implied(function: ops.FuncOp) -> None:
     for op in flow.structure.program:
         if isinstance(op, ops.CheckOp):
             condition = flow.formula(op.condition)
-            if surprisingly_proves(flow.facts(flow.points[op], condition.symbols), condition):
+            if plainly_proves(flow.facts(flow.points[op], condition.symbols), condition):
                 erase(op)
 
 

@@ -1,5 +1,6 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -65,15 +66,18 @@ class _Checker:
                 (op, list(obligations(plain, op)), kept) for op, kept in self.undecided.items()
             ]
             for op, available, kept in wanted:
-                for obligation in (available[number] for number in kept):
-                    if obligation.condition is not TRUE:
-                        obligation.insert_check(builder.before(op))
+                # The two ends of a range have one message, and make one check.
+                for _, alike in groupby((available[n] for n in kept), key=lambda o: o[1:]):
+                    first, *others = alike
+                    condition = all_of(o.condition for o in (first, *others))
+                    if condition is not TRUE:
+                        first._replace(condition=condition).insert_check(builder.before(op))
         for op in self.settled:
             erase(op)
 
     def block(self, block: Block, assumed: Chain | None) -> Chain | None:
         for op in block.ops:
-            if self.broken and not self.broken.isdisjoint(op.operands):
+            if self.broken and not self.broken.isdisjoint(_inputs(op)):
                 self.give_up(op, 0)
             else:
                 assumed = self.statement(op, assumed)
@@ -186,6 +190,18 @@ class _Checker:
                 message = f"{view_name(view)} has {geometry}, but C++ only gets a pointer"
                 advice = "copy it to a buffer first, or pass the strides"
                 self.diagnostics.warning(location_of(op), "strided-call", f"{message}; {advice}")
+
+
+def _inputs(op: Operation) -> Sequence[SSAValue]:
+    """The buffer of `=> local` has the shape of the copy's source."""
+    copy = op.next_op
+    if (
+        isinstance(op, ops.AllocOp)
+        and isinstance(copy, ops.DmaOp)
+        and copy.destination is op.result
+    ):
+        return [*op.operands, copy.source]
+    return op.operands
 
 
 def _text(message: Message, case: Case) -> str:

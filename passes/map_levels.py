@@ -21,6 +21,7 @@ from .analysis.effects import accesses_by_root
 from .analysis.futures import Pool, declared_futures
 from .analysis.structure import Structure
 from .base import FunctionPass
+from .lower_shapes import lower_shapes
 
 _INNER = BIT["group"] | BIT["thread"]
 
@@ -52,6 +53,8 @@ def map_levels(function: ops.FuncOp, diagnostics: Diagnostics) -> None:
             erase(barrier)
     if regions:
         _sink_futures(function)
+        if any(levels_around(op) & _INNER for op in find(function, (ops.DmaOp, ops.AllocOp))):
+            lower_shapes(function)  # the extent of a thread's own tile is the same for all
         _Mapper(function, diagnostics).run()
 
 
@@ -105,17 +108,19 @@ class _Mapper:
             if op.result.type.data.storage == "shared" and levels_around(op) & _INNER
         ]
         per: dict[SSAValue, str | None] = {op.result: "block" for op in shared}
-        private = dict.fromkeys(per, 0)
+        paired, indexed, sized = (dict.fromkeys(per, 0) for _ in range(3))
         accesses = accesses_by_root(self.structure.program, self.aliases) if shared else {}
         while True:
             dependence = Dependence(self.structure, per)
+            private: dict[SSAValue, int] = {}
             for op in shared:
-                buffer, indexed, paired = op.result, 0, 0
+                buffer = op.result
                 for access in accesses.get(buffer, ()):
-                    indexed |= dependence.of([access.view, *(access.indices or ())])
+                    indexed[buffer] |= dependence.of([access.view, *(access.indices or ())])
                     if isinstance(dma := access.op, ops.DmaOp):
-                        paired |= dependence.of([dma.source, dma.destination])
-                private[buffer] |= (paired & ~indexed) | dependence.of(op.sizes)
+                        paired[buffer] |= dependence.of([dma.source, dma.destination])
+                sized[buffer] |= dependence.of(op.sizes)
+                private[buffer] = (paired[buffer] & ~indexed[buffer]) | sized[buffer]
             for pool in self._pools():  # the buffers of one pool trade places
                 owned = [c.destination for c in pool.copies if c.destination in private]
                 private.update(dict.fromkeys(owned, union(private[buffer] for buffer in owned)))

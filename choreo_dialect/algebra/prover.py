@@ -17,6 +17,7 @@ from .poly import Atom, Interval, Poly, Symbol, by_order, symbols_of
 
 # In rows of elimination, each of which takes some 20 microseconds.
 _PROOF_BUDGET = 6000
+_PLAIN_BUDGET = 60
 _SEARCH_BUDGET = 12000
 _SEARCH_STEP_BUDGET = 600
 _LARGEST_VALUE = 1 << 64
@@ -37,6 +38,12 @@ def surprisingly_proves(facts: Iterable[Formula], goal: Formula) -> bool:
     """As `proves`, but quicker where the goal seldom holds."""
     known = related(conjuncts(all_of(facts)), goal.symbols)
     return guess(all_of([~goal, *known])) is None and proves(known, goal)
+
+
+def plainly_proves(facts: Iterable[Formula], goal: Formula) -> bool:
+    """As `proves`, with little effort."""
+    known = related(conjuncts(all_of(facts)), goal.symbols)
+    return _Case(Budget(_PLAIN_BUDGET)).closes(all_of([~goal, *known]))
 
 
 def related(facts: Iterable[Formula], symbols: frozenset[Symbol]) -> list[Formula]:
@@ -88,20 +95,31 @@ class _Case:
 
     def assume(self, new: Formula) -> bool:
         """Add `new`, and each choice that has one way left. False if that is contradictory."""
-        pending = [new]
-        while pending:
-            for formula in pending:
-                for part in conjuncts(formula):
-                    if isinstance(part, Literal):
-                        pending += self.add(part)
-                    else:
-                        self.choices.append(part)
-            choices = [_narrowed(choice, self.literals, self.intervals) for choice in self.choices]
-            if any(choice is FALSE for choice in choices):
-                return False
-            self.choices = [c for c in choices if isinstance(c, Junction) and not c.is_conjunction]
-            pending = [c for c in choices if isinstance(c, Literal) or len(conjuncts(c)) > 1]
+        self.include(new)
+        known = -1
+        while known < len(self.literals):
+            known, choices, self.choices = len(self.literals), self.choices, []
+            still_open: list[Formula] = []
+            for choice in reversed(choices):  # the last are the oldest, on which others build
+                choice = _narrowed(choice, self.literals, self.intervals)
+                if choice is FALSE:
+                    return False
+                if isinstance(choice, Junction) and not choice.is_conjunction:
+                    still_open.append(choice)
+                else:
+                    self.include(choice)
+            known -= bool(self.choices)
+            self.choices = still_open[::-1] + self.choices
         return True
+
+    def include(self, new: Formula) -> None:
+        pending = [new]
+        for formula in pending:
+            for part in conjuncts(formula):
+                if isinstance(part, Literal):
+                    pending += self.add(part)
+                else:
+                    self.choices.append(part)
 
     def add(self, literal: Literal) -> list[Formula]:
         """Returns the definitions of the atoms that are new."""

@@ -31,8 +31,9 @@ _MOST_CORNERS = 32
 
 def corners(counters: Sequence[Counter]) -> Iterator[tuple[Case, Formula]]:
     """Each counter at its first or its last value, and when all of them have one."""
-    choices = ((c.low,) if c.end is None or c.last == c.low else (c.low, c.last) for c in counters)
-    for values in islice(product(*choices), _MOST_CORNERS):
+    choices = [(c.low,) if c.end is None or c.last == c.low else (c.low, c.last) for c in counters]
+    extremes = [tuple(values[end] for values in choices) for end in (0, -1)]
+    for values in dict.fromkeys([*extremes, *islice(product(*choices), _MOST_CORNERS)]):
         case: Case = {}
         for counter, value in zip(counters, values, strict=True):
             case[counter.symbol] = value.substitute(case)

@@ -168,7 +168,8 @@ class Flow(Symbolic):
 
     def forget(self, program: Sequence[Operation]) -> None:
         super().forget(program)
-        self._common.clear()
+        for future in (op.result for op in program if type(op) is ops.FutureOp):
+            self._common.pop(self.aliases.pools[future], None)
 
     def visit(self, op: Operation) -> None:
         """Called for each op that has no bearing on control, in order."""

@@ -71,6 +71,8 @@ def placements(flow: Flow, view: SSAValue, resolve: Resolver | None = None) -> S
     """The layouts that `view` may have, each on a buffer, not on a `select` or a future."""
     base = flow.layout(view).base
     op = view.owner
+    if resolve is None and (stand_in := flow.aliases.stand_ins.get(base)):
+        return [Placement(flow.layout(view)), Placement(anywhere_in(flow, stand_in), exact=False)]
     if resolve is None and not isinstance(base.owner, ops.SelectOp | ops.FutureDataOp):
         return [Placement(flow.layout(view))]
     if isinstance(op, ops.ViewOp | ops.AddressOp):

@@ -123,6 +123,8 @@ class FuturePaths(ABC):
                 leaving, states = [(op, state) for state in states], []
             else:
                 states, leaving = self._op(op, states)
+                if len(states) > _MOST_STATES:
+                    states, self.is_complete = states[:_MOST_STATES], False
             for exit, state in leaving:
                 self.leave(declared, exit, state)
             exits += [(exit, self._forget(state, declared, read)) for exit, state in leaving]
@@ -149,9 +151,9 @@ class FuturePaths(ABC):
 
     def _op(self, op: Operation, states: list[State]) -> tuple[list[State], Exits]:
         self._steps -= len(states) * (1 + (len(self.futures) // 16) ** 2)
-        if len(states) > _MOST_STATES or self._steps < 0:
+        if self._steps < 0:
             self.is_complete = False
-            states = states[: _MOST_STATES if self._steps >= 0 else 0]
+            return [], []
         if not op.regions:
             return merged(after for state in states for after in self.step(op, state)), []
         if isinstance(op, ops.IfOp):
@@ -212,6 +214,8 @@ class FuturePaths(ABC):
                 self._advance(loop, state) for state in self.feasible(body, ends, goes_on)
             )
             frontier = [new for state in following if (new := self._widen(loop, state, seen))]
+            if len(frontier) > _MOST_STATES:
+                frontier, self.is_complete = frontier[:_MOST_STATES], False
         return merged(after), exits
 
     def _advance(self, loop: Loop, state: State) -> State:

@@ -36,6 +36,9 @@ class Copy(NamedTuple):
     age: int = 0
     """How many iterations ago it was issued, if its place depends on the iteration."""
 
+    def __hash__(self) -> int:
+        return hash((self.op, self.age))  # layouts are dear to hash, and seldom tell more
+
     @property
     def symbols(self) -> frozenset[Symbol]:
         places = self.source + self.destination

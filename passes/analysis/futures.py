@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.traversal import users, walk
-from choreo_dialect.types import FUTURE
+from choreo_dialect.traversal import enclosing, users, walk
+from choreo_dialect.types import FUTURE, spanned
+
+_MOST_OWNED = 8
 
 
 def declared_futures(future: SSAValue) -> list[SSAValue]:
@@ -111,25 +113,50 @@ class Aliases:
 
     def __init__(self, function: ops.FuncOp, program: Sequence[Operation] | None = None) -> None:
         self.pools = find_pools(program or walk(function))
-        self._roots: dict[SSAValue, list[SSAValue]] = {}
+        self._roots: dict[SSAValue | Pool, list[SSAValue]] = {}
+        self.stand_ins: dict[SSAValue, SSAValue] = {}
+        """Where very many copies fill one pool, the first owned buffer also stands for the others."""
+        for pool in dict.fromkeys(self.pools.values()):
+            owned = [copy.destination for copy in pool.copies if is_owned(copy.destination)]
+            firsts: dict[object, SSAValue] = {}
+            for buffer in owned if len(owned) > _MOST_OWNED else ():
+                region = (
+                    enclosing(buffer.owner, ops.ParallelOp)
+                    if isinstance(buffer, OpResult)
+                    else None
+                )
+                if (
+                    first := firsts.setdefault((spanned(buffer).storage, region), buffer)
+                ) is not buffer:
+                    self.stand_ins[buffer] = first
 
     def roots(self, view: SSAValue) -> list[SSAValue]:
         """The allocations and parameters that `view` may lie in."""
-        if view not in self._roots:
-            seen, roots = {view: None}, list[SSAValue]()
-            pending = [view]
-            for value in pending:
-                match op := value.owner:
-                    case ops.ViewOp() | ops.AddressOp() | ops.HostCastOp():
-                        sources = op.operands[:1]
-                    case ops.SelectOp():
-                        sources = op.options
-                    case ops.FutureDataOp():
-                        sources = [copy.destination for copy in self.pools[op.future].copies]
-                    case _:
-                        sources = ()
-                        roots.append(value)
-                pending += [source for source in dict.fromkeys(sources) if source not in seen]
-                seen.update(dict.fromkeys(sources))
-            self._roots[view] = roots
-        return self._roots[view]
+        while isinstance(op := view.owner, ops.ViewOp | ops.AddressOp | ops.HostCastOp):
+            view = op.operands[0]
+        key = self.pools[op.future] if isinstance(op, ops.FutureDataOp) else view
+        if key not in self._roots:
+            self._roots[key] = self._search(view)
+        return self._roots[key]
+
+    def _search(self, view: SSAValue) -> list[SSAValue]:
+        seen: set[SSAValue | Pool] = {view}
+        pending, roots = [view], list[SSAValue]()
+        for value in pending:
+            sources: Sequence[SSAValue] = ()
+            match op := value.owner:
+                case ops.ViewOp() | ops.AddressOp() | ops.HostCastOp():
+                    sources = op.operands[:1]
+                case ops.SelectOp():
+                    sources = op.options
+                case ops.FutureDataOp():
+                    if (pool := self.pools[op.future]) not in seen:
+                        seen.add(pool)
+                        sources = [c.destination for c in pool.copies]
+                        sources = [self.stand_ins.get(source, source) for source in sources]
+                case _:
+                    roots.append(value)
+                    sources = [self.stand_ins.get(value, value)]
+            pending += [source for source in dict.fromkeys(sources) if source not in seen]
+            seen.update(sources)
+        return roots

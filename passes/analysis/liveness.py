@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.traversal import ancestors
+from choreo_dialect.traversal import ancestor_in, enclosing, users
 from choreo_dialect.types import PointerType
 
-from .effects import accesses
+from .effects import Access, accesses
 from .futures import futures_of, partition
-from .structure import Structure
+from .structure import Structure, statement_of
 
 
 class Lifetime(NamedTuple):
@@ -25,67 +26,104 @@ class Lifetime(NamedTuple):
         return self.first <= other.last and other.first <= self.last
 
 
-def lifetimes(structure: Structure) -> dict[ops.AllocOp, Lifetime]:
+Overwrites = Callable[[Operation, Access, SSAValue], bool]
+"""Whether a statement, by an access inside it, writes all of a buffer."""
+
+
+def lifetimes(
+    structure: Structure, overwrites: Overwrites | None = None
+) -> dict[ops.AllocOp, Lifetime]:
     """From a buffer's first use to its last.
 
-    A loop or region that uses an outer buffer uses it throughout, and so does a copy until the
-    last mention of its future. A buffer whose address is kept lasts to the end of its block.
+    A loop or region that uses an outer buffer uses it throughout, unless `overwrites` shows that
+    each iteration starts afresh. A copy uses its buffers up to its wait. A buffer whose address is
+    kept lasts to the end of its block.
     """
-    position, aliases = structure.position, structure.aliases
-    futures = list(aliases.pools)
-    mentions = [(op, futures_of(op)) for op in structure.program] if futures else []
-    groups = partition(futures, (named for _, named in mentions if named))
-    group_of = {future: number for number, group in enumerate(groups) for future in group}
-    last_mention = {group_of[named[0]]: op for op, named in mentions if named}
     found: dict[ops.AllocOp, Lifetime] = {}
+    for alloc, uses in _uses(structure).items():
+        scope = _scope(structure, alloc)
+        used_by = [use.op if isinstance(use, Access) else use for use in uses]
+        if overwrites and isinstance(uses[0], Access) and not alloc.owned and None not in used_by:
+            ordered = sorted(filter(None, used_by), key=structure.position.__getitem__)
+            statement = _first_statement(structure, scope, ordered)
+            if statement and overwrites(statement, uses[0], alloc.result):
+                scope = statement.parent_op() or scope
+        spans = [_span(structure, alloc, scope, user) for user in dict.fromkeys(used_by)]
+        found[alloc] = Lifetime(min(s.first for s in spans), max(s.last for s in spans))
+    return found
 
-    def use(view: SSAValue, user: Operation | None) -> None:
-        for alloc in (root.owner for root in aliases.roots(view)):
-            if not isinstance(alloc, ops.AllocOp):
-                continue
-            scope = alloc.parent_op()
-            assert scope is not None
-            if alloc.owned:  # it lives as long as the futures that pass it round
-                futures = (
-                    u.operation.future
-                    for u in alloc.result.uses
-                    if isinstance(u.operation, ops.DmaOp)
-                )
-                scope = (
-                    next((aliases.pools[f].home.parent_op() for f in futures if f), None) or scope
-                )
-            if user is None:
-                first, last = position[alloc], structure.end[scope]
-            else:
-                loops = (
-                    op for op in ancestors(user) if isinstance(op, (*ops.LOOPS, ops.ParallelOp))
-                )
-                span = [
-                    user,
-                    *(
-                        loop
-                        for loop in loops
-                        if structure.contains(scope, loop)
-                        and (alloc.per is None or not isinstance(loop, ops.ParallelOp))
-                    ),
-                ][-1]
-                first, last = position[span], structure.end.get(span, position[span] + 1) - 1
-            known = found.get(alloc, Lifetime(first, last))
-            found[alloc] = Lifetime(min(first, known.first), max(last, known.last))
+
+def _uses(structure: Structure) -> dict[ops.AllocOp, list[Access | Operation | None]]:
+    """For each buffer: its accesses, the ops that end its copies, and None if it is kept."""
+    found: dict[ops.AllocOp, list[Access | Operation | None]] = {}
+    ends = _ends_of_copies(structure)
+
+    def use(view: SSAValue, how: Access | Operation | None) -> None:
+        for alloc in (root.owner for root in structure.aliases.roots(view)):
+            if isinstance(alloc, ops.AllocOp):
+                found.setdefault(alloc, []).append(how)
 
     for op in structure.program:
-        deferred = type(op) in (
-            ops.CopyOp,
-            ops.FillOp,
-            ops.FillOutsideOp,
-            ops.DmaOp,
-        ) and isinstance(op.parent_op(), ops.DeferOp)
         for access in accesses(op):
-            use(access.view, op)
-            if deferred:
+            use(access.view, access)
+            if isinstance(op.parent_op(), ops.DeferOp):
                 use(access.view, None)
-            elif isinstance(op, ops.DmaOp) and op.asynchronous and op.future:
-                use(access.view, last_mention[group_of[op.future]])
+            elif op in ends:
+                use(access.view, ends[op])
         if isinstance(op, ops.StoreOp) and isinstance(op.value.type, PointerType):
             use(op.value, None)
     return found
+
+
+def _ends_of_copies(structure: Structure) -> dict[Operation, Operation]:
+    """For each asynchronous copy, its wait if that is plain, or else its future's last mention."""
+    futures = list(structure.aliases.pools)
+    mentions = [(op, named) for op in structure.program if futures and (named := futures_of(op))]
+    groups = partition(futures, (named for _, named in mentions))
+    group_of = {future: number for number, group in enumerate(groups) for future in group}
+    last = {group_of[named[0]]: op for op, named in mentions}
+    following: dict[SSAValue, Operation] = {}
+    ends: dict[Operation, Operation] = {}
+    for op, named in reversed(mentions):
+        if isinstance(op, ops.DmaOp) and op.asynchronous and op.future:
+            wait, statement = following.get(op.future), statement_of(op)
+            is_plain = isinstance(wait, ops.WaitOp) and wait.future is op.future
+            if wait and is_plain and structure.runs_on_to(statement, wait):
+                ends[op] = wait
+            else:
+                ends[op] = last[group_of[op.future]]
+        following.update(dict.fromkeys(named, op))
+    return ends
+
+
+def _scope(structure: Structure, alloc: ops.AllocOp) -> Operation:
+    """An owned buffer lives as long as the futures that pass it round."""
+    copies = (op for op in users(alloc.result) if isinstance(op, ops.DmaOp)) if alloc.owned else ()
+    homes = (structure.aliases.pools[copy.future].home for copy in copies if copy.future)
+    scope = next(homes, alloc).parent_op()
+    assert scope is not None
+    return scope
+
+
+def _first_statement(
+    structure: Structure, scope: Operation, used_by: list[Operation]
+) -> Operation | None:
+    """What holds the first use and no other, if it is followed in its block by all the others."""
+    statement, others = used_by[0], used_by[1:]
+    while others and statement.parent and not ancestor_in(statement.parent, others[-1]):
+        statement = statement.parent_op() or statement
+    if others and structure.position[others[0]] < structure.after(statement):
+        return None
+    region = enclosing(statement, ops.ParallelOp)
+    return None if region and structure.contains(scope, region) else statement
+
+
+def _span(
+    structure: Structure, alloc: ops.AllocOp, scope: Operation, user: Operation | None
+) -> Lifetime:
+    if user is None:
+        return Lifetime(structure.position[alloc], structure.end[scope])
+    span = op = user
+    while (op := structure.repeated_by.get(op)) and structure.contains(scope, op):
+        span = span if alloc.per and isinstance(op, ops.ParallelOp) else op
+    return Lifetime(structure.position[span], structure.after(span) - 1)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import partial, reduce
+from heapq import heappop, heappush
+from math import inf
 from typing import NamedTuple
 
 from choreo_dialect import ops
@@ -10,6 +12,7 @@ from choreo_dialect.algebra.atoms import maximum
 from choreo_dialect.algebra.poly import ZERO, Poly
 from choreo_dialect.types import element_type, size_in_bytes
 
+from .coverage import writes_each_once
 from .dependence import BIT, levels_around
 from .flow import Flow
 from .liveness import Lifetime, lifetimes
@@ -39,7 +42,7 @@ def scratch_buffers(flow: Flow, storage: str) -> list[Buffer]:
     """The futures of a pool have one buffer each, whichever DMAs fill them."""
     buffers: dict[object, Buffer] = {}
     pool_of = {c.destination: pool for pool in flow.aliases.pools.values() for c in pool.copies}
-    for op, lifetime in lifetimes(flow.structure).items():
+    for op, lifetime in lifetimes(flow.structure, partial(writes_each_once, flow)).items():
         if not op.sizes or storage_of(op) != storage:
             continue
         size = flow.layout(op.result).count * size_in_bytes(element_type(op.result))
@@ -56,15 +59,24 @@ def scratch_buffers(flow: Flow, storage: str) -> list[Buffer]:
 
 def candidates(flow: Flow, storage: str) -> list[Peak]:
     """The largest set of live buffers for each way of depending on run-time sizes."""
-    found: dict[Poly, Peak] = {}
-    live: list[Buffer] = []
-    for buffer in scratch_buffers(flow, storage):
-        live = [other for other in live if other.lifetime.last >= buffer.lifetime.first] + [buffer]
-        total = sum((other.bytes for other in live), ZERO)
-        known = found.get(total - total.offset)
-        if known is None or known.bytes.offset < total.offset:
-            found[total - total.offset] = Peak(total, live)
-    return list(found.values())
+    buffers = scratch_buffers(flow, storage)
+    largest: dict[Poly, tuple[Poly, int]] = {}
+    live: list[tuple[int, int]] = []
+    total = ZERO
+    for number, buffer in enumerate(buffers):
+        heappush(live, (buffer.lifetime.last, number))
+        total += buffer.bytes
+        following = buffers[number + 1].lifetime.first if number + 1 < len(buffers) else inf
+        if live[0][0] < following:  # the sum is about to fall
+            known = largest.get(total - total.offset)
+            if known is None or known[0].offset < total.offset:
+                largest[total - total.offset] = total, buffer.lifetime.first
+        while live and live[0][0] < following:
+            total -= buffers[heappop(live)[1]].bytes
+    return [
+        Peak(total, [b for b in buffers if b.lifetime.overlaps(Lifetime(now, now))])
+        for total, now in largest.values()
+    ]
 
 
 def peak(flow: Flow, storage: str) -> Peak | None:

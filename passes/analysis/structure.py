@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from functools import cached_property
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -76,14 +77,14 @@ class Structure:
                 changes[future].append(position)
         found: dict[ops.FutureDataOp, ops.DmaOp] = {}
         for read, earlier in reads:
-            before, after = changes[read.future][earlier - 1 : earlier], changes[read.future]
-            copy = self.program[before[0]] if earlier else None
+            positions = changes[read.future]
+            copy = self.program[positions[earlier - 1]] if earlier else None
             if not isinstance(copy, ops.DmaOp):
                 continue
-            statement = once if isinstance(once := copy.parent_op(), ops.OnceOp) else copy
+            statement = statement_of(copy)
             beside = statement.parent and ancestor_in(statement.parent, read)
             # A loop around the read could bring a later change round to it.
-            if beside and (earlier == len(after) or after[earlier] >= self.end.get(beside, 0)):
+            if beside and (earlier == len(positions) or positions[earlier] >= self.after(beside)):
                 found[read] = copy
         return found
 
@@ -96,8 +97,24 @@ class Structure:
                 found.setdefault(op.parent, []).append(op)
         return found
 
+    @cached_property
+    def repeated_by(self) -> dict[Operation, Operation]:
+        """The innermost loop or parallel region around each op that has one."""
+        found: dict[Operation, Operation] = {}
+        for op in reversed(self.end):
+            if around := op if isinstance(op, (*ops.LOOPS, ops.ParallelOp)) else found.get(op):
+                found.update((inner, around) for block in blocks(op) for inner in block.ops)
+        return found
+
     def escapes(self, op: Operation) -> bool:
         return op in self.exits and any(not exit.is_target(op) for exit in self.exits[op])
+
+    def runs_on_to(self, first: Operation, second: Operation) -> bool:
+        """Whether the two are in one block, with no exit between them."""
+        exits = self.escaping.get(first.parent, []) if first.parent else []
+        key = self.position.__getitem__
+        before = {bisect_left(exits, key(op), key=key) for op in (first, second)}
+        return first.parent is second.parent and len(before) == 1
 
     def after(self, op: Operation) -> int:
         """The position after `op` and all that is inside it."""
@@ -108,6 +125,11 @@ class Structure:
         if isinstance(loop, ops.ParallelOp):
             return False
         return any(not isinstance(exit, ops.ContinueOp) for exit in self.exits.get(loop, ()))
+
+
+def statement_of(op: Operation) -> Operation:
+    """`op`, or the `choreo.once` around it."""
+    return parent if isinstance(parent := op.parent_op(), ops.OnceOp) else op
 
 
 def constant_bytes(op: ops.AllocOp, meaning: Symbolic) -> int | None:

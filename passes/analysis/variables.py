@@ -36,6 +36,8 @@ class VariableFlow(Flow):
         """For a variable that a loop changes, a case in which its value is known."""
         self.variable_of: dict[Symbol, SSAValue] = {}
         self._variables: dict[SSAValue, Poly] = {}
+        self._contested: set[SSAValue] = set()
+        """Those that another instance may store to at any time."""
         self._ranges: dict[SSAValue, Interval] = {}
         self._stores: dict[SSAValue, list[ops.StoreOp]] = {}
         self._assigned: dict[Operation, dict[SSAValue, None]] = {}
@@ -71,7 +73,7 @@ class VariableFlow(Flow):
         if type(op) is ops.LoadOp:
             if (known := self._variables.get(op.view)) is not None:
                 self._polys[op.result] = known
-        elif type(op) is ops.StoreOp and op.view in self._stores:
+        elif type(op) is ops.StoreOp and op.view in self._stores and op.view not in self._contested:
             self._variables[op.view] = self.number(op.value)
 
     def _before(self, op: Operation) -> dict[SSAValue, Poly]:
@@ -112,8 +114,9 @@ class VariableFlow(Flow):
     def walk_loop(self, loop: Loop, point: Point) -> Formula:
         op, counter, structure = loop.op, loop.counters[0], self.structure
         initial, exits = self._before(op), structure.exits.get(op, ())
-        is_serial = isinstance(op, ops.LOOPS)
-        has_next = is_serial and not any(isinstance(exit, ops.ContinueOp) for exit in exits)
+        if not isinstance(op, ops.LOOPS):
+            return self._walk_region(loop, point)
+        has_next = not any(isinstance(exit, ops.ContinueOp) for exit in exits)
         top, end = structure.position[op] + 0.5, structure.end[op] - 0.25
         forms: dict[SSAValue, ClosedForm] = {}
         while True:  # walk the body again for as long as that teaches closed forms
@@ -140,12 +143,22 @@ class VariableFlow(Flow):
             if variable in forms and counter.end is not None and not exits:
                 if is_manageable(last := forms[variable](counter.trips)):
                     finals[variable] = last
-            elif is_serial and (symbol := symbols.get(variable)):
+            elif symbol := symbols.get(variable):
                 symbol.role = Role.PINNED
                 self.pins[symbol] = eq(symbol.poly, value) & eq(counter.symbol.poly, counter.low)
                 following = self._variables[variable] if has_next else None
                 loop.carried.append(Carried(symbol, value, following, final))
         self._after(op, finals)
+        return falls
+
+    def _walk_region(self, loop: Loop, point: Point) -> Formula:
+        contested, end = self._before(loop.op), self.structure.end[loop.op] - 0.25
+        if any(counter.end != 1 for counter in loop.counters):
+            self._after(loop.op, {})
+            self._contested.update(contested)
+        falls = super().walk_loop(loop, point)
+        self._contested.difference_update(contested)
+        self._after(loop.op, {v: self._unknown(v, self.range_of(v), end).poly for v in contested})
         return falls
 
     def _closed_form(

@@ -18,6 +18,7 @@ from choreo_dialect import ops
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import enclosing, find, walk
 
+ALL_WARNINGS = Options(warnings=("all",))
 MARK = re.compile(r"// (error|warning|runtime|loop): ([a-z-]+)")
 
 
@@ -30,9 +31,9 @@ def functions_in(path: Path) -> dict[str, str]:
     }
 
 
-def checked(source: str, options: Options = Options(warnings=("all",))) -> Compilation:  # noqa: B008
+def checked(source: str, options: Options = ALL_WARNINGS, name: str = "case.co") -> Compilation:
     def work() -> Compilation:
-        compilation = Compilation(source.encode(), "case.co", options)
+        compilation = Compilation(source.encode(), name, options)
         compilation.run(registry.CHECK)
         return compilation
 
@@ -47,8 +48,8 @@ def is_in_innermost_loop(check: ops.CheckOp) -> bool:
     return not all(op.PURE or op.regions or isinstance(op, ops.CheckOp) for op in walk(loop))
 
 
-def disagreements(source: str) -> list[str]:
-    compilation = checked(source)
+def disagreements(source: str, options: Options = ALL_WARNINGS) -> list[str]:
+    compilation = checked(source, options)
     marks = {
         (kind, number, code)
         for number, line in enumerate(source.split("\n"), 1)
