@@ -104,8 +104,10 @@ class Expressions:
             self.host_names.update(IDENTIFIER.findall(text.decode(errors="replace")))
 
     def type(self, type: Attribute) -> str:
-        if is_spanned(type) or isinstance(type, PointerType):
-            return self.type(type.data.element if is_spanned(type) else type.data) + "*"
+        if is_spanned(type):
+            return self.type(type.data.element) + "*"
+        if isinstance(type, PointerType):
+            return self.type(type.data) + "*"
         if isinstance(type, ForeignType):
             return self._foreign(type)
         info = scalar(type)

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.poly import ZERO
+from choreo_dialect.algebra.poly import ZERO, Atom, Poly
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer
@@ -80,7 +80,7 @@ def _continues(flow: Flow, outer: ops.ForOp, inner: ops.ForOp) -> bool:
         ):
             return False
     # The two variables may serve for nothing but addresses.
-    derived = {outer.variable, inner.variable}
+    derived: set[SSAValue] = {outer.variable, inner.variable}
     for op in flow.structure.inside(outer):
         if isinstance(op, ops.PureOp):
             if not derived.isdisjoint(op.operands):
@@ -98,7 +98,7 @@ def _fuse(flow: Flow, builder: Builder, outer: ops.ForOp, inner: ops.ForOp) -> N
     """`inner` takes over the iterations of `outer`, which is left with one."""
     binary, zero = builder.binary, builder.index(0)
     make = Materializer(builder.before(inner))
-    start = {flow.loops[loop].counters[0].symbol: ZERO for loop in (outer, inner)}
+    start: dict[Atom, Poly] = {flow.loops[loop].counters[0].symbol: ZERO for loop in (outer, inner)}
     count = binary("mul", binary("max", outer.high, zero), make.value(flow.poly(inner.high)))
     for op in _indexed(inner):
         base, stride = flow.layout(op.view).base, stride_in(flow, op, inner)

@@ -3,9 +3,12 @@ from __future__ import annotations
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.algebra.poly import Poly
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.materialize import Materializer
 from choreo_dialect.traversal import find, is_defined_in, move_before, move_to_end, users, walk
+from choreo_dialect.types import is_integer
 
 from .analysis.effects import Access, view_name
 from .analysis.flow import Flow
@@ -29,7 +32,7 @@ _OBSTACLES = (
 
 
 class HoistInvariants(FunctionPass):
-    """Move arithmetic, loads and copies that do not change out of loops.
+    """Move arithmetic, loads, checks and copies that do not change out of loops.
 
     An element that a loop keeps updating is held in a variable until the loop ends.
     """
@@ -42,10 +45,26 @@ class HoistInvariants(FunctionPass):
             return
         flow, builder = flow_of(function), Builder(function)
         entered = {loop for loop in loops if flow.proves(loop, flow.loops[loop].is_entered)}
+        _hoist_divisions(flow, builder)
         for loop in reversed(loops):
             if len(flow.structure.inside(loop)) <= _LARGEST_LOOP:
                 for op, what in _Hoister(flow, builder, loop, loop in entered).run():
                     self.remark(diagnostics, op, what)
+
+
+def _hoist_divisions(flow: Flow, builder: Builder) -> None:
+    """They may trap where they stand, but not as the materializer writes them."""
+    moves: list[tuple[ops.BinaryOp, Operation, Poly]] = []
+    for op in flow.structure.program:
+        if isinstance(op, ops.BinaryOp) and op.divides_integers and is_integer(op.result.type):
+            value = flow.poly(op.result)
+            loops = (loop.op for loop in flow.points[op].loops if isinstance(loop.op, ops.ForOp))
+            outermost = next((loop for loop in loops if not flow.varies([value], loop)), None)
+            if outermost and not op.is_speculatable:
+                moves.append((op, outermost, value))
+    for op, loop, value in moves:
+        hoisted = Materializer(builder.before(loop, like=op)).value(value)
+        op.result.replace_all_uses_with(builder.cast(hoisted, op.result.type, exact=True))
 
 
 class _Hoister:
@@ -60,7 +79,8 @@ class _Hoister:
         return not any(is_defined_in(value, self.loop) for value in values)
 
     def run(self) -> list[tuple[Operation, str]]:
-        moves_memory = not any(isinstance(op, _OBSTACLES) for op in self.inside)
+        self.leading_checks()
+        moves_memory = not any(isinstance(op, _OBSTACLES) for op in walk(self.loop))
         for op in list(self.loop.block.ops):
             if (
                 isinstance(op, ops.PureOp)
@@ -78,6 +98,25 @@ class _Hoister:
             elif moves_memory and isinstance(op, ops.DmaOp):
                 self.copy(op)
         return self.done
+
+    def leading_checks(self) -> None:
+        """A check that fails before the first iteration has done anything can fail earlier."""
+        obstacles = [op for op in self.inside if isinstance(op, _OBSTACLES)]
+        if not obstacles or not all(isinstance(op, ops.CheckOp) for op in obstacles):
+            return
+        writes = [access for access in self.accesses if access.writes]
+        for op in list(self.loop.block.ops):
+            is_read = isinstance(op, ops.LoadOp) and not touching(self.flow, op.view, writes, op)
+            is_speculatable = isinstance(op, ops.PureOp) and op.is_speculatable
+            if self.is_invariant(*op.operands) and (is_read or is_speculatable or op in obstacles):
+                if not is_speculatable:
+                    self.only_if_entered()
+                move_before(op, self.loop)
+                if op in obstacles:
+                    self.done.append((op, "this check is made once, before the loop"))
+            elif not isinstance(op, ops.PureOp | ops.LoadOp):
+                break
+        self.accesses = accesses_of(walk(self.loop))
 
     def only_if_entered(self) -> None:
         """An access may only be valid if the loop runs."""

@@ -42,7 +42,7 @@ class InterleaveSums(FunctionPass):
         if self.fast_math or not sums:
             return
         flow = flow_of(function)
-        by_rows: dict[ops.RegionOp, list[ops.ForOp]] = {}
+        by_rows: dict[ops.ForOp | ops.ParallelOp, list[ops.ForOp]] = {}
         for loop in sums:
             if guessed_trips(flow, loop) >= _FEWEST_TERMS and (rows := _rows_around(flow, loop)):
                 by_rows.setdefault(rows, []).append(loop)

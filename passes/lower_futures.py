@@ -140,8 +140,9 @@ class _LoweredPool:
             )
         for op in allocs if pool.reads or self.pending else ():
             # The future must not outlive a named buffer that it points at.
+            owner = op.parent_op()
             outlives = op.parent is pool.home.parent or (
-                op.parent_op() in ancestors(pool.home) and not isinstance(op.parent_op(), ops.IfOp)
+                not isinstance(owner, ops.IfOp | None) and owner in ancestors(pool.home)
             )
             if (
                 not op.owned

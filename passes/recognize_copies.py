@@ -3,7 +3,7 @@ from typing import NamedTuple
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import all_of, gt
-from choreo_dialect.algebra.poly import ZERO, Poly
+from choreo_dialect.algebra.poly import ZERO, Atom, Poly
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer
@@ -44,7 +44,9 @@ class RecognizeCopies(FunctionPass):
         for sides, dimensions in (copy for copy in found if _transposes(copy[1])):
             outer = dimensions[-1].loop
             self.remark(diagnostics, outer, "these loops are one transposing copy")
-            start = {flow.loops[d.loop].counters[0].symbol: ZERO for d in dimensions}
+            start: dict[Atom, Poly] = {
+                flow.loops[d.loop].counters[0].symbol: ZERO for d in dimensions
+            }
             dimensions.reverse()
             dimensions.sort(key=lambda d: d.strides[1] == 1)
             make = Materializer(builder.before(outer, like=sides[1]))

@@ -30,6 +30,7 @@ OPTIMIZE = (
     "canonicalize",
     "guard-arguments",
     "split-full-tiles",
+    "transpose-tiles",
     "separate-updates",
     "elide-copies",
     "relax-collectives",
@@ -39,6 +40,7 @@ OPTIMIZE = (
 TUNE_CPU = (
     "borrow-tiles",
     "lower-futures",
+    "flatten-indices",
     "serialize-regions",
     "scalarize-tiles",
     "widen-indices",
@@ -55,6 +57,7 @@ TUNE_CPU = (
     "recognize-extremes",
     "interleave-sums",
     "vectorize",
+    "speculate-loads",
     "pack-lanes",
     "stream-copies",
     "stream-stores",

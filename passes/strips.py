@@ -6,7 +6,7 @@ from choreo_dialect import ops
 from choreo_dialect.attributes import Number, word
 from choreo_dialect.builder import UNIT, Builder
 from choreo_dialect.traversal import enclosing, erase, find, is_defined_in, move_to_end, walk
-from choreo_dialect.types import INDEX, INT
+from choreo_dialect.types import INDEX, INT, scalar
 
 from .analysis.strides import Element, is_variable
 from .split_barriers import Splitter
@@ -87,6 +87,8 @@ class Strips:
         }
         for op in loop.block.ops:
             builder.insert(op.clone(copies))
+        for branch in find(region, ops.IfOp):
+            _store_always(branch, region, builder)
         return region
 
     def _idle_from(self, region: ops.ParallelOp, count: SSAValue) -> None:
@@ -128,6 +130,24 @@ class Strips:
 
 def _pure_ops(root: Operation) -> list[ops.PureOp]:
     return [op for op in walk(root) if isinstance(op, ops.PureOp)]
+
+
+def _store_always(branch: ops.IfOp, region: ops.ParallelOp, builder: Builder) -> None:
+    """Turn `if (c) v = e;` into `v = c ? e : v;`, as a masked store would keep `v` in memory."""
+    *others, store = branch.then.block.ops or (None,)
+    if not isinstance(store, ops.StoreOp) or branch.otherwise.block.ops or not is_variable(store):
+        return
+    is_own = is_defined_in(store.view, region) and not is_defined_in(store.view, branch)
+    only_values = all(isinstance(op, ops.PureOp | ops.LoadOp) for op in others)
+    if is_own and only_values and scalar(store.value.type):
+        old = builder.before(branch).load(store.view)
+        choice = builder.add(ops.IfOp, branch.operands, old.type, bodies=[(), ()])
+        builder.store(store.view, (), choice.results[0])
+        for op in others:
+            move_to_end(op, choice.then.block)
+        builder.at_end(choice.then.block).add(ops.ResultOp, [store.value])
+        builder.at_end(choice.otherwise.block).add(ops.ResultOp, [old])
+        erase(branch)
 
 
 def _only_if(condition: SSAValue, op: Element, builder: Builder) -> ops.IfOp:

@@ -89,7 +89,12 @@ CHOREO_SCALAR bool co_isfinite(T x) {
 
 template <class A, class B, class T = co_impl::Real<A, B>>
 CHOREO_SCALAR T co_pow(A base, B exponent) {
-  return std::pow(T(base), T(exponent));
+  const T x = T(base), power = T(exponent);
+#ifndef __CUDA_ARCH__
+  if (__builtin_constant_p(power) && (power == 3 || power == 4))  // products vectorise
+    return power == 3 ? x * x * x : (x * x) * (x * x);
+#endif
+  return std::pow(x, power);
 }
 
 template <class A, class B, class T = co_impl::Real<A, B>>

@@ -17,6 +17,8 @@ _LOWERED = {
     "serialize_regions._ENOUGH_INSTANCES": 3,
     "serialize_regions._STRIP": 4,
     "stream_stores._FEWEST_TRIPS": 2,
+    "transpose_tiles._FEWEST_VISITS": 0,
+    "transpose_tiles.FEWEST_LANES": 2,
     "unroll_loops._MOST_ACCESSES": 0,
     "vectorize._FEWEST_TRIPS": 2,
 }
