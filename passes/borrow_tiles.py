@@ -4,7 +4,10 @@ from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import all_of, eq
+from choreo_dialect.algebra.poly import Role
+from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.materialize import Materializer
 from choreo_dialect.traversal import find
 
 from .analysis.effects import Access, accesses_by_root, is_parameter
@@ -22,6 +25,7 @@ class BorrowTiles(FunctionPass):
 
     The tiles must be contiguous parts of an argument, and nothing may write them or it. The
     processor's own prefetching then overlaps the loads with the work, as the program meant to.
+    It cannot foresee a tile that data chooses, so an async copy of one becomes a prefetch.
     """
 
     name = "choreo-borrow-tiles"
@@ -45,12 +49,22 @@ class BorrowTiles(FunctionPass):
         }
         for op in (op for op in find(function, ops.DmaOp) if _pool_of(flow, op) in borrowed):
             self.remark(diagnostics, op, "elided: the future points at the source")
+            if op.asynchronous and _is_chosen_by_data(flow, op):
+                builder, tile = Builder.around(op), flow.layout(op.source)
+                first = builder.address(op.source, [builder.index(0)] * len(tile.sizes))
+                builder.add(ops.PrefetchOp, (first, Materializer(builder).value(tile.count)))
         if borrowed:
             lower_futures(flow, borrowed=borrowed)
 
 
 def _pool_of(flow: Flow, op: ops.DmaOp) -> Pool | None:
     return flow.aliases.pools[op.future] if op.future else None
+
+
+def _is_chosen_by_data(flow: Flow, op: ops.DmaOp) -> bool:
+    is_collective = isinstance(op.parent_op(), ops.OnceOp)
+    symbols = flow.layout(op.source).start.symbols
+    return not is_collective and any(symbol.role is Role.UNKNOWN for symbol in symbols)
 
 
 def _lends(

@@ -110,6 +110,10 @@ class AccessFunctions(InterpreterFunctions):
         buffer.write(address, new, Access(op, self.moment), "atomic")
         return (old,)
 
+    @impl(ops.PrefetchOp)
+    def prefetch(self, _: Interpreter, op: ops.PrefetchOp, args: PythonValues) -> PythonValues:
+        return ()
+
     @impl(ops.FillOp)
     def fill(self, _: Interpreter, op: ops.FillOp, args: PythonValues) -> PythonValues:
         view, value = args

@@ -53,6 +53,7 @@ from .memory import (
     NullOp,
     OverlapOp,
     PlaceOp,
+    PrefetchOp,
     StoreOp,
 )
 from .scalars import BinaryOp, CastOp, ChooseOp, CompareOp, ConstantOp, MathOp, UnaryOp, constant_of
@@ -164,6 +165,7 @@ __all__ = [
     "ParallelOp",
     "PickOp",
     "PlaceOp",
+    "PrefetchOp",
     "PrintOp",
     "PureOp",
     "RegionOp",

@@ -124,6 +124,16 @@ class NullOp(PureOp):
 
 
 @irdl_op_definition
+class PrefetchOp(ChoreoOp):
+    """Ask the cache for `count` elements from an address on. It has no other effect."""
+
+    name = "choreo.prefetch"
+    address = operand_def(PointerType)
+    count = operand_def(INDEX)
+    assembly_format = "$address `for` $count attr-dict"
+
+
+@irdl_op_definition
 class AtomicOp(ChoreoOp):
     """Update an element atomically and give its previous value. `cas` takes the old and the new."""
 

@@ -144,6 +144,8 @@ class CpuPrinter(Statements):
                     "co_border", op.view, "sizes", "strides", op.origin, op.sizes
                 )
                 self._call(op, "co_fill_outside", *self.texts(op.operands[:2]), *borders)
+            case ops.PrefetchOp():
+                self._call(op, "co_prefetch", *self.texts(op.operands))
             case ops.AllocOp():
                 self._buffer(op)
             case ops.PlaceOp():

@@ -65,6 +65,7 @@ builtin.module attributes {choreo.version = #choreo<number 1>, choreo.macros = #
     choreo.store %variable[] = %old
     %address = choreo.address %x[%n] : !choreo.pointer<si32>
     %nothing = choreo.null : !choreo.pointer<si32>
+    choreo.prefetch %address for %n
     %before = choreo.atomic cas %address(%old, %v) : si32
     choreo.call "bump"(%address) by_reference [0]
     choreo.fill %tile = %v
