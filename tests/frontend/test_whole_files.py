@@ -151,7 +151,7 @@ def test_work_is_linear_in_the_length(start, piece, end):
         return f"__co__ void f(s32 [N] x, int n) {{ {start}{middle}{end} }}"
 
     python_calls(program(1))  # loads the tables
-    assert python_calls(program(400)) < 4.4 * python_calls(program(100))
+    assert python_calls(program(200)) < 4.2 * python_calls(program(50))
 
 
 MACRO_BOMB = "#define A0 1\n" + "".join(f"#define A{n + 1} A{n} + A{n}\n" for n in range(40))
