@@ -142,13 +142,16 @@ class _Mapper:
         return _once_per(levels_around(op), differs)
 
     def run(self) -> None:
-        waits: list[ops.WaitOp] = []
-        collective: dict[ops.DmaOp, str] = {}
+        waits: list[tuple[Operation, SSAValue]] = []
+        collective: dict[Pool, list[ops.OnceOp]] = {}
         for op in self.structure.program:
             if isinstance(op, ops.DmaOp):
                 if per := self._collective_level(op, [op.source, op.destination]):
-                    collective[op] = per
-                    self._once(op, per, before=True, after=not op.asynchronous)
+                    once = self._once(op, per, before=True, after=not op.asynchronous)
+                    if op.asynchronous and op.future:
+                        collective.setdefault(self.aliases.pools[op.future], []).append(once)
+                else:
+                    waits += [(op, future) for future in op.after]
             elif isinstance(op, ops.FillOp):
                 if isinstance(alloc := op.view.owner, ops.AllocOp) and alloc.per:
                     repeats = any(isinstance(parent, ops.LOOPS) for parent in ancestors(op))
@@ -158,14 +161,27 @@ class _Mapper:
             elif isinstance(op, ops.RotateOp):
                 self._rotation(op)
             elif isinstance(op, ops.WaitOp):
-                waits.append(op)
-        for wait in waits:
-            copies = [
-                c for f in declared_futures(wait.future) for c in self.aliases.pools[f].copies
-            ]
-            levels = [collective[c] for c in copies if c in collective and c.asynchronous]
-            if levels and self._collective_level(wait, []):
-                self._barrier(self.builder.after(wait), self._barrier_level(wait, min(levels)))
+                waits.append((op, op.future))
+        self._end_collectives(waits, collective)
+
+    def _end_collectives(
+        self, waits: list[tuple[Operation, SSAValue]], copies: dict[Pool, list[ops.OnceOp]]
+    ) -> None:
+        """A barrier goes with each wait or `after`, or with the copy if threads wait apart."""
+        levels = {pool: min(once.per.data for once in found) for pool, found in copies.items()}
+        for op, future in waits:
+            pools = [self.aliases.pools[named] for named in declared_futures(future)]
+            if not (pools := [pool for pool in pools if pool in levels]):
+                continue
+            differs = self.dependence.control.get(op, 0) | self.dependence.of([future])
+            if _once_per(levels_around(op), differs):
+                place = self.builder.after if isinstance(op, ops.WaitOp) else self.builder.before
+                self._barrier(
+                    place(op), self._barrier_level(op, min(map(levels.__getitem__, pools)))
+                )
+            elif levels_around(op) & _INNER:
+                for once in (once for pool in pools for once in copies.pop(pool, ())):
+                    self._barrier(self.builder.after(once), once.per.data)
 
     def _barrier_level(self, op: Operation, per: str) -> str:
         """Threads that only some groups run can still wait for the others of their group."""
@@ -185,7 +201,7 @@ class _Mapper:
         if per := self._collective_level(op, list(op.futures)):
             self._once(op, per, before=True, after=True)
 
-    def _once(self, op: Operation, per: str, *, before: bool, after: bool) -> None:
+    def _once(self, op: Operation, per: str, *, before: bool, after: bool) -> ops.OnceOp:
         builder = self.builder.before(op)
         if before:
             self._barrier(builder, per)
@@ -193,6 +209,7 @@ class _Mapper:
         if after:
             self._barrier(builder, per)
         move_to_end(op, once.block)
+        return once
 
     @staticmethod
     def _barrier(builder: Builder, per: str) -> None:

@@ -16,12 +16,15 @@ def divide(a, b):
     return int(a / (b or 1))
 
 
+TABLE = (4, -1, 2, 2)
 OPERATORS = [
     *[(operator.add, operator.add), (operator.sub, operator.sub), (operator.mul, operator.mul)] * 2,
     (atoms.quotient, divide),
     (atoms.remainder, lambda a, b: a - (b or 1) * divide(a, b)),
     (atoms.minimum, min),
     (atoms.maximum, max),
+    (lambda a, b: atoms.choice(lt(a, b), a * 2, b), lambda a, b: a * 2 if a < b else b),
+    (lambda a, b: atoms.entry(TABLE, a) + b, lambda a, b: TABLE[min(max(a, 0), 3)] + b),
 ]
 RELATIONS = [(ge, operator.ge), (lt, operator.lt), (eq, operator.eq), (ne, operator.ne)]
 
@@ -98,6 +101,31 @@ def test_symbolic_interleaving_is_disjoint():
     (p, i), first = counters(threads, steps)
     (q, j), second = counters(threads, steps)
     assert proves([first, second, ne(p, q)], ne(i * threads + p, j * threads + q))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_mixed_radix_sums_agree_with_enumeration(seed):
+    """Digits that may or may not stay below a symbolic radix."""
+    rng, proofs = random.Random(seed), 0
+    for _ in range(60):
+        radix, a, b, c, d = (Symbol(name, (int(name == "m"), 3)).poly for name in "mabcd")
+        slack, shift, scale = rng.choice([0, 0, 1]), rng.choice([0, 0, 0, 1]), rng.randint(1, 2)
+        formulas = [lt(b, radix + slack), lt(d, radix), rng.choice([ne(a, c), ne(b, d)])]
+        formulas.append(eq(a * radix * scale + b + shift, c * radix + d))
+        variables = [poly.atom for poly in (radix, a, b, c, d)]
+        points = itertools.product(range(1, 4), *[range(4)] * 4)
+        cases = (dict(zip(variables, map(Poly.of, point), strict=True)) for point in points)
+        is_possible = any(all_of(formulas).substitute(case) is TRUE for case in cases)
+        assert not (impossible(formulas) and is_possible), formulas
+        proofs += impossible(formulas)
+    assert proofs > 5
+
+
+def test_a_flat_index_of_four_symbolic_digits_is_unique():
+    sizes = [extent(name) for name in "ABCD"]
+    (here, first), (there, second) = counters(*sizes), counters(*sizes)
+    a, b = (((i * sizes[1] + j) * sizes[2] + k) * sizes[3] + n for i, j, k, n in (here, there))
+    assert proves([first, second, eq(a, b)], all_of(map(eq, here, there)))
 
 
 def test_a_rare_witness_in_a_huge_range_is_found():

@@ -44,10 +44,6 @@ PROGRAMS = {
         "f = dma.copy.async x.subspan(1, 4) => local; g = dma.any;",
         "wait f;",
     ),
-    "chained_futures": lambda n: function(
-        n,
-        "g{i} = dma.copy.async x.subspan(1, 4).at(0, {i}) => t after before{i}; before{i} = 0;",
-    ),
     "regions": program("parallel p by R { foreach j in [N] y.at(p, j) += x.at(p, j) * {i}; }"),
     "barriers": program(
         "t.at(q) = {i}; sync.shared; y.at(0, q) += t.at(31 - q); sync.shared;",

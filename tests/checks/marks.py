@@ -14,6 +14,7 @@ from pathlib import Path
 from choreo.passes import registry
 from choreo.tools.driver import Compilation, with_deep_stack
 from choreo.tools.options import Options
+
 from choreo_dialect import ops
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import enclosing, find, walk
@@ -29,6 +30,13 @@ def functions_in(path: Path) -> dict[str, str]:
         match[1]: "\n" * text.count("\n", 0, match.start()) + match[0]
         for match in re.finditer(r"^__co__ \w+ (\w+)\(.*?^}\n", text, re.M | re.S)
     }
+
+
+CASES = {
+    f"{path.stem}-{name}": source
+    for path in sorted((Path(__file__).parent / "cases").glob("*.co"))
+    for name, source in functions_in(path).items()
+}
 
 
 def checked(source: str, options: Options = ALL_WARNINGS, name: str = "case.co") -> Compilation:

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
-
 from checks.marks import ALL_WARNINGS, checked
 from choreo.tools.statistics import statistics
+
 from choreo_dialect.diagnostics import ERROR_CODES, WARNING_CODES
 
 PAGE = (Path(__file__).parents[2] / "docs" / "diagnostics.md").read_text()
