@@ -387,6 +387,9 @@ class Machine:
         if isinstance(once := op.parent_op(), ops.OnceOp) and future:
             copy = instance.once(op, once.per.data, issue)
         else:
+            for earlier in after if op not in self.shared else ():
+                if per := self.shared.get(earlier.op):  # `after` counts as the wait
+                    yield from self._meet(Barrier(op, per, True), instance)
             copy = yield from self._collectively(op, instance, issue)
         if future:
             future.assign(copy)

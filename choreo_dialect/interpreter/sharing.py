@@ -71,6 +71,8 @@ class _Dependence:
     def __init__(self, program: list[Operation], per: dict[Operation, str]) -> None:
         self.program, self.per = program, per
         self.levels: dict[SSAValue, set[str]] = defaultdict(set)
+        self.bounds: dict[SSAValue, set[str]] = defaultdict(set)
+        """For a loop variable, what reaches its bound. That is a condition, not its value."""
         self.contents: dict[SSAValue, set[str]] = defaultdict(set)
         self.conditions: dict[Operation, set[str]] = defaultdict(set)
         self.exits: dict[Operation, set[str]] = defaultdict(set)
@@ -87,7 +89,7 @@ class _Dependence:
         table[key] |= items
 
     def of(self, values: Iterable[SSAValue]) -> set[str]:
-        return {level for value in values for level in self.levels[value]}
+        return {level for value in values for level in self.levels[value] | self.bounds[value]}
 
     def owners(self, root: SSAValue) -> set[str]:
         """The levels whose instances each have their own `root`."""
@@ -125,11 +127,15 @@ class _Dependence:
 
     def _region(self, op: Operation) -> list[ops.ExitOp]:
         levels = self.of(op.operands)
-        own = {level_of(op)} if isinstance(op, ops.ParallelOp) else set[str]()
+        is_bounded = isinstance(op, ops.WithOp | ops.ForeachOp)
+        start = self.of([op.low] if isinstance(op, ops.ForeachOp | ops.ForOp) else [])
+        if isinstance(op, ops.ParallelOp):
+            start = levels | {level_of(op)}
         exits: list[ops.ExitOp] = []
         for block in blocks(op):
             for argument in block.args:
-                self._add(self.levels, argument, levels | own)
+                self._add(self.levels, argument, start)
+                self._add(self.bounds, argument, levels if is_bounded else set[str]())
             exits += self._block(block, self.conditions[op] | levels | self.exits[op])
         for exit in exits if isinstance(op, ops.LOOPS) else ():
             if not isinstance(exit, ops.ContinueOp):
@@ -173,6 +179,8 @@ class _Dependence:
                 pass
             case ops.SpanOp():  # where a view starts has no bearing on its shape
                 levels, roots = self._of_shape(op.source), set[SSAValue]()
+            case ops.ValueOp():
+                levels = self.levels[op.source]
             case ops.BoundOp() if isinstance(bounded := op.source.owner, ops.BoundedOp):
                 levels = self.levels[bounded.bound]
             case _:

@@ -7,6 +7,7 @@ from . import computations, cooperation, transfers
 from .contractions import contraction
 from .draft import Draft, Index, listed
 from .hierarchies import hierarchy
+from .idioms import idiom
 from .medley import medley
 from .nests import nest
 from .places import place
@@ -29,7 +30,8 @@ _OUTERMOST = (
     transfers.large_buffers,
     *[transfers.ragged] * 3,
     *[contraction] * 7,
-    *[hierarchy] * 12,
+    *[hierarchy] * 11,
+    *[idiom] * 13,
 )
 _FAULTY_SHARE = 0.2
 

@@ -23,16 +23,16 @@ QUICK = range(200)
 
 
 def program_of(seed: int) -> Program:
-    """Nine in ten are small: a fault that needs a large program is rarer than it is dear."""
-    return generate(Random(seed), small=seed % 10 != 9)
+    """Most are small: a fault that needs a large program is rarer than it is dear."""
+    return generate(Random(seed), small=seed % 17 != 9)
 
 
 def _variants(seed: int, sanitize: bool) -> tuple[list[Options], list[Options]]:
     """Those to compile and run, and those to interpret after their last pass."""
-    native = [O0, O2, PIPELINED[seed % 2]]
+    native = [O0, O2, *[PIPELINED[seed // 2 % 2]] * (seed % 2)]
     if sanitize:
         native.append(SANITIZED if seed % 2 else PIPELINED[2])
-    return native, [] if seed % 3 else [O2 if seed % 7 else O0]
+    return native, [] if seed % 5 else [O2 if seed % 7 else O0]
 
 
 def run_batch(
