@@ -25,7 +25,7 @@ def translated(source: bytes, name: str, options: Options = Options()) -> tuple[
 def marked_as_device(source: bytes, names: Iterable[str]) -> bytes:
     """Lets kernels call some of the C++ functions that the source defines."""
     for name in {name.encode() for name in names}:
-        definition = rb"^((?:template <.*> )?)(?!__)(\w[\w *&]* \**%s\(.*\{)" % name
+        definition = rb'^((?:template <.*> |extern "C" )?)(?!__)(\w[\w *&]* \**%s\(.*\{)' % name
         source = re.sub(definition, rb"\1__co_any__ \2", source, flags=re.M)
     return source
 
