@@ -117,7 +117,8 @@ def _function(head: list[str], macros: frozenset[str]) -> tuple[str, HostFunctio
             read_only.add(position)
         elif shape == "&" and "const" not in words:
             by_reference.add(position)
-    device = not _DEVICE_MARKS.isdisjoint(before)
+    # A macro, perhaps of a header, may stand for a mark.
+    device = any(w in _DEVICE_MARKS or w in macros or _MACRO.fullmatch(w) for w in before[:-1])
     return before[-1], HostFunction(frozenset(read_only), frozenset(by_reference), device)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from itertools import count
 
 from xdsl.dialects.builtin import ModuleOp
@@ -18,14 +17,8 @@ from ..cpu.printer import CpuPrinter
 from ..expressions import NotLegalized, call
 from ..translation_unit import Printed, print_unit
 from ..writer import line_directive
+from .host_text import for_nvcc
 from .kernels import KernelPrinter, heap_failure, take, where
-
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
-_COMMENT_OR_LITERAL = re.compile(
-    r"""//[^\n]*|/\*.*?\*/|R"(?P<mark>[^(\s]{0,16})\(.*?\)(?P=mark)"|\b\d[\w']*"""
-    r"""|(?P<literal>"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""",
-    re.DOTALL,
-)
 
 
 def print_cuda(module: ModuleOp) -> bytes:
@@ -34,17 +27,7 @@ def print_cuda(module: ModuleOp) -> bytes:
     unit = print_unit(
         module, "choreo_cuda.h", lambda op, macros: HostPrinter(op, macros, next(numbers)).print()
     )
-    text = unit.decode(errors="surrogateescape")
-    if _STRAY_BYTE.search(text):
-        return _COMMENT_OR_LITERAL.sub(_escaped, text).encode(errors="surrogateescape")
-    return unit
-
-
-def _escaped(token: re.Match[str]) -> str:
-    """nvcc refuses a literal that is not UTF-8, but takes the same bytes as escapes."""
-    if not token["literal"]:
-        return token[0]
-    return _STRAY_BYTE.sub(lambda byte: f"\\{ord(byte[0]) & 0xFF:03o}", token[0])
+    return for_nvcc(unit)
 
 
 class HostPrinter(CpuPrinter):

@@ -158,3 +158,10 @@ def test_only_literals_that_are_not_utf8_are_escaped() -> None:
     kept = b'// \xd6\xd0 "\nauto raw = R"x(\xd6")x"; auto utf8 = "\xe4\xb8\xad"; int big = 1\'000;'
     cuda, _ = translated(kept + b' char one = \'\xd6\', two[] = "\\"\xd6\xd01";', "gbk.co")
     assert cuda.endswith(kept + rb""" char one = '\326', two[] = "\"\326\3201";""")
+
+
+def test_device_marks_move_behind_a_linkage() -> None:
+    cuda, _ = translated(
+        b'__host__ __device__ extern "C" void f(); // __device__ extern "C"', "c.co"
+    )
+    assert cuda.endswith(b'extern "C" __host__ __device__ void f(); // __device__ extern "C"')
