@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -92,7 +92,7 @@ class Fault(NamedTuple):
     def symbols(self) -> frozenset[Symbol]:
         return symbols_of((self.condition, *self.values))
 
-    def substitute(self, case: dict[Atom, Poly], condition: Formula) -> Fault:
+    def substitute(self, case: Mapping[Atom, Poly], condition: Formula) -> Fault:
         return Fault(condition, tuple(value.substitute(case) for value in self.values))
 
 
@@ -116,7 +116,7 @@ class _Hoist:
     def _climb(self, entry: Operation) -> None:
         flow, check = self.flow, self.check
         failure, values = ~flow.formula(check.condition), flow.polys(check.values)
-        faults = self._split([Fault(failure, values)], TRUE)
+        faults: list[Fault] = self._split([Fault(failure, values)], TRUE)
         here: Operation = check
         for parent in ancestors(check):
             inner, outer = flow.points[here], flow.points[parent]
@@ -219,7 +219,10 @@ class _Hoist:
                 counter.trips,
             )
         found = first_solution(fault.condition, symbol, low, end - 1, holds)
-        return found and fault.substitute({symbol: found[1]}, found[0])
+        if found is None:
+            return None
+        first: dict[Atom, Poly] = {symbol: found[1]}
+        return fault.substitute(first, found[0])
 
     def emit(self, fault: Fault, builder: Builder) -> None:
         condition, values = ~fault.condition, fault.values

@@ -6,7 +6,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, eq, ge, le
-from choreo_dialect.algebra.poly import Poly
+from choreo_dialect.algebra.poly import Poly, by_order
 from choreo_dialect.algebra.prover import find_witness, proves
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics, Note
@@ -25,6 +25,8 @@ from .analysis.statistics import record
 from .analysis.values import ValueFlow
 from .base import FunctionPass
 from .resolve_with import resolve_with
+
+_LARGE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -179,8 +181,10 @@ class _Checker:
                 and layout.is_contiguous is not FALSE
             ):
                 continue  # its strides are only known at run time
-            # Extents with different names may be equal: only gaps that no sizes can close count.
+            # Sizes are taken to be large, but two extents with different names may be equal.
             sizes = all_of(ge(size, 2) for size in layout.sizes if size.constant is None)
+            extents = (s for s in layout.is_contiguous.symbols if isinstance(s.origin, Extent))
+            sizes &= all_of(ge(extent.poly, _LARGE) for extent in sorted(extents, key=by_order))
             facts = self.flow.facts(point, layout.is_contiguous.symbols)
             gaps = ~layout.is_contiguous
             if proves([*facts, sizes], gaps) and find_witness([gaps, *facts]):

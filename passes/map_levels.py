@@ -124,7 +124,9 @@ class _Mapper:
             for pool in self._pools():  # the buffers of one pool trade places
                 owned = [c.destination for c in pool.copies if c.destination in private]
                 private.update(dict.fromkeys(owned, union(private[buffer] for buffer in owned)))
-            updated = {op.result: _once_per(levels_around(op), private[op.result]) for op in shared}
+            updated: dict[SSAValue, str | None] = {
+                op.result: _once_per(levels_around(op), private[op.result]) for op in shared
+            }
             if updated == per:
                 break
             per = updated

@@ -16,10 +16,11 @@ def statistics(module: ModuleOp) -> str:
     for function in functions(module):
         checks = left_to_run_time(function)
         own = [check for check in checks if check.place != "argument"]
-        lines.append(
-            f"{location_of(function)}: {function.sym_name.data}: {proved(function)} obligations proved, "
-            f"{len(own)} left to run time, {len(checks) - len(own)} argument extents checked"
+        counts = (
+            f"{proved(function)} obligations proved, {len(own)} left to run time, "
+            f"{len(checks) - len(own)} argument extents checked"
         )
+        lines.append(f"{location_of(function)}: {function.sym_name.data}: {counts}")
         lines += [f"  {location_of(op)}: checked {place} [{op.code.data}]" for op, place in own]
         flow = Flow(function)
         for storage in ("local", "shared"):

@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import filterfalse, islice, product
 
-from xdsl.ir import SSAValue
-
 from choreo_dialect.algebra.formula import FALSE, Formula, all_of, conjuncts
 from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol, by_order, symbols_of
 from choreo_dialect.algebra.prover import (
@@ -17,9 +15,8 @@ from choreo_dialect.algebra.prover import (
     related,
     surprisingly_proves,
 )
-from choreo_dialect.types import is_float
 
-from .examples import Examples
+from .examples import Examples, is_float_symbol
 from .paths import Counter, Loop, Point, newest_first
 from .values import ValueFlow
 
@@ -41,7 +38,7 @@ def corners(counters: Sequence[Counter]) -> Iterator[tuple[Case, Formula]]:
 
 
 def certain_case(flow: ValueFlow, point: Point, fault: Formula) -> Case | None:
-    """An iteration that every run gets to and in which `fault` holds, unless a check fails first."""
+    """An iteration in which `fault` holds, and that every run gets to if no check stops it."""
     examples = Examples(flow)
     path = examples.path(point)
     if path is None:
@@ -130,11 +127,7 @@ def describe_witness(
     chosen = [a for a in witness.chosen if isinstance(a, Symbol) and a.role is Role.ARGUMENT]
     counters = (c.symbol for loop in point.loops if loop is not apart_from for c in loop.counters)
     values = [(s, s.poly.substitute(twins)) for s in (*sorted(chosen, key=by_order), *counters)]
-    integers = (
-        (s, v)
-        for s, v in values
-        if not (isinstance(s.origin, SSAValue) and is_float(s.origin.type))
-    )
+    integers = ((s, v) for s, v in values if not is_float_symbol(s))
     return _when((s, witness(value)) for s, value in integers if value.atom in witness.chosen)
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import Lookup
 from choreo_dialect.algebra.formula import Formula, all_of, conjuncts
 from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol, by_order, symbols_of
 from choreo_dialect.algebra.prover import Witness, find_witness, impossible, related
+from choreo_dialect.materialize import source_of
 from choreo_dialect.traversal import users
 from choreo_dialect.types import is_float
 
@@ -30,6 +31,11 @@ def is_data(atom: Atom) -> bool:
         symbol.role is Role.EXTERNAL or (symbol.role is Role.ARGUMENT and symbol.origin is None)
         for symbol in atom.symbols
     )
+
+
+def is_float_symbol(atom: Atom) -> bool:
+    value = source_of(atom) if isinstance(atom, Symbol) else None
+    return value is not None and is_float(value.type)
 
 
 def _is_input(atom: Atom) -> bool:
@@ -96,11 +102,8 @@ class Examples:
         """
         if (witness := find_witness(formulas)) is None:
             return None
-        checked = [
-            formula.substitute(renaming)
-            for at, renaming in ((point, {}), *twins)
-            for formula in newest_first(at.assumed)
-        ]
+        checked = list(newest_first(point.assumed))
+        checked += [f.substitute(names) for at, names in twins for f in newest_first(at.assumed)]
         checked = related((f for f in checked if is_choosable([f])), symbols_of(formulas))
         needed: list[Formula] = []
         for _ in range(_MOST_REPAIRS):
@@ -144,7 +147,7 @@ class Examples:
             if not isinstance(atom, Symbol) or atom.role is Role.ARGUMENT:
                 return True
             if inputs_only:
-                load = atom.origin.owner if isinstance(atom.origin, SSAValue) else None
+                load = value.owner if (value := source_of(atom)) else None
                 return isinstance(load, ops.LoadOp) and self.flow.holds_inputs(load.view)
             if (passing := self.flow.passed_loops.get(atom)) is not None:
                 return all(self._tests_data(part, False) for part in conjuncts(passing))
@@ -154,7 +157,9 @@ class Examples:
         has_data = any(
             not isinstance(a, Symbol) or a.role is not Role.ARGUMENT for a in ingredients
         )
-        return (has_data or any(map(_is_float, ingredients))) and all(map(is_free, ingredients))
+        return (has_data or any(map(is_float_symbol, ingredients))) and all(
+            map(is_free, ingredients)
+        )
 
     def is_one_test_of_a_float(self, formulas: Sequence[Formula]) -> bool:
         """Whether all that cannot be chosen is one float, which is computed from data."""
@@ -184,8 +189,3 @@ class Examples:
                 pending += [user for user in reached if user not in seen]
                 seen.update(reached)
         return data
-
-
-def _is_float(atom: Atom) -> bool:
-    origin = atom.origin if isinstance(atom, Symbol) else None
-    return isinstance(origin, SSAValue) and is_float(origin.type)

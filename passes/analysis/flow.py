@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from math import inf
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import (
@@ -35,6 +35,7 @@ from choreo_dialect.algebra.poly import (
 )
 from choreo_dialect.algebra.prover import impossible, proves
 from choreo_dialect.layout import Layout
+from choreo_dialect.materialize import source_of
 from choreo_dialect.ops.transfers import GEOMETRY_FIELDS
 from choreo_dialect.symbolic import Extent, Symbolic
 from choreo_dialect.traversal import blocks
@@ -88,11 +89,10 @@ class Flow(Symbolic):
         facts += islice(newest_first(point.guards), _NEAREST_GUARDS)
         if point.assumed is not None:
             about |= symbols_of(f for f in facts if not about.isdisjoint(f.symbols))
-            assumed = list(islice(newest_first(point.assumed), _NEAREST_ASSUMPTIONS))
-            about |= symbols_of(
-                f for f in assumed[:_MOST_ASSUMPTIONS] if not about.isdisjoint(f.symbols)
-            )
-            relevant = (f for f in assumed if f is FALSE or not about.isdisjoint(f.symbols))
+            newest = islice(newest_first(point.assumed), _MOST_ASSUMPTIONS)
+            about |= symbols_of(f for f in newest if not about.isdisjoint(f.symbols))
+            assumed = islice(newest_first(point.assumed), _NEAREST_ASSUMPTIONS)
+            relevant = (f for f in assumed if not about.isdisjoint(f.symbols))
             facts += islice(relevant, _MOST_ASSUMPTIONS)
         return facts
 
@@ -280,7 +280,7 @@ class Flow(Symbolic):
         if any(isinstance(exit, ops.ContinueOp) for exit in self.structure.exits[loop.op]):
             return
         loop.survived = is_first | all_of(map(consequence, conjuncts(falls)))
-        if loop.reached != loop.survived and falls.symbols == {symbol}:
+        if loop.reached != loop.survived and list(falls.symbols) == [symbol]:
             for value in (low + done * step for done in range(_MOST_TRIED_ITERATIONS)):
                 if (goes_on := falls.substitute({symbol: value})) is FALSE:
                     loop.reached = loop.survived = le(symbol.poly, value)
@@ -300,7 +300,10 @@ class Flow(Symbolic):
         if pool not in self._common:
             self._common[pool] = self._common_geometry(pool)
         common = self._common[pool]
-        fields = dict(zip(GEOMETRY_FIELDS, map(list, layout.geometry), strict=True))
+        fields: dict[str, list[Poly]] = {
+            field: list(polys)
+            for field, polys in zip(GEOMETRY_FIELDS, layout.geometry, strict=True)
+        }
         for (field, axis), known in common.items():
             fields[field][axis] = fields[known][axis] if isinstance(known, str) else known
         frame, strides, origin, sizes = map(tuple, fields.values())
@@ -327,13 +330,12 @@ class Flow(Symbolic):
         """Our own values for another evaluator's symbols, if all are defined early enough."""
         values: dict[Atom, Poly] = {}
         for symbol in sorted(foreign.symbols, key=lambda symbol: symbol.order):
-            origin = symbol.origin
-            if isinstance(origin, Extent):
-                values[symbol] = self.extent(*origin)
-            elif isinstance(origin, SSAValue) and self.structure.definition(origin) < before:
-                values[symbol] = (
-                    self.poly(origin) if is_integer(origin.type) else self.components(origin)[0]
-                )
+            value = source_of(symbol)
+            if isinstance(symbol.origin, Extent):
+                values[symbol] = self.extent(*symbol.origin)
+            elif value and value is symbol.origin and self.structure.definition(value) < before:
+                is_plain = is_integer(value.type)
+                values[symbol] = self.poly(value) if is_plain else self.components(value)[0]
             else:
                 return None
         return values

@@ -170,7 +170,7 @@ class FuturePaths(ABC):
         return self._run(op.regions[0].block, states)
 
     def _region(self, op: ops.ParallelOp, state: State) -> State:
-        """Futures that are declared outside a region: if its instances disagree, give up on them."""
+        """For futures from outside a region: if its instances disagree, give up on them."""
         loop = self.flow.loops[op]
         ends, yields = self._run(op.block, [state.given(loop.range)])
         outcomes = merged(self._retire(loop, s) for s in ends + [s for _, s in yields])
@@ -288,7 +288,7 @@ class FuturePaths(ABC):
         return values
 
     def _widen(self, loop: Loop, state: State, seen: dict[Holding, Formula]) -> State | None:
-        """None if `state` adds nothing. A holding that comes again keeps only what still is true."""
+        """None if `state` adds nothing. A holding that comes again keeps what is still true."""
         known = seen.get(state.holding)
         if known is not None:
             body = loop.op.regions[0].block.first_op

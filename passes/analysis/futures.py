@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.traversal import enclosing, users, walk
@@ -46,7 +46,8 @@ class Pool:
 
     @property
     def home(self) -> Operation:
-        assert isinstance(declaration := self.futures[0].owner, Operation)
+        declaration = self.futures[0].owner
+        assert isinstance(declaration, Operation)
         return declaration
 
 
@@ -115,20 +116,14 @@ class Aliases:
         self.pools = find_pools(program or walk(function))
         self._roots: dict[SSAValue | Pool, list[SSAValue]] = {}
         self.stand_ins: dict[SSAValue, SSAValue] = {}
-        """Where very many copies fill one pool, the first owned buffer also stands for the others."""
+        """Where very many copies fill a pool, its first owned buffer also stands for the rest."""
         for pool in dict.fromkeys(self.pools.values()):
-            owned = [copy.destination for copy in pool.copies if is_owned(copy.destination)]
+            owned = [copy for copy in pool.copies if is_owned(copy.destination)]
             firsts: dict[object, SSAValue] = {}
-            for buffer in owned if len(owned) > _MOST_OWNED else ():
-                region = (
-                    enclosing(buffer.owner, ops.ParallelOp)
-                    if isinstance(buffer, OpResult)
-                    else None
-                )
-                if (
-                    first := firsts.setdefault((spanned(buffer).storage, region), buffer)
-                ) is not buffer:
-                    self.stand_ins[buffer] = first
+            for copy in owned if len(owned) > _MOST_OWNED else ():
+                kind = spanned(copy.destination).storage, enclosing(copy, ops.ParallelOp)
+                if firsts.setdefault(kind, copy.destination) is not copy.destination:
+                    self.stand_ins[copy.destination] = firsts[kind]
 
     def roots(self, view: SSAValue) -> list[SSAValue]:
         """The allocations and parameters that `view` may lie in."""

@@ -208,7 +208,7 @@ class Races:
                     yield from self._unordered(first, second)
 
     def _unordered(self, first: Touch, second: Touch) -> Iterator[Conflict]:
-        flow, ordering, point = self.flow, self.ordering, self.flow.points[second.at]
+        ordering, point = self.ordering, self.flow.points[second.at]
         for meeting in ordering.meetings(first.at, second.at):
             other_path = self._path(second) & meeting.second
             counters = [c.symbol.poly for loop in point.loops for c in loop.counters]

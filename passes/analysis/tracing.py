@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol
+from choreo_dialect.materialize import source_of
 from choreo_dialect.types import is_integer
 
 from .dependence import Dependence, level_bit
@@ -119,7 +120,7 @@ class Tracer:
 
     def _is_instance(self, symbol: Symbol) -> bool:
         """Whether it is a variable of the region, or of one around it."""
-        region = symbol.origin.owner.parent_op() if isinstance(symbol.origin, SSAValue) else None
+        region = value.owner.parent_op() if (value := source_of(symbol)) else None
         return isinstance(region, ops.ParallelOp) and level_bit(region) <= self.level
 
     def _value(self, value: SSAValue, binding: Binding) -> None:

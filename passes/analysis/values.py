@@ -187,5 +187,6 @@ def _tabulated(poly: Poly) -> Poly:
     low, high = symbols[0].interval
     if high - low >= _MOST_SHIFTS:
         return poly
-    cases = ({symbols[0]: Poly.of(value)} for value in range(int(low), int(high) + 1))
-    return atoms.entry([poly.substitute(case).offset for case in cases], symbols[0].poly - int(low))
+    numbers = map(Poly.of, range(int(low), int(high) + 1))
+    values = [poly.substitute({symbols[0]: number}).offset for number in numbers]
+    return atoms.entry(values, symbols[0].poly - int(low))

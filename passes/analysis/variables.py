@@ -172,7 +172,7 @@ class VariableFlow(Flow):
             return lambda done: initial + increment * done
         if not self.varies([following], loop):
             return lambda done: atoms.choice(eq(done, 0), initial, following)
-        if following.symbols != {symbol}:
+        if list(following.symbols) != [symbol]:
             return None
 
         def after(value: int) -> int:
