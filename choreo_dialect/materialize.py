@@ -1,6 +1,7 @@
 """The way back from `symbolic`: ops that compute a polynomial or a formula.
 
-What it emits is 64-bit and cannot trap, so it may stand anywhere that its symbols are defined.
+What it emits is 64-bit and cannot trap, so it may stand anywhere that its symbols are defined,
+unless it has `huge_symbols`. A `u64` keeps its bits, and is divided and compared as a `u64`.
 """
 
 from __future__ import annotations
@@ -14,12 +15,15 @@ from xdsl.ir import SSAValue
 from . import ops
 from .algebra import atoms
 from .algebra.formula import Formula, Junction, Literal
-from .algebra.poly import Atom, Monomial, Poly, Symbol, by_order
+from .algebra.poly import Atom, Monomial, Poly, Role, Symbol, by_order, symbols_of
 from .attributes import Number, word
 from .builder import Builder
 from .provenance import set_name
 from .symbolic import Extent, Geometry
-from .types import BOOL, INDEX, BoundedType, spanned
+from .types import BOOL, INDEX, SCALARS, BoundedType, spanned
+
+HUGE = 2**62
+_U64 = SCALARS["u64"].type
 
 
 def source_of(symbol: Symbol) -> SSAValue | None:
@@ -28,6 +32,21 @@ def source_of(symbol: Symbol) -> SSAValue | None:
     if isinstance(origin, Extent | Geometry):
         return origin[0]
     return cast(SSAValue, origin) if isinstance(origin, SSAValue) else None
+
+
+def huge_symbols(item: Poly | Formula) -> list[Symbol]:
+    """The 64-bit values in `item` with which arithmetic that the program lacks could overflow."""
+    data = (symbol for symbol in item.symbols if symbol.role is not Role.COUNTER)
+    return [symbol for symbol in data if max(map(abs, symbol.interval)) > HUGE]
+
+
+def _are_unsigned(*polys: Poly) -> bool:
+    """Whether only a `u64` holds them all."""
+    in_range = all(poly.interval[0] >= 0 and poly.interval[1] < 2**64 for poly in polys)
+    return in_range and any(
+        symbol.interval[1] >= 2**63 and symbol.role is not Role.COUNTER
+        for symbol in symbols_of(polys)
+    )
 
 
 class Materializer:
@@ -68,20 +87,36 @@ class Materializer:
         assert total is not None
         return total
 
+    def _operands(self, *polys: Poly) -> list[SSAValue]:
+        """For an op whose result depends on whether they are signed."""
+        if not _are_unsigned(*polys):
+            return self.values(polys)
+        builder = self.builder
+        return [
+            builder.cast(self.value(poly), _U64)
+            if poly.constant is None
+            else builder.constant(poly.constant, _U64)
+            for poly in polys
+        ]
+
     def _atom(self, atom: Atom) -> SSAValue:
         builder = self.builder
         if isinstance(atom, Symbol):
             return self._symbol(atom)
-        a, b = self.values(atom.operands()[:2])
         if isinstance(atom, atoms.Choice):
+            a, b = self.values(atom.operands()[:2])
             return builder.choose(self.condition(atom.condition), a, b)
+        a, b = self._operands(*atom.operands())
         if isinstance(atom, atoms.Minimum | atoms.Maximum):
-            return builder.binary("min" if isinstance(atom, atoms.Minimum) else "max", a, b)
+            kind = "min" if isinstance(atom, atoms.Minimum) else "max"
+            return builder.cast(builder.binary(kind, a, b), INDEX)
         assert isinstance(atom, atoms.Quotient | atoms.Remainder)
         low, high = atom.arguments[1].interval
         if low <= 0 <= high:
-            b = builder.choose(builder.compare("eq", b, builder.index(0)), builder.index(1), b)
-        return builder.binary("div" if isinstance(atom, atoms.Quotient) else "rem", a, b)
+            is_zero = builder.compare("eq", b, builder.constant(0, b.type))
+            b = builder.choose(is_zero, builder.constant(1, b.type), b)
+        kind = "div" if isinstance(atom, atoms.Quotient) else "rem"
+        return builder.cast(builder.binary(kind, a, b), INDEX)
 
     def _symbol(self, symbol: Symbol) -> SSAValue:
         builder, origin = self.builder, symbol.origin
@@ -116,4 +151,4 @@ class Materializer:
         poly += int(strict)
         larger = Poly({m: c for m, c in poly.terms.items() if c > 0})
         kind = "eq" if formula.is_equation else "lt" if strict else "le"
-        return builder.compare(kind, self.value(larger - poly), self.value(larger))
+        return builder.compare(kind, *self._operands(larger - poly, larger))

@@ -6,7 +6,7 @@ from functools import cached_property
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import all_of, eq, ge, le
+from choreo_dialect.algebra.formula import all_of, eq, ge, le, within
 from choreo_dialect.attributes import word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
@@ -247,8 +247,11 @@ class _Elider:
         span = self.between(first, statement)
         if any(isinstance(o, ops.ExitOp) and o.target not in span for o in span):
             raise Kept("an exit may skip this copy")
-        if is_parameter(destination.base) and any(isinstance(o, ops.CheckOp) for o in span):
-            raise Kept("a failed check would leave the caller's buffer half written")
+        if any(isinstance(o, ops.CheckOp) for o in span):
+            if is_parameter(destination.base):
+                raise Kept("a failed check would leave the caller's buffer half written")
+            if not self.exists_before(op.destination, first):
+                raise Kept("its destination is only checked after the tile is written")
         regions = [loop.op for loop in flow.points[op].loops if isinstance(loop.op, ops.ParallelOp)]
         ordered = any(
             isinstance(o, ops.BarrierOp) and enclosing(o, ops.ParallelOp) in regions for o in span
@@ -269,6 +272,22 @@ class _Elider:
         if any(destination.base in self.contested(region) for region in regions):
             raise Kept("several instances may write the same destination")
         return first
+
+    def exists_before(self, view: SSAValue, at: Operation) -> bool:
+        """Whether the views that `view` is made from are known to be valid at `at` already."""
+        flow, op = self.flow, view.owner
+        if (
+            not isinstance(op, ops.ViewOp)
+            or self.structure.position[op] < self.structure.position[at]
+        ):
+            return True
+        layout, parent = flow.layout(view), flow.layout(op.operands[0])
+        valid = all_of(map(within, parent.origin, parent.frame))
+        if isinstance(op, ops.SpanAsOp):
+            valid &= parent.fits & eq(layout.count, parent.count)
+        elif isinstance(op, ops.PickOp):
+            valid &= within(flow.poly(op.index), parent.sizes[0])
+        return flow.proves(at, valid) and self.exists_before(op.operands[0], at)
 
     def _copies(self, root: SSAValue) -> list[ops.DmaOp]:
         return [access.op for access in self.accesses[root] if isinstance(access.op, ops.DmaOp)]

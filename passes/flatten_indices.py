@@ -3,7 +3,7 @@ from choreo_dialect.algebra.atoms import Quotient, Remainder, quotient
 from choreo_dialect.algebra.poly import Atom, Poly
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.materialize import Materializer
+from choreo_dialect.materialize import Materializer, huge_symbols
 from choreo_dialect.traversal import find
 
 from .analysis.latest_flow import flow_of
@@ -31,7 +31,9 @@ class FlattenIndices(FunctionPass):
         for op in elements(function):
             base, offset = flow.layout(op.view).base, address(flow, op)
             is_buffer = base in function.block.args or isinstance(base.owner, ops.AllocOp)
-            if not is_buffer or not divides(offset) or divides(offset := _recombined(offset)):
+            if not is_buffer or huge_symbols(offset):
+                continue
+            if not divides(offset) or divides(offset := _recombined(offset)):
                 continue
             self.remark(diagnostics, op, "the parts of this index are one again")
             make = Materializer(builder.before(op))

@@ -103,7 +103,7 @@ def _fuse(flow: Flow, builder: Builder, outer: ops.ForOp, inner: ops.ForOp) -> N
     for op in _indexed(inner):
         base, stride = flow.layout(op.view).base, stride_in(flow, op, inner)
         assert stride is not None
-        offset = address(flow, op).substitute(start) - flow.layout(base).start
+        offset = address(flow, op).substitute(start)
         run = builder.strided(base, make.value(offset), [count], [make.value(stride)])
         run.name_hint = op.view.name_hint
         op.operands = [run, inner.variable, *_other_than_addresses(op)]

@@ -6,9 +6,9 @@ from choreo_dialect import ops
 from choreo_dialect.algebra.poly import Poly
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.materialize import Materializer
+from choreo_dialect.materialize import Materializer, huge_symbols
 from choreo_dialect.traversal import find, is_defined_in, move_before, move_to_end, users, walk
-from choreo_dialect.types import is_integer
+from choreo_dialect.types import INDEX, INT, INT_MAX, is_integer
 
 from .analysis.effects import Access, view_name
 from .analysis.flow import Flow
@@ -60,7 +60,7 @@ def _hoist_divisions(flow: Flow, builder: Builder) -> None:
             value = flow.poly(op.result)
             loops = (loop.op for loop in flow.points[op].loops if isinstance(loop.op, ops.ForOp))
             outermost = next((loop for loop in loops if not flow.varies([value], loop)), None)
-            if outermost and not op.is_speculatable:
+            if outermost and not op.is_speculatable and not huge_symbols(value):
                 moves.append((op, outermost, value))
     for op, loop, value in moves:
         hoisted = Materializer(builder.before(loop, like=op)).value(value)
@@ -81,23 +81,31 @@ class _Hoister:
     def run(self) -> list[tuple[Operation, str]]:
         self.leading_checks()
         moves_memory = not any(isinstance(op, _OBSTACLES) for op in walk(self.loop))
+        is_reached = True
         for op in list(self.loop.block.ops):
-            if (
-                isinstance(op, ops.PureOp)
-                and op.is_speculatable
-                and self.is_invariant(*op.operands)
-            ):
-                move_before(op, self.loop)
-            elif (
-                moves_memory
-                and isinstance(op, ops.LoadOp | ops.StoreOp)
-                and op.parent is self.loop.block
-            ):
+            if isinstance(op, ops.PureOp):
+                if op.is_speculatable and self.is_invariant(*op.operands):
+                    self.arithmetic(op, is_reached)
+            elif not moves_memory:
+                is_reached = is_reached and not any(isinstance(o, _OBSTACLES) for o in walk(op))
+            elif isinstance(op, ops.LoadOp | ops.StoreOp) and op.parent is self.loop.block:
                 if self.is_invariant(op.view, *op.indices):
                     self.element(op)
-            elif moves_memory and isinstance(op, ops.DmaOp):
+            elif isinstance(op, ops.DmaOp):
                 self.copy(op)
         return self.done
+
+    def arithmetic(self, op: ops.PureOp, is_reached: bool) -> None:
+        if (is_reached and self.is_entered) or not self.may_overflow(op):
+            move_before(op, self.loop)
+
+    def may_overflow(self, op: Operation) -> bool:
+        if not isinstance(op, ops.BinaryOp | ops.UnaryOp) or op.result.type not in (INT, INDEX):
+            return False
+        value = self.flow.poly(op.result)
+        if op.result.type == INDEX:
+            return bool(huge_symbols(value))
+        return value.interval[0] < -INT_MAX - 1 or value.interval[1] > INT_MAX
 
     def leading_checks(self) -> None:
         """A check that fails before the first iteration has done anything can fail earlier."""
@@ -109,7 +117,7 @@ class _Hoister:
             is_read = isinstance(op, ops.LoadOp) and not touching(self.flow, op.view, writes, op)
             is_speculatable = isinstance(op, ops.PureOp) and op.is_speculatable
             if self.is_invariant(*op.operands) and (is_read or is_speculatable or op in obstacles):
-                if not is_speculatable:
+                if not is_speculatable or self.may_overflow(op):
                     self.only_if_entered()
                 move_before(op, self.loop)
                 if op in obstacles:

@@ -75,7 +75,7 @@ def _match(loop: ops.ForOp) -> Extreme | None:
     if statement is loop and isinstance(choice := store.value.owner, ops.IfOp | ops.ChooseOp):
         statement, condition = store, choice.condition
         taken, kept = choice.outcomes if isinstance(choice, ops.IfOp) else choice.operands[1:]
-        if not _loads(kept, variable):
+        if not _loads(kept, variable, loop):
             return None
     elif isinstance(statement, ops.IfOp) and store.parent is statement.then.block:
         condition, taken = statement.condition, store.value
@@ -85,24 +85,26 @@ def _match(loop: ops.ForOp) -> Extreme | None:
     if statement is not loop.block.last_op or not isinstance(compare, ops.CompareOp):
         return None
     kind, (value, held) = _KIND.get(compare.kind.data), compare.operands
-    if kind and _loads(value, variable):
+    if kind and _loads(value, variable, loop):
         kind, value, held = "min" if kind == "max" else "max", held, value
     # Any further use of the variable could make the values depend on the order.
     uses = [o for op in find(loop, ops.LoadOp) if op.view is variable for o in users(op.result)]
     if len(uses) != 1 + (statement is store):
         return None
-    if not kind or not _loads(held, variable) or not _are_equal(value, taken):
+    if not kind or not _loads(held, variable, loop) or not _are_equal(value, taken, loop):
         return None
     return None if is_defined_in(variable, loop) else Extreme(variable, value, kind, statement)
 
 
-def _loads(value: SSAValue, variable: SSAValue) -> bool:
-    return isinstance(value.owner, ops.LoadOp) and value.owner.view is variable
+def _element(value: SSAValue, loop: ops.ForOp) -> tuple[SSAValue, ...]:
+    """What `value` is a load of. One before the loop does not count: it may be out of date."""
+    op = value.owner
+    return tuple(op.operands) if isinstance(op, ops.LoadOp) and is_defined_in(value, loop) else ()
 
 
-def _are_equal(a: SSAValue, b: SSAValue) -> bool:
-    """Where nothing is stored between them."""
-    first, second = a.owner, b.owner
-    if isinstance(first, ops.LoadOp) and isinstance(second, ops.LoadOp):
-        return tuple(first.operands) == tuple(second.operands)
-    return a is b
+def _loads(value: SSAValue, variable: SSAValue, loop: ops.ForOp) -> bool:
+    return _element(value, loop) == (variable,)
+
+
+def _are_equal(a: SSAValue, b: SSAValue, loop: ops.ForOp) -> bool:
+    return a is b or _element(a, loop) == _element(b, loop) != ()

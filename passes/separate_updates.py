@@ -74,8 +74,8 @@ def _accesses_to_move(
             return []
         if flow.polys(read.op.indices) != flow.polys(write.indices):
             return []
-    if is_load:
-        return reads
+    if is_load:  # the future's data would be the second buffer, which keeps the old values
+        return [] if copy.future and flow.aliases.pools[copy.future].reads else reads
     # A tile declared further out would have to keep the new values for the next iteration.
     is_fresh = tile.owner.parent is block
     return [write] if reads and is_fresh and streams(flow, by_root, copy) else []

@@ -68,6 +68,8 @@ def _loads_a_tile(op: ops.DmaOp) -> bool:
 
 def _lane_axis(flow: Flow, copy: ops.DmaOp, accesses: list[Access]) -> int | None:
     loads = [access for access in accesses if access.op is not copy]
+    if any(access.view is not copy.destination for access in loads):
+        return None  # through the data of a future, which could show the layout
     load = max((access.op for access in loads), key=lambda op: len(flow.points[op].loops))
     *outer, inner = flow.points[load].loops or (None,)
     if not (isinstance(load, ops.LoadOp) and inner and isinstance(inner.op, ops.ForOp)):

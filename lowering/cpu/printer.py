@@ -47,12 +47,21 @@ def public_type(type: Attribute | None, wrapper: str) -> str:
     )
 
 
+def _site(op: ops.CheckOp) -> object:
+    """The same for all the copies that passes have made of a check."""
+    return location_of(op), op.texts
+
+
 class CpuPrinter(Statements):
     def __init__(self, function: ops.FuncOp, macros: frozenset[str]) -> None:
         super().__init__(function, macros)
         self.function = function
         self.holders: dict[SSAValue, str] = {}
         """The C++ object behind a pointer: a parameter's view, or what owns a buffer."""
+        checks = (op for op in self.program if isinstance(op, ops.CheckOp) and op.is_warning)
+        self.warned = {
+            site: self.names.fresh("warned") for site in dict.fromkeys(map(_site, checks))
+        }
 
     def print(self) -> Printed:
         function = self.function
@@ -69,6 +78,8 @@ class CpuPrinter(Statements):
                 self.line(function, f"{declared} = co_data({holder});")
         if any(isinstance(op, ops.CopyOp | ops.ForOp) and op.streaming for op in self.program):
             self.line(function, "const co_stream_scope streamed_stores;")
+        for once in self.warned.values():
+            self.line(function, f"static co_once {once};")
         self.block(function.block)
         if function.result_type is not None and not isinstance(
             function.block.last_op, ops.ReturnOp
@@ -201,7 +212,8 @@ class CpuPrinter(Statements):
             return super().for_loop(op)
         total = self.geometry(store.view, "sizes")[0]
         arguments = map(self.index, (total, store.view, *op.operands))
-        variable = f"{self.type(INDEX)} {self.names.of(op.variable, 'i')}"
+        is_used = self.plan.uses[op.variable] > 1  # more than by the store
+        variable = self.type(INDEX) + (f" {self.names.of(op.variable, 'i')}" if is_used else "")
         header = f"co_stream_loop({', '.join(arguments)}, [&]({variable}) CHOREO_INLINE_LAMBDA"
         with self.out.braces(header, location_of(op), "});"):
             self._printed.add(store)
@@ -236,10 +248,8 @@ class CpuPrinter(Statements):
     def _check(self, op: ops.CheckOp) -> None:
         test, arguments = self.negation(op.condition).text, self.failure_arguments(op)
         if op.is_warning:
-            self.line(
-                op,
-                f"if (static co_once once; {test}) {call('co_warn', ['once', *arguments]).text};",
-            )
+            once = self.warned[_site(op)]
+            self.line(op, f"if ({test}) {call('co_warn', [once, *arguments]).text};")
         else:
             self.line(op, f"if ({test}) {call('co_fail', arguments).text};")
 

@@ -7,6 +7,7 @@ from choreo_dialect.algebra.atoms import maximum, minimum
 from choreo_dialect.algebra.extremes import limit_of, trend
 from choreo_dialect.algebra.formula import TRUE, Formula, Literal, conjuncts
 from choreo_dialect.algebra.poly import Poly
+from choreo_dialect.materialize import HUGE, huge_symbols
 
 from .flow import Flow
 
@@ -31,7 +32,9 @@ def range_where(flow: Flow, loop: ops.ForOp, branch: ops.IfOp) -> Range | None:
     symbol, low, end, _ = flow.loops[loop].counters[0]
     assert end is not None
     invariant: list[Formula] = []
-    for part in conjuncts(flow.formula(branch.condition)):
+    for part in map(_without_overflow, conjuncts(flow.formula(branch.condition))):
+        if part is None:
+            return None
         if not flow.varies([part], loop):
             invariant.append(part)
             continue
@@ -42,6 +45,22 @@ def range_where(flow: Flow, loop: ops.ForOp, branch: ops.IfOp) -> Range | None:
             return None
         low, end = (maximum(low, limit), end) if rises else (low, minimum(end, limit))
     return Range(low, end, invariant)
+
+
+def _without_overflow(part: Formula) -> Formula | None:
+    """In `i <= n` with a 64-bit `n`, any `n` far beyond `i` is as good as another."""
+    match huge_symbols(part), part:
+        case [], _:
+            return part
+        case [huge], Literal() if parts := part.poly.split(huge):
+            slope, rest = parts
+            reach = HUGE // 2
+            if slope in (1, -1) and not huge_symbols(rest) and max(map(abs, rest.interval)) < reach:
+                clamped = maximum(minimum(huge.poly, Poly.of(reach)), Poly.of(-reach))
+                return part.substitute({huge: clamped})
+            return None
+        case _:
+            return None
 
 
 def _is_inequality(formula: Formula) -> bool:

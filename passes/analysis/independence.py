@@ -21,6 +21,17 @@ GUARD = "choreo.arguments_disjoint"
 """On the `choreo.if` whose first branch runs when no written argument overlaps another."""
 RELIED_ON = "choreo.relied_on"
 _MOST_PAIRS = 64
+_EFFECTS = (
+    (ops.AllocOp, "it declares a buffer"),
+    (ops.AtomicOp, "it has an atomic operation"),
+    (ops.BarrierOp, "it has a barrier"),
+    (ops.CallOp, "it calls C++"),
+    (ops.CheckOp, "it has a run-time check"),
+    (ops.ExitOp, "an iteration may end early"),
+    (ops.LoopOp, "it has a `while` loop"),
+    (ops.ParallelOp, "it has a parallel region"),
+    (ops.PrintOp, "it prints"),
+)
 
 
 def may_alias(a: SSAValue, b: SSAValue, at: Operation) -> bool:
@@ -109,7 +120,7 @@ def carried_dependence(
     structure = flow.structure
     inside = structure.inside(loop)
     if (other := next((op for op in inside if not allowed(op)), None)) is not None:
-        return f"it holds a {other.name.removeprefix('choreo.')}"
+        return next((why for kind, why in _EFFECTS if isinstance(other, kind)), "it moves a tile")
     variables = (op.view for op in inside if isinstance(op, ops.StoreOp) and not op.indices)
     if loop.independent and all(structure.is_inside(view, loop) for view in variables):
         return None

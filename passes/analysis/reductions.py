@@ -6,6 +6,7 @@ from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.traversal import ancestors, find, is_defined_in, users, walk
+from choreo_dialect.types import scalar
 
 
 class Reduction(NamedTuple):
@@ -21,6 +22,8 @@ def reductions_of(loop: ops.ForOp) -> list[Reduction]:
     for store in find(loop, ops.StoreOp):
         variable, update = store.view, store.value.owner
         if not isinstance(variable.owner, ops.AllocOp) or store.indices or variable.owner in inside:
+            continue
+        if not scalar(store.value.type):  # only C++ knows whether its sums may be reordered
             continue
         others = [user for user in users(variable) if user in inside and user is not store]
         if (

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from choreo_dialect import ops
 from choreo_dialect.types import element_type, is_spanned, size_in_bytes, spanned
 
-from .effects import Access
+from .effects import Access, is_parameter
 from .flow import Flow
 
 _LEAST_BUFFER = 4 << 20
@@ -17,12 +17,14 @@ _LEAST_ROW = 256
 def is_large_output(
     flow: Flow, accesses: Mapping[SSAValue, Sequence[Access]], view: SSAValue
 ) -> bool:
-    """Whether `view` is in a global buffer that may be large, and that the function only writes.
+    """Whether `view` is in an argument or result that may be large, and that is only written.
 
     A size that is only known at run time is tested there.
     """
     root = flow.layout(view).base
     if root not in accesses or not is_spanned(root.type) or spanned(root).storage != "global":
+        return False
+    if not is_parameter(root) and not any(isinstance(a.op, ops.ReturnOp) for a in accesses[root]):
         return False
     size = flow.layout(root).count.interval[1] * size_in_bytes(element_type(root))
     return size >= _LEAST_BUFFER and all(

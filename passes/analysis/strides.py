@@ -27,7 +27,9 @@ def is_variable(access: Element) -> bool:
 
 
 def address(flow: Flow, access: Element) -> Poly:
-    return flow.layout(access.view).address(flow.polys(access.indices))
+    """From the first element of its base, which for a `select` need not be its buffer's first."""
+    layout = flow.layout(access.view)
+    return layout.address(flow.polys(access.indices)) - flow.layout(layout.base).start
 
 
 def stride_along(flow: Flow, access: Element, counter: Counter, loop: Operation) -> Poly | None:
