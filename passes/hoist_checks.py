@@ -44,6 +44,8 @@ class HoistChecks(FunctionPass):
         entry, structure = first_after_entry(function), Structure(function)
         later = structure.program[structure.position[entry] :] if entry else []
         checks = [op for op in later if isinstance(op, ops.CheckOp)]
+        if any(type(op) is ops.PrintOp for op in later):  # the output explains a failed assertion
+            checks = [op for op in checks if op.code.data != "assertion"]
         if not entry or not checks:
             return
         flow, builder = Flow(function, structure), Builder(function)
@@ -212,7 +214,7 @@ class _Hoist:
         low, end = counter.low, counter.end
         if counter.step != 1:  # count the iterations instead
             symbol = Symbol(symbol.name, (0, symbol.interval[1] - symbol.interval[0]))
-            case = {counter.symbol: low + symbol.poly * counter.step}
+            case[counter.symbol] = low + symbol.poly * counter.step
             fault, low, end = (
                 fault.substitute(case, fault.condition.substitute(case)),
                 Poly.of(0),

@@ -57,21 +57,39 @@ class _System:
         return False
 
     def implies(self, row: Poly) -> bool:
-        """Whether `row >= 0` follows from the rows that only mention its atoms."""
+        """Whether `row >= 0` follows from the linear rows that mention its atoms."""
         atoms, trial = set(row.atoms()), _System(self.budget)
         trial.intervals = self.intervals.copy()
-        trial.rows = {k: r for k, r in self.rows.items() if atoms.issuperset(r.atoms())}
+        trial.rows = {
+            key: other
+            for key, other in self.rows.items()
+            if not (atoms.isdisjoint(other.atoms()) or _factors([other]))
+        }
         return trial.refutes([Literal(-row - 1, False)])
 
     def digits(self, equation: Poly) -> list[Poly]:
         """The mixed-radix rule: `m * a + b == 0` with `-m < b < m` means `a == 0` and `b == 0`."""
-        for radix in sorted(_factors([equation]), key=by_order):
-            parts = equation.split(radix)
-            if parts is None or parts[0].constant is not None or _factors(parts[1:]):
+        for factor, radix in self.radices(equation):
+            parts = equation.split(factor)
+            if parts is None or parts[0].constant is not None:
                 continue
-            if all(self.implies(radix.poly - 1 + parts[1] * sign) for sign in (1, -1)):
-                return [*self.digits(parts[0]), parts[1]]
+            rest = equation - parts[0] * radix
+            if not _factors([rest]) and all(self.implies(radix - 1 + rest * s) for s in (1, -1)):
+                return [*self.digits(parts[0]), rest]
         return [equation]
+
+    def radices(self, equation: Poly) -> list[tuple[Atom, Poly]]:
+        """Each factor of a product, alone and in the sums that bound a digit: `W - k + 1`."""
+        factors = sorted(_factors([equation]), key=by_order)
+        digits = [atom for atom in equation.atoms() if atom not in factors] if factors else []
+        bounds = dict.fromkeys(
+            row + digit.poly + 1
+            for digit in digits
+            for row in self.rows.values()
+            if row.terms.get((digit,)) == -1 and not _factors([row])
+        )
+        sums = [(f, bound) for bound in bounds for f in factors if bound.terms.get((f,)) == 1]
+        return list(dict.fromkeys([*((factor, factor.poly) for factor in factors), *sums]))
 
     def interval(self, atom: Atom) -> Interval:
         return self.intervals.get(atom) or atom.interval

@@ -96,11 +96,11 @@ class _Case:
     def assume(self, new: Formula) -> bool:
         """Add `new`, and each choice that has one way left. False if that is contradictory."""
         self.include(new)
-        known = -1
+        known, direction = -1, -1
         while known < len(self.literals):
             known, choices, self.choices = len(self.literals), self.choices, []
             still_open: list[Formula] = []
-            for choice in reversed(choices):  # the last are the oldest, on which others build
+            for choice in choices[::direction]:
                 choice = _narrowed(choice, self.literals, self.intervals)
                 if choice is FALSE:
                     return False
@@ -109,7 +109,8 @@ class _Case:
                 else:
                     self.include(choice)
             known -= bool(self.choices)
-            self.choices = still_open[::-1] + self.choices
+            self.choices = still_open[::direction] + self.choices
+            direction = -direction  # each choice may settle its neighbour, on either side
         return True
 
     def include(self, new: Formula) -> None:

@@ -187,10 +187,9 @@ class Races:
         return self.flow.facts(self.flow.points[self.region], symbols)
 
     def _path(self, touch: Touch) -> Formula:
-        """What holds inside the region at the access, checked conditions included."""
-        point, outside = self.flow.points[touch.at], self.flow.points[self.region]
-        inside = point._replace(loops=point.loops[len(outside.loops) :])
-        return all_of(self.flow.facts(inside, touch.footprint.symbols | self.loop.range.symbols))
+        """What holds at the access, checked conditions included."""
+        about = touch.footprint.symbols | self.loop.range.symbols
+        return all_of(self.flow.facts(self.flow.points[touch.at], about))
 
     def _pairs(self, touches: list[Touch]) -> Iterator[Conflict]:
         """Neighbours in the text come first, since there may not be time for all pairs."""
