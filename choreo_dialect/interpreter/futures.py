@@ -127,6 +127,6 @@ def complete(copy: Copy, moment: Moment) -> None:
         complete(earlier, moment)
     for cell, kind in copy.touched:
         cell.in_flight.pop(copy, None)
-        if moment:
+        if moment and not copy.is_behind_barrier:
             cell.history.setdefault(kind, {})[moment] = copy.op, cell.value
     copy.touched, copy.after = [], []

@@ -390,6 +390,7 @@ class Machine:
             for earlier in after if op not in self.shared else ():
                 if per := self.shared.get(earlier.op):  # `after` counts as the wait
                     yield from self._meet(Barrier(op, per, True), instance)
+                    earlier.is_behind_barrier = True
             copy = yield from self._collectively(op, instance, issue)
         if future:
             future.assign(copy)

@@ -50,6 +50,8 @@ class Copy:
     is_async: bool
     touched: list[tuple[Cell, Kind]] = field(default_factory=list[tuple["Cell", Kind]])
     """The elements that it holds while it is in flight."""
+    is_behind_barrier: bool = False
+    """Whether an `after` has already ordered this collective copy before all threads."""
 
     def follows(self, other: Copy) -> bool:
         return self is other or any(copy.follows(other) for copy in self.after)

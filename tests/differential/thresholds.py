@@ -14,7 +14,6 @@ _LOWERED = {
     "plan_buffers._LARGEST_ON_STACK": 0,
     "recognize_copies._FEWEST_ELEMENTS": 0,
     "recognize_extremes._FEWEST_TRIPS": 2,
-    "recognize_copies._FEWEST_ELEMENTS": 2,
     "serialize_regions._ENOUGH_INSTANCES": 3,
     "serialize_regions._STRIP": 4,
     "stream_stores._FEWEST_TRIPS": 2,

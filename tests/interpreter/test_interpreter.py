@@ -150,6 +150,16 @@ def test_faults_are_found_on_their_line(code: str, body: str) -> None:
         "v = x.view(1, 4); f = dma.copy.async v => local; x.at(2, 0) = v.at(0, 0); wait f;",
         f"{_START} g = dma.copy.async f.data => x after f; wait g;",
         "f = dma.any; wait f;",
+        """parallel t by 4 {
+            all = dma.copy.async x => shared;
+            own = dma.copy.async all.data.chunkat(_, t) => local after all;
+            wait own;
+            print(all.data.at(0, 0));
+        }""",
+        """parallel t by 2 {
+            own = dma.copy x.chunkat(_, t) => shared;
+            foreach i in [t + 1] own.data.at(0, i) *= 2;
+        }""",
         "parallel t by 4 { g = dma.copy x => shared; x.at(0, t) = g.data.at(0, 3 - t); }",
     ],
 )
