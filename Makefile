@@ -34,6 +34,7 @@ test-differential: .venv/dev.stamp
 
 fuzz: .venv/fuzz.stamp
 	$(BIN)/python tests/fuzz/fuzz_reader.py -max_total_time=1200
+	$(BIN)/python tests/fuzz/fuzz_compiler.py 300
 
 bench: .venv/bench.stamp
 	$(BIN)/python -m benchmarks.run

@@ -12,7 +12,7 @@ from choreo_dialect.attributes import word
 from choreo_dialect.types import BOOL, F32, INDEX, INT, DimsType, is_float, is_integer, scalar
 
 from .. import syntax
-from .context import Context
+from .context import Context, Rejected
 from .spelling import spell
 from .values import Bounded, Scalar, Tuple, Value, type_name
 
@@ -145,9 +145,14 @@ class Scalars(Context):
         """`condition ? then() : otherwise()`, evaluating both only where that cannot be seen."""
         blocks = Block(), Block()
         results: list[SSAValue] = []
-        for block, evaluate in zip(blocks, (then, otherwise), strict=True):
-            with self.ir.inside(block):
-                results.append(evaluate())
+        try:
+            for block, evaluate in zip(blocks, (then, otherwise), strict=True):
+                with self.ir.inside(block):
+                    results.append(evaluate())
+        except Rejected:
+            for block in blocks:  # or their ops would stay users of the function's values
+                block.drop_all_references()
+            raise
         a, b = (result.type for result in results)
         common = a if a == b else common_type(a, b)
         self.locate(node)

@@ -40,10 +40,13 @@ def check(data: bytes) -> None:
     for error in diagnostics.reported:
         for at in (error.location, *(note.location for note in error.notes)):
             assert at.file == "fuzz.co" and 1 <= at.line <= lines and at.column >= 1, error
+    # The checks run on the IR of a program with errors too.
+    verify(module, faults := Diagnostics())
+    assert not faults.has_errors, faults.render()
+    program = set(module.walk())
+    assert all(use.operation in program for op in program for r in op.results for use in r.uses)
     if diagnostics.has_errors:
         return
-    verify(module, diagnostics)
-    assert not diagnostics.has_errors, diagnostics.render()
     assert not any(isinstance(op, ops.InvalidOp) for op in module.walk())
     if b"__co" not in data:
         host = b"".join(op.text.data for op in module.ops)
