@@ -80,14 +80,18 @@ def _continues(flow: Flow, outer: ops.ForOp, inner: ops.ForOp) -> bool:
         ):
             return False
     # The two variables may serve for nothing but addresses.
+    derived = _derived(outer, inner)
+    statements = (op for op in flow.structure.inside(outer) if not isinstance(op, ops.PureOp))
+    return all(derived.isdisjoint(_other_than_addresses(op)) for op in statements)
+
+
+def _derived(outer: ops.ForOp, inner: ops.ForOp) -> set[SSAValue]:
+    """The variables of the two loops, and what is computed from them."""
     derived: set[SSAValue] = {outer.variable, inner.variable}
-    for op in flow.structure.inside(outer):
-        if isinstance(op, ops.PureOp):
-            if not derived.isdisjoint(op.operands):
-                derived.add(op.results[0])
-        elif not derived.isdisjoint(_other_than_addresses(op)):
-            return False
-    return True
+    for op in walk(outer):
+        if isinstance(op, ops.PureOp) and not derived.isdisjoint(op.operands):
+            derived.add(op.results[0])
+    return derived
 
 
 def _other_than_addresses(op: Operation) -> Sequence[SSAValue]:
@@ -100,7 +104,8 @@ def _fuse(flow: Flow, builder: Builder, outer: ops.ForOp, inner: ops.ForOp) -> N
     make = Materializer(builder.before(inner))
     start: dict[Atom, Poly] = {flow.loops[loop].counters[0].symbol: ZERO for loop in (outer, inner)}
     count = binary("mul", binary("max", outer.high, zero), make.value(flow.poly(inner.high)))
-    for op in _indexed(inner):
+    derived = _derived(outer, inner)
+    for op in (op for op in _indexed(inner) if not derived.isdisjoint(op.operands)):
         base, stride = flow.layout(op.view).base, stride_in(flow, op, inner)
         assert stride is not None
         offset = address(flow, op).substitute(start)

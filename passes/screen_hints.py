@@ -3,11 +3,11 @@ from xdsl.ir import Operation
 from choreo_dialect import ops
 from choreo_dialect.attributes import Number
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.traversal import enclosing, find, walk
+from choreo_dialect.traversal import enclosing, find, is_defined_in, walk
 
 from .analysis.futures import Aliases
 from .analysis.independence import is_computation, may_alias
-from .analysis.strides import FEWEST_LANES, Element, elements, is_rolled
+from .analysis.strides import FEWEST_LANES, Element, elements, is_rolled, is_variable
 from .base import FunctionPass
 
 _MOST_ACCESSES = 200
@@ -18,7 +18,7 @@ class ScreenHints(FunctionPass):
     """Keep `independent` only on the loops where it is safe to tell the C++ compiler.
 
     That lets iterations share the buffers declared inside them, and may reorder the accesses of
-    one iteration if it cannot see that they meet. A short loop also gets an `unroll` limit:
+    one iteration or lose updates of a variable. A short loop also gets an `unroll` limit:
     g++ would otherwise unroll it fully before it tries to vectorize.
     """
 
@@ -29,7 +29,11 @@ class ScreenHints(FunctionPass):
         aliases = Aliases(function) if loops else None
         for loop in loops:
             is_flat = all(is_computation(op) and not is_rolled(op) for op in walk(loop)[1:])
-            if not (aliases and is_flat) or _order_matters(loop, aliases):
+            if (
+                not (aliases and is_flat)
+                or _order_matters(loop, aliases)
+                or _carries_a_variable(loop)
+            ):
                 loop.independent = loop.streaming = None
             elif not loop.unroll and FEWEST_LANES <= (loop.constant_trips or 0) <= _UNROLLED_EARLY:
                 loop.unroll = Number.of(4)
@@ -43,12 +47,24 @@ def _order_matters(loop: ops.ForOp, aliases: Aliases) -> bool:
         if isinstance(store, ops.StoreOp):
             repeats = enclosing(store, ops.ForOp) is not loop
             later = accesses if repeats else accesses[position + 1 :]
-            if any(_may_meet_unseen(store, other, aliases, loop) for other in later):
+            # clang++ merges a load with an earlier one of a neighbour, even across a store.
+            is_followed = any(_may_meet(store, other, aliases, loop) for other in later)
+            others = (other for other in accesses if not _is_same_element(store, other))
+            if is_followed and any(_may_meet(store, other, aliases, loop) for other in others):
                 return True
     return False
 
 
-def _may_meet_unseen(a: Element, b: Element, aliases: Aliases, at: Operation) -> bool:
-    if a.view is b.view and tuple(a.indices) == tuple(b.indices):
-        return False
+def _carries_a_variable(loop: ops.ForOp) -> bool:
+    """If C++ keeps that in memory, as it may a captured one, the hint would lose updates."""
+    stored = {op.view for op in find(loop, ops.StoreOp) if is_variable(op)}
+    read = (op.view for op in find(loop, ops.LoadOp))
+    return any(view in stored and not is_defined_in(view, loop) for view in read)
+
+
+def _is_same_element(a: Element, b: Element) -> bool:
+    return a.view is b.view and tuple(a.indices) == tuple(b.indices)
+
+
+def _may_meet(a: Element, b: Element, aliases: Aliases, at: Operation) -> bool:
     return any(may_alias(x, y, at) for x in aliases.roots(a.view) for y in aliases.roots(b.view))

@@ -4,7 +4,7 @@ from choreo_dialect.algebra.formula import all_of
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer
-from choreo_dialect.traversal import find
+from choreo_dialect.traversal import erase, find
 from choreo_dialect.types import BOOL
 
 from .analysis.guards import range_where, sole_branch
@@ -41,8 +41,17 @@ class SplitLoops(FunctionPass):
             middle = Materializer(builder.before(loop)).value(
                 choice(all_of(taken.invariant), end, counter.low)
             )
-            branch.operands[0] = builder.constant(1, BOOL)
-            builder.insert(loop.clone()).operands[1] = middle
-            branch.operands[0] = builder.constant(0, BOOL)
-            loop.operands[0] = middle
+            first = builder.insert(loop.clone())
+            first.operands[1] = loop.operands[0] = middle
+            _decide(first, True, builder)
+            _decide(loop, False, builder)
         canonicalize(function)
+
+
+def _decide(loop: ops.ForOp, outcome: bool, builder: Builder) -> None:
+    """The other side goes at once, or each level of a nest would double it."""
+    branch = loop.block.last_op
+    assert isinstance(branch, ops.IfOp)
+    branch.operands[0] = builder.constant(outcome, BOOL)
+    for op in reversed(list((branch.otherwise if outcome else branch.then).block.ops)):
+        erase(op)
