@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from .algebra.atoms import choice, minimum
-from .algebra.formula import TRUE, Formula, all_of, eq, le
+from .algebra.formula import TRUE, Formula, all_of, any_of, eq, le, ne
 from .algebra.poly import ONE, ZERO, Atom, Poly, Symbol, dot, product, symbols_of
 
 Polys = tuple[Poly, ...]
@@ -160,13 +160,10 @@ class Layout(NamedTuple):
         expressible: Formula = TRUE
         if self.is_contiguous is not TRUE:
             for old_part, new_part in _matching_parts(old_sizes, new_sizes):
-                part_sizes = old_sizes[old_part]
-                part_strides = [self.strides[axis] for axis in old[old_part]]
-                unit = _unit_stride(part_sizes, part_strides)
-                expressible &= contiguous(part_sizes, part_strides, unit)
-                for axis, stride in zip(
-                    new[new_part], dense_strides(new_sizes[new_part], unit), strict=True
-                ):
+                old_strides = [self.strides[axis] for axis in old[old_part]]
+                found, holds = _restride(old_sizes[old_part], old_strides, new_sizes[new_part])
+                expressible &= holds
+                for axis, stride in zip(new[new_part], found, strict=True):
                     strides[axis] = stride
         grid = None
         if self.grid and old_sizes == new_sizes:
@@ -177,6 +174,30 @@ class Layout(NamedTuple):
             space = (self.start, *sizes, *strides)
             grid = Grid(space, (ZERO,) * len(sizes), tuple(range(len(sizes))))
         return self.reframe(ZERO, sizes, strides, grid), expressible
+
+
+def _restride(
+    sizes: Sequence[Poly], strides: Sequence[Poly], new: Sequence[Poly]
+) -> tuple[Polys, Formula]:
+    """The strides of `new`, and when they are right, for one of `_matching_parts`."""
+    unit = _unit_stride(sizes, strides)
+    whole = contiguous(sizes, strides, unit)
+    if whole is TRUE or len(new) < 2:
+        return dense_strides(new, unit), whole
+    # Run-time sizes may still start an old and a new dimension at one element, which cuts the run.
+    old, starts = list(zip(sizes, strides, dense_strides(sizes), strict=True)), dense_strides(new)
+    found, reach = list[Poly](), unit
+    for size, start in zip(reversed(new), reversed(starts), strict=True):
+        for old_size, old_stride, old_start in old[:-1] if found else ():
+            reach = choice(eq(old_start, start) & ne(old_size, 1), old_stride, reach)
+        found.insert(0, reach)
+        reach *= size
+    holds, reach = list[Formula](), unit
+    for size, stride, start in reversed(old):
+        is_cut = any_of(eq(start, other) for other in starts[:-1])
+        holds.append(eq(size, 1) | eq(stride, reach) | is_cut)
+        reach = choice(eq(size, 1), reach, size * stride)
+    return tuple(found), all_of(holds)
 
 
 def _unit_stride(sizes: Sequence[Poly], strides: Sequence[Poly]) -> Poly:
