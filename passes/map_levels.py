@@ -4,7 +4,7 @@ from choreo_dialect import ops
 from choreo_dialect.attributes import word
 from choreo_dialect.builder import UNIT, Builder
 from choreo_dialect.diagnostics import Diagnostics, Note
-from choreo_dialect.ops.control import implied_level
+from choreo_dialect.ops.parallel import implied_level
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import (
     ancestors,

@@ -5,29 +5,7 @@ from xdsl.ir import Dialect
 from ..attributes import ATTRIBUTES
 from ..types import TYPES
 from .base import ChoreoOp, PureOp
-from .control import (
-    LEVELS,
-    LOOPS,
-    BarrierOp,
-    BreakOp,
-    ContinueOp,
-    CountedLoopOp,
-    DeferOp,
-    DistributeOp,
-    ExitOp,
-    ForeachOp,
-    ForOp,
-    IfOp,
-    LoopOp,
-    OnceOp,
-    ParallelOp,
-    RegionOp,
-    ResultOp,
-    ReturnOp,
-    ScopeOp,
-    WithOp,
-    YieldOp,
-)
+from .control import BreakOp, ContinueOp, ExitOp, IfOp, ResultOp, ReturnOp, YieldOp
 from .gpu import GPU_OPS
 from .host import (
     CallOp,
@@ -40,6 +18,7 @@ from .host import (
     MessageOp,
     PrintOp,
 )
+from .loops import LOOPS, CountedLoopOp, ForeachOp, ForOp, LoopOp, WithOp
 from .memory import (
     AddressOp,
     AllocOp,
@@ -56,6 +35,8 @@ from .memory import (
     PrefetchOp,
     StoreOp,
 )
+from .parallel import LEVELS, BarrierOp, DeferOp, DistributeOp, OnceOp, ParallelOp
+from .regions import RegionOp, ScopeOp
 from .scalars import BinaryOp, CastOp, ChooseOp, CompareOp, ConstantOp, MathOp, UnaryOp, constant_of
 from .shapes import (
     SHAPE_QUERIES,

@@ -24,7 +24,8 @@ from ..attributes import Integers, Number, Word
 from ..traversal import enclosing
 from ..types import INDEX, SCALARS, PointerType, Spanned, SpannedType, element_type
 from .base import ChoreoOp, PureOp, parse_value, require, require_word
-from .control import LEVELS, Header, ParallelOp, RegionOp
+from .parallel import LEVELS, ParallelOp
+from .regions import Header, RegionOp
 
 if TYPE_CHECKING:
     from xdsl.parser import Parser

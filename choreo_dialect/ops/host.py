@@ -25,7 +25,8 @@ from ..diagnostics import ERROR_CODES, WARNING_CODES
 from ..traversal import find
 from ..types import BOOL, ForeignType, PointerType, is_spanned, scalar
 from .base import ChoreoOp, PureOp, require
-from .control import Header, RegionOp, ReturnOp
+from .control import ReturnOp
+from .regions import Header, RegionOp
 from .scalars import require_scalars
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from xdsl.ir import Block, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.attributes import Integers, Number, word
 from choreo_dialect.builder import UNIT
-from choreo_dialect.ops.control import implied_level
+from choreo_dialect.ops.parallel import implied_level
 from choreo_dialect.provenance import set_name
 from choreo_dialect.types import BOOL, INDEX, BoundedType
 

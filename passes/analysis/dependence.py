@@ -1,4 +1,4 @@
-"""What depends on the thread or on the group, in the sense of section 8 of the language."""
+"""What depends on the thread or on the group."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from choreo_dialect.algebra.atoms import Choice
 from choreo_dialect.algebra.formula import TRUE, all_of, conjuncts
 from choreo_dialect.algebra.poly import Poly, Symbol
 from choreo_dialect.materialize import source_of
-from choreo_dialect.ops.control import LEVELS
+from choreo_dialect.ops.parallel import LEVELS
 from choreo_dialect.provenance import location_of, name_of
 from choreo_dialect.traversal import enclosing
 
