@@ -168,7 +168,8 @@ class Expressions:
                     else infix(value(op.source), "+", value(op.offset), SUM)
                 )
             case ops.CompareOp():
-                return infix(value(op.lhs), _RELATIONS[op.kind.data], value(op.rhs), COMPARISON)
+                left, right = self._sides(op)
+                return infix(left, _RELATIONS[op.kind.data], right, COMPARISON)
             case ops.UnaryOp():
                 if op.result.type == BOOL:
                     return self.negation(op.input)
@@ -259,14 +260,18 @@ class Expressions:
             return Expr(f"s64({literal.text})", narrow=literal)
         return call(self.type(type), [literal.text])
 
+    def _sides(self, op: ops.BinaryOp | ops.CompareOp) -> list[Expr]:
+        """Beside a value whose type only C++ knows, the other side's width matters."""
+        sides = [self.value(operand) for operand in op.operands]
+        is_foreign = any(isinstance(operand.type, ForeignType) for operand in op.operands)
+        return [side._replace(narrow=None) for side in sides] if is_foreign else sides
+
     def _binary(self, op: ops.BinaryOp) -> Expr:
-        kind, left, right = op.kind.data, self.value(op.lhs), self.value(op.rhs)
+        kind, (left, right) = op.kind.data, self._sides(op)
         if kind not in _OPERATORS:
             return call(f"co_{kind}", (left.text, right.text))
         if op.result.type == BOOL and kind in ("and", "or"):
             return infix(left, "&&" if kind == "and" else "||", right, LOGICAL)
-        if isinstance(op.result.type, ForeignType):  # the other side's width matters
-            left, right = left._replace(narrow=None), right._replace(narrow=None)
         operator, looseness = _OPERATORS[kind]
         return infix(left, operator, right, looseness)
 

@@ -7,6 +7,7 @@ from choreo_dialect.algebra.poly import Poly
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer, huge_symbols
+from choreo_dialect.provenance import name_of, set_name
 from choreo_dialect.traversal import find, is_defined_in, move_before, move_to_end, users, walk
 from choreo_dialect.types import INDEX, INT, INT_MAX, is_integer
 
@@ -165,7 +166,7 @@ class _Hoister:
             return
         view, indices = op.view, list(op.indices)
         variable = builder.before(loop, like=op).variable(builder.load(view, indices))
-        variable.name_hint = "element"
+        set_name(variable, name_of(self.flow.aliases.roots(view)[0]) or "element")
         for access in same:
             access.op.operands = [variable, *access.op.operands[1 + len(indices) :]]
         builder.after(loop).location = op.location

@@ -56,6 +56,8 @@ def _accesses_to_move(
     """The loads that see what the copy brings in, or the store that makes what it takes out."""
     structure, block, tile = flow.structure, copy.parent, copy.operands[is_load]
     accesses = by_root[tile]
+    if any(flow.layout(access.view).base is not tile for access in accesses):
+        return []  # the data of a future would be the buffer with the old values
     end, neighbour = accesses[:2] if is_load else accesses[:-3:-1]
     assert block is not None
     statement = ancestor_in(block, neighbour.op)
@@ -74,8 +76,8 @@ def _accesses_to_move(
             return []
         if flow.polys(read.op.indices) != flow.polys(write.indices):
             return []
-    if is_load:  # the future's data would be the second buffer, which keeps the old values
-        return [] if copy.future and flow.aliases.pools[copy.future].reads else reads
+    if is_load:
+        return reads
     # A tile declared further out would have to keep the new values for the next iteration.
     is_fresh = tile.owner.parent is block
     return [write] if reads and is_fresh and streams(flow, by_root, copy) else []

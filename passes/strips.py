@@ -35,7 +35,7 @@ class Strips:
         known = ops.constant_of(rest)
         if known is None:
             builder.at_end(builder.branch(builder.compare("lt", end, loop.high)).then.block)
-        if known is None and all(op.is_speculatable for op in _pure_ops(loop)):
+        if known is None and _may_idle(loop):
             region = self._region(loop, end, builder.index(width))
             self._idle_from(region, rest)
             self._run_in_step(region, is_vector=True)
@@ -128,8 +128,12 @@ class Strips:
             erase(phase)
 
 
-def _pure_ops(root: Operation) -> list[ops.PureOp]:
-    return [op for op in walk(root) if isinstance(op, ops.PureOp)]
+def _may_idle(loop: ops.ForOp) -> bool:
+    """Whether a lane can run on zeros: nothing may trap, and what it loads must be numbers."""
+    loads = (op for op in find(loop, ops.LoadOp) if not is_variable(op))
+    return all(scalar(op.result.type) for op in loads) and all(
+        op.is_speculatable for op in walk(loop) if isinstance(op, ops.PureOp)
+    )
 
 
 def _store_always(branch: ops.IfOp, region: ops.ParallelOp, builder: Builder) -> None:

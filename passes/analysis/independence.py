@@ -13,7 +13,7 @@ from choreo_dialect.builder import UNIT
 from choreo_dialect.traversal import ancestors, users
 from choreo_dialect.types import is_spanned
 
-from .effects import Access, accesses, buffer_name, is_parameter
+from .effects import Access, accesses, is_parameter, view_name
 from .flow import Flow
 from .footprints import footprints
 
@@ -137,7 +137,7 @@ def carried_dependence(
             if not may_alias(here.root, there.root, loop):
                 continue
             if here.root is not there.root:
-                return f"`{buffer_name(here.root)}` and `{buffer_name(there.root)}` may overlap"
+                return f"{view_name(here.root)} and {view_name(there.root)} may overlap"
             if structure.is_inside(here.root, loop):
                 return "it writes through a pointer that may change"
             first = all_of(flow.facts(flow.points[write.op], here.symbols))
@@ -148,5 +148,6 @@ def carried_dependence(
             budget -= 1
             facts = related(conjuncts(first & second.substitute(twins)), meet.symbols)
             if budget < 0 or not impossible([meet, *facts]):
-                return f"its iterations may share an element of `{buffer_name(here.root)}`"
+                part = "an element of " if flow.layout(here.root).sizes else ""
+                return f"its iterations may share {part}{view_name(here.root)}"
     return None
