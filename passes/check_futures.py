@@ -11,7 +11,7 @@ from choreo_dialect.attributes import Number, word
 from choreo_dialect.builder import UNIT, Builder
 from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.provenance import declared_at, location_of, name_of
-from choreo_dialect.traversal import enclosing, find
+from choreo_dialect.traversal import find
 from choreo_dialect.types import INDEX
 
 from .analysis.certainty import describe_witness
@@ -119,7 +119,7 @@ class _Verdicts:
     def is_uniform(self) -> bool:
         """Whether the same instances issue and wait, so that completing a copy is one's own job."""
         mentions = [op for op in self.rules.mentions if not isinstance(op, ops.FutureDataOp)]
-        regions = {enclosing(op, ops.ParallelOp) for op in mentions}
+        regions = {self.structure.regions.get(op.parent) for op in mentions}
         copies = {
             isinstance(op.parent_op(), ops.OnceOp) for op in mentions if isinstance(op, ops.DmaOp)
         }

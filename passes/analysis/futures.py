@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.traversal import enclosing, users, walk
+from choreo_dialect.traversal import blocks, users, walk
 from choreo_dialect.types import FUTURE, spanned
 
 _MOST_OWNED = 8
@@ -109,19 +109,31 @@ def is_used(value: SSAValue) -> bool:
     return False
 
 
+def regions_of_blocks(program: Sequence[Operation]) -> dict[Block | None, Operation]:
+    """The innermost parallel region around each block that has one."""
+    found: dict[Block | None, Operation] = {}
+    for op in program:
+        if op.regions and (region := op if type(op) is ops.ParallelOp else found.get(op.parent)):
+            found.update(dict.fromkeys(blocks(op), region))
+    return found
+
+
 class Aliases:
     """The buffers behind views, through `select` and the data of futures."""
 
     def __init__(self, function: ops.FuncOp, program: Sequence[Operation] | None = None) -> None:
-        self.pools = find_pools(program or walk(function))
+        program = program or walk(function)
+        self.pools = find_pools(program)
         self._roots: dict[SSAValue | Pool, list[SSAValue]] = {}
         self.stand_ins: dict[SSAValue, SSAValue] = {}
         """Where very many copies fill a pool, its first owned buffer also stands for the rest."""
-        for pool in dict.fromkeys(self.pools.values()):
+        large = [p for p in dict.fromkeys(self.pools.values()) if len(p.copies) > _MOST_OWNED]
+        regions = regions_of_blocks(program) if large else {}
+        for pool in large:
             owned = [copy for copy in pool.copies if is_owned(copy.destination)]
             firsts: dict[object, SSAValue] = {}
             for copy in owned if len(owned) > _MOST_OWNED else ():
-                kind = spanned(copy.destination).storage, enclosing(copy, ops.ParallelOp)
+                kind = spanned(copy.destination).storage, regions.get(copy.parent)
                 if firsts.setdefault(kind, copy.destination) is not copy.destination:
                     self.stand_ins[copy.destination] = firsts[kind]
 

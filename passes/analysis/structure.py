@@ -14,7 +14,7 @@ from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import ancestor_in, ancestors, blocks, walk
 from choreo_dialect.types import element_type, size_in_bytes
 
-from .futures import Aliases, assigned_futures
+from .futures import Aliases, assigned_futures, regions_of_blocks
 
 
 class Structure:
@@ -105,6 +105,10 @@ class Structure:
             if around := op if isinstance(op, (*ops.LOOPS, ops.ParallelOp)) else found.get(op):
                 found.update((inner, around) for block in blocks(op) for inner in block.ops)
         return found
+
+    @cached_property
+    def regions(self) -> dict[Block | None, Operation]:
+        return regions_of_blocks(self.program)
 
     def escapes(self, op: Operation) -> bool:
         return op in self.exits and any(not exit.is_target(op) for exit in self.exits[op])
