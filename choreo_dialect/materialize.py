@@ -41,9 +41,8 @@ def huge_symbols(item: Poly | Formula) -> list[Symbol]:
 
 
 def _are_unsigned(*polys: Poly) -> bool:
-    """Whether only a `u64` holds them all."""
-    in_range = all(poly.interval[0] >= 0 and poly.interval[1] < 2**64 for poly in polys)
-    return in_range and any(
+    """Whether none is negative, and one is made of a `u64` that may not fit an `s64`."""
+    return all(poly.interval[0] >= 0 for poly in polys) and any(
         symbol.interval[1] >= 2**63 and symbol.role is not Role.COUNTER
         for symbol in symbols_of(polys)
     )

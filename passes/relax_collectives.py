@@ -64,6 +64,10 @@ def _obstacle(
         alloc = copy.destination.owner if isinstance(copy, ops.DmaOp) else None
         if not (isinstance(copy, ops.DmaOp) and isinstance(alloc, ops.AllocOp) and alloc.per):
             return "a collective statement writes memory that is not the region's own"
+        if copy.future and not flow.structure.contains(
+            region, flow.aliases.pools[copy.future].home
+        ):
+            return "a collective copy assigns a future that outlives the region"
         others = [access for access in writes if access.op is not copy]
         if touching(flow, copy.source, others, copy) or (
             not alloc.owned and touching(flow, copy.destination, others, copy)

@@ -1,6 +1,6 @@
 """Running a strip of a loop's iterations in step, each with its own copy of the scalars."""
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Number, word
