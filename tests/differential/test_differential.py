@@ -1,6 +1,6 @@
 """The quick differential run. docs/testing.md has the method."""
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, given, note, settings
 
 from .compare import O0, O2, PIPELINED, Batch
 from .generator import programs
@@ -30,4 +30,5 @@ def test_seeded_programs_agree_under_sanitizers_and_an_optimising_compiler() -> 
 @given(programs())
 def test_passes_keep_the_meaning(program: Program) -> None:
     """Needs no C++ compiler, so Hypothesis can afford to shrink a failure."""
+    note(repr(program))
     Batch().add(program, native=[], lowered=[O0, O2, PIPELINED[0]])

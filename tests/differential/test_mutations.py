@@ -63,7 +63,7 @@ def _no_wait_check(monkeypatch: pytest.MonkeyPatch) -> None:
 MUTATIONS: dict[str, tuple[Mutation, str]] = {
     "stride": (_after("legalize-views", ops.StridedOp, _dense_rows), "chunkat"),
     "pad offset": (_after("lower-futures", ops.DmaOp, _pad_from_the_far_side), "dma.pad"),
-    "buffer planner": (_all_at_offset_0, "00] t"),
+    "buffer planner": (_all_at_offset_0, "eager: True"),
     "overlap guard": (_after("guard-arguments", ops.DisjointOp, _always_disjoint), "overlapping"),
     "barrier": (_after("map-levels", ops.BarrierOp, lambda op, _: erase(op)), "sync.shared"),
     "bounds check": (_after("hoist-checks", ops.CheckOp, _no_bounds_check), "misfit"),
