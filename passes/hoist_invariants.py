@@ -9,7 +9,7 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer, huge_symbols
 from choreo_dialect.provenance import name_of, set_name
 from choreo_dialect.traversal import find, is_defined_in, move_before, move_to_end, users, walk
-from choreo_dialect.types import INDEX, INT, INT_MAX, is_integer
+from choreo_dialect.types import INDEX, INT, INT_MAX, is_float, is_integer
 
 from .analysis.effects import Access, view_name
 from .analysis.flow import Flow
@@ -101,6 +101,8 @@ class _Hoister:
             move_before(op, self.loop)
 
     def may_overflow(self, op: Operation) -> bool:
+        if isinstance(op, ops.CastOp):
+            return is_float(op.input.type) and is_integer(op.result.type)
         if not isinstance(op, ops.BinaryOp | ops.UnaryOp) or op.result.type not in (INT, INDEX):
             return False
         value = self.flow.poly(op.result)
