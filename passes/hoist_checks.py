@@ -13,7 +13,7 @@ from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol, symbols_of
 from choreo_dialect.algebra.prover import plainly_proves, proves
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.materialize import source_of
+from choreo_dialect.materialize import huge_symbols, source_of
 from choreo_dialect.traversal import ancestor_in, ancestors, defining_block, erase
 from choreo_dialect.types import INT_MAX, is_integer
 
@@ -182,7 +182,9 @@ class _Hoist:
         """Take this place if the faults can be computed there."""
         place = scanned.block.first_op if scanned else anchor
         polys = [poly for fault in faults for poly in (*fault.condition.polys(), *fault.values)]
-        if (
+        if any(huge_symbols(fault.condition) for fault in faults):
+            self.obstacle = "moving it would compute with a 64-bit value that may overflow"
+        elif (
             place
             and _is_arithmetic(polys)
             and all(_is_visible(s, place) for s in symbols_of(polys))
