@@ -51,7 +51,7 @@
   _do(encode_bf16) _do(encode_f16) _do(end) _do(end_mark) _do(entries) _do(entry) _do(eof) \
   _do(equation) _do(erfc) _do(exception_ptr) _do(exchange) _do(exchange_with) _do(exists) _do(exp) \
   _do(exp2) _do(exp2_f32) _do(exp_f32) _do(exp_of_negative) _do(expm1) _do(expm1_f32) \
-  _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(extern) _do(f) _do(f16) _do(f16_rebias) \
+  _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(f) _do(f16) _do(f16_rebias) \
   _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) \
   _do(f64) _do(fabs) _do(fabsf) _do(factor) _do(failed) _do(failed_chunk) _do(failure) \
   _do(failure_entry) _do(fflush) _do(file) _do(fill) _do(fill_alone) _do(fill_border_inline) \
@@ -475,7 +475,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef extent
 #undef extent_v
 #undef extents
-#undef extern
 #undef f
 #undef f16
 #undef f16_rebias

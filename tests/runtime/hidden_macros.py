@@ -11,11 +11,12 @@ ROOT = Path(INCLUDE_DIR)
 HIDE = ROOT / "choreo" / "hide_macros.h"
 
 KEYWORDS = """
-    alignas alignof asm auto bool break catch char class const const_cast constexpr continue
-    decltype default defined delete double else enum explicit false float for friend if inline int
-    long namespace new noexcept nullptr operator private protected public reinterpret_cast return
-    sizeof static static_assert static_cast struct template this thread_local throw true try typedef
-    typename unsigned using void volatile while
+    alignas alignof asm auto bool break case catch char class const const_cast constexpr continue
+    decltype default defined delete do double else enum explicit extern false float for friend goto
+    if inline int long mutable namespace new noexcept nullptr operator private protected public
+    reinterpret_cast return short signed sizeof static static_assert static_cast struct switch
+    template this thread_local throw true try typedef typename union unsigned using virtual void
+    volatile while
 """
 
 # A C library may define these as macros, and nobody else has reason to.
