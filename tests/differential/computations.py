@@ -181,7 +181,8 @@ def reduction(draft: Draft) -> None:
     with draft.body(header):
         value = f"{view}.at({listed(_read_indices(draft, names))})"
         if draft.chance(0.3):
-            draft.line(f"if ({value} > 30) {draft.pick(['break', 'continue'])};")
+            exits = ["continue" if draft.fault else "break", "continue"]  # a fault must be reached
+            draft.line(f"if ({value} > 30) {draft.pick(exits)};")
         update = draft.pick(["{0} += {1};", "{0} += {1};", "{0} = __max({0}, {1});", "{0} -= {1};"])
         draft.line(update.format(total, value))
     if not draft.parallel_indices and draft.chance(0.3):
