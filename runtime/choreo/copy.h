@@ -78,6 +78,9 @@ struct CopyElements {
   static CHOREO_INLINE void copy_every_other(T* dst, const T* src, std::index_sequence<Lanes...>) {
     constexpr size_t lanes = sizeof...(Lanes);
     typedef Word<sizeof(T)> Vector __attribute__((__vector_size__(vector_bytes)));
+    // Such loops do so much for each line that few of their loads are in flight.
+    for (s64 at = 0; at < 2 * vector_bytes; at += line_bytes)
+      __builtin_prefetch(reinterpret_cast<const char*>(src) + 4096 + at, 0, 2);
     Vector first, second;
     std::memcpy(&first, src, sizeof first);
     std::memcpy(&second, src + lanes - 1, sizeof second);

@@ -18,7 +18,7 @@
   _do(V) _do(Value) _do(Values) _do(Vector) _do(W) _do(Where) _do(Word) _do(Wrapping) _do(X) \
   _do(Y) _do(Z) _do(a) _do(a_axes) _do(a_count) _do(abort) _do(abort_with) _do(above) \
   _do(absorbed) _do(acos) _do(acosf) _do(action) _do(add) _do(address) _do(address_sanitizer) \
-  _do(addresses) _do(aligned) _do(aligned_block) _do(alignment) _do(all) _do(allocate) \
+  _do(addresses) _do(ahead) _do(aligned) _do(aligned_block) _do(alignment) _do(all) _do(allocate) \
   _do(allocate_block) _do(allocate_on_device) _do(allocated) _do(alpha) _do(append) \
   _do(append_entry) _do(append_pieces) _do(arguments) _do(array) _do(array_bytes) _do(asin) \
   _do(asinf) _do(async) _do(at) _do(atan) _do(atan2) _do(atanf) _do(atomicAdd) _do(atomicAnd) \
@@ -273,6 +273,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef address
 #undef address_sanitizer
 #undef addresses
+#undef ahead
 #undef aligned
 #undef aligned_block
 #undef alignment

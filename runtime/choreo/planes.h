@@ -115,6 +115,8 @@ void streamed_transpose(const Plane& plane) {
   alignas(line_bytes) char buffer[Side][strip + 2 * line_bytes];
   const bool aligned = (bytes_to_line(dst) | rows.dst_stride) % line_bytes == 0;
   const s64 row_bytes = columns.size * element;
+  // Hardware prefetch gives up on a tile's short rows. The next tile most likely continues them.
+  const s64 ahead = lesser(rows.size * element, 8 * line_bytes);
   for (s64 left = 0; left < row_bytes; left += strip) {
     const s64 remaining = row_bytes - left;
     const s64 read = lesser(strip + (aligned ? 0 : line_bytes), remaining);
@@ -123,10 +125,11 @@ void streamed_transpose(const Plane& plane) {
       for (s64 at = 0; at < read; at += Side * element) {
         // This may be negative, by less than the buffer's margin of one line.
         const s64 column = lesser(at, read - Side * element);
-        transposed_block<Bytes, Side>(
-            buffer[0] + line_bytes + column, sizeof buffer[0],
-            src + (left + column) / element * columns.src_stride + first * element,
-            columns.src_stride);
+        const char* from = src + (left + column) / element * columns.src_stride + first * element;
+        for (s64 j = 0; j < Side; ++j)
+          __builtin_prefetch(from + j * columns.src_stride + ahead, 0, 2);
+        transposed_block<Bytes, Side>(buffer[0] + line_bytes + column, sizeof buffer[0], from,
+                                      columns.src_stride);
       }
       for (s64 i = top - first; i < Side; ++i) {
         char* to = dst + (first + i) * rows.dst_stride + left;
