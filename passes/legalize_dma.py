@@ -6,9 +6,10 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.atoms import ceiling_quotient, maximum, minimum
+from choreo_dialect.algebra.atoms import Minimum, ceiling_quotient, maximum, minimum
 from choreo_dialect.algebra.formula import FALSE, Formula, all_of, eq, le
 from choreo_dialect.algebra.poly import ZERO, Poly, Symbol, dot
+from choreo_dialect.algebra.prover import surprisingly_proves
 from choreo_dialect.builder import Builder, flag
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.layout import Polys, dense_strides
@@ -74,10 +75,14 @@ class _Emitter:
     def continues(self, goal: Formula) -> bool:
         """Only a checked equality, such as of two arguments' widths, could make this true."""
         plain = all(isinstance(atom, Symbol) for poly in goal.polys() for atom in poly.atoms())
-        return goal is not FALSE and plain and self.holds(goal)
+        facts = self.flow.facts(self.point, goal.symbols)
+        return goal is not FALSE and plain and surprisingly_proves(facts, goal)
 
     def least(self, first: Sequence[Poly], second: Sequence[Poly]) -> Polys:
         def smaller(a: Poly, b: Poly) -> Poly:
+            for clipped, whole in ((a, b), (b, a)):  # what legalizing the views has left open
+                if isinstance(atom := clipped.atom, Minimum) and whole in atom.arguments:
+                    return clipped
             if self.holds(le(a, b)):
                 return b if b.constant is not None and self.holds(le(b, a)) else a
             return b if self.holds(le(b, a)) else minimum(a, b)

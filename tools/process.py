@@ -57,7 +57,7 @@ def write_output(path: str | None, data: bytes) -> None:
 
 def run_tool(name: str, main: Callable[[], int]) -> NoReturn:
     # IR is one large, long-lived cycle, which the collector would only scan again and again.
-    gc.set_threshold(200_000, 50, 1000)
+    gc.set_threshold(2_000_000, 50, 1000)
     for stream, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, stream) is None:  # the caller has closed it
             setattr(sys, stream, open(os.devnull, mode))  # noqa: SIM115
