@@ -91,7 +91,9 @@ def check_without_warnings(path, tmp_path, monkeypatch, compiler):
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
     monkeypatch.setenv("CXX", compiler)
-    monkeypatch.setenv("CXXFLAGS", "-Wall -Wextra -Werror")
+    # One program's own C++ has a GBK string.
+    allowed = " -Wno-invalid-source-encoding" if compiler == "clang++" else ""
+    monkeypatch.setenv("CXXFLAGS", "-Wall -Wextra -Werror" + allowed)
     check(path, tmp_path, [], sanitizers=False)
 
 
