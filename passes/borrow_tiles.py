@@ -12,7 +12,6 @@ from choreo_dialect.traversal import find
 
 from .analysis.effects import Access, accesses_by_root, is_parameter
 from .analysis.flow import Flow
-from .analysis.futures import Pool
 from .analysis.independence import touching
 from .analysis.latest_flow import flow_of
 from .base import FunctionPass
@@ -42,23 +41,19 @@ class BorrowTiles(FunctionPass):
             for root in function.block.args
             if (write := next((a for a in accesses.get(root, ()) if a.writes), None))
         ]
-        borrowed = {
+        borrowed = [
             pool
             for pool in dict.fromkeys(flow.aliases.pools.values())
             if pool.copies and all(_lends(flow, op, accesses, writes) for op in pool.copies)
-        }
-        for op in (op for op in find(function, ops.DmaOp) if _pool_of(flow, op) in borrowed):
+        ]
+        for op in (copy for pool in borrowed for copy in pool.copies):
             self.remark(diagnostics, op, "elided: the future points at the source")
             if op.asynchronous and _is_chosen_by_data(flow, op):
                 builder, tile = Builder.around(op), flow.layout(op.source)
                 first = builder.address(op.source, [builder.index(0)] * len(tile.sizes))
                 builder.add(ops.PrefetchOp, (first, Materializer(builder).value(tile.count)))
         if borrowed:
-            lower_futures(flow, borrowed=borrowed)
-
-
-def _pool_of(flow: Flow, op: ops.DmaOp) -> Pool | None:
-    return flow.aliases.pools[op.future] if op.future else None
+            lower_futures(flow, borrowed=set(borrowed))
 
 
 def _is_chosen_by_data(flow: Flow, op: ops.DmaOp) -> bool:

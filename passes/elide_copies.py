@@ -23,6 +23,7 @@ from .analysis.latest_flow import flow_of
 from .analysis.races import Races
 from .analysis.streaming import streams
 from .analysis.strides import FEWEST_LANES
+from .analysis.structure import statement_of
 from .analysis.values import ValueFlow
 from .base import FunctionPass
 from .map_levels import map_levels
@@ -105,10 +106,6 @@ def _staged(op: ops.DmaOp, inward: bool) -> bool:
     return isinstance(alloc, ops.AllocOp) and not alloc.owned and op.is_plain
 
 
-def _statement(op: Operation) -> Operation:
-    return parent if isinstance(parent := op.parent_op(), ops.OnceOp) else op
-
-
 class _Elider:
     def __init__(self, function: ops.FuncOp) -> None:
         self.flow = flow_of(function)
@@ -139,7 +136,7 @@ class _Elider:
             raise Kept("the tile is reached through a `select` or a future")
         if any(isinstance(access.op, ops.ReturnOp) for access in others):
             raise Kept("the tile is returned")
-        block = _statement(op).parent
+        block = statement_of(op).parent
         assert block is not None
         statements = [ancestor_in(block, access.op) for access in others]
         if None in statements or not others:
@@ -188,7 +185,7 @@ class _Elider:
 
     def plan_in(self, op: ops.DmaOp) -> Operation:
         """The op before which the source can take the buffer's place."""
-        buffer, statement, position = op.destination, _statement(op), self.structure.position
+        buffer, statement, position = op.destination, statement_of(op), self.structure.position
         others, statements = self.other_accesses(op, buffer)
         if any(access.writes for access in others):
             passed = all(a.kind is Kind.MAY_WRITE for a in others if a.writes)
@@ -229,7 +226,7 @@ class _Elider:
     def plan_out(self, op: ops.DmaOp) -> Operation:
         """The op before which the destination can take the buffer's place."""
         flow, structure = self.flow, self.structure
-        buffer, statement, destination = op.source, _statement(op), flow.layout(op.destination)
+        buffer, statement, destination = op.source, statement_of(op), flow.layout(op.destination)
         others, statements = self.other_accesses(op, buffer)
         if any(structure.position[other] >= structure.position[statement] for other in statements):
             raise Kept("the tile is used after this copy")
@@ -337,7 +334,7 @@ class _Elider:
         )
 
     def replace(self, op: ops.DmaOp, buffer: SSAValue, view: SSAValue) -> None:
-        statement = _statement(op)
+        statement = statement_of(op)
         for future in op.after:
             self.builder.before(statement, like=op).add(ops.WaitOp, (future,))
         erase(statement)

@@ -22,6 +22,7 @@ from choreo_dialect.types import FUTURE, SLOTS, PointerType, element_type, spann
 from .analysis.flow import Flow
 from .analysis.futures import Pool
 from .analysis.latest_flow import flow_of
+from .analysis.structure import statement_of
 from .base import FunctionPass
 from .resolve_with import resolve_with
 
@@ -73,7 +74,7 @@ def lower_futures(flow: Flow, *, defer: bool = False, borrowed: Collection[Pool]
             builder.before(op)
             complete(op.future)
         elif isinstance(op, ops.DmaOp) and (op.future or op.after):
-            builder.before(_statement(op))
+            builder.before(statement_of(op))
             for future in op.after:
                 complete(future)
             if op.future:
@@ -93,11 +94,6 @@ def lower_futures(flow: Flow, *, defer: bool = False, borrowed: Collection[Pool]
         old.replace_all_uses_with(new)
     for op in sorted(obsolete, key=flow.structure.position.__getitem__, reverse=True):
         erase(op)
-
-
-def _statement(op: Operation) -> Operation:
-    """`op`, or the `choreo.once` around it."""
-    return parent if isinstance(parent := op.parent_op(), ops.OnceOp) else op
 
 
 def _copy_now(op: ops.DmaOp, builder: Builder) -> ops.DmaOp:
@@ -236,7 +232,7 @@ class _LoweredPool:
             _copy_now(op, builder)
         # Each thread notes a collective copy in its own future; a shared future is noted once.
         if enclosing(op, ops.ParallelOp) is enclosing(self.pool.home, ops.ParallelOp):
-            builder.after(_statement(op))
+            builder.after(statement_of(op))
         layout, make = self.flow.layout(op.destination), Materializer(builder)
         for (field, axis), variable in self.fields[op.future].items():
             if field == "data":

@@ -28,6 +28,7 @@ from choreo_dialect.traversal import (
 from choreo_dialect.types import BOOL, FUTURE, spanned
 
 from .analysis.flow import Flow
+from .analysis.structure import statement_of
 from .base import FunctionPass
 from .map_levels import map_levels
 from .pipeline_legality import (
@@ -150,7 +151,7 @@ class _Pipeline:
         epilogue = builder.after(loop).insert(loop.clone())
         twin = dict(zip(walk(loop), walk(epilogue), strict=True))
         for dma, _, _ in self.loads:
-            builder.before(_statement(dma))
+            builder.before(statement_of(dma))
             ahead = self._plus(loop.variable, (self.stages - 1) * loop.step)
             self._issue(dma, ahead, self._slot(self.stages - 1), self.futures[dma][-1])
         for dma, _, _ in self.loads:
@@ -264,7 +265,7 @@ class _Pipeline:
 
     def _wait_instead(self, dma: ops.DmaOp, futures: Sequence[SSAValue]) -> None:
         """Nothing can tell if the wait of an async load comes earlier, so it also moves here."""
-        statement, future = _statement(dma), dma.future
+        statement, future = statement_of(dma), dma.future
         builder = self.builder.before(statement)
         wait = builder.add(ops.WaitOp, futures[:1])
         erase(statement)
@@ -289,7 +290,3 @@ class _Pipeline:
         whole_steps = builder.binary("alignup", length, step) if loop.step > 1 else length
         epilogue.operands[0] = builder.binary("add", loop.low, whole_steps)
         loop.operands[1] = end
-
-
-def _statement(dma: ops.DmaOp) -> Operation:
-    return parent if isinstance(parent := dma.parent_op(), ops.OnceOp) else dma
