@@ -15,12 +15,12 @@ ERROR_CODES = (
     *("rank-mismatch", "shape-mismatch", "invalid-shape", "invalid-value", "assertion"),
     *("wait-on-sync", "missing-wait", "double-wait", "use-before-wait", "source-clobbered"),
     *("empty-future", "out-of-bounds", "dma-overlap", "data-race", "divergent-barrier"),
-    "scratchpad-overflow",
+    *("scratchpad-overflow", "mma-shape", "tma-box", "mma-in-flight", "deadlock"),
 )
 EXTRA_WARNING_CODES = ("possible-race", "unwritten-result")
 WARNING_CODES = (
     *("chunk-remainder", "uninitialized-read", "strided-call", "precedence"),
-    *("shadowed-assignment", "source-clobbered", *EXTRA_WARNING_CODES),
+    *("shadowed-assignment", "source-clobbered", "repeated-priming", *EXTRA_WARNING_CODES),
 )
 _WIDEST_EXCERPT = 160
 _MOST_MERGED_NOTES = 6
