@@ -37,6 +37,16 @@ class Location(NamedTuple):
         return f"{self.file}:{self.line}:{self.column}"
 
 
+class SourceRange(NamedTuple):
+    """The text from `start` up to, and not including, `end`."""
+
+    start: Location
+    end: Location
+
+    def contains(self, place: Location) -> bool:
+        return self.start <= place < self.end
+
+
 class Note(NamedTuple):
     location: Location
     message: str
@@ -69,6 +79,8 @@ class Diagnostics:
     def __init__(self, flags: Iterable[str] = (), *, remarks: bool = False) -> None:
         """`flags` are written without their `-W`. An unknown one raises ValueError."""
         self.sources: dict[str, str] = {}
+        self.ranges: dict[Location, SourceRange] = {}
+        """The text to underline for a location. The IR has no ranges, so the frontend fills it."""
         self._reported: dict[tuple[Severity, Location, str], Diagnostic] = {}
         self._remarks = remarks
         self._all = self._all_errors = False
@@ -145,7 +157,7 @@ class Diagnostics:
             raise CompileError(self.render(), self.reported)
 
     def render(self) -> str:
-        """The diagnostics as text, each with its source line and a caret."""
+        """The diagnostics as text, each with its source line, a caret and an underline."""
         lines: dict[str, list[str]] = {}
 
         def excerpt(at: Location) -> str:
@@ -153,7 +165,8 @@ class Diagnostics:
                 lines[at.file] = self.sources.get(at.file, "").split("\n")
             if not 0 < at.line <= len(lines[at.file]):
                 return ""
-            return _with_caret(lines[at.file][at.line - 1].rstrip("\r"), at.column)
+            line = lines[at.file][at.line - 1].rstrip("\r")
+            return _with_caret(line, at.column, _underlined(line, at, self.ranges.get(at)))
 
         parts: list[str] = []
         for severity, at, code, message, notes in self.reported:
@@ -162,18 +175,32 @@ class Diagnostics:
         return "".join(parts).encode(errors="replace").decode()
 
 
-def _with_caret(line: str, column: int) -> str:
+def _underlined(line: str, at: Location, span: SourceRange | None) -> range:
+    """The columns of `span` on the line of `at`."""
+    if span is None or not span.contains(at):
+        return range(0)
+    first = span.start.column if span.start.line == at.line else len(line) - len(line.lstrip()) + 1
+    end = span.end.column if span.end.line == at.line else len(line.partition("//")[0].rstrip()) + 1
+    return range(first, end)
+
+
+def _with_caret(line: str, column: int, underlined: range) -> str:
     if not line.strip():
         return ""
     start = max(0, column - _WIDEST_EXCERPT // 2) if len(line) > _WIDEST_EXCERPT else 0
     shown = "".join(
         c if c.isprintable() or c == "\t" else "?" for c in line[start : start + _WIDEST_EXCERPT]
     )
-    lead = "".join(
-        c if c == "\t" else "  " if unicodedata.east_asian_width(c) in "WF" else " "
-        for c in shown[: max(column - 1 - start, 0)]
-    )
-    return f"{shown}\n{lead}^\n"
+    marks: list[str] = []
+    for place, character in enumerate(shown + " ", start + 1):
+        width = 2 if unicodedata.east_asian_width(character) in "WF" else 1
+        mark = ("~" if place in underlined else " ") * width
+        if place == min(column, start + len(shown) + 1):
+            mark = "^" + mark[1:]
+        elif character == "\t":
+            mark = "\t"
+        marks.append(mark)
+    return f"{shown}\n{''.join(marks).rstrip()}\n"
 
 
 _active: ContextVar[Diagnostics | None] = ContextVar("choreo_diagnostics", default=None)

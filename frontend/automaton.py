@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from .syntax import Node
 from .tables import tables
 from .token_buffer import TokenBuffer
 from .tree import Tree
@@ -71,8 +72,10 @@ class Automaton:
                 value = children[0]
             else:
                 build: Callable[..., Any] = getattr(self._tree, alias)
-                self._tree.last = self._tokens[index - 1]
+                last = self._tree.last = self._tokens[index - 1]
                 value = build(self._tokens[first].at, *children)
+                if isinstance(value, Node):
+                    value.first_token, value.last_token = self._tokens[first], last
             del states[base:], values[base:], firsts[base:]
             self.shift(symbol, value, first)
         return False

@@ -1,6 +1,7 @@
 """The frontend's entry point: a `.co` file becomes a module."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -12,24 +13,40 @@ from choreo_dialect.module import MACROS, new_module
 from choreo_dialect.provenance import location_attribute
 
 from . import syntax
-from .elaborate.functions import build_function
+from .elaborate.elaborator import build_function
+from .elaborate.symbols import SymbolTable
 from .reader import read
+
+
+class ImportedFile(NamedTuple):
+    module: ModuleOp
+    symbol_tables: list[SymbolTable]
+    """One for each function and prototype whose signature could be read."""
 
 
 def import_choreo(
     data: bytes, file_name: str, defines: Mapping[str, str], diagnostics: Diagnostics
 ) -> ModuleOp:
     """After errors the module has `choreo.invalid` ops, and is only fit for further checks."""
+    return import_with_symbols(data, file_name, defines, diagnostics).module
+
+
+def import_with_symbols(
+    data: bytes, file_name: str, defines: Mapping[str, str], diagnostics: Diagnostics
+) -> ImportedFile:
+    """As `import_choreo`, for tools that show what the source's names mean."""
     file = read(data, file_name, defines, diagnostics)
     names: dict[str, set[str]] = {}
     for piece in file.pieces:
         if isinstance(piece, syntax.Function):
             names.setdefault(piece.name.text, set()).update(piece.scopes)
     body: list[Operation] = []
+    tables: list[SymbolTable] = []
     defined: dict[object, syntax.Name] = {}
     for piece in file.pieces:
         if isinstance(piece, syntax.Function):
-            body.append(function := build_function(piece, file, names, diagnostics))
+            tables.append(build_function(piece, file, names, diagnostics))
+            body.append(function := tables[-1].function)
             # Inside a C++ scope, only the C++ compiler knows which functions meet.
             is_whole = piece.body and len(piece.parameters) == len(function.block.args)
             if is_whole and not piece.scopes:
@@ -43,7 +60,7 @@ def import_choreo(
     if file.macros:
         macros = sorted(name.encode(errors="replace") for name in file.macros)
         module.attributes[MACROS] = Texts(tuple(macros))
-    return module
+    return ImportedFile(module, tables)
 
 
 def _require_new(name: syntax.Name, first: syntax.Name, diagnostics: Diagnostics) -> None:

@@ -141,10 +141,13 @@ class _Parser:
         else:
             own = [*range(first, index), *self._skip(first, in_signature=height is None)]
         statement = [tokens[position] for position in own]
-        if unsupported := find_unsupported(statement, in_signature=height is None):
-            self._errors += unsupported
-        elif all(token.kind != "REPORTED" for token in statement):
-            self._errors.append(error)
+        found = find_unsupported(statement, in_signature=height is None)
+        if not found and all(token.kind != "REPORTED" for token in statement):
+            found = [error]
+        ends = {token.at: token.end for token in statement}
+        for error in found:
+            error.end = ends.get(error.at)
+        self._errors += found
         if height is None or self.ran_out:
             return False
         names = {

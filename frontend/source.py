@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Iterable
 
-from choreo_dialect.diagnostics import Diagnostics, Location, Note
+from choreo_dialect.diagnostics import Diagnostics, Location, Note, SourceRange
 
 LARGEST_FILE = 16 << 20
 DEEPEST_NESTING = 100
@@ -21,8 +21,12 @@ class ReadError(Exception):
         self.message = message
         self.notes = tuple(notes)
         self.code = code
+        self.end: Location | None = None
+        """Where the token at fault ends."""
 
     def report(self, diagnostics: Diagnostics) -> None:
+        if self.end:
+            diagnostics.ranges[self.at] = SourceRange(self.at, self.end)
         diagnostics.error(self.at, self.code, self.message, self.notes)
 
 

@@ -6,14 +6,26 @@ members at the member's name.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from choreo_dialect.diagnostics import Location
+from choreo_dialect.diagnostics import Location, SourceRange
+
+from .tokens import Token
 
 
 @dataclass(eq=False, repr=False)
 class Node:
     at: Location
+    # The parser sets these. A node that no rule of the grammar gives has none.
+    first_token: Token | None = field(default=None, init=False)
+    last_token: Token | None = field(default=None, init=False)
+
+    @property
+    def range(self) -> SourceRange:
+        """All of its text. What comes from a macro has the range of the macro's use."""
+        if self.first_token is None or self.last_token is None:
+            return SourceRange(self.at, self.at)
+        return SourceRange(self.first_token.at, self.last_token.end)
 
 
 class Expr(Node):

@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
+from choreo_dialect.files import replace_file
+
 _START_SYMBOLS = ("function", "orphan")
 
 # The rule's own symbol, its length, its alias, and where its values lie (None for an absent one).
@@ -58,15 +60,9 @@ def _checksum(payload: bytes) -> bytes:
 
 
 def _store(path: str, payload: bytes) -> None:
-    draft = f"{path}.{os.urandom(6).hex()}"
-    try:
+    with suppress(OSError):  # the cache is optional
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(draft, "xb") as file:
-            file.write(_checksum(payload) + payload)
-        os.replace(draft, path)
-    except OSError:
-        with suppress(OSError):
-            os.remove(draft)
+        replace_file(path, _checksum(payload) + payload)
 
 
 def compute_tables(grammar: str) -> Tables:

@@ -90,7 +90,9 @@ class _Expressions(_Lists):
         return syntax.String(at, encode(token.text))
 
     def type_name(self, at: Location, token: Token) -> syntax.TypeName:
-        return syntax.TypeName(at, token.text)
+        node = syntax.TypeName(at, token.text)
+        node.first_token = node.last_token = token
+        return node
 
     def paren(self, at: Location, inner: Expr) -> Expr:
         return syntax.Paren(at, inner)

@@ -1,6 +1,5 @@
 """From the syntax tree to IR: name resolution, types and shape inference.
 
-Each module adds one family of constructs to the function builder, on top of the one before:
-`context`, `scalars`, `shapes`, `views`, `calls`, `expressions`, `declarations`, `transfers`,
-`loops`, `statements`, `functions`.
+Each family of constructs is a `Part`, which names the other parts that it uses. All share the
+function's `Context`. `elaborator` puts them together.
 """

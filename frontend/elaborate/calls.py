@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ArrayAttr, StringAttr
 from xdsl.ir import Attribute, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Integers, Number, Text, Word, word
-from choreo_dialect.builder import flag
+from choreo_dialect.ops.base import flag
 from choreo_dialect.ops.memory import ATOMIC_KINDS
 from choreo_dialect.ops.scalars import MATH_ARITY
 from choreo_dialect.types import BOOL, F32, element_type, is_integer
 
 from .. import syntax
-from .context import suggestion
-from .shapes import rank
+from .context import Part
+from .errors import suggestion
+from .scalars import Scalars
+from .shapes import Shapes, rank
 from .spelling import count, spell, unparenthesized
 from .values import Bounded, Scalar, Tuple, Value, Variable, View, named_type
 from .views import Views, is_element
@@ -31,17 +33,19 @@ def is_builtin(name: str) -> bool:
     return name.startswith("__") or name in ("cdiv", "select")
 
 
-class Calls(Views):
-    choreo_functions: Mapping[str, set[str]]
-    """For each Choreo function of the file, the names of the C++ scopes around it."""
+@dataclass
+class Calls(Part):
+    scalars: Scalars
+    shapes: Shapes
+    views: Views
 
     def call(self, node: syntax.Call, *, for_value: bool) -> ops.CallOp:
         *qualifiers, name = node.callee.removeprefix("::").split("::")
-        declared = self.file.host_functions.get(name)
-        scopes = self.choreo_functions.get(name)
+        declared = self.context.file.host_functions.get(name)
+        scopes = self.context.choreo_functions.get(name)
         is_choreo = scopes is not None and scopes.issuperset(qualifiers)
         if is_choreo and not declared and not node.template_arguments:
-            self.reject(
+            self.errors.reject(
                 node, "co-call", f"`{name}` is a Choreo function, and `call` only reaches C++"
             )
         template = [self._template_argument(argument) for argument in node.template_arguments]
@@ -51,15 +55,17 @@ class Calls(Views):
             if declared and position in declared.by_reference and self._is_place(argument)
         )
         arguments = [
-            self.ir.address(*self.place(argument)) if position in lent else self._argument(argument)
+            self.ir.address(*self.views.place(argument))
+            if position in lent
+            else self._argument(argument)
             for position, argument in enumerate(node.arguments)
         ]
         constant = tuple(p for p in range(len(arguments)) if declared and p in declared.read_only)
-        self.reads += 1
-        return self.locate(node).add(
+        self.context.reads += 1
+        return self.context.locate(node).add(
             ops.CallOp,
             arguments,
-            self.foreign_type() if for_value else None,
+            self.context.foreign_type() if for_value else None,
             callee=StringAttr(node.callee),
             template=ArrayAttr(template) if template else None,
             read_only=Integers(constant) if constant else None,
@@ -69,7 +75,7 @@ class Calls(Views):
 
     def _is_place(self, node: syntax.Expr) -> bool:
         node = unparenthesized(node)
-        found = self.find(node.text) if isinstance(node, syntax.Name) else None
+        found = self.names.find(node.text) if isinstance(node, syntax.Name) else None
         return isinstance(found.value, Variable) if found else is_element(node)
 
     def _template_argument(self, node: syntax.Expr) -> Attribute:
@@ -77,75 +83,77 @@ class Calls(Views):
             return named_type(node.text) or Word(node.text)
         if isinstance(node, syntax.String):  # what only C++ can read, such as `unsigned int`
             return Text(node.value)
-        if isinstance(node, syntax.Name) and not self.find(node.text):
+        if isinstance(node, syntax.Name) and not self.names.find(node.text):
             return Text(node.text.encode(errors="replace"))
-        number = self.scalar(node)
+        number = self.scalars.scalar(node)
         if not is_integer(number.type) or (value := self.meaning.poly(number).constant) is None:
             message = (
                 f"a template argument must be a type or an integer constant, not {spell(node)}"
             )
-            self.reject(node, "type-mismatch", message)
+            self.errors.reject(node, "type-mismatch", message)
         return word("true" if value else "false") if number.type == BOOL else Number.of(value)
 
     def _argument(self, node: syntax.Expr) -> SSAValue:
         match node := unparenthesized(node):
             case syntax.Unary(operator="&"):
-                return self.ir.address(*self.place(node.operand))
+                return self.ir.address(*self.views.place(node.operand))
             case syntax.Word(text="nullptr"):
-                return self.ir.value(ops.HostLiteralOp, (), self.foreign_type())
+                return self.ir.value(ops.HostLiteralOp, (), self.context.foreign_type())
             case syntax.String():
                 string = Text(node.value)
-                return self.ir.value(ops.HostLiteralOp, (), self.foreign_type(), string=string)
+                return self.ir.value(
+                    ops.HostLiteralOp, (), self.context.foreign_type(), string=string
+                )
             case syntax.Convert(target=syntax.String() as target):
                 return self.host_cast(self._argument(node.operand), target)
             case _:
-                value = self.value(node)
+                value = self.context.value(node)
                 if isinstance(value, View):
                     return value.ssa
                 if not isinstance(value, Scalar | Tuple | Bounded) or rank(value) > 1:
-                    self.expected("a buffer, a view or a scalar", value, node)
-                return self.as_scalar(value, node)
+                    self.errors.expected("a buffer, a view or a scalar", value, node)
+                return self.scalars.as_scalar(value, node)
 
     def host_cast(self, value: SSAValue, target: syntax.String) -> SSAValue:
         return self.ir.value(
-            ops.HostCastOp, (value,), self.foreign_type(), cpp_type=Text(target.value)
+            ops.HostCastOp, (value,), self.context.foreign_type(), cpp_type=Text(target.value)
         )
 
     def builtin(self, name: syntax.Name, node: syntax.Apply) -> Value:
         if name.text == "select":
-            return self.select(node)
+            return self.views.select(node)
         if name.text in ATOMICS:
             return Scalar(self._atomic(ATOMICS[name.text], name, node))
         if name.text in PAIRWISE:
             return self._pairwise(PAIRWISE[name.text], name, node)
         if name.text not in MATHS:
             hint = suggestion(name.text.removesuffix("f"), [*MATHS, *PAIRWISE, *ATOMICS])
-            self.reject(name, "undefined-name", f"there is no builtin `{name.text}`{hint}")
+            self.errors.reject(name, "undefined-name", f"there is no builtin `{name.text}`{hint}")
         kind = MATHS[name.text]
         self._require_arguments(name, node, MATH_ARITY[kind])
-        numbers = [self.scalar(argument) for argument in node.arguments]
-        self.locate(node)
+        numbers = [self.scalars.scalar(argument) for argument in node.arguments]
+        self.context.locate(node)
         if kind not in ("abs", "sign"):
             numbers = [self.ir.cast(n, F32) if is_integer(n.type) else n for n in numbers]
-        operands, type = self.unified(*numbers)
+        operands, type = self.scalars.unified(*numbers)
         type = BOOL if kind == "isfinite" else type
         return Scalar(self.ir.value(ops.MathOp, operands, type, kind=word(kind)))
 
     def _require_arguments(self, name: syntax.Name, node: syntax.Apply, wanted: int) -> None:
         if (given := len(node.arguments)) != wanted:
             message = f"`{name.text}` takes {count(wanted, 'argument')}, but is given {given}"
-            self.reject(node, "type-mismatch", message)
+            self.errors.reject(node, "type-mismatch", message)
 
     def _pairwise(self, kind: str, name: syntax.Name, node: syntax.Apply) -> Value:
         self._require_arguments(name, node, 2)
-        sides = [(self.value(argument), argument) for argument in node.arguments]
-        self.locate(node)
+        sides = [(self.context.value(argument), argument) for argument in node.arguments]
+        self.context.locate(node)
         if kind == "cdiv" and any(isinstance(v, Tuple) or rank(v) > 1 for v, _ in sides):
-            return self.componentwise(node, kind, *sides)
-        numbers = [self.as_scalar(*side) for side in sides]
+            return self.shapes.componentwise(node, kind, *sides)
+        numbers = [self.scalars.as_scalar(*side) for side in sides]
         if kind not in ("min", "max"):
-            self.require_integers(node, f"`{name.text}`", *numbers)
-        operands, type = self.unified(*numbers)
+            self.scalars.require_integers(node, f"`{name.text}`", *numbers)
+        operands, type = self.scalars.unified(*numbers)
         return Scalar(self.ir.value(ops.BinaryOp, operands, type, kind=word(kind)))
 
     def _atomic(self, kind: str, name: syntax.Name, node: syntax.Apply) -> SSAValue:
@@ -153,10 +161,12 @@ class Calls(Views):
         target, *others = node.arguments
         if isinstance(target, syntax.Unary) and target.operator == "&":
             target = target.operand
-        address = self.ir.address(*self.place(target))
+        address = self.ir.address(*self.views.place(target))
         element = element_type(address)
-        values = [self.ir.cast(self.scalar(other), element) for other in others]
+        values = [self.ir.cast(self.scalars.scalar(other), element) for other in others]
         if kind in ("and", "or", "xor"):
-            self.require_integers(node, f"`{name.text}`", *values)
-        self.reads += 1
-        return self.locate(node).value(ops.AtomicOp, (address, *values), element, kind=word(kind))
+            self.scalars.require_integers(node, f"`{name.text}`", *values)
+        self.context.reads += 1
+        return self.context.locate(node).value(
+            ops.AtomicOp, (address, *values), element, kind=word(kind)
+        )

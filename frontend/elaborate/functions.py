@@ -2,85 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Block, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Integers
-from choreo_dialect.builder import flag
-from choreo_dialect.diagnostics import Diagnostics, Note
-from choreo_dialect.ops.base import region_with
+from choreo_dialect.diagnostics import Note
 from choreo_dialect.provenance import location_attribute
 from choreo_dialect.traversal import erase
 from choreo_dialect.types import BOOL, INT, INT_MAX, Dim, Spanned, SpannedType, is_spanned, spanned
 
 from .. import syntax
-from .context import Rejected
-from .shapes import is_whole
+from .context import Part, named
+from .declarations import Declarations
+from .errors import Rejected
+from .expressions import Expressions
+from .scalars import Scalars
+from .shapes import Shapes, is_whole
 from .spelling import descendants
-from .statements import Statements
-from .values import POISON, Contents, Future, Scalar, Tuple, View, type_name
-
-_MOST_ATTEMPTS = 12
+from .values import POISON, Future, Scalar, Tuple, View, type_name
+from .views import Views
 
 
-def build_function(
-    node: syntax.Function,
-    file: syntax.File,
-    names: Mapping[str, set[str]],
-    diagnostics: Diagnostics,
-) -> ops.FuncOp:
-    """`names` has the file's Choreo functions, each with the C++ scopes around it."""
-    contents: dict[syntax.Name, Contents] = {}
-    builder = FunctionBuilder(node, file, names, contents)
-    for _ in range(_MOST_ATTEMPTS):
-        # A future's data may be used above the DMA that gives it its type: then build again.
-        if all(type == future.common_type for future, type in builder.assumed_types):
-            break
-        builder = FunctionBuilder(node, file, names, contents)
-    else:
-        builder.error(node.name, "limit", "the shapes of this function's futures do not settle")
-    for report in builder.reports:
-        report(diagnostics)
-    return builder.ir.function
+@dataclass
+class Functions(Part):
+    scalars: Scalars
+    shapes: Shapes
+    views: Views
+    expressions: Expressions
+    declarations: Declarations
+    node: syntax.Function
+    result_extents: Sequence[SSAValue | None] = ()
+    result_is_broken: bool = False
+    first_return: syntax.Return | None = None
 
-
-class FunctionBuilder(Statements):
-    def __init__(
-        self,
-        node: syntax.Function,
-        file: syntax.File,
-        choreo_functions: Mapping[str, set[str]],
-        contents: dict[syntax.Name, Contents],
-    ) -> None:
-        function = ops.FuncOp.create(regions=[region_with()], location=location_attribute(node.at))
-        function.sym_name = StringAttr(node.name.text)
-        function.prototype = flag(node.body is None)
-        super().__init__(function, file)
-        self.node = node
-        self.choreo_functions = choreo_functions
-        self.contents = contents
-        self.assumed_types = []
-        self.around = []
-        statements = descendants(node.body, syntax.Statement) if node.body else ()
-        commands = (s for s in statements if isinstance(s, syntax.Command))
-        swapped = (a for c in commands if c.word in ("swap", "rotate") for a in c.arguments)
-        self.swapped_names = frozenset(a.text for a in swapped if isinstance(a, syntax.Name))
-        self.result_extents: list[SSAValue | None] = []
-        self.result_is_broken = False
-        self.first_return: syntax.Return | None = None
-        self._build()
-
-    def _build(self) -> None:
+    def build(self) -> None:
         node, function = self.node, self.ir.function
         for parameter in node.parameters:
             try:
                 self._parameter(parameter)
             except Rejected:
                 if parameter.name:
-                    self.declare(parameter.name, POISON)
+                    self.names.declare(parameter.name, POISON)
         try:
             function.result_type = self._result_type(node.result)
         except Rejected:
@@ -89,13 +54,17 @@ class FunctionBuilder(Statements):
             for op in reversed(list(function.block.ops)):
                 erase(op)
             return
-        self.body(node.body)
+        self.context.body(node.body)
         if function.result_type is not None and _can_finish(function.block):
             message = f"`{node.name.text}` reaches its end without returning a value"
-            if self.first_return is None and not self.reports and not _has_invalid(node.body):
-                self.error(node.name, "type-mismatch", message)
-            elif not self.reports and not _has_invalid(node.body):
-                self.locate(syntax.Node(node.body.end))
+            if (
+                self.first_return is None
+                and not self.errors.reports
+                and not _has_invalid(node.body)
+            ):
+                self.errors.error(node.name, "type-mismatch", message)
+            elif not self.errors.reports and not _has_invalid(node.body):
+                self.context.locate(syntax.Node(node.body.end))
                 self.ir.check(self.ir.constant(0, BOOL), "invalid-value", [message])
 
     def _signature_dims(self, type: syntax.Type) -> list[SSAValue | syntax.Name | None]:
@@ -111,58 +80,67 @@ class FunctionBuilder(Statements):
             ):
                 dims.append(dim)
             else:
-                dims += self.spliced([dim])
-        rank = self.constant(type.rank, "a rank") if type.rank else len(dims)
-        self.require_rank(type, rank)
+                dims += self.shapes.spliced([dim])
+        rank = self.scalars.constant(type.rank, "a rank") if type.rank else len(dims)
+        self.shapes.require_rank(type, rank)
         for extent in map(self._static, dims):
             if isinstance(extent, int) and not 0 < extent <= INT_MAX:
                 message = f"an extent is from 1 to {INT_MAX}, not {extent}; `?` stands for any"
-                self.error(type, "invalid-shape", message)
+                self.errors.error(type, "invalid-shape", message)
                 return [dim if isinstance(dim, syntax.Name) else None for dim in dims]
         return dims or [None] * rank
 
     def _is_dim_name(self, name: syntax.Name) -> bool:
         buffers = (spanned(a) for a in self.ir.function.block.args if is_spanned(a.type))
-        return not self.find(name.text) or any(name.text in buffer.dims for buffer in buffers)
+        return not self.names.find(name.text) or any(name.text in buffer.dims for buffer in buffers)
 
     def _require_passable(self, type: syntax.Type) -> bool:
         """Whether a parameter or result of this type is a buffer, not a scalar."""
         if type.name.text in ("mdspan", "ituple"):
-            self.reject(type, "type-mismatch", "a shape or tuple cannot be a parameter or a result")
+            self.errors.reject(
+                type, "type-mismatch", "a shape or tuple cannot be a parameter or a result"
+            )
         if type.storage not in (None, "global"):
-            self.reject(type, "type-mismatch", f"a parameter or result cannot be `{type.storage}`")
+            self.errors.reject(
+                type, "type-mismatch", f"a parameter or result cannot be `{type.storage}`"
+            )
         return type.dims is not None or type.rank is not None
 
     def _parameter(self, node: syntax.Parameter) -> None:
         block, at = self.ir.function.block, location_attribute(node.at)
-        self.locate(node)
+        self.context.locate(node)
         if not self._require_passable(node.type):
-            argument = block.insert_arg(self.scalar_type(node.type.name), len(block.args), at)
+            argument = block.insert_arg(
+                self.expressions.scalar_type(node.type.name), len(block.args), at
+            )
             if node.name:
-                self.name(argument, node.name)
+                named(argument, node.name)
                 fixed = node.type.name.text in ("int", "bool")
-                self.declare(
-                    node.name, Scalar(argument) if fixed else self.variable(node.name, argument)
+                self.names.declare(
+                    node.name,
+                    Scalar(argument) if fixed else self.declarations.variable(node.name, argument),
                 )
             return
         dims = self._signature_dims(node.type)
         try:
-            element = self.element_type(node.type.name)
+            element = self.declarations.element_type(node.type.name)
         except Rejected:
             for dim in dims:
-                if isinstance(dim, syntax.Name) and not self.find(dim.text):
-                    self.declare(dim, POISON)
+                if isinstance(dim, syntax.Name) and not self.names.find(dim.text):
+                    self.names.declare(dim, POISON)
             raise
         type = SpannedType(Spanned(element, tuple(map(self._static, dims)), "global"))
-        argument = self.name(block.insert_arg(type, len(block.args), at), node.name)
+        argument = named(block.insert_arg(type, len(block.args), at), node.name)
         if node.name:
-            self.declare(node.name, View(argument))
+            self.names.declare(node.name, View(argument))
         if node.type.storage:
             self._mark_global(len(block.args) - 1)
         for axis, dim in enumerate(dims):
-            if isinstance(dim, syntax.Name) and not self.find(dim.text):
-                extent = self.ir.cast(self.extent(argument, axis), INT, exact=True)
-                self.declare(dim, Scalar(self.name(extent, dim)))
+            if isinstance(dim, syntax.Name) and self.names.find(dim.text):
+                self.names.lookup(dim)  # for the symbol table
+            elif isinstance(dim, syntax.Name):
+                extent = self.ir.cast(self.views.extent(argument, axis), INT, exact=True)
+                self.names.declare(dim, Scalar(named(extent, dim)))
             elif isinstance(dim, SSAValue) and self._static(dim) is None:
                 self._check_extent(
                     argument, axis, dim, f"`{node.name.text}`" if node.name else "the argument"
@@ -179,25 +157,25 @@ class FunctionBuilder(Statements):
         return dim and dim.text
 
     def _check_extent(self, view: SSAValue, axis: int, wanted: SSAValue, what: str) -> None:
-        extent = self.extent(view, axis)
+        extent = self.views.extent(view, axis)
         message = [f"dimension {axis} of {what} is ", extent, ", but is declared as ", wanted]
         self.ir.check(self.ir.compare("eq", extent, wanted), "shape-mismatch", message)
 
     def _result_type(self, type: syntax.Type) -> Attribute | None:
         if self._require_passable(type):
-            element = self.element_type(type.name)
+            element = self.declarations.element_type(type.name)
             dims = self._signature_dims(type)
             self.result_extents = [dim if isinstance(dim, SSAValue) else None for dim in dims]
             return SpannedType(Spanned(element, tuple(map(self._static, dims)), "global"))
         if type.name.text == "auto":
-            return None if self.node.body else self.foreign_type()
-        return None if type.name.text == "void" else self.scalar_type(type.name)
+            return None if self.node.body else self.context.foreign_type()
+        return None if type.name.text == "void" else self.expressions.scalar_type(type.name)
 
     def return_statement(self, node: syntax.Return) -> None:
         function = self.ir.function
         is_first, self.first_return = not self.first_return, self.first_return or node
-        if self.levels:
-            self.reject(
+        if self.context.levels:
+            self.errors.reject(
                 node,
                 "misplaced",
                 "`return` cannot leave a `parallel` region; `yield` ends one instance",
@@ -210,18 +188,18 @@ class FunctionBuilder(Statements):
             function.result_type = type
         if self.result_is_broken:
             raise Rejected
-        self.locate(node)
+        self.context.locate(node)
         self.ir.add(ops.ReturnOp, self._converted(node, result, function.result_type))
 
     def _returned(self, node: syntax.Expr) -> SSAValue:
         try:
-            value = self.value(node)
+            value = self.context.value(node)
             if isinstance(value, Tuple) and value.is_shape:
-                self.expected("a scalar or a buffer", value, node)
+                self.errors.expected("a scalar or a buffer", value, node)
             return (
-                self.as_buffer(value, node)
+                self.views.as_buffer(value, node)
                 if isinstance(value, View | Future)
-                else self.as_scalar(value, node)
+                else self.scalars.as_scalar(value, node)
             )
         except Rejected:
             self.result_is_broken |= self.node.result.name.text == "auto"
@@ -243,7 +221,7 @@ class FunctionBuilder(Statements):
             message = (
                 f"this returns {_result_name(given)}, but the result is {_result_name(wanted)}"
             )
-            self.reject(node, "rank-mismatch" if alike else "type-mismatch", message, note)
+            self.errors.reject(node, "rank-mismatch" if alike else "type-mismatch", message, note)
         for axis, extent in enumerate(self.result_extents):
             if extent is not None:
                 self._check_extent(result, axis, extent, "the result")

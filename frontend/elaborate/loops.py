@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Generator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Integers, Number, word
-from choreo_dialect.builder import UNIT
+from choreo_dialect.ops.base import UNIT
+from choreo_dialect.levels import Level
 from choreo_dialect.ops.parallel import implied_level
 from choreo_dialect.provenance import set_name
 from choreo_dialect.types import BOOL, INDEX, BoundedType
 
 from .. import syntax
 from ..source import DEEPEST_NESTING
-from .context import Rejected
+from .context import Part
+from .errors import Rejected
+from .scalars import Scalars
+from .shapes import Shapes
 from .spelling import count, descendants, names_in
-from .transfers import Transfers
 from .values import POISON, Bounded, Component, Twins, WithVariable
 
 
@@ -27,41 +30,25 @@ def _names(binding: syntax.Binding) -> list[syntax.Name]:
     return [name for name in (binding.name, *(binding.components or ())) if name]
 
 
-class Loops(Transfers):
-    around: list[str]
-    """From the outside in, "loop" for each loop around the insertion point, or a region's level."""
-
-    @property
-    def levels(self) -> list[str]:
-        return [kind for kind in self.around if kind != "loop"]
-
-    @contextmanager
-    def _within(self, kind: str, block: Block) -> Generator[None]:
-        self.around.append(kind)
-        try:
-            with self.ir.inside(block):
-                yield
-        finally:
-            self.around.pop()
-
-    @abstractmethod
-    def body(self, node: syntax.Block, block: Block | None = None) -> None:
-        """Build a body, in a scope of its own, at the end of `block` or of the current block."""
+@dataclass
+class Loops(Part):
+    scalars: Scalars
+    shapes: Shapes
 
     def guarded_condition(self, node: syntax.Expr) -> SSAValue:
         try:
-            return self.condition(node)
+            return self.scalars.condition(node)
         except Rejected:
-            self.mark_invalid(names_in(node))
-            return self.unknown(BOOL)
+            self.context.mark_invalid(names_in(node))
+            return self.context.unknown(BOOL)
 
     def _bounds(self, binding: syntax.Binding) -> list[SSAValue]:
         """The bound of each component. After an error there are none."""
         try:
-            bounds = self.spliced([binding.bounds])
+            bounds = self.shapes.spliced([binding.bounds])
             if binding.components and len(binding.components) != len(bounds):
                 names = count(len(binding.components), "name")
-                self.reject(
+                self.errors.reject(
                     binding, "rank-mismatch", f"there are {names} for {count(len(bounds), 'bound')}"
                 )
         except Rejected:
@@ -71,13 +58,13 @@ class Loops(Transfers):
     def _bind(self, binding: syntax.Binding, parts: Sequence[Bounded | WithVariable]) -> None:
         if not parts:
             for name in _names(binding):
-                self.declare(name, POISON)
+                self.names.declare(name, POISON)
             return
         if binding.name:
             components = tuple(component for part in parts for component in part.components)
-            self.declare(binding.name, parts[0]._replace(components=components))  # pyright: ignore[reportArgumentType]
+            self.names.declare(binding.name, parts[0]._replace(components=components))  # pyright: ignore[reportArgumentType]
         for name, part in zip(binding.components or (), parts, strict=False):
-            self.declare(name, part)
+            self.names.declare(name, part)
 
     def _name_variables(self, binding: syntax.Binding, variables: Sequence[SSAValue]) -> None:
         for axis, variable in enumerate(variables):
@@ -90,16 +77,18 @@ class Loops(Transfers):
         self, stack: ExitStack, node: syntax.Node, bindings: list[syntax.Binding]
     ) -> ops.WithOp | None:
         all_bounds: list[list[SSAValue]] = []
-        with self.scope(self.ir.block):  # a bound may use the variables before it
+        with self.context.scope(self.ir.block):  # a bound may use the variables before it
             for binding in bindings:
                 all_bounds.append(bounds := self._bounds(binding))
                 if binding is not bindings[-1]:
                     zero = self.ir.index(0)
-                    self._bind(binding, [Bounded((self.make_bounded(zero, b),)) for b in bounds])
+                    self._bind(
+                        binding, [Bounded((self.shapes.make_bounded(zero, b),)) for b in bounds]
+                    )
         flat = [bound for bounds in all_bounds for bound in bounds]
         types = [BoundedType(poly.constant) for poly in self.meaning.polys(flat)]
-        op = self.locate(node).add(ops.WithOp, flat, bodies=[types]) if flat else None
-        stack.enter_context(self.scope(op.block if op else self.ir.block))
+        op = self.context.locate(node).add(ops.WithOp, flat, bodies=[types]) if flat else None
+        stack.enter_context(self.context.scope(op.block if op else self.ir.block))
         variables = list(op.block.args) if op else []
         for binding, bounds in zip(bindings, all_bounds, strict=True):
             own, variables = variables[: len(bounds)], variables[len(bounds) :]
@@ -108,9 +97,9 @@ class Loops(Transfers):
         return op
 
     def _with_variable(self, name: syntax.Name) -> WithVariable:
-        value = self.lookup(name)
+        value = self.names.lookup(name)
         if not isinstance(value, WithVariable):
-            self.expected("a variable declared by `with`", value, name, "not-bounded")
+            self.errors.expected("a variable declared by `with`", value, name, "not-bounded")
         return value
 
     def with_block(self, node: syntax.With) -> None:
@@ -121,7 +110,7 @@ class Loops(Transfers):
                     self._join(op, *names)
                 except Rejected:
                     continue
-            self.body(node.body)
+            self.context.body(node.body)
 
     def _join(self, op: ops.WithOp | None, left: syntax.Name, right: syntax.Name) -> None:
         a, b = self._with_variable(left).components, self._with_variable(right).components
@@ -129,13 +118,15 @@ class Loops(Transfers):
             message = (
                 f"`{left.text}` has {count(len(a), 'component')} and `{right.text}` has {len(b)}"
             )
-            self.reject(left, "rank-mismatch", message)
-        scope = [declared.value for declared in self.scopes[-1].values()]
+            self.errors.reject(left, "rank-mismatch", message)
+        scope = [declared.value for declared in self.names.scopes[-1].values()]
         own = [c for value in scope if isinstance(value, WithVariable) for c in value.components]
         for pair in zip(a, b, strict=True):
             inner, other = sorted(pair, key=lambda component: component not in own)
             if op is None or inner not in own:
-                self.reject(left, "misplaced", "`where` must name a variable of its own `with`")
+                self.errors.reject(
+                    left, "misplaced", "`where` must name a variable of its own `with`"
+                )
             old: Twins = inner.twins
             for component in own:
                 component.twins = other.twins if component.twins is old else component.twins
@@ -143,27 +134,31 @@ class Loops(Transfers):
                 positions = (op.block.args.index(c.declared) for c in pair)
                 op.where = Integers((*(op.where.data if op.where else ()), *positions))
             else:
-                x, y = (self.bound_of(component.declared) for component in pair)
+                x, y = (self.shapes.bound_of(component.declared) for component in pair)
                 message = [f"`{left.text}` runs to ", x, f" and `{right.text}` to ", y]
-                self.locate(left).check(self.ir.compare("eq", x, y), "shape-mismatch", message)
+                self.context.locate(left).check(
+                    self.ir.compare("eq", x, y), "shape-mismatch", message
+                )
 
     def foreach(self, node: syntax.Foreach) -> None:
-        if len(self.around) + len(node.items) > DEEPEST_NESTING:
-            self.reject(node, "limit", f"loops are nested more than {DEEPEST_NESTING} deep")
+        if len(self.context.around) + len(node.items) > DEEPEST_NESTING:
+            self.errors.reject(node, "limit", f"loops are nested more than {DEEPEST_NESTING} deep")
         loops: dict[Component, ops.ForeachOp] = {}
         with ExitStack() as stack:
             for item in node.items:
                 try:
                     loops |= self._open_loops(stack, item)
                 except Rejected:
-                    broken = self.ir.loop(self.ir.index(0), self.unknown(INDEX))
-                    stack.enter_context(self._within("loop", broken.block))
+                    broken = self.ir.loop(self.ir.index(0), self.context.unknown(INDEX))
+                    stack.enter_context(self.context.within("loop", broken.block))
             for hint in node.hints:
                 try:
                     self._apply_hint(hint, loops)
                 except Rejected:
                     continue
-            self.body(node.body, None if loops else self.ir.add(ops.ScopeOp, bodies=[()]).block)
+            self.context.body(
+                node.body, None if loops else self.ir.add(ops.ScopeOp, bodies=[()]).block
+            )
 
     def _open_loops(
         self, stack: ExitStack, item: syntax.Range | syntax.Binding
@@ -176,10 +171,10 @@ class Loops(Transfers):
             names = item.components or _names(item)
         else:
             names = [item.name]
-            low, high = (self.index(end) if end else low for end in (item.low, item.high))
-            step = self.constant(item.step, "a step") if item.step else 1
+            low, high = (self.scalars.index(end) if end else low for end in (item.low, item.high))
+            step = self.scalars.constant(item.step, "a step") if item.step else 1
             if not 0 < step < 2**31:
-                self.reject(
+                self.errors.reject(
                     item.step or item, "invalid-value", f"a step must be a positive int, not {step}"
                 )
         loops: dict[Component, ops.ForeachOp] = {}
@@ -187,7 +182,7 @@ class Loops(Transfers):
             twins, declared = component.twins, component.declared
             if twins.running and twins.running[0] is not component:
                 continue
-            loop = loops[component] = self.locate(item).add(
+            loop = loops[component] = self.context.locate(item).add(
                 ops.ForeachOp,
                 (declared, low, high),
                 bodies=[[declared.type]],
@@ -196,21 +191,26 @@ class Loops(Transfers):
             loop.variable.name_hint = declared.name_hint
             stack.callback(setattr, twins, "running", twins.running)
             twins.running = component, loop.variable
-            stack.enter_context(self._within("loop", loop.block))
+            stack.enter_context(self.context.within("loop", loop.block))
         return loops
 
     def _apply_hint(self, hint: syntax.Hint, loops: dict[Component, ops.ForeachOp]) -> None:
         arguments, targets = hint.arguments, list(loops.values())[-1:]
         first = arguments[0] if arguments else None
-        if isinstance(first, syntax.Name) and isinstance(named := self.lookup(first), WithVariable):
+        if isinstance(first, syntax.Name) and isinstance(
+            named := self.names.lookup(first), WithVariable
+        ):
             twins = [component.twins for component in named.components]
             targets = [loop for component, loop in loops.items() if component.twins in twins]
             arguments = arguments[1:]
         factors = [
-            self.constant(argument, f"the factor of `{hint.name}`") for argument in arguments
+            self.scalars.constant(argument, f"the factor of `{hint.name}`")
+            for argument in arguments
         ]
         if any(factor < 1 for factor in factors):
-            self.reject(hint, "invalid-value", f"the factor of `{hint.name}` must be positive")
+            self.errors.reject(
+                hint, "invalid-value", f"the factor of `{hint.name}` must be positive"
+            )
         for loop in targets:
             if hint.name == "vectorize":
                 loop.vectorize = UNIT
@@ -218,33 +218,36 @@ class Loops(Transfers):
                 loop.unroll = Number.of(factors[0] if factors else 0)
 
     def while_loop(self, node: syntax.While) -> None:
-        with self._within("loop", self.ir.add(ops.LoopOp, bodies=[()]).block):
+        with self.context.within("loop", self.ir.add(ops.LoopOp, bodies=[()]).block):
             finished = self.ir.negate(self.guarded_condition(node.condition))
             if ops.constant_of(finished) != 0:
-                with self.ir.inside(self.locate(node).branch(finished).then.block):
+                with self.ir.inside(self.context.locate(node).branch(finished).then.block):
                     self.ir.add(ops.BreakOp)
-            self.body(node.body)
+            self.context.body(node.body)
 
     def parallel(self, node: syntax.Parallel) -> None:
         inner = descendants(node.body, syntax.Statement)
         has_inner = any(isinstance(statement, syntax.Parallel) for statement in inner)
-        level = node.level or implied_level(bool(self.levels), has_inner)
-        misplaced = self.levels and ops.LEVELS.index(level) <= ops.LEVELS.index(self.levels[-1])
+        outer = self.context.levels
+        level = Level.named(node.level or str(implied_level(bool(outer), has_inner)))
+        misplaced = outer and level <= outer[-1]
         if misplaced:
-            message = f"a {level}-level region cannot stand inside a {self.levels[-1]}-level one"
+            message = f"a {level}-level region cannot stand inside a {outer[-1]}-level one"
             order = "there are three levels: block, group and thread, from the outside in"
-            self.error(node, "misplaced", f"{message}; {order}")
+            self.errors.error(node, "misplaced", f"{message}; {order}")
         bounds = self._bounds(node.binding)
         counts = (
-            [self.unknown(INDEX) for _ in bounds or [None]] if misplaced or not bounds else bounds
+            [self.context.unknown(INDEX) for _ in bounds or [None]]
+            if misplaced or not bounds
+            else bounds
         )
         stated = word(node.level) if node.level and not misplaced else None
-        op = self.locate(node).add(
+        op = self.context.locate(node).add(
             ops.ParallelOp, counts, bodies=[[INDEX] * len(counts)], level=stated
         )
         variables = op.block.args[: len(bounds)]
         self._name_variables(node.binding, variables)
-        with self._within(level, op.block), self.scope(op.block):
-            parts = map(self.make_bounded, variables, bounds)
+        with self.context.within(level, op.block), self.context.scope(op.block):
+            parts = map(self.shapes.make_bounded, variables, bounds)
             self._bind(node.binding, [Bounded((part,)) for part in parts])
-            self.body(node.body)
+            self.context.body(node.body)

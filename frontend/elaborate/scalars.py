@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 
 from xdsl.ir import Attribute, Block, SSAValue
@@ -12,7 +13,8 @@ from choreo_dialect.attributes import word
 from choreo_dialect.types import BOOL, F32, INDEX, INT, DimsType, is_float, is_integer, scalar
 
 from .. import syntax
-from .context import Context, Rejected
+from .context import Part
+from .errors import Rejected
 from .spelling import spell
 from .values import Bounded, Scalar, Tuple, Value, type_name
 
@@ -35,7 +37,8 @@ def common_type(*types: Attribute) -> Attribute | None:
     return max(known, key=lambda info: (info.is_float, info.bytes, info.is_unsigned)).type
 
 
-class Scalars(Context):
+@dataclass
+class Scalars(Part):
     def as_scalar(self, value: Value, node: syntax.Expr) -> SSAValue:
         match value:
             case Scalar():
@@ -45,10 +48,10 @@ class Scalars(Context):
             case Tuple(ssa) if isinstance(ssa.type, DimsType) and len(ssa.type.data) == 1:
                 return self.ir.cast(self.ir.component(ssa, 0), INT, exact=True)
             case _:
-                self.expected("a number", value, node)
+                self.errors.expected("a number", value, node)
 
     def scalar(self, node: syntax.Expr) -> SSAValue:
-        return self.as_scalar(self.value(node), node)
+        return self.as_scalar(self.context.value(node), node)
 
     def value_of(self, bounded: SSAValue) -> SSAValue:
         return self.ir.value(ops.ValueOp, (bounded,), INDEX)
@@ -59,16 +62,16 @@ class Scalars(Context):
         number = self.as_scalar(value, node)
         if is_float(number.type):
             message = f"expected an integer, but {spell(node)} is {type_name(number.type)}"
-            self.reject(node, "type-mismatch", f"{message}; convert it with `__to<s32>(..)`")
+            self.errors.reject(node, "type-mismatch", f"{message}; convert it with `__to<s32>(..)`")
         return self.ir.cast(number, INDEX)
 
     def index(self, node: syntax.Expr) -> SSAValue:
-        return self.as_index(self.value(node), node)
+        return self.as_index(self.context.value(node), node)
 
     def constant(self, node: syntax.Expr, what: str, code: str = "invalid-value") -> int:
         value = self.meaning.poly(self.index(node)).constant
         if value is None:
-            self.reject(node, code, f"{what} must be a constant, and {spell(node)} is not")
+            self.errors.reject(node, code, f"{what} must be a constant, and {spell(node)} is not")
         return value
 
     def condition(self, node: syntax.Expr) -> SSAValue:
@@ -78,7 +81,7 @@ class Scalars(Context):
         """The operands of an arithmetic operator, converted, and its type."""
         type = common_type(*(value.type for value in values))
         converted = [self.ir.cast(value, type or promoted(value.type)) for value in values]
-        return converted, type or self.foreign_type()
+        return converted, type or self.context.foreign_type()
 
     def promote(self, value: SSAValue) -> SSAValue:
         """Unary `+`. A product with 1 makes C++ promote a type that only it knows."""
@@ -104,7 +107,7 @@ class Scalars(Context):
         for value in values:
             if is_float(value.type):
                 message = f"{what} needs integers, but is given {type_name(value.type)}"
-                self.reject(node, "type-mismatch", message)
+                self.errors.reject(node, "type-mismatch", message)
 
     def operate_on(self, node: syntax.Unary, operand: SSAValue) -> SSAValue:
         if node.operator == "!":
@@ -155,7 +158,7 @@ class Scalars(Context):
             raise
         a, b = (result.type for result in results)
         common = a if a == b else common_type(a, b)
-        self.locate(node)
+        self.context.locate(node)
         for position, block in enumerate(blocks):
             with self.ir.inside(block):
                 result = results[position]
@@ -163,7 +166,7 @@ class Scalars(Context):
                     results[position] = self.ir.cast(result, common)
                 elif scalar(a) or scalar(b):  # C++ cannot choose between an f16 and a float
                     results[position] = self.promote(result)
-        type = common or self.foreign_type()
+        type = common or self.context.foreign_type()
 
         known = ops.constant_of(condition) if common else None
         if known is not None:

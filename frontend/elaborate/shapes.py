@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from xdsl.ir import Attribute, SSAValue
 from xdsl.rewriter import Rewriter
@@ -15,6 +16,7 @@ from choreo_dialect.types import INDEX, INT, BoundedType, Dim, ItupleType, Mdspa
 
 from .. import syntax
 from ..source import HIGHEST_RANK
+from .context import Part
 from .scalars import ARITHMETIC, Scalars, promoted
 from .spelling import count, spell
 from .values import Bounded, Scalar, Tuple, Value, WithVariable
@@ -28,7 +30,9 @@ def is_whole(node: syntax.Expr) -> bool:
     return isinstance(node, syntax.Word) and node.text == "_"
 
 
-class Shapes(Scalars):
+@dataclass
+class Shapes(Part):
+    scalars: Scalars
     derived_from: tuple[Tuple | Bounded, syntax.Expr] | None = None
     """Inside `s [..]`, the `s` whose components `(0)`, `(1)` and so on name."""
 
@@ -64,7 +68,9 @@ class Shapes(Scalars):
         for component in variable.components:
             runner, value = component.twins.running or (component, component.declared)
             if runner is not component:
-                value = self.make_bounded(self.value_of(value), self.bound_of(component.declared))
+                value = self.make_bounded(
+                    self.scalars.value_of(value), self.bound_of(component.declared)
+                )
             values.append(value)
         return Bounded(tuple(values))
 
@@ -74,32 +80,36 @@ class Shapes(Scalars):
             case Tuple(ssa):
                 return [self.ir.component(ssa, axis) for axis in range(rank_of(ssa))]
             case Bounded():
-                return [self.value_of(component) for component in value.components]
+                return [self.scalars.value_of(component) for component in value.components]
             case Scalar():
-                return [self.as_index(value, node)]
+                return [self.scalars.as_index(value, node)]
             case _:
-                self.expected("an integer, a shape or a tuple", value, node)
+                self.errors.expected("an integer, a shape or a tuple", value, node)
 
     def spliced(self, nodes: Sequence[syntax.Expr]) -> list[SSAValue]:
-        values = [self.value(node) for node in nodes]
+        values = [self.context.value(node) for node in nodes]
         return [c for v, node in zip(values, nodes, strict=True) for c in self.components(v, node)]
 
     def require_rank(self, node: syntax.Node, rank: int) -> None:
         if rank > HIGHEST_RANK:
-            self.reject(node, "limit", f"this has rank {rank}, and the limit is {HIGHEST_RANK}")
+            self.errors.reject(
+                node, "limit", f"this has rank {rank}, and the limit is {HIGHEST_RANK}"
+            )
         if rank < 1:
-            self.reject(node, "rank-mismatch", "a shape or tuple needs at least one component")
+            self.errors.reject(
+                node, "rank-mismatch", "a shape or tuple needs at least one component"
+            )
 
     def literal(self, node: syntax.Brackets | syntax.Braces, base: Value | None) -> Value:
         if base is not None and not isinstance(base, Tuple | Bounded):
-            self.expected("a shape or a tuple", base, node.base or node)
+            self.errors.expected("a shape or a tuple", base, node.base or node)
         outer = self.derived_from
         self.derived_from = (base, node.base or node) if base else outer
         try:
-            values = [self.value(item) for item in node.items]
+            values = [self.context.value(item) for item in node.items]
         finally:
             self.derived_from = outer
-        self.locate(node)
+        self.context.locate(node)
         is_shape = isinstance(node, syntax.Brackets)
         bounded = [c for value in values if isinstance(value, Bounded) for c in value.components]
         if not is_shape and len(bounded) > 1 and all(isinstance(v, Bounded) for v in values):
@@ -112,10 +122,10 @@ class Shapes(Scalars):
 
     def component(self, value: Tuple | Bounded, base: syntax.Expr, node: syntax.Expr) -> Value:
         rank = rank_of(value.ssa) if isinstance(value, Tuple) else len(value.components)
-        axis = self.constant(node, "the number of a component", "rank-mismatch")
+        axis = self.scalars.constant(node, "the number of a component", "rank-mismatch")
         if not 0 <= axis < rank:
             message = f"{spell(base)} has {count(rank, 'component')}, so none is number {axis}"
-            self.reject(node, "rank-mismatch", message)
+            self.errors.reject(node, "rank-mismatch", message)
         if isinstance(value, Bounded):
             return Bounded((value.components[axis],))
         return Scalar(self.ir.cast(self.ir.component(value.ssa, axis), INT, exact=True))
@@ -123,16 +133,16 @@ class Shapes(Scalars):
     def apply(self, value: Value, node: syntax.Apply) -> Value:
         """`s(0)`, `idx(1)` and `a(-1)`."""
         if not isinstance(value, Tuple | Bounded):
-            self.expected("a shape, a tuple or a bounded integer", value, node.base)
+            self.errors.expected("a shape, a tuple or a bounded integer", value, node.base)
         if len(node.arguments) != 1:
-            self.reject(
+            self.errors.reject(
                 node, "rank-mismatch", f"{spell(node.base)} takes one number in parentheses"
             )
         (argument,) = node.arguments
         if isinstance(value, Tuple) or len(value.components) > 1:
             return self.component(value, node.base, argument)
         bound = self.bound_of(self.as_bounded(value, node.base)[0])
-        ir, position = self.ir, self.index(argument)
+        ir, position = self.ir, self.scalars.index(argument)
         from_end = ir.binary("add", bound, position)
         if not (isinstance(argument, syntax.Unary) and argument.operator == "-"):
             from_end = ir.choose(ir.compare("lt", position, ir.index(0)), from_end, position)
@@ -141,7 +151,7 @@ class Shapes(Scalars):
     def as_bounded(self, value: Value, node: syntax.Expr) -> tuple[SSAValue, ...]:
         if not isinstance(value, Bounded):
             code = "not-bounded" if isinstance(value, Scalar | Tuple) else "type-mismatch"
-            self.expected("a bounded integer, such as a loop's variable", value, node, code)
+            self.errors.expected("a bounded integer, such as a loop's variable", value, node, code)
         return value.components
 
     def bounds(self, value: Value, node: syntax.Expr) -> Value:
@@ -162,7 +172,7 @@ class Shapes(Scalars):
 
     def _reject_ranks(self, node: syntax.Node, left: int, right: int) -> None:
         message = f"the left side has {count(left, 'component')} and the right side {right}"
-        self.reject(node, "rank-mismatch", message)
+        self.errors.reject(node, "rank-mismatch", message)
 
     def compose(self, node: syntax.Binary, left: Value, right: Value) -> Bounded:
         """`a # b`, `a #+ k` and `a #- k`."""
@@ -176,7 +186,7 @@ class Shapes(Scalars):
             return Bounded(tuple(composed))
         kind = ARITHMETIC[node.operator[1]]
         widened = (
-            self.make_bounded(self.value_of(a), self.ir.binary(kind, self.bound_of(a), k))
+            self.make_bounded(self.scalars.value_of(a), self.ir.binary(kind, self.bound_of(a), k))
             for a, k in self.paired(node, outer, self.components(right, node.right))
         )
         return Bounded(tuple(widened))
@@ -196,7 +206,7 @@ class Shapes(Scalars):
             return None
         results: list[SSAValue] = []
         for component, amount in self.paired(node, bounded.components, amounts):
-            operands = [self.value_of(component), amount][:: -1 if flipped else 1]
+            operands = [self.scalars.value_of(component), amount][:: -1 if flipped else 1]
             value = self.ir.binary(ARITHMETIC[node.operator], *operands)
             results.append(self.make_bounded(value, self.bound_of(component)))
         return Bounded(tuple(results), INDEX if INDEX in (type, bounded.type) else INT)

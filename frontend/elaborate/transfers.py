@@ -2,63 +2,85 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Integers
-from choreo_dialect.builder import flag
+from choreo_dialect.ops.base import flag
 from choreo_dialect.diagnostics import Note
 from choreo_dialect.layout import shape_text
 from choreo_dialect.traversal import enclosing, is_defined_in, users
 from choreo_dialect.types import FUTURE, spanned
 
 from .. import syntax
-from .context import Rejected
+from .context import Part, named
 from .declarations import Declarations
-from .shapes import static_dims
-from .spelling import count, spell
+from .errors import Rejected
+from .scalars import Scalars
+from .shapes import Shapes, static_dims
+from .spelling import count, descendants, spell
 from .values import POISON, Contents, Future, Poison, View, type_name
+from .views import Views
 
 
-class Transfers(Declarations):
-    contents: dict[syntax.Name, Contents]
-    """By declaration; it outlives one attempt at building the function."""
-    swapped_names: frozenset[str]
+def swapped_names(function: syntax.Function) -> frozenset[str]:
+    """The names that take part in a `swap` or a `rotate`."""
+    statements = descendants(function.body, syntax.Statement) if function.body else ()
+    commands = (s for s in statements if isinstance(s, syntax.Command))
+    swapped = (a for c in commands if c.word in ("swap", "rotate") for a in c.arguments)
+    return frozenset(a.text for a in swapped if isinstance(a, syntax.Name))
+
+
+@dataclass
+class Transfers(Part):
+    scalars: Scalars
+    shapes: Shapes
+    views: Views
+    declarations: Declarations
+    swapped: frozenset[str]
 
     def _new_future(self, name: syntax.Name | None) -> SSAValue:
-        return self.name(self.ir.add(ops.FutureOp, (), FUTURE).result, name)
+        return named(self.ir.add(ops.FutureOp, (), FUTURE).result, name)
 
     def empty_future(self, node: syntax.EmptyFuture) -> None:
-        contents = self.contents.setdefault(node.name, Contents())
-        self.declare(node.name, Future(self._new_future(node.name), contents))
+        contents = self.context.inference.contents.setdefault(node.name, Contents())
+        self.names.declare(node.name, Future(self._new_future(node.name), contents))
 
     def future(self, node: syntax.Expr) -> Future:
-        value = self.value(node)
+        value = self.context.value(node)
         if not isinstance(value, Future):
-            self.expected("a future", value, node)
+            self.errors.expected("a future", value, node)
         return value
 
     def dma(self, node: syntax.Dma) -> None:
         name = node.future
-        earlier = name and self.find(name.text)
+        earlier = name and self.names.find(name.text)
         previous = earlier.value if earlier and isinstance(earlier.value, Future) else None
         assigned = previous if previous and isinstance(previous.data, Contents) else None
+        if name and earlier and assigned:
+            earlier.mention(name)
         if name and earlier and previous and not assigned:
             advice = Note(earlier.at, f"to assign it again, begin with `{name.text} = dma.any;`")
-            if name.text in self.scopes[-1]:
-                self.error(name, "redefinition", f"`{name.text}` is already assigned", advice)
+            if name.text in self.names.scopes[-1]:
+                self.errors.error(
+                    name, "redefinition", f"`{name.text}` is already assigned", advice
+                )
             elif self._is_waited_for_again(previous.handle):
-                self.reject(name, "redefinition", f"`{name.text}` is already assigned", advice)
+                self.errors.reject(
+                    name, "redefinition", f"`{name.text}` is already assigned", advice
+                )
         try:
             future = self._dma(node, assigned)
         except Rejected:
             if name and not assigned:
-                self.declare(name, POISON, again=True)
+                self.names.declare(name, POISON, again=True)
             raise
         if name and future and not assigned:
-            if previous and name.text not in self.scopes[-1]:
-                self.hidden_futures[previous.handle] = name
-            self.declare(name, future, again=previous is not None)
+            if previous and name.text not in self.names.scopes[-1]:
+                self.names.hidden_futures[previous.handle] = name
+            self.names.declare(name, future, again=previous is not None)
 
     def _is_waited_for_again(self, handle: SSAValue) -> bool:
         """Whether a loop that is still open waits for this future, which was made before it.
@@ -73,36 +95,38 @@ class Transfers(Declarations):
 
     def _dma(self, node: syntax.Dma, assigned: Future | None) -> Future | None:
         name = node.future
-        sides = [self.value(s) for s in (node.source, node.destination) if not isinstance(s, str)]
+        sides = [
+            self.context.value(s) for s in (node.source, node.destination) if not isinstance(s, str)
+        ]
         if assigned and node.operation == "copy" and POISON in sides:
             # One side may be shaped like the future itself: `local f32 [f.span] tile;`.
             for side in sides:
                 if isinstance(side, View):
                     self._record(assigned.data, side.ssa)
-        source = self.as_buffer(sides[0], node.source, or_future=True)
+        source = self.views.as_buffer(sides[0], node.source, or_future=True)
         order = self._permutation(node, source)
         amounts, padding = self._padding(node, source)
         after = [self.future(future).handle for future in node.after]
         contents = assigned.data if assigned else None
-        if name and not assigned and name.text in self.swapped_names:
-            contents = self.contents.setdefault(name, Contents())
+        if name and not assigned and name.text in self.swapped:
+            contents = self.context.inference.contents.setdefault(name, Contents())
 
-        self.locate(node)
+        self.context.locate(node)
         handle = assigned.handle if assigned else None
         if not assigned and (name or node.asynchronous):
             handle = self._new_future(name)
         if isinstance(node.destination, str):
             sizes = self._result_sizes(source, order, amounts)
             element, owned = spanned(source).element, contents is not None
-            destination = self.name(
-                self.allocate(element, sizes, node.destination, owned=owned), name
+            destination = named(
+                self.declarations.allocate(element, sizes, node.destination, owned=owned), name
             )
         else:
-            destination = self.as_buffer(sides[1], node.destination, or_future=True)
+            destination = self.views.as_buffer(sides[1], node.destination, or_future=True)
             self._require_match(node, source, destination)
         self._record(contents, destination)
 
-        self.locate(node).dma(
+        self.context.locate(node).dma(
             source,
             destination,
             padding=amounts + padding,
@@ -125,25 +149,25 @@ class Transfers(Declarations):
         if a.element != b.element:
             names = f"{type_name(a.element)} and the destination {type_name(b.element)}"
             message = f"the source holds {names}; a DMA does not convert elements"
-            self.reject(node, "type-mismatch", message)
+            self.errors.reject(node, "type-mismatch", message)
         if a.rank != b.rank:
-            shapes = f"{self.shape_of(source)} and the destination {self.shape_of(destination)}"
-            message = f"the source is {shapes}; `.span_as(..)` changes a rank"
-            self.reject(node, "rank-mismatch", message)
+            here, there = map(self.views.shape_of, (source, destination))
+            message = f"the source is {here} and the destination {there}"
+            message += "; `.span_as(..)` changes a rank"
+            self.errors.reject(node, "rank-mismatch", message)
 
     def _permutation(self, node: syntax.Dma, source: SSAValue) -> tuple[int, ...]:
         if node.operation != "transp":
             return ()
-        order = [poly.constant for poly in self.meaning.polys(self.spliced(node.parameters))]
+        order = [poly.constant for poly in self.meaning.polys(self.shapes.spliced(node.parameters))]
         rank = spanned(source).rank
         if len(order) != rank:
-            message = (
-                f"`transp` needs {count(rank, 'number')} for the shape {self.shape_of(source)}"
-            )
-            self.reject(node, "rank-mismatch", f"{message}, but is given {len(order)}")
+            shape = self.views.shape_of(source)
+            message = f"`transp` needs {count(rank, 'number')} for the shape {shape}"
+            self.errors.reject(node, "rank-mismatch", f"{message}, but is given {len(order)}")
         if set(order) != set(range(rank)):
             message = f"`transp` needs each of the constants 0 to {rank - 1} once"
-            self.reject(node.parameters[0], "invalid-value", message)
+            self.errors.reject(node.parameters[0], "invalid-value", message)
         return tuple(axis or 0 for axis in order)
 
     def _padding(self, node: syntax.Dma, source: SSAValue) -> tuple[list[SSAValue], list[SSAValue]]:
@@ -152,20 +176,21 @@ class Transfers(Declarations):
         *lists, value = node.parameters
         amounts: list[SSAValue] = []
         for item in lists:
-            components = self.spliced([item])
+            components = self.shapes.spliced([item])
             if len(components) != (rank := spanned(source).rank):
-                message = (
-                    f"`pad` needs {count(rank, 'amount')} for the shape {self.shape_of(source)}"
+                shape = self.views.shape_of(source)
+                message = f"`pad` needs {count(rank, 'amount')} for the shape {shape}"
+                self.errors.reject(
+                    item, "rank-mismatch", f"{message}, but is given {len(components)}"
                 )
-                self.reject(item, "rank-mismatch", f"{message}, but is given {len(components)}")
             amounts += components
-        return amounts, [self.ir.cast(self.scalar(value), spanned(source).element)]
+        return amounts, [self.ir.cast(self.scalars.scalar(value), spanned(source).element)]
 
     def _result_sizes(
         self, source: SSAValue, order: tuple[int, ...], amounts: list[SSAValue]
     ) -> list[SSAValue]:
         ir, rank = self.ir, spanned(source).rank
-        sizes = [self.extent(source, axis) for axis in order or range(rank)]
+        sizes = [self.views.extent(source, axis) for axis in order or range(rank)]
         for axis in range(rank if amounts else 0):
             low, high, interior = amounts[axis::rank]
             gaps = ir.binary("mul", ir.binary("sub", sizes[axis], ir.index(1)), interior)
@@ -176,33 +201,33 @@ class Transfers(Declarations):
     def wait(self, node: syntax.Command) -> None:
         for argument in node.arguments:
             handle = self.future(argument).handle
-            self.locate(argument).add(ops.WaitOp, (handle,))
+            self.context.locate(argument).add(ops.WaitOp, (handle,))
 
     def rotate(self, node: syntax.Command) -> None:
-        values = [self.value(argument) for argument in node.arguments]
+        values = [self.context.value(argument) for argument in node.arguments]
         if len(values) < 2 or (node.word == "swap" and len(values) > 2):
             wanted = "two futures" if node.word == "swap" else "two or more futures"
-            self.reject(node, "type-mismatch", f"`{node.word}` takes {wanted}")
+            self.errors.reject(node, "type-mismatch", f"`{node.word}` takes {wanted}")
         handles: list[SSAValue] = []
         contents: list[Contents] = []
         for value, argument in zip(values, node.arguments, strict=True):
             if isinstance(value, Poison) or not isinstance(value, Future):
-                self.expected("a future", value, argument)
+                self.errors.expected("a future", value, argument)
             if not isinstance(value.data, Contents):
                 message = f"`{node.word}` takes futures that a DMA declared, not {spell(argument)}"
-                self.reject(argument, "type-mismatch", message)
+                self.errors.reject(argument, "type-mismatch", message)
             if value.handle in handles:
-                self.reject(argument, "invalid-value", f"{spell(argument)} is named twice")
+                self.errors.reject(argument, "invalid-value", f"{spell(argument)} is named twice")
             handles.append(value.handle)
             contents.append(value.data)
         types = [type for member in contents for type in member.assigned[:1]]
-        self.require_alike(node, "these futures", types)
+        self.views.require_alike(node, "these futures", types)
         for other in types[1:]:
             pairs = zip(types[0].dims, other.dims, strict=True)
             if any(a != b and None not in (a, b) for a, b in pairs):
                 shapes = (shape_text([d or "?" for d in t.dims]) for t in (types[0], other))
                 message = f"these futures have different shapes, {' and '.join(shapes)}"
-                self.reject(node, "shape-mismatch", message)
+                self.errors.reject(node, "shape-mismatch", message)
         for member in contents:
             member.join(contents[0])
-        self.locate(node).add(ops.RotateOp, handles)
+        self.context.locate(node).add(ops.RotateOp, handles)

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from xdsl.ir import Attribute, SSAValue
 from xdsl.rewriter import Rewriter
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Integers
-from choreo_dialect.builder import segments
+from choreo_dialect.ops.base import segments
 from choreo_dialect.layout import shape_text
 from choreo_dialect.types import FUTURE, INDEX, MdspanType, Spanned, SpannedType, spanned
 
 from .. import syntax
-from .context import Rejected, suggestion
+from .context import Part
+from .errors import Rejected, suggestion
+from .scalars import Scalars
 from .shapes import Shapes, is_whole, static_dims
 from .spelling import count, spell, unparenthesized
-from .values import Contents, Future, Selection, Tuple, Value, Variable, View, type_name
+from .values import Future, Selection, Tuple, Value, Variable, View, type_name
 
 TILINGS = ("chunk", "subspan", "step", "modspan")
 MEMBERS = (*TILINGS, "at", "chunkat", "view", "from", "span_as", "sqz", "span", "data")
@@ -34,18 +37,19 @@ def is_element(node: syntax.Expr) -> bool:
     )
 
 
-class Views(Shapes):
-    assumed_types: list[tuple[Contents, Spanned | None]]
-    """The types that futures were taken to have, which later assignments may change."""
+@dataclass
+class Views(Part):
+    scalars: Scalars
+    shapes: Shapes
 
     def buffer(self, node: syntax.Expr, *, or_future: bool = False) -> SSAValue:
-        return self.as_buffer(self.value(node), node, or_future=or_future)
+        return self.as_buffer(self.context.value(node), node, or_future=or_future)
 
     def as_buffer(self, value: Value, node: syntax.Expr, *, or_future: bool = False) -> SSAValue:
         if isinstance(value, Future) and or_future:
             return self.data_of(value, node)
         if not isinstance(value, View) or value.array_rank:
-            self.expected("a buffer or a view", value, node)
+            self.errors.expected("a buffer or a view", value, node)
         return value.ssa
 
     def shape_of(self, view: SSAValue) -> str:
@@ -63,13 +67,17 @@ class Views(Shapes):
         dims = static_dims(self.meaning.layout(view).sizes)
         constants = [self.ir.index(dim) for dim in dims if isinstance(dim, int)]
         if isinstance(view.owner, ops.FutureDataOp) and len(constants) == len(dims):
-            return self.make_tuple(constants, is_shape=True)  # valid even for an empty future
+            return self.shapes.make_tuple(
+                constants, is_shape=True
+            )  # valid even for an empty future
         return Tuple(self.ir.value(ops.SpanOp, (view,), MdspanType(dims)), is_shape=True)
 
     def span_of(self, value: Value, node: syntax.Expr) -> Tuple:
         if isinstance(value, View) and value.array_rank:
             axes = range(value.array_rank, spanned(value.ssa).rank)
-            return self.make_tuple([self.extent(value.ssa, axis) for axis in axes], is_shape=True)
+            return self.shapes.make_tuple(
+                [self.extent(value.ssa, axis) for axis in axes], is_shape=True
+            )
         return self.span(self.as_buffer(value, node, or_future=True))
 
     def extent(self, view: SSAValue, axis: int) -> SSAValue:
@@ -88,24 +96,31 @@ class Views(Shapes):
             options = [self.data_of(option, node) for option in data.options]
             return self.select_view(node, data.position, options)
         type = data.common_type
-        self.assumed_types.append((data, type))
+        self.context.inference.assume(lambda: data.common_type == type)
         if type is None and data.types:
             message = f"{spell(node)} is assigned copies of different element types or ranks"
-            self.reject(node, "type-mismatch", f"{message}, so its data has no one type")
+            self.errors.reject(node, "type-mismatch", f"{message}, so its data has no one type")
         if type is None:
-            if self.reports:  # its assignment may be among the errors
+            if self.errors.reports:  # its assignment may be among the errors
                 raise Rejected
-            self.reject(node, "empty-future", f"no DMA ever assigns {spell(node)}")
-        result = self.locate(node).value(ops.FutureDataOp, (future.handle,), SpannedType(type))
+            self.errors.reject(node, "empty-future", f"no DMA ever assigns {spell(node)}")
+        result = self.context.locate(node).value(
+            ops.FutureDataOp, (future.handle,), SpannedType(type)
+        )
         result.name_hint = future.handle.name_hint
         return result
 
     def select(self, node: syntax.Apply) -> Value:
         if len(node.arguments) < 2:
-            self.reject(node, "type-mismatch", "`select` takes an index and then its choices")
+            self.errors.reject(
+                node, "type-mismatch", "`select` takes an index and then its choices"
+            )
         first, *nodes = node.arguments
-        position, values = self.index(first), [self.value(option) for option in nodes]
-        self.locate(node)
+        position, values = (
+            self.scalars.index(first),
+            [self.context.value(option) for option in nodes],
+        )
+        self.context.locate(node)
         futures = tuple(value for value in values if isinstance(value, Future))
         if len(futures) < len(values):
             return View(self.select_view(node, position, list(map(self.as_buffer, values, nodes))))
@@ -131,21 +146,23 @@ class Views(Shapes):
         for other in types[1:]:
             if other.element != types[0].element:
                 names = f"{type_name(types[0].element)} and {type_name(other.element)}"
-                self.reject(node, "type-mismatch", f"{what} hold different elements, {names}")
+                self.errors.reject(
+                    node, "type-mismatch", f"{what} hold different elements, {names}"
+                )
             if other.rank != types[0].rank:
                 message = f"{what} have different ranks, {types[0].rank} and {other.rank}"
-                self.reject(node, "rank-mismatch", message)
+                self.errors.reject(node, "rank-mismatch", message)
 
     def pick(self, array: View, node: syntax.Brackets) -> View:
         if not array.array_rank:
             message = f"{spell(node.base or node)} is one buffer; for an element, write `.at(..)`"
-            self.reject(node, "type-mismatch", message)
-        indices = self.spliced(node.items)
+            self.errors.reject(node, "type-mismatch", message)
+        indices = self.shapes.spliced(node.items)
         if not 0 < len(indices) <= array.array_rank:
             message = f"this array of buffers takes {count(array.array_rank, 'index', 'indices')}"
-            self.reject(node, "rank-mismatch", message)
+            self.errors.reject(node, "rank-mismatch", message)
         view = array.ssa
-        self.locate(node)
+        self.context.locate(node)
         for index in indices:
             view = self.view(ops.PickOp, view, index)
         return View(view, array.array_rank - len(indices))
@@ -154,23 +171,25 @@ class Views(Shapes):
         """The buffer and the indices of an element or an assignable scalar."""
         node = unparenthesized(node)
         if isinstance(node, syntax.Member) and is_element(node):
-            base = self.value(node.base)
-            indices = self.spliced(self.arguments(node))
+            base = self.context.value(node.base)
+            indices = self.shapes.spliced(self.arguments(node))
             view = self.as_buffer(base, node.base)
             self.require_count(node, view, len(indices), "index", "indices")
-            self.locate(node)
+            self.context.locate(node)
             return view, indices
-        value = self.lookup(node) if isinstance(node, syntax.Name) else self.value(node)
+        value = (
+            self.names.lookup(node) if isinstance(node, syntax.Name) else self.context.value(node)
+        )
         if not isinstance(value, Variable):
-            self.expected("an element or an assignable scalar", value, node)
-        self.locate(node)
+            self.errors.expected("an element or an assignable scalar", value, node)
+        self.context.locate(node)
         return value.buffer, []
 
     def arguments(self, node: syntax.Member) -> list[syntax.Expr]:
         if node.arguments is None:
-            self.reject(node, "syntax", f"`.{node.name}` needs parentheses")
+            self.errors.reject(node, "syntax", f"`.{node.name}` needs parentheses")
         if node.strides is not None and node.name != "view":
-            self.reject(node, "syntax", "only `.view` takes strides after a `:`")
+            self.errors.reject(node, "syntax", "only `.view` takes strides after a `:`")
         return node.arguments
 
     def require_count(self, node: syntax.Member, view: SSAValue, given: int, *noun: str) -> None:
@@ -178,7 +197,7 @@ class Views(Shapes):
             message = (
                 f"`.{node.name}` needs {count(rank, *noun)} for the shape {self.shape_of(view)}"
             )
-            self.reject(node, "rank-mismatch", f"{message}, but is given {given}")
+            self.errors.reject(node, "rank-mismatch", f"{message}, but is given {given}")
 
     def per_axis(
         self, node: syntax.Member | None, view: SSAValue, default: Callable[[int], SSAValue]
@@ -190,24 +209,26 @@ class Views(Shapes):
         return [default(axis) if value is None else value for axis, value in enumerate(given)]
 
     def with_gaps(self, nodes: Sequence[syntax.Expr]) -> list[SSAValue | None]:
-        return [c for node in nodes for c in ([None] if is_whole(node) else self.spliced([node]))]
+        return [
+            c for node in nodes for c in ([None] if is_whole(node) else self.shapes.spliced([node]))
+        ]
 
     def member(self, node: syntax.Member) -> Value:
         if node.name not in MEMBERS:
             hint = suggestion("step" if node.name == "stride" else node.name, MEMBERS)
             message = f"there is no member `.{node.name}`{hint}"
-            self.reject(node, "undefined-name", message)
+            self.errors.reject(node, "undefined-name", message)
         if node.name == "data":
-            value = self.value(node.base)
+            value = self.context.value(node.base)
             if not isinstance(value, Future | View) or node.arguments:
-                self.expected("a future", value, node.base)
+                self.errors.expected("a future", value, node.base)
             return View(self.as_buffer(value, node.base, or_future=True))
         if node.name == "span":
-            span = self.span_of(self.value(node.base), node.base)
+            span = self.span_of(self.context.value(node.base), node.base)
             if not node.arguments:
                 return span
             base = syntax.Member(node.at, node.base, "span", None, None)
-            return self.apply(span, syntax.Apply(node.at, base, node.arguments))
+            return self.shapes.apply(span, syntax.Apply(node.at, base, node.arguments))
         return View(self._chain(node))
 
     def _chain(self, node: syntax.Member) -> SSAValue:
@@ -216,13 +237,13 @@ class Views(Shapes):
         for suffix, bases in (("at", TILINGS), ("from", ("view",)), ("step", ("subspan",))):
             if node.name == suffix:
                 if not (isinstance(node.base, syntax.Member) and node.base.name in bases):
-                    self.reject(
+                    self.errors.reject(
                         node, "syntax", f"`.{suffix}` must directly follow `.{bases[0]}(..)`"
                     )
                 suffixes[suffix], node = node, node.base
         source = self.buffer(node.base, or_future=True)
         kind, operands, properties = self._view_operands(node, source, suffixes)
-        self.locate(node)
+        self.context.locate(node)
         return self.view(kind, source, *operands, **properties)
 
     def _view_operands(
@@ -241,8 +262,8 @@ class Views(Shapes):
             case "chunkat":
                 chunks: list[SSAValue] = []
                 for item in self.arguments(node):
-                    whole = is_whole(item) and (self.make_bounded(zero, one),)
-                    chunks += whole or self.as_bounded(self.value(item), item)
+                    whole = is_whole(item) and (self.shapes.make_bounded(zero, one),)
+                    chunks += whole or self.shapes.as_bounded(self.context.value(item), item)
                 self.require_count(node, source, len(chunks), "bounded value")
                 return ops.ChunkAtOp, chunks, {}
             case "chunk":
@@ -271,25 +292,28 @@ class Views(Shapes):
                     },
                 )
             case "view" if node.strides is not None:
-                tile, strides = self.spliced(self.arguments(node)), self.spliced(node.strides)
+                tile, strides = (
+                    self.shapes.spliced(self.arguments(node)),
+                    self.shapes.spliced(node.strides),
+                )
                 origin = (
                     self.with_gaps(self.arguments(placement)) if placement else [zero] * len(tile)
                 )
-                self.require_rank(node, len(tile))
+                self.shapes.require_rank(node, len(tile))
                 if not len(tile) == len(strides) == len(origin):
                     given = f"{count(len(strides), 'stride')} and {count(len(origin), 'offset')}"
-                    self.reject(
+                    self.errors.reject(
                         node, "rank-mismatch", f"a view of rank {len(tile)} is given {given}"
                     )
                 return ops.RestrideOp, tile + strides + [value or zero for value in origin], {}
             case "view":
                 return ops.WindowOp, sizes() + start(), {}
             case "span_as":
-                tile = self.spliced(self.arguments(node))
-                self.require_rank(node, len(tile))
+                tile = self.shapes.spliced(self.arguments(node))
+                self.shapes.require_rank(node, len(tile))
                 return ops.SpanAsOp, tile, {}
             case _:
                 if node.arguments:
-                    self.reject(node, "syntax", "`.sqz()` takes no arguments")
+                    self.errors.reject(node, "syntax", "`.sqz()` takes no arguments")
                 kept = [axis for axis, dim in enumerate(spanned(source).dims) if dim != 1]
                 return ops.SqueezeOp, [], {"kept": Integers(tuple(kept or [0]))}

@@ -9,6 +9,8 @@ from choreo.frontend.reader import read
 
 from choreo_dialect.diagnostics import Diagnostics
 
+PLACES = ("at", "first_token", "last_token")
+
 
 def show(node) -> str:
     """A tree without its locations. Operators are infix; absent and false fields are left out."""
@@ -20,7 +22,9 @@ def show(node) -> str:
         case syntax.Block():
             return "{" + "; ".join(map(show, node.statements)) + "}"
         case syntax.Node():
-            fields = [(key, value) for key, value in vars(node).items() if key != "at" and value]
+            fields = [
+                (key, value) for key, value in vars(node).items() if key not in PLACES and value
+            ]
             shown = " ".join(key if value is True else show(value) for key, value in fields)
             return f"{type(node).__name__}({shown})"
         case list() | tuple():

@@ -15,10 +15,7 @@ from choreo_dialect.module import functions
 from choreo_dialect.provenance import declared_at, name_of
 from choreo_dialect.traversal import blocks, walk
 
-from ...frontend import syntax
-from ...frontend.elaborate.functions import FunctionBuilder
-from ...frontend.elaborate.values import Binding, Bounded, Contents, Poison, WithVariable
-from ...frontend.reader import read
+from ...frontend.importer import import_with_symbols
 
 
 class Declaration(NamedTuple):
@@ -33,35 +30,16 @@ class Declarations(NamedTuple):
     names: list[Declaration]
 
 
-def _values(binding: Binding) -> tuple[SSAValue, ...]:
-    if isinstance(binding, WithVariable):
-        return tuple(component.declared for component in binding.components)
-    if isinstance(binding, Bounded):
-        return binding.components
-    return () if isinstance(binding, Poison) else (binding[0],)
-
-
-def _recorded(node: syntax.Function, file: syntax.File) -> Declarations:
-    found: dict[syntax.Name, Declaration] = {}
-
-    class Recorder(FunctionBuilder):
-        def declare(self, node: syntax.Name, value: Binding, *, again: bool = False) -> None:
-            super().declare(node, value, again=again)
-            found[node] = Declaration(node.at.line, node.text, _values(value))
-
-    contents: dict[syntax.Name, Contents] = {}
-    while True:  # the file has compiled, so the types of its futures are known to settle
-        found.clear()
-        builder = Recorder(node, file, {}, contents)
-        if all(type == future.common_type for future, type in builder.assumed_types):
-            return Declarations(builder.ir.function, [d for d in found.values() if d.values])
-
-
 def in_source(data: bytes, name: str, macros: Mapping[str, str]) -> list[Declarations]:
     """For each function that a file without errors defines."""
-    file = read(data, name, macros, Diagnostics())
-    nodes = (piece for piece in file.pieces if isinstance(piece, syntax.Function))
-    return [_recorded(node, file) for node in nodes if node.body is not None]
+    return [
+        Declarations(
+            table.function,
+            [Declaration(s.at.line, s.name, s.values) for s in table.symbols if s.values],
+        )
+        for table in import_with_symbols(data, name, macros, Diagnostics()).symbol_tables
+        if table.node.body is not None
+    ]
 
 
 def in_ir(module: ModuleOp) -> list[Declarations]:

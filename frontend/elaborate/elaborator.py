@@ -1,0 +1,78 @@
+"""Puts the parts together, and builds one function with them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from xdsl.dialects.builtin import StringAttr
+
+from choreo_dialect import ops
+from choreo_dialect.ops.base import flag
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.ops.base import region_with
+from choreo_dialect.provenance import location_attribute
+
+from .. import syntax
+from .calls import Calls
+from .context import Context
+from .declarations import Declarations
+from .expressions import Expressions
+from .functions import Functions
+from .inference import Inference
+from .loops import Loops
+from .scalars import Scalars
+from .shapes import Shapes
+from .statements import Statements
+from .symbols import SymbolTable
+from .transfers import Transfers, swapped_names
+from .views import Views
+
+_MOST_ATTEMPTS = 12
+
+
+def build_function(
+    node: syntax.Function,
+    file: syntax.File,
+    choreo_functions: Mapping[str, set[str]],
+    diagnostics: Diagnostics,
+) -> SymbolTable:
+    """`choreo_functions` has the file's Choreo functions, each with the C++ scopes around it."""
+    inference, attempts = Inference(), 0
+    while True:
+        context = Context(_empty_function(node), file, choreo_functions, inference)
+        _assemble(context, node).build()
+        if inference.end_attempt():
+            break
+        if (attempts := attempts + 1) == _MOST_ATTEMPTS:
+            message = "the shapes of this function's futures do not settle"
+            context.errors.error(node.name, "limit", message)
+            break
+    symbols = list(context.names.symbols.values())
+    diagnostics.ranges |= {symbol.at: symbol.declaration for symbol in symbols}
+    diagnostics.ranges |= {at: located.range for at, located in context.located.items()}
+    context.errors.send_to(diagnostics)
+    return SymbolTable(node, context.ir.function, symbols, context.meaning)
+
+
+def _empty_function(node: syntax.Function) -> ops.FuncOp:
+    function = ops.FuncOp.create(regions=[region_with()], location=location_attribute(node.at))
+    function.sym_name = StringAttr(node.name.text)
+    function.prototype = flag(node.body is None)
+    return function
+
+
+def _assemble(context: Context, node: syntax.Function) -> Functions:
+    scalars = Scalars(context)
+    shapes = Shapes(context, scalars)
+    views = Views(context, scalars, shapes)
+    calls = Calls(context, scalars, shapes, views)
+    expressions = Expressions(context, scalars, shapes, views, calls)
+    declarations = Declarations(context, scalars, shapes, expressions)
+    transfers = Transfers(context, scalars, shapes, views, declarations, swapped_names(node))
+    loops = Loops(context, scalars, shapes)
+    functions = Functions(context, scalars, shapes, views, expressions, declarations, node)
+    statements = Statements(
+        context, scalars, shapes, calls, declarations, transfers, loops, functions
+    )
+    context.value, context.body = expressions.value, statements.body
+    return functions
