@@ -38,14 +38,19 @@
 #include "choreo/atomics.h"
 #include "choreo/copy.h"
 #include "choreo/fill.h"
-#include "choreo/half.h"
 #include "choreo/maths.h"
+#include "choreo/narrow_operators.h"
 #include "choreo/overlap.h"
 #include "choreo/parallel.h"
 #include "choreo/report.h"
 #include "choreo/scratch.h"
 #include "choreo/slots.h"
 #include "choreo/spanned.h"
+
+#ifndef __CUDACC__
+#include "choreo/product.h"
+#include "choreo/teams.h"
+#endif
 
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic pop

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "maths.h"
+#include "narrow_operators.h"
 
 namespace choreo::detail {
 namespace co_impl {
@@ -40,7 +41,7 @@ CHOREO_INLINE T co_atomic_add(T* place, co_impl::NonDeduced<T> value) {
   if constexpr (std::is_integral_v<T>)
     return __atomic_fetch_add(place, value, __ATOMIC_ACQ_REL);
   else
-    return co_impl::atomic_update(place, [value](T old) { return old + value; });
+    return co_impl::atomic_update(place, [value](T old) { return old + co_real(value); });
 }
 
 template <class T>
@@ -48,7 +49,7 @@ CHOREO_INLINE T co_atomic_sub(T* place, co_impl::NonDeduced<T> value) {
   if constexpr (std::is_integral_v<T>)
     return __atomic_fetch_sub(place, value, __ATOMIC_ACQ_REL);
   else
-    return co_impl::atomic_update(place, [value](T old) { return old - value; });
+    return co_impl::atomic_update(place, [value](T old) { return old - co_real(value); });
 }
 
 template <class T>

@@ -2,139 +2,160 @@
 // Written by tests/runtime/hidden_macros.py.
 #define CHOREO_HIDDEN(_do) \
   _do(A) _do(Action) _do(Array) _do(Async) _do(AtomicWord) _do(Axes) _do(B) _do(Batch) _do(Bits) \
-  _do(Block) _do(BlockCache) _do(Body) _do(Borders) _do(Bytes) _do(C) _do(Channels) _do(Code) \
-  _do(Common) _do(Computed) _do(Condition) _do(CopyElements) _do(CopyPlan) _do(CopyRow) _do(D) \
-  _do(DeviceMemory) _do(Dimensions) _do(Dims) _do(E) _do(Element) _do(ElementBytes) _do(Entry) \
-  _do(Exponent) _do(ExponentBits) _do(Extent) _do(Extents) _do(F) _do(Footprint) _do(FreeOnDevice) \
-  _do(From) _do(G) _do(GCC) _do(H) _do(High) _do(Higher) _do(I) _do(Identity) _do(Index) \
-  _do(Indices) _do(J) _do(K) _do(Kind) _do(L) _do(Lane) _do(Lanes) _do(Launch) _do(Leaf) \
-  _do(Limits) _do(Lock) _do(LogHead) _do(Low) _do(M) _do(Method) _do(Mirrored) _do(N) \
-  _do(NonDeduced) _do(O) _do(Offsets) _do(Other) _do(OtherBits) _do(OtherRank) _do(OutputLock) \
-  _do(Overflow) _do(P) _do(Parameters) _do(Piece) _do(Pieces) _do(Places) _do(Plane) \
-  _do(PlaneKernel) _do(Q) _do(R) _do(RandomBits) _do(RangeFunction) _do(Real) _do(Region) \
-  _do(Remaining) _do(Row) _do(Runs) _do(S) _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) \
-  _do(Side) _do(Size) _do(Slot) _do(Slots) _do(Span) _do(SquareBlock) _do(Squares) _do(StreamRow) \
-  _do(StrideEquation) _do(T) _do(Team) _do(Term) _do(To) _do(Types) _do(U) _do(Unit) _do(Update) \
-  _do(V) _do(Value) _do(Values) _do(Vector) _do(W) _do(Where) _do(Word) _do(Wrapping) _do(X) \
-  _do(Y) _do(Z) _do(a) _do(a_axes) _do(a_count) _do(abort) _do(abort_with) _do(above) \
-  _do(absorbed) _do(acos) _do(acosf) _do(action) _do(add) _do(address) _do(address_sanitizer) \
-  _do(addresses) _do(ahead) _do(aligned) _do(aligned_block) _do(alignment) _do(all) _do(allocate) \
-  _do(allocate_block) _do(allocate_on_device) _do(allocated) _do(alpha) _do(append) \
-  _do(append_entry) _do(append_pieces) _do(arguments) _do(array) _do(array_bytes) _do(asin) \
-  _do(asinf) _do(async) _do(at) _do(atan) _do(atan2) _do(atanf) _do(atomicAdd) _do(atomicAnd) \
-  _do(atomicCAS) _do(atomicExch) _do(atomicMax) _do(atomicMin) _do(atomicOr) _do(atomicSub) \
-  _do(atomicXor) _do(atomic_update) _do(attempt) _do(axes) _do(axis) _do(b) _do(b9391p) \
-  _do(b_axes) _do(b_count) _do(bad_alloc) _do(base) _do(batch) _do(begin) _do(below) _do(bend) \
-  _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(biased) _do(bits) _do(bits_of) \
-  _do(blend) _do(block) _do(blockIdx) _do(block_cache) _do(blocks) _do(body) _do(border) \
-  _do(borders) _do(bound) _do(boundary) _do(buffer) _do(builtin) _do(busy) _do(busy_ticks) \
-  _do(by_size) _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) _do(c_str) _do(capacity) \
-  _do(ceil) _do(ceilf) _do(check) _do(check_failure) _do(checked) _do(choose) _do(choose_rows) \
-  _do(chrono) _do(chunk) _do(chunk_count) _do(clamped) _do(clock) _do(closure) _do(coarsened) \
-  _do(code) _do(column) _do(columns) _do(committed) _do(common_divisor) _do(common_type_t) \
-  _do(condition) _do(conditional_t) _do(const_iterator) _do(constant) _do(contiguous) \
-  _do(contiguous_plane) _do(copy) _do(copy_as_spanned) _do(copy_constant_row) _do(copy_contiguous) \
-  _do(copy_ends) _do(copy_every_other) _do(copy_nonempty) _do(copy_row) _do(copy_strided) \
-  _do(copy_through_scratch) _do(copy_transposed) _do(cos) _do(cos_f32) _do(cosh) _do(cosh_f32) \
-  _do(cosh_r_less_1) _do(count) _do(cout) _do(covered) _do(critical) _do(cudaError_t) \
-  _do(cudaFree) _do(cudaFuncAttributeMaxDynamicSharedMemorySize) _do(cudaFuncSetAttribute) \
-  _do(cudaGetErrorString) _do(cudaGetLastError) _do(cudaLaunchKernel) _do(cudaMalloc) \
-  _do(cudaMallocManaged) _do(cudaMemcpy) _do(cudaMemcpyDeviceToHost) _do(cudaMemcpyHostToDevice) \
-  _do(cudaMemoryTypeDevice) _do(cudaMemoryTypeManaged) _do(cudaPointerAttributes) \
-  _do(cudaPointerGetAttributes) _do(cudaStreamSynchronize) _do(cudaSuccess) _do(current_exception) \
-  _do(d) _do(d5f47d4d37703p) _do(d5f47dp) _do(data) _do(decode_f16) _do(den) _do(denormal) \
-  _do(dense) _do(depth) _do(detail) _do(device) _do(device_piece) _do(device_update) \
+  _do(Block) _do(BlockCache) _do(Bodies) _do(Body) _do(Borders) _do(Bytes) _do(C) _do(Channels) \
+  _do(Code) _do(Columns) _do(Common) _do(Computed) _do(Condition) _do(Context) _do(CopyElements) \
+  _do(CopyPlan) _do(CopyRow) _do(Count) _do(Crew) _do(D) _do(Depth) _do(Describe) \
+  _do(DeviceMemory) _do(Dimensions) _do(Dims) _do(Dismissal) _do(E) _do(Element) _do(ElementBytes) \
+  _do(Entry) _do(Exponent) _do(ExponentBits) _do(Extent) _do(Extents) _do(F) _do(Factor) \
+  _do(Factors) _do(Fiber) _do(FiberReaper) _do(First) _do(Float8) _do(Floats) _do(Footprint) \
+  _do(FreeOnDevice) _do(From) _do(G) _do(GCC) _do(H) _do(High) _do(Higher) _do(I) _do(Identity) \
+  _do(IfNarrow) _do(Index) _do(Indices) _do(J) _do(K) _do(Kind) _do(L) _do(Lane) _do(Lanes) \
+  _do(Launch) _do(Leaf) _do(Limits) _do(Lock) _do(LogHead) _do(Low) _do(M) _do(Method) \
+  _do(Mirrored) _do(N) _do(NonDeduced) _do(None) _do(O) _do(Offsets) _do(Other) _do(OtherBits) \
+  _do(OtherRank) _do(OutputLock) _do(Overflow) _do(P) _do(Parameters) _do(Piece) _do(Pieces) \
+  _do(Places) _do(Plane) _do(PlaneKernel) _do(Predicate) _do(Q) _do(R) _do(RandomBits) \
+  _do(RangeFunction) _do(Real) _do(Region) _do(Registers) _do(Remaining) _do(Row) _do(Rows) \
+  _do(Runs) _do(S) _do(Scheduler) _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) _do(Side) \
+  _do(Size) _do(Slot) _do(Slots) _do(Span) _do(SquareBlock) _do(Squares) _do(Stored) \
+  _do(StreamRow) _do(StrideEquation) _do(Sum) _do(Sums) _do(T) _do(Team) _do(Term) _do(To) \
+  _do(Types) _do(U) _do(Unit) _do(Update) _do(V) _do(Value) _do(Values) _do(Vec) _do(Vector) \
+  _do(VectorOf) _do(Vectors) _do(Viewed) _do(W) _do(Wait) _do(Where) _do(Whole) _do(Word) \
+  _do(Wrapping) _do(X) _do(Y) _do(Z) _do(a) _do(a_axes) _do(a_count) _do(a_stride_i) \
+  _do(a_stride_k) _do(abort) _do(abort_with) _do(above) _do(abs) _do(absorbed) _do(acos) \
+  _do(acosf) _do(action) _do(add) _do(add_columns) _do(add_panel) _do(address) \
+  _do(address_sanitizer) _do(addresses) _do(after) _do(ahead) _do(aim_registers) _do(aligned) \
+  _do(aligned_block) _do(alignment) _do(all) _do(allocate) _do(allocate_block) \
+  _do(allocate_on_device) _do(allocated) _do(alone) _do(alpha) _do(append) _do(append_entry) \
+  _do(append_pieces) _do(arguments) _do(array) _do(array_bytes) _do(arrive) _do(as_f16) _do(asin) \
+  _do(asinf) _do(assignment) _do(async) _do(at) _do(atan) _do(atan2) _do(atanf) _do(atomicAdd) \
+  _do(atomicAnd) _do(atomicCAS) _do(atomicExch) _do(atomicMax) _do(atomicMin) _do(atomicOr) \
+  _do(atomicSub) _do(atomicXor) _do(atomic_update) _do(attempt) _do(axes) _do(axis) _do(b) \
+  _do(b9391p) _do(b_axes) _do(b_count) _do(b_stride_j) _do(b_stride_k) _do(bad_alloc) _do(base) \
+  _do(batch) _do(begin) _do(below) _do(bend) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) \
+  _do(bfp16) _do(bias) _do(biased) _do(bits) _do(bits_of) _do(blend) _do(block) _do(blockIdx) \
+  _do(block_cache) _do(block_on) _do(blocks) _do(bodies) _do(body) _do(border) _do(borders) \
+  _do(bottom) _do(bound) _do(boundary) _do(buffer) _do(builtin) _do(busy) _do(busy_ticks) \
+  _do(by_size) _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) _do(c_str) _do(c_stride) \
+  _do(came_from) _do(can_multiply) _do(can_run) _do(capacity) _do(cbrt) _do(ceil) _do(ceilf) \
+  _do(check) _do(check_failure) _do(checked) _do(choose) _do(choose_rows) _do(chrono) _do(chunk) \
+  _do(chunk_count) _do(clamped) _do(clock) _do(closure) _do(coarsened) _do(code) _do(column) \
+  _do(column_stride) _do(columns) _do(committed) _do(common_divisor) _do(common_type_t) \
+  _do(computed) _do(condition) _do(conditional_t) _do(const_iterator) _do(constant) _do(context) \
+  _do(contiguous) _do(contiguous_plane) _do(convert_rows) _do(converted) _do(copy) \
+  _do(copy_as_spanned) _do(copy_constant_row) _do(copy_contiguous) _do(copy_ends) \
+  _do(copy_every_other) _do(copy_nonempty) _do(copy_row) _do(copy_strided) \
+  _do(copy_through_scratch) _do(copy_transposed) _do(copysign) _do(cos) _do(cos_f32) _do(cosh) \
+  _do(cosh_f32) _do(cosh_r_less_1) _do(count) _do(cout) _do(covered) _do(crew) _do(critical) \
+  _do(current_exception) _do(d) _do(d5f47d4d37703p) _do(d5f47dp) _do(data) _do(decode_f16) \
+  _do(decode_f16s) _do(decode_f8) _do(decoded) _do(den) _do(denormal) _do(dense) _do(depth) \
+  _do(describe) _do(describer) _do(detail) _do(device) _do(device_piece) _do(device_update) \
   _do(diagnostic) _do(digits) _do(dim) _do(dim3) _do(dims) _do(distance) _do(dividend) \
-  _do(divisor) _do(done) _do(down) _do(download) _do(dropped) _do(dst) _do(dst_pitch) \
-  _do(dst_stride) _do(duration) _do(e) _do(each) _do(element) _do(element_bytes) \
+  _do(dividing_lanes) _do(divisor) _do(done) _do(down) _do(download) _do(dropped) _do(dst) \
+  _do(dst_pitch) _do(dst_stride) _do(duration) _do(e) _do(each) _do(element) _do(element_bytes) \
   _do(element_count) _do(elements) _do(emplace_back) _do(empty) _do(enable_if_t) _do(encode) \
-  _do(encode_bf16) _do(encode_f16) _do(end) _do(end_mark) _do(entries) _do(entry) _do(eof) \
-  _do(equation) _do(erfc) _do(exception_ptr) _do(exchange) _do(exchange_with) _do(exists) _do(exp) \
-  _do(exp2) _do(exp2_f32) _do(exp_f32) _do(exp_of_negative) _do(expm1) _do(expm1_f32) \
-  _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(f) _do(f16) _do(f16_rebias) \
-  _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) \
-  _do(f64) _do(fabs) _do(fabsf) _do(factor) _do(failed) _do(failed_chunk) _do(failure) \
-  _do(failure_entry) _do(fflush) _do(file) _do(fill) _do(fill_alone) _do(fill_border_inline) \
-  _do(fill_border_planned) _do(fill_inline) _do(fill_planned) _do(fill_random) _do(filled_plane) \
-  _do(find) _do(finish) _do(finish_action) _do(finish_slot) _do(first) _do(fits_double) _do(flag) \
-  _do(flags) _do(float_of) _do(flockfile) _do(floor) _do(floorf) _do(flush) _do(flush_output) \
-  _do(fma) _do(fmaf) _do(footprint) _do(for_each_row) _do(fork_range) _do(forks) _do(found) \
-  _do(fraction) _do(free) _do(free_threads) _do(from) _do(from_f32) _do(front) _do(function) \
-  _do(funlockfile) _do(g) _do(gelu_f32) _do(get) _do(given) _do(given_rank) _do(global) _do(good) \
-  _do(grain) _do(grains) _do(greater) _do(grid) _do(group) _do(groups) _do(grown) _do(h) _do(half) \
-  _do(half_turns) _do(halved) _do(has_fma) _do(head) _do(height) _do(held) _do(high) _do(higher) \
-  _do(history) _do(holds_pointers) _do(home) _do(host) _do(hours) _do(huge) _do(huge_page) \
-  _do(hyperbolic) _do(i) _do(id) _do(ignored) _do(in) _do(in_f32) _do(in_f64) _do(in_square) \
+  _do(encode_bf16) _do(encode_f16) _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) \
+  _do(entry) _do(eof) _do(equation) _do(erased) _do(erf) _do(erfc) _do(exception_ptr) \
+  _do(exchange) _do(exchange_with) _do(exists) _do(exp) _do(exp2) _do(exp2_f32) _do(exp_f32) \
+  _do(exp_of_negative) _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) _do(extent_v) \
+  _do(extents) _do(f) _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) _do(f32_infinity) \
+  _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) _do(f8_e5m2) \
+  _do(fabs) _do(fabsf) _do(factor) _do(factors) _do(failed) _do(failed_chunk) _do(failure) \
+  _do(failure_entry) _do(fake_stack) _do(fflush) _do(fiber) _do(file) _do(fill) _do(fill_alone) \
+  _do(fill_border_inline) _do(fill_border_planned) _do(fill_inline) _do(fill_planned) \
+  _do(fill_random) _do(fill_randomly) _do(filled_plane) _do(find) _do(finish) _do(finish_action) \
+  _do(finish_slot) _do(first) _do(fits_double) _do(flag) _do(flags) _do(float_of) _do(flockfile) \
+  _do(floor) _do(floorf) _do(flush) _do(flush_output) _do(fma) _do(fmaf) _do(fmax) _do(fmin) \
+  _do(fmod) _do(footprint) _do(for_each_row) _do(for_good) _do(fork_range) _do(forks) _do(found) \
+  _do(fraction) _do(fraction_bits) _do(frame) _do(free) _do(free_scratch) _do(free_threads) \
+  _do(from) _do(from_f32) _do(front) _do(function) _do(funlockfile) _do(g) _do(gelu_f32) _do(get) \
+  _do(getcontext) _do(given) _do(given_rank) _do(global) _do(good) _do(grain) _do(grains) \
+  _do(greater) _do(grid) _do(group) _do(groups) _do(grown) _do(guard_bytes) _do(h) _do(half) \
+  _do(half_turns) _do(halved) _do(has_ended) _do(has_failed) _do(has_fma) _do(has_left) _do(head) \
+  _do(headline) _do(height) _do(held) _do(high) _do(higher) _do(history) _do(holds_pointers) \
+  _do(home) _do(host) _do(hours) _do(huge) _do(huge_page) _do(hyperbolic) _do(hypot) _do(i) \
+  _do(id) _do(idle) _do(idle_fiber) _do(ignored) _do(in) _do(in_f32) _do(in_f64) _do(in_square) \
   _do(index) _do(index_sequence) _do(index_sequence_for) _do(indices) _do(infinity) \
   _do(initializer_list) _do(inline_fill_bytes) _do(inner) _do(inner_fills_better) _do(innermost) \
   _do(inside) _do(int16_t) _do(int32_t) _do(int64_t) _do(int8_t) _do(integer_sequence) \
   _do(interleave) _do(into) _do(inverse) _do(ios_base) _do(is_aligned) _do(is_argument) \
   _do(is_arithmetic_v) _do(is_array_v) _do(is_class_v) _do(is_const_v) _do(is_convertible_v) \
-  _do(is_current) _do(is_floating_point_v) _do(is_half) _do(is_int) _do(is_integral_v) _do(is_nan) \
-  _do(is_native) _do(is_negative) _do(is_pointer_v) _do(is_possible) _do(is_same_v) \
-  _do(is_transpose) _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(iterator) _do(j) _do(join) \
-  _do(k) _do(keep) _do(kept) _do(kernel) _do(key) _do(kind) _do(l) _do(lambda) _do(lane) \
-  _do(lane_chunks) _do(lane_count) _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) \
-  _do(last) _do(launch) _do(lead) _do(leaf) _do(least) _do(leaves_cores_idle) _do(left) \
-  _do(length) _do(lesser) _do(level) _do(limit) _do(limited) _do(line) _do(line_bytes) _do(lines) \
-  _do(ln2_high) _do(ln2_low) _do(loaded) _do(lock) _do(log) _do(log1p) _do(log1p_f32) _do(log2_e) \
-  _do(log_f32) _do(lost) _do(low) _do(lowest) _do(m) _do(madvise) _do(magnitude) \
-  _do(make_index_sequence) _do(make_integer_sequence) _do(make_spandata) _do(make_spanned) \
-  _do(make_spanview) _do(make_unsigned_t) _do(malloc) _do(mask) _do(max) _do(max_blocks) \
-  _do(max_bytes) _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) \
-  _do(may_be_shared) _do(maybe_unused) _do(mdspan) _do(mean) _do(measure) _do(mebibyte) \
-  _do(medium) _do(meets) _do(memory) _do(merge_dense_terms) _do(message) _do(min) \
-  _do(min_fork_ticks) _do(min_fork_work) _do(min_streamed_bytes) _do(minus_half_a) _do(minutes) \
-  _do(mirror) _do(mirrors) _do(mixed) _do(mode) _do(most) _do(move) _do(move_alone) _do(move_unit) \
-  _do(move_units) _do(mul_add) _do(multiple) _do(n) _do(name) _do(nanoseconds) _do(narrow) \
-  _do(native) _do(nearest) _do(negative) _do(nested) _do(next) _do(noinline) _do(noreturn) \
-  _do(normal) _do(not_a_number) _do(now) _do(num) _do(number) _do(numeric_limits) _do(o) _do(of) \
-  _do(offset) _do(offsets_of) _do(old) _do(omp_get_max_threads) _do(omp_get_thread_num) \
-  _do(omp_in_parallel) _do(on_device) _do(on_host) _do(once) _do(one_buffer) _do(origin) \
-  _do(ostream) _do(other) _do(out) _do(out_of_memory) _do(outer) _do(outer_strides) \
-  _do(output_entry) _do(overflow) _do(overshot) _do(owner) _do(p) _do(padding) _do(page) \
-  _do(pages) _do(pair) _do(parallel) _do(param) _do(part) _do(part_of_stream) _do(parts) \
+  _do(is_current) _do(is_f8) _do(is_floating_point_v) _do(is_int) _do(is_integral_v) _do(is_nan) \
+  _do(is_narrow) _do(is_native) _do(is_negative) _do(is_over) _do(is_pointer_v) _do(is_possible) \
+  _do(is_same_v) _do(is_subnormal) _do(is_transpose) _do(is_trivially_copyable_v) \
+  _do(is_unsigned_v) _do(isfinite) _do(isinf) _do(isnan) _do(iterator) _do(j) _do(join) _do(k) \
+  _do(keep) _do(kept) _do(kernel) _do(key) _do(kind) _do(l) _do(lacks_operators) _do(lambda) \
+  _do(lane) _do(lane_chunks) _do(lane_count) _do(lanes) _do(large) _do(large_block) \
+  _do(large_copy_bytes) _do(largest) _do(last) _do(launch) _do(lead) _do(leaf) _do(least) \
+  _do(leaves_cores_idle) _do(left) _do(length) _do(lesser) _do(level) _do(limit) _do(limited) \
+  _do(line) _do(line_bytes) _do(lines) _do(ln2_high) _do(ln2_low) _do(load_factors) \
+  _do(load_vector) _do(loaded) _do(lock) _do(log) _do(log10) _do(log1p) _do(log1p_f32) _do(log2) \
+  _do(log2_e) _do(log_f32) _do(lost) _do(low) _do(lowest) _do(lround) _do(m) _do(madvise) \
+  _do(magnitude) _do(make_index_sequence) _do(make_integer_sequence) _do(make_spandata) \
+  _do(make_spanned) _do(make_spanview) _do(make_unsigned_t) _do(makecontext) _do(malloc) \
+  _do(mapped) _do(mapping) _do(mask) _do(max) _do(max_blocks) _do(max_bytes) _do(max_depth) \
+  _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) \
+  _do(maybe_unused) _do(mdspan) _do(mean) _do(measure) _do(mebibyte) _do(medium) _do(meets) \
+  _do(member) _do(memory) _do(merge_dense_terms) _do(message) _do(min) _do(min_fork_ticks) \
+  _do(min_fork_work) _do(min_streamed_bytes) _do(minus_half_a) _do(minutes) _do(mirror) \
+  _do(mirrors) _do(mixed) _do(mmap) _do(mode) _do(most) _do(move) _do(move_alone) _do(move_unit) \
+  _do(move_units) _do(mprotect) _do(mul_add) _do(multiple) _do(multiply_add) _do(munmap) _do(n) \
+  _do(name) _do(nanoseconds) _do(narrow) _do(native) _do(nearbyint) _do(nearest) _do(negative) \
+  _do(nested) _do(next) _do(noinline) _do(noreturn) _do(normal) _do(not_a_number) _do(notes) \
+  _do(now) _do(num) _do(number) _do(numeric_limits) _do(o) _do(of) _do(offset) _do(offsets_of) \
+  _do(old) _do(omp_get_max_threads) _do(omp_get_thread_num) _do(omp_in_parallel) _do(on_device) \
+  _do(on_host) _do(once) _do(one_buffer) _do(origin) _do(ostream) _do(other) _do(out) \
+  _do(out_of_memory) _do(outer) _do(outer_strides) _do(outermost) _do(output_entry) _do(overflow) \
+  _do(overshot) _do(owner) _do(p) _do(pack_operand) _do(pack_square) _do(pack_straight) \
+  _do(pack_strided) _do(packed) _do(packed_a) _do(padding) _do(page) _do(pages) _do(pair) \
+  _do(panel) _do(panel_size) _do(parallel) _do(param) _do(part) _do(part_of_stream) _do(parts) \
   _do(pays_for_fork) _do(period) _do(piece) _do(piece_of) _do(pieces) _do(place) _do(places) \
   _do(plan) _do(plane) _do(plane_kernel) _do(pointers) _do(poison) _do(polynomial) _do(pop_back) \
   _do(pos) _do(position) _do(positive) _do(positive_part) _do(posix_memalign) _do(pow) _do(power) \
-  _do(precision) _do(print_pieces) _do(provide) _do(provided) _do(push_back) _do(q) _do(quiet) \
-  _do(r) _do(random) _do(random_integers) _do(random_reals) _do(range) _do(range_function) \
-  _do(rank) _do(rank_v) _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) \
-  _do(real_kind) _do(reaper) _do(reduce) _do(reduced) _do(reduced_exp) _do(reduced_expm1) \
-  _do(reduced_log) _do(regrow) _do(reinterpret) _do(release_block) _do(relocate_all) \
-  _do(relocated) _do(remaining) _do(remembered) _do(remove) _do(remove_all_extents_t) _do(rep) \
-  _do(replay) _do(require_success) _do(reset) _do(rest) _do(result) _do(rethrow_exception) \
-  _do(return_overflow) _do(right) _do(root_high) _do(root_low) _do(rough) _do(round) \
-  _do(round_f32) _do(round_to_odd) _do(round_up) _do(row) _do(row_bytes) _do(row_stride) _do(rows) \
-  _do(run) _do(run_chunk) _do(run_range) _do(run_region) _do(run_timed) _do(runs) \
-  _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) _do(scale) _do(scratch) \
-  _do(scratch_stack) _do(second) _do(seconds) _do(seed) _do(seen) _do(session) _do(severity) \
+  _do(precision) _do(predicate) _do(previous) _do(print_pieces) _do(provide) _do(provided) \
+  _do(push_back) _do(q) _do(quiet) _do(r) _do(random) _do(random_integers) _do(random_reals) \
+  _do(range) _do(range_function) _do(rank) _do(rank_v) _do(ratio) _do(reach) _do(reaches) \
+  _do(read) _do(read_entry) _do(real_kind) _do(reaper) _do(rebias) _do(reduce) _do(reduced) \
+  _do(reduced_exp) _do(reduced_expm1) _do(reduced_log) _do(registers) _do(regrow) _do(reinterpret) \
+  _do(release_block) _do(relocate_all) _do(relocated) _do(remaining) _do(remembered) _do(remove) \
+  _do(remove_all_extents_t) _do(remove_cv_t) _do(rep) _do(replay) _do(require_success) _do(reset) \
+  _do(rest) _do(result) _do(resume) _do(rethrow_exception) _do(return_overflow) _do(right) \
+  _do(rint) _do(root) _do(root_high) _do(root_low) _do(rough) _do(round) _do(round_f32) \
+  _do(round_to_odd) _do(round_up) _do(rounder) _do(row) _do(row_bytes) _do(row_stride) _do(rows) \
+  _do(run) _do(run_chunk) _do(run_concurrently) _do(run_concurrently_n) _do(run_crew) \
+  _do(run_member) _do(run_range) _do(run_region) _do(run_timed) _do(runnable_fiber) _do(running) \
+  _do(runs) _do(runs_fibers) _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) \
+  _do(saved) _do(scale) _do(scheduler) _do(scratch) _do(scratch_stack) _do(second) _do(seconds) \
+  _do(seed) _do(seen) _do(self) _do(serve_crews) _do(session) _do(setcontext) _do(severity) \
   _do(shape) _do(share) _do(shared_bytes) _do(shared_limit) _do(shared_ptr) _do(shift) \
-  _do(shift_rounding) _do(shifted_sine) _do(shifter) _do(side) _do(side_of) _do(sigmoid_f32) \
-  _do(sign) _do(signed_kind) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) \
-  _do(size) _do(size_t) _do(sizes) _do(skew) _do(skipped) _do(slot) _do(slots) _do(small) \
-  _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) _do(space) _do(span) _do(spanned_data) \
-  _do(spanned_view) _do(spare) _do(spares) _do(spent) _do(spilled) _do(split) _do(splits) \
-  _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(squares) _do(src) _do(src_pitch) \
-  _do(src_stride) _do(stack) _do(stack_bytes) _do(start) _do(start_region) _do(started) _do(state) \
-  _do(status) _do(stays) _do(std) _do(stddev) _do(steady_clock) _do(step) _do(steps) _do(sticky) \
-  _do(storage) _do(stored) _do(str) _do(stream) _do(stream_line) _do(stream_row) _do(streamed) \
-  _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) _do(strided_plane) _do(string) \
-  _do(strip) _do(subnormal) _do(suits_streaming) _do(sum) _do(swap) _do(sync_with_stdio) _do(t) \
-  _do(tail) _do(take) _do(take_overflow) _do(taken) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) \
-  _do(target) _do(term) _do(terms) _do(text) _do(text_kind) _do(third) _do(thread) _do(threadIdx) \
-  _do(threads) _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) _do(time) \
-  _do(time_since_epoch) _do(times) _do(to) _do(to_f32) _do(top) _do(total) _do(total_of) \
-  _do(transfer) _do(transpose) _do(transpose_inline) _do(transposed) _do(transposed_block) \
-  _do(transposed_channels) _do(transposed_plane) _do(truncf) _do(turn) _do(turn_squares) \
-  _do(twice) _do(type) _do(u) _do(u16) _do(u32) _do(u64) _do(u8) _do(uint16_t) _do(uint32_t) \
-  _do(uint4) _do(uint64_t) _do(uint8_t) _do(uintptr_t) _do(unchanged) _do(unique_ptr) _do(unit) \
-  _do(unroll) _do(unsigned_kind) _do(up) _do(update) _do(updated) _do(upload) _do(upper) _do(used) \
-  _do(v) _do(value) _do(value_type) _do(values) _do(vector) _do(vector_bytes) _do(view) \
-  _do(view_of_array) _do(view_repeats) _do(views_meet) _do(w) _do(walk) _do(wanted) _do(warn_once) \
-  _do(warning_entry) _do(weight) _do(where) _do(whole) _do(wide) _do(widest_block) _do(width) \
-  _do(with_sign_of) _do(within) _do(word_at) _do(word_of) _do(work) _do(write) _do(writes) \
-  _do(written) _do(written_away) _do(x) _do(y) _do(z) _do(zip)
+  _do(shift_rounding) _do(shifted_sine) _do(shifter) _do(shorts) _do(side) _do(side_of) \
+  _do(sigmoid_f32) _do(sign) _do(signbit) _do(signed_kind) _do(sin) _do(sin_f32) _do(sine) \
+  _do(sinh) _do(sinh_f32) _do(sinh_r) _do(size) _do(size_t) _do(sizes) _do(skew) _do(skipped) \
+  _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) _do(space) \
+  _do(span) _do(spanned_data) _do(spanned_view) _do(spare) _do(spares) _do(spent) _do(spilled) \
+  _do(split) _do(splits) _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(squares) \
+  _do(src) _do(src_pitch) _do(src_stride) _do(ss_size) _do(ss_sp) _do(stack) _do(stack_bytes) \
+  _do(start) _do(start_and_join) _do(start_region) _do(started) _do(state) _do(status) _do(stays) \
+  _do(std) _do(stddev) _do(steady_clock) _do(step) _do(steps) _do(sticky) _do(storage) _do(stored) \
+  _do(str) _do(stream) _do(stream_line) _do(stream_row) _do(streamed) _do(streamed_transpose) \
+  _do(streaming) _do(streams) _do(stride) _do(strided_plane) _do(string) _do(strip) _do(subnormal) \
+  _do(suits_streaming) _do(sum) _do(suspend) _do(swap) _do(switch_fiber) _do(switch_registers) \
+  _do(switch_to) _do(sync_with_stdio) _do(t) _do(tail) _do(take) _do(take_overflow) _do(taken) \
+  _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) _do(target) _do(term) _do(terms) _do(text) \
+  _do(text_kind) _do(tf32) _do(third) _do(thread) _do(threadIdx) _do(threads) _do(throw_deadlock) \
+  _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) _do(tile_rows) \
+  _do(tile_vectors) _do(time) _do(time_since_epoch) _do(times) _do(to) _do(to_f32) _do(top) \
+  _do(total) _do(total_of) _do(transfer) _do(transpose) _do(transpose_inline) _do(transposed) \
+  _do(transposed_block) _do(transposed_channels) _do(transposed_plane) _do(trunc) _do(truncf) \
+  _do(turn) _do(turn_squares) _do(twice) _do(type) _do(u) _do(u16) _do(u32) _do(u64) _do(u8) \
+  _do(uc_link) _do(uc_stack) _do(ucontext_t) _do(uint16_t) _do(uint32_t) _do(uint4) _do(uint64_t) \
+  _do(uint8_t) _do(uintptr_t) _do(unchanged) _do(unfinished) _do(unique_ptr) _do(unit) _do(unroll) \
+  _do(unsigned_kind) _do(up) _do(update) _do(updated) _do(upload) _do(upper) _do(usable_bytes) \
+  _do(used) _do(v) _do(value) _do(value_type) _do(values) _do(vector) _do(vector_bytes) \
+  _do(vectors) _do(view) _do(view_of_array) _do(view_repeats) _do(views_meet) _do(w) _do(wait) \
+  _do(wait_until) _do(waiting) _do(walk) _do(wanted) _do(warn_once) _do(warning_entry) _do(weight) \
+  _do(where) _do(whole) _do(wide) _do(widest_block) _do(width) _do(with_sign_of) _do(within) \
+  _do(word_at) _do(word_of) _do(work) _do(write) _do(writes) _do(written) _do(written_away) _do(x) \
+  _do(y) _do(z) _do(zip)
 #define CHOREO_PRAGMA(_text) _Pragma(#_text)
 #define CHOREO_PUSH(_name) CHOREO_PRAGMA(push_macro(#_name))
 #define CHOREO_POP(_name) CHOREO_PRAGMA(pop_macro(#_name))
@@ -150,22 +171,30 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Bits
 #undef Block
 #undef BlockCache
+#undef Bodies
 #undef Body
 #undef Borders
 #undef Bytes
 #undef C
 #undef Channels
 #undef Code
+#undef Columns
 #undef Common
 #undef Computed
 #undef Condition
+#undef Context
 #undef CopyElements
 #undef CopyPlan
 #undef CopyRow
+#undef Count
+#undef Crew
 #undef D
+#undef Depth
+#undef Describe
 #undef DeviceMemory
 #undef Dimensions
 #undef Dims
+#undef Dismissal
 #undef E
 #undef Element
 #undef ElementBytes
@@ -175,6 +204,13 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Extent
 #undef Extents
 #undef F
+#undef Factor
+#undef Factors
+#undef Fiber
+#undef FiberReaper
+#undef First
+#undef Float8
+#undef Floats
 #undef Footprint
 #undef FreeOnDevice
 #undef From
@@ -185,6 +221,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Higher
 #undef I
 #undef Identity
+#undef IfNarrow
 #undef Index
 #undef Indices
 #undef J
@@ -204,6 +241,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Mirrored
 #undef N
 #undef NonDeduced
+#undef None
 #undef O
 #undef Offsets
 #undef Other
@@ -218,16 +256,20 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Places
 #undef Plane
 #undef PlaneKernel
+#undef Predicate
 #undef Q
 #undef R
 #undef RandomBits
 #undef RangeFunction
 #undef Real
 #undef Region
+#undef Registers
 #undef Remaining
 #undef Row
+#undef Rows
 #undef Runs
 #undef S
+#undef Scheduler
 #undef ScratchBytes
 #undef ScratchReaper
 #undef ScratchStack
@@ -238,8 +280,11 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Span
 #undef SquareBlock
 #undef Squares
+#undef Stored
 #undef StreamRow
 #undef StrideEquation
+#undef Sum
+#undef Sums
 #undef T
 #undef Team
 #undef Term
@@ -251,9 +296,15 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef V
 #undef Value
 #undef Values
+#undef Vec
 #undef Vector
+#undef VectorOf
+#undef Vectors
+#undef Viewed
 #undef W
+#undef Wait
 #undef Where
+#undef Whole
 #undef Word
 #undef Wrapping
 #undef X
@@ -262,18 +313,25 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef a
 #undef a_axes
 #undef a_count
+#undef a_stride_i
+#undef a_stride_k
 #undef abort
 #undef abort_with
 #undef above
+#undef abs
 #undef absorbed
 #undef acos
 #undef acosf
 #undef action
 #undef add
+#undef add_columns
+#undef add_panel
 #undef address
 #undef address_sanitizer
 #undef addresses
+#undef after
 #undef ahead
+#undef aim_registers
 #undef aligned
 #undef aligned_block
 #undef alignment
@@ -282,6 +340,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef allocate_block
 #undef allocate_on_device
 #undef allocated
+#undef alone
 #undef alpha
 #undef append
 #undef append_entry
@@ -289,8 +348,11 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef arguments
 #undef array
 #undef array_bytes
+#undef arrive
+#undef as_f16
 #undef asin
 #undef asinf
+#undef assignment
 #undef async
 #undef at
 #undef atan
@@ -313,6 +375,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef b9391p
 #undef b_axes
 #undef b_count
+#undef b_stride_j
+#undef b_stride_k
 #undef bad_alloc
 #undef base
 #undef batch
@@ -324,6 +388,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef bf16
 #undef bf16_to_f32
 #undef bfp16
+#undef bias
 #undef biased
 #undef bits
 #undef bits_of
@@ -331,10 +396,13 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef block
 #undef blockIdx
 #undef block_cache
+#undef block_on
 #undef blocks
+#undef bodies
 #undef body
 #undef border
 #undef borders
+#undef bottom
 #undef bound
 #undef boundary
 #undef buffer
@@ -347,7 +415,12 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef bytes_to_line
 #undef c
 #undef c_str
+#undef c_stride
+#undef came_from
+#undef can_multiply
+#undef can_run
 #undef capacity
+#undef cbrt
 #undef ceil
 #undef ceilf
 #undef check
@@ -364,16 +437,21 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef coarsened
 #undef code
 #undef column
+#undef column_stride
 #undef columns
 #undef committed
 #undef common_divisor
 #undef common_type_t
+#undef computed
 #undef condition
 #undef conditional_t
 #undef const_iterator
 #undef constant
+#undef context
 #undef contiguous
 #undef contiguous_plane
+#undef convert_rows
+#undef converted
 #undef copy
 #undef copy_as_spanned
 #undef copy_constant_row
@@ -385,6 +463,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef copy_strided
 #undef copy_through_scratch
 #undef copy_transposed
+#undef copysign
 #undef cos
 #undef cos_f32
 #undef cosh
@@ -393,35 +472,23 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef count
 #undef cout
 #undef covered
+#undef crew
 #undef critical
-#undef cudaError_t
-#undef cudaFree
-#undef cudaFuncAttributeMaxDynamicSharedMemorySize
-#undef cudaFuncSetAttribute
-#undef cudaGetErrorString
-#undef cudaGetLastError
-#undef cudaLaunchKernel
-#undef cudaMalloc
-#undef cudaMallocManaged
-#undef cudaMemcpy
-#undef cudaMemcpyDeviceToHost
-#undef cudaMemcpyHostToDevice
-#undef cudaMemoryTypeDevice
-#undef cudaMemoryTypeManaged
-#undef cudaPointerAttributes
-#undef cudaPointerGetAttributes
-#undef cudaStreamSynchronize
-#undef cudaSuccess
 #undef current_exception
 #undef d
 #undef d5f47d4d37703p
 #undef d5f47dp
 #undef data
 #undef decode_f16
+#undef decode_f16s
+#undef decode_f8
+#undef decoded
 #undef den
 #undef denormal
 #undef dense
 #undef depth
+#undef describe
+#undef describer
 #undef detail
 #undef device
 #undef device_piece
@@ -433,6 +500,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef dims
 #undef distance
 #undef dividend
+#undef dividing_lanes
 #undef divisor
 #undef done
 #undef down
@@ -454,12 +522,16 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef encode
 #undef encode_bf16
 #undef encode_f16
+#undef encode_f8
+#undef encoded
 #undef end
 #undef end_mark
 #undef entries
 #undef entry
 #undef eof
 #undef equation
+#undef erased
+#undef erf
 #undef erfc
 #undef exception_ptr
 #undef exchange
@@ -486,14 +558,20 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef f32_to_bf16
 #undef f32_to_f16
 #undef f64
+#undef f8
+#undef f8_e4m3
+#undef f8_e5m2
 #undef fabs
 #undef fabsf
 #undef factor
+#undef factors
 #undef failed
 #undef failed_chunk
 #undef failure
 #undef failure_entry
+#undef fake_stack
 #undef fflush
+#undef fiber
 #undef file
 #undef fill
 #undef fill_alone
@@ -502,6 +580,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef fill_inline
 #undef fill_planned
 #undef fill_random
+#undef fill_randomly
 #undef filled_plane
 #undef find
 #undef finish
@@ -519,13 +598,20 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef flush_output
 #undef fma
 #undef fmaf
+#undef fmax
+#undef fmin
+#undef fmod
 #undef footprint
 #undef for_each_row
+#undef for_good
 #undef fork_range
 #undef forks
 #undef found
 #undef fraction
+#undef fraction_bits
+#undef frame
 #undef free
+#undef free_scratch
 #undef free_threads
 #undef from
 #undef from_f32
@@ -535,6 +621,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef g
 #undef gelu_f32
 #undef get
+#undef getcontext
 #undef given
 #undef given_rank
 #undef global
@@ -546,12 +633,17 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef group
 #undef groups
 #undef grown
+#undef guard_bytes
 #undef h
 #undef half
 #undef half_turns
 #undef halved
+#undef has_ended
+#undef has_failed
 #undef has_fma
+#undef has_left
 #undef head
+#undef headline
 #undef height
 #undef held
 #undef high
@@ -564,8 +656,11 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef huge
 #undef huge_page
 #undef hyperbolic
+#undef hypot
 #undef i
 #undef id
+#undef idle
+#undef idle_fiber
 #undef ignored
 #undef in
 #undef in_f32
@@ -599,19 +694,25 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef is_const_v
 #undef is_convertible_v
 #undef is_current
+#undef is_f8
 #undef is_floating_point_v
-#undef is_half
 #undef is_int
 #undef is_integral_v
 #undef is_nan
+#undef is_narrow
 #undef is_native
 #undef is_negative
+#undef is_over
 #undef is_pointer_v
 #undef is_possible
 #undef is_same_v
+#undef is_subnormal
 #undef is_transpose
 #undef is_trivially_copyable_v
 #undef is_unsigned_v
+#undef isfinite
+#undef isinf
+#undef isnan
 #undef iterator
 #undef j
 #undef join
@@ -622,6 +723,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef key
 #undef kind
 #undef l
+#undef lacks_operators
 #undef lambda
 #undef lane
 #undef lane_chunks
@@ -630,6 +732,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef large
 #undef large_block
 #undef large_copy_bytes
+#undef largest
 #undef last
 #undef launch
 #undef lead
@@ -647,16 +750,21 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef lines
 #undef ln2_high
 #undef ln2_low
+#undef load_factors
+#undef load_vector
 #undef loaded
 #undef lock
 #undef log
+#undef log10
 #undef log1p
 #undef log1p_f32
+#undef log2
 #undef log2_e
 #undef log_f32
 #undef lost
 #undef low
 #undef lowest
+#undef lround
 #undef m
 #undef madvise
 #undef magnitude
@@ -666,11 +774,15 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef make_spanned
 #undef make_spanview
 #undef make_unsigned_t
+#undef makecontext
 #undef malloc
+#undef mapped
+#undef mapping
 #undef mask
 #undef max
 #undef max_blocks
 #undef max_bytes
+#undef max_depth
 #undef max_idle_bytes
 #undef max_lanes
 #undef max_rank
@@ -683,6 +795,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef mebibyte
 #undef medium
 #undef meets
+#undef member
 #undef memory
 #undef merge_dense_terms
 #undef message
@@ -695,19 +808,24 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef mirror
 #undef mirrors
 #undef mixed
+#undef mmap
 #undef mode
 #undef most
 #undef move
 #undef move_alone
 #undef move_unit
 #undef move_units
+#undef mprotect
 #undef mul_add
 #undef multiple
+#undef multiply_add
+#undef munmap
 #undef n
 #undef name
 #undef nanoseconds
 #undef narrow
 #undef native
+#undef nearbyint
 #undef nearest
 #undef negative
 #undef nested
@@ -716,6 +834,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef noreturn
 #undef normal
 #undef not_a_number
+#undef notes
 #undef now
 #undef num
 #undef number
@@ -739,15 +858,24 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef out_of_memory
 #undef outer
 #undef outer_strides
+#undef outermost
 #undef output_entry
 #undef overflow
 #undef overshot
 #undef owner
 #undef p
+#undef pack_operand
+#undef pack_square
+#undef pack_straight
+#undef pack_strided
+#undef packed
+#undef packed_a
 #undef padding
 #undef page
 #undef pages
 #undef pair
+#undef panel
+#undef panel_size
 #undef parallel
 #undef param
 #undef part
@@ -775,6 +903,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef pow
 #undef power
 #undef precision
+#undef predicate
+#undef previous
 #undef print_pieces
 #undef provide
 #undef provided
@@ -796,11 +926,13 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef read_entry
 #undef real_kind
 #undef reaper
+#undef rebias
 #undef reduce
 #undef reduced
 #undef reduced_exp
 #undef reduced_expm1
 #undef reduced_log
+#undef registers
 #undef regrow
 #undef reinterpret
 #undef release_block
@@ -810,15 +942,19 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef remembered
 #undef remove
 #undef remove_all_extents_t
+#undef remove_cv_t
 #undef rep
 #undef replay
 #undef require_success
 #undef reset
 #undef rest
 #undef result
+#undef resume
 #undef rethrow_exception
 #undef return_overflow
 #undef right
+#undef rint
+#undef root
 #undef root_high
 #undef root_low
 #undef rough
@@ -826,30 +962,43 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef round_f32
 #undef round_to_odd
 #undef round_up
+#undef rounder
 #undef row
 #undef row_bytes
 #undef row_stride
 #undef rows
 #undef run
 #undef run_chunk
+#undef run_concurrently
+#undef run_concurrently_n
+#undef run_crew
+#undef run_member
 #undef run_range
 #undef run_region
 #undef run_timed
+#undef runnable_fiber
+#undef running
 #undef runs
+#undef runs_fibers
 #undef runtime_error
 #undef s
 #undef s16
 #undef s32
 #undef s64
 #undef s8
+#undef saved
 #undef scale
+#undef scheduler
 #undef scratch
 #undef scratch_stack
 #undef second
 #undef seconds
 #undef seed
 #undef seen
+#undef self
+#undef serve_crews
 #undef session
+#undef setcontext
 #undef severity
 #undef shape
 #undef share
@@ -860,10 +1009,12 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef shift_rounding
 #undef shifted_sine
 #undef shifter
+#undef shorts
 #undef side
 #undef side_of
 #undef sigmoid_f32
 #undef sign
+#undef signbit
 #undef signed_kind
 #undef sin
 #undef sin_f32
@@ -901,9 +1052,12 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef src
 #undef src_pitch
 #undef src_stride
+#undef ss_size
+#undef ss_sp
 #undef stack
 #undef stack_bytes
 #undef start
+#undef start_and_join
 #undef start_region
 #undef started
 #undef state
@@ -932,7 +1086,11 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef subnormal
 #undef suits_streaming
 #undef sum
+#undef suspend
 #undef swap
+#undef switch_fiber
+#undef switch_registers
+#undef switch_to
 #undef sync_with_stdio
 #undef t
 #undef tail
@@ -948,15 +1106,19 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef terms
 #undef text
 #undef text_kind
+#undef tf32
 #undef third
 #undef thread
 #undef threadIdx
 #undef threads
+#undef throw_deadlock
 #undef throw_failure
 #undef ticket
 #undef tickets
 #undef ticks
 #undef tile
+#undef tile_rows
+#undef tile_vectors
 #undef time
 #undef time_since_epoch
 #undef times
@@ -972,6 +1134,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef transposed_block
 #undef transposed_channels
 #undef transposed_plane
+#undef trunc
 #undef truncf
 #undef turn
 #undef turn_squares
@@ -982,6 +1145,9 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef u32
 #undef u64
 #undef u8
+#undef uc_link
+#undef uc_stack
+#undef ucontext_t
 #undef uint16_t
 #undef uint32_t
 #undef uint4
@@ -989,6 +1155,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef uint8_t
 #undef uintptr_t
 #undef unchanged
+#undef unfinished
 #undef unique_ptr
 #undef unit
 #undef unroll
@@ -998,6 +1165,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef updated
 #undef upload
 #undef upper
+#undef usable_bytes
 #undef used
 #undef v
 #undef value
@@ -1005,11 +1173,15 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef values
 #undef vector
 #undef vector_bytes
+#undef vectors
 #undef view
 #undef view_of_array
 #undef view_repeats
 #undef views_meet
 #undef w
+#undef wait
+#undef wait_until
+#undef waiting
 #undef walk
 #undef wanted
 #undef warn_once

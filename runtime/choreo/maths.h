@@ -8,7 +8,7 @@
 namespace choreo::detail {
 namespace co_impl {
 
-// The type that a function of these arguments works in: their common type, halves counting as f32.
+// The type that a function of these arguments works in: their common type, narrow floats as f32.
 template <class... Types>
 using Common = std::common_type_t<Computed<Types>...>;
 

@@ -26,9 +26,12 @@ void run_range(const void* closure, s64 begin, s64 end) {
 // Vector code does this many scalar operations in the few microseconds that a fork costs.
 constexpr double min_fork_work = 65536;
 
+// A fiber's regions stay on its thread, as their bodies may wait for other fibers.
+inline thread_local bool runs_fibers = false;
+
 #ifdef _OPENMP
 
-inline s64 free_threads() { return omp_in_parallel() ? 1 : omp_get_max_threads(); }
+inline s64 free_threads() { return runs_fibers || omp_in_parallel() ? 1 : omp_get_max_threads(); }
 
 #ifdef __x86_64__
 inline s64 ticks() { return s64(__builtin_ia32_rdtsc()); }

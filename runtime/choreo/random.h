@@ -65,4 +65,12 @@ void random_reals(T* data, size_t count, double low, double high) {
   }
 }
 
+template <class T, class Low, class High>
+void fill_randomly(T* data, size_t count, Low low, High high) {
+  if constexpr (std::is_integral_v<T>)
+    co_impl::random_integers(data, count, Computed<Low>(low), Computed<High>(high));
+  else
+    co_impl::random_reals(data, count, double(low), double(high));
+}
+
 }  // namespace choreo::detail::co_impl

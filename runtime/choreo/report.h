@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "half.h"
+#include "narrow_floats.h"
 
 namespace choreo {
 

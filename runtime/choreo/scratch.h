@@ -1,4 +1,4 @@
-// Scoped buffers, taken from a stack that each thread owns.
+// Scoped buffers, taken from a stack that each thread or fiber owns.
 #pragma once
 
 #include "blocks.h"
@@ -7,6 +7,10 @@ namespace choreo::detail {
 namespace co_impl {
 
 #ifdef CHOREO_ASAN
+
+struct ScratchStack {};
+inline thread_local ScratchStack scratch_stack;
+inline void free_scratch(ScratchStack&) {}
 
 class ScratchBytes {
  public:
@@ -38,16 +42,17 @@ inline thread_local ScratchStack scratch_stack = {};
 
 constexpr size_t stack_bytes = mebibyte, max_spare_bytes = 4 * mebibyte;
 
-struct ScratchReaper {
-  ~ScratchReaper() {
-    ScratchStack& stack = scratch_stack;
-    while (const Overflow* spare = stack.spares) {
-      stack.spares = spare->next;
-      std::free(spare->block.base);
-    }
-    std::free(stack.block.base);
-    stack = {};
+inline void free_scratch(ScratchStack& stack) {
+  while (const Overflow* spare = stack.spares) {
+    stack.spares = spare->next;
+    std::free(spare->block.base);
   }
+  std::free(stack.block.base);
+  stack = {};
+}
+
+struct ScratchReaper {
+  ~ScratchReaper() { free_scratch(scratch_stack); }
 };
 
 // Returns null if the buffer fits on the stack after all, because this call created the stack.
@@ -114,7 +119,7 @@ CHOREO_INLINE T* aligned(void* data) {
 
 }  // namespace co_impl
 
-// An uninitialised array. Those of one thread must die in the reverse order of their birth.
+// An uninitialised array. Those of one thread or fiber must die in the reverse order of birth.
 template <class T>
 class co_scratch {
  public:

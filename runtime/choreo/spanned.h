@@ -7,6 +7,7 @@
 
 #include "blocks.h"
 #include "fill.h"
+#include "narrow_operators.h"
 #include "random.h"
 #include "report.h"
 
@@ -115,7 +116,7 @@ class co_spanned {
 
   template <class Value = T>
   void fill(const Value& value) const {
-    const T element = static_cast<T>(value);
+    const T element = co_impl::converted<T>(value);
     if constexpr (std::is_arithmetic_v<co_impl::Computed<T>> && sizeof(T) <= 8)
       co_fill(elements, element, co_axis{s64(element_count()), 1});
     else
@@ -124,10 +125,7 @@ class co_spanned {
 
   template <class Low, class High>
   void fill_random(Low low, High high) const {
-    if constexpr (std::is_integral_v<T>)
-      co_impl::random_integers(elements, element_count(), low, high);
-    else
-      co_impl::random_reals(elements, element_count(), double(low), double(high));
+    co_impl::fill_randomly(elements, element_count(), low, high);
   }
 
  protected:
@@ -213,11 +211,11 @@ template <std::size_t R, class T>
 spanned_view<const T, R> make_spanview(const T* data, const mdspan<R>& shape) {
   return {data, shape};
 }
+// Whatever `data` points to is taken for elements of type T.
 template <class T, std::size_t R, class Element,
-          std::enable_if_t<std::is_same_v<const Element, const T>, int> = 0>
-spanned_view<std::conditional_t<std::is_const_v<Element>, const T, T>, R> make_spanview(
-    Element* data, const mdspan<R>& shape) {
-  return {data, shape};
+          class Viewed = std::conditional_t<std::is_const_v<Element>, const T, T>>
+spanned_view<Viewed, R> make_spanview(Element* data, const mdspan<R>& shape) {
+  return {reinterpret_cast<Viewed*>(data), shape};
 }
 
 namespace detail::co_impl {

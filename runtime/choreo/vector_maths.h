@@ -4,7 +4,8 @@
 
 #include <cmath>
 
-#include "half.h"
+#include "float_bits.h"
+#include "narrow_floats.h"
 
 namespace choreo::detail::co_impl {
 

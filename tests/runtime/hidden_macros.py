@@ -14,14 +14,15 @@ KEYWORDS = """
     alignas alignof asm auto bool break case catch char class const const_cast constexpr continue
     decltype default defined delete do double else enum explicit extern false float for friend goto
     if inline int long mutable namespace new noexcept nullptr operator private protected public
-    reinterpret_cast return short signed sizeof static static_assert static_cast struct switch
-    template this thread_local throw true try typedef typename union unsigned using virtual void
-    volatile while
+    register reinterpret_cast return short signed sizeof static static_assert static_cast struct
+    switch template this thread_local throw true try typedef typename union unsigned using virtual
+    void volatile while
 """
 
 # A C library may define these as macros, and nobody else has reason to.
 LIBRARY = re.compile(
-    r"stdout|stderr|MADV_\w+|\w+_MAX|mem(cpy|move|set|cmp)|strlen|s?n?f?printf|fwrite"
+    r"stdout|stderr|(MADV|MAP|PROT)_\w+|\w+_MAX|mem(cpy|move|set|cmp)|strlen|s?n?f?printf|fwrite"
+    r"|(cuda|CU)[A-Z_]\w*|CUstream_st|CUevent_st|nv_\w+"
 )
 
 # Everyday words that only the standard headers use.
@@ -39,7 +40,7 @@ NOT_CODE = re.compile(
 def identifiers() -> set[str]:
     """The names in the headers that a program could have defined as macros."""
     found: set[str] = set()
-    for header in set(ROOT.glob("choreo/*.*h")) - {HIDE}:
+    for header in set(ROOT.glob("choreo/**/*.*h")) - {HIDE}:
         found.update(re.findall(r"(?<![\w])[A-Za-z]\w*", NOT_CODE.sub(" ", header.read_text())))
     return {
         name

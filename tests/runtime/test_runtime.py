@@ -4,6 +4,7 @@ import os
 import re
 import runpy
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -22,11 +23,21 @@ COMMANDS = {
     "sanitized": f"g++ {SANITIZED}",
     "clang": "clang++ -O2 -march=native -pthread",
 }
+# Builds that only some programs have a path for.
+SPECIAL = {
+    "avx2": "g++ -O2 -march=haswell",
+    "ucontext": f"g++ {SANITIZED} -DCHOREO_UCONTEXT",
+    "clang-sanitized": f"clang++ {SANITIZED.replace('-fopenmp', '-pthread')}",
+}
 QUICK = {
     "copies": ["fast"],
     "regions": ["fast", "sanitized", "clang"],
     "host": ["unoptimised"],
+    "floats": ["unoptimised", "clang"],
+    "products": ["fast", "sanitized", "clang"],
+    "teams": ["fast", "sanitized", "clang"],
 }
+PREDEFINED = ["-dM", "-E", "-xc++", os.devnull]
 ENVIRONMENT = {**os.environ, "OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
 
 
@@ -43,6 +54,11 @@ def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT)
 
 
+def expect_ok(*command: str | Path) -> None:
+    done = run(*command)
+    assert (done.stdout, done.stderr, done.returncode) == ("ok\n", "", 0)
+
+
 @pytest.mark.parametrize(
     ("program", "build"),
     [
@@ -53,8 +69,51 @@ def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
 )
 def test_program(program: str, build: str, tmp_path: Path) -> None:
     compile_with(COMMANDS[build], HERE / f"{program}.cpp", "-o", tmp_path / program)
-    done = run(tmp_path / program)
-    assert (done.stdout, done.stderr, done.returncode) == ("ok\n", "", 0)
+    expect_ok(tmp_path / program)
+
+
+@pytest.mark.parametrize(
+    ("program", "build"),
+    [("products", "avx2"), ("teams", "ucontext"), ("teams", "clang-sanitized")],
+)
+def test_special_build(program: str, build: str, tmp_path: Path) -> None:
+    compiler, *flags = SPECIAL[build].split()
+    if build == "avx2" and "__AVX2__" not in compile_with(f"g++ {FAST}", *PREDEFINED):
+        pytest.skip("needs AVX2")
+    (tmp_path / "empty.cpp").write_text("int main() {}")
+    if (
+        not shutil.which(compiler)
+        or run(compiler, *flags, tmp_path / "empty.cpp", "-o", tmp_path / "empty").returncode
+    ):
+        pytest.skip(f"needs {compiler} and its sanitizers")
+    compile_with(SPECIAL[build], HERE / f"{program}.cpp", "-o", tmp_path / program)
+    expect_ok(tmp_path / program)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("qemu-aarch64"), reason="needs qemu-aarch64")
+@pytest.mark.parametrize("program", ["products", "teams"])
+def test_on_aarch64(program: str, tmp_path: Path) -> None:
+    command = "aarch64-linux-gnu-g++ -O2 -pthread"
+    compile_with(command, HERE / f"{program}.cpp", "-o", tmp_path / program)
+    expect_ok("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", tmp_path / program)
+
+
+def test_a_fiber_may_exit_but_not_outgrow_its_stack(tmp_path: Path) -> None:
+    compile_with(COMMANDS["unoptimised"], HERE / "teams.cpp", "-o", tmp_path / "teams")
+    assert run(tmp_path / "teams", "exit").returncode == 7
+    assert run(tmp_path / "teams", "overflow").returncode in (-signal.SIGSEGV, -signal.SIGBUS)
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.parametrize("program", ["floats"])
+def test_program_under_nvcc(program: str, tmp_path: Path) -> None:
+    """Its kernels are only compiled, so no GPU is needed."""
+    flags = ["-x=cu", "-std=c++17", "-arch=sm_80", "--expt-relaxed-constexpr", f"-I{INCLUDE_DIR}"]
+    flags.append("-diag-suppress=20208")  # of a `long double` in constexpr host code
+    done = run("nvcc", *flags, HERE / f"{program}.cpp", "-o", tmp_path / program)
+    assert (done.returncode, done.stderr) == (0, "")
+    expect_ok(tmp_path / program)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +206,8 @@ def test_namespaces_hold_only_their_own_names(tmp_path: Path) -> None:
     public = """
         u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 f32 f64 half bfp16 f32_to_f16 f16_to_f32 f32_to_bf16
         bf16_to_f32 to_f32 from_f32 mdspan spanned_view spanned_data make_spandata make_spanview
-        make_spanned copy_as_spanned check_failure detail std
+        make_spanned copy_as_spanned check_failure detail std f8 f8_e4m3 f8_e5m2 tf32
+        multiply_add run_concurrently run_concurrently_n wait_until
     """
     names = sorted(MACROS["identifiers"]() - set(public.split()))
     source = tmp_path / "names.cpp"
@@ -173,7 +233,7 @@ def test_scalars_compile_for_cuda(tmp_path: Path) -> None:
         __global__ void kernel(f16* h, bf16* b, double* d, s64 n) {
           h[0] += co_gelu(b[0]) + co_sin(h[1]) + co_max(co_log1p(h[2]), N) + co_pow(h[3], 2);
           b[1] = co_gelu(d[0]) + co_cdiv(n, 3) + co_abs(n) + co_sign(d[1]) + co_isfinite(h[4]);
-          b[2] = n, h[5] = co_fma(co_exp(b[3]), co_tanh(b[4]), co_softplus(co_round(b[5])));
+          b[2] = bf16(n), h[5] = co_fma(co_exp(b[3]), co_tanh(b[4]), co_softplus(co_round(b[5])));
         }
         void host(s64 n) {
           auto x = make_spandata<f16>(n, n), y = co_result<f16>(n, n);
