@@ -105,7 +105,9 @@ int attribute_value(cudaDeviceAttr attribute) {
   }
 }
 
-cudaError_t require_device(int device) { return report(device ? cudaErrorInvalidDevice : cudaSuccess); }
+cudaError_t require_device(int device) {
+  return report(device ? cudaErrorInvalidDevice : cudaSuccess);
+}
 
 cudaError_t require_handle(const void* handle) {
   return report(handle ? cudaSuccess : cudaErrorInvalidResourceHandle);

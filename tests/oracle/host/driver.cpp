@@ -40,7 +40,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* encoded, CUtensorMapDataType type, 
                                 const cuuint32_t* box, const cuuint32_t* steps,
                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
-  if (interleave != CU_TENSOR_MAP_INTERLEAVE_NONE) end_process("interleaved tensor maps are unknown");
+  if (interleave != CU_TENSOR_MAP_INTERLEAVE_NONE)
+    end_process("interleaved tensor maps are unknown");
   const char* const name = element_name(type);
   if (!encoded || u64(encoded) % 64 || !name || !is_between(rank, 1, TensorMap::kMostDimensions) ||
       !base || u64(base) % 16 || !extents || (rank > 1 && !strides) || !box || !steps ||

@@ -105,7 +105,8 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
                      : found->kind == Allocation::managed ? cudaMemoryTypeManaged
                                                           : cudaMemoryTypeHost;
   if (found) attributes->devicePointer = const_cast<void*>(pointer);
-  if (attributes->type != cudaMemoryTypeDevice) attributes->hostPointer = const_cast<void*>(pointer);
+  if (attributes->type != cudaMemoryTypeDevice)
+    attributes->hostPointer = const_cast<void*>(pointer);
   return report(cudaSuccess);
 }
 
@@ -127,12 +128,13 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   return cudaMemcpy(to, from, bytes, kind);
 }
 
-cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
-                         size_t height, cudaMemcpyKind kind) {
+cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                         size_t width, size_t height, cudaMemcpyKind kind) {
   if (width > to_pitch || width > from_pitch) return report(cudaErrorInvalidPitchValue);
   for (size_t row = 0; row < height; ++row)
-    if (const cudaError_t status = cudaMemcpy(static_cast<u8*>(to) + row * to_pitch,
-                                              static_cast<const u8*>(from) + row * from_pitch, width, kind))
+    if (const cudaError_t status =
+            cudaMemcpy(static_cast<u8*>(to) + row * to_pitch,
+                       static_cast<const u8*>(from) + row * from_pitch, width, kind))
       return status;
   return report(cudaSuccess);
 }
@@ -173,8 +175,8 @@ cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, siz
   const char* const from = address_of_symbol(symbol, offset);
   return from ? cudaMemcpy(to, from, bytes, kind) : report(cudaErrorInvalidSymbol);
 }
-cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes, size_t offset,
-                                    cudaMemcpyKind kind, cudaStream_t) {
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
+                                    size_t offset, cudaMemcpyKind kind, cudaStream_t) {
   return cudaMemcpyToSymbol(symbol, from, bytes, offset, kind);
 }
 cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset,

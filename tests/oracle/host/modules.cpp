@@ -74,7 +74,8 @@ Module* load(std::string ptx) {
     std::memset(storage, 0, variable->bytes);
     const int size = variable->type.bytes();
     for (size_t i = 0; i < variable->initial.size(); ++i)
-      write_bytes(storage + i * size, size, initial_value(module, variable->type, variable->initial[i]));
+      write_bytes(storage + i * size, size,
+                  initial_value(module, variable->type, variable->initial[i]));
   }
   return &module;
 }
@@ -141,7 +142,8 @@ void __cudaRegisterFunction(void** handle, const char* stub, char*, const char* 
   registry().kernels[stub] = add_kernel(module_of(handle), name);
 }
 
-void __cudaRegisterVar(void** handle, char* variable, char*, const char* name, int, size_t, int, int) {
+void __cudaRegisterVar(void** handle, char* variable, char*, const char* name, int, size_t, int,
+                       int) {
   add_symbol(handle, variable, name);
 }
 

@@ -66,7 +66,8 @@ void decode_atomic(Decoder& d) {
   const Type type = d.take_type();
   const Reg wanted = compares ? d.source(2) : Reg(kZero);
   const std::vector<Reg> given = d.sources(d.operand(1 + returns + compares));
-  const std::vector<Reg> to = returns ? d.destinations(d.operand(0)) : std::vector(given.size(), Reg(kSink));
+  const std::vector<Reg> to =
+      returns ? d.destinations(d.operand(0)) : std::vector(given.size(), Reg(kSink));
   require_length(given, d.take_vector_length());
   require_length(to, int(given.size()));
   d.instruction.reschedules = true;

@@ -9,7 +9,8 @@ void arrive(Warp& warp, NamedBarrier& barrier, int expected) {
   const int threads = int(warp.block->warps.size()) * kLanes;
   if (expected % kLanes || expected > threads)
     fail("a barrier cannot wait for %d of %d threads", expected, threads);
-  if (barrier.arrivals && (barrier.expected ? barrier.expected : threads) != (expected ? expected : threads))
+  if (barrier.arrivals &&
+      (barrier.expected ? barrier.expected : threads) != (expected ? expected : threads))
     fail("other warps came to this barrier with a count of %d, not %d", barrier.expected, expected);
   if (barrier.arrived_warps >> warp.index & 1)
     fail("too many arrivals: the warp came to this barrier again before it completed");
@@ -92,8 +93,8 @@ void decode_mbarrier_arrive(Decoder& d, Space space, bool drops) {
 void decode_mbarrier_wait(Decoder& d, Space space) {
   const bool by_parity = d.take("parity");
   d.instruction.reschedules = true;
-  d.run([=, to = d.destination(0), at = d.address(d.operand(1), space),
-         phase = d.source(2)](Warp& warp, Mask lanes) {
+  d.run([=, to = d.destination(0), at = d.address(d.operand(1), space), phase = d.source(2)](
+            Warp& warp, Mask lanes) {
     Mask waiting = 0;
     for (const int lane : Lanes{lanes}) {
       const u32 address = warp.shared_address(lane, at), given = u32(warp[phase][lane]);
@@ -122,13 +123,15 @@ bool decode_mbarrier(Decoder& d) {
                       shared.init_mbarrier(address, s32(warp[count][lane]));
                     });
   } else if (d.take("inval")) {
-    change_mbarrier(d, d.address(d.operand(0), space),
-                    [](Warp&, int, SharedMemory& shared, u32 at) { shared.invalidate_mbarrier(at); });
+    change_mbarrier(
+        d, d.address(d.operand(0), space),
+        [](Warp&, int, SharedMemory& shared, u32 at) { shared.invalidate_mbarrier(at); });
   } else if (const int sign = d.take("expect_tx") - d.take("complete_tx")) {
-    change_mbarrier(d, d.address(d.operand(0), space),
-                    [=, bytes = d.source(1)](Warp& warp, int lane, SharedMemory& shared, u32 address) {
-                      shared.mbarrier(address).expect(sign * s32(warp[bytes][lane]));
-                    });
+    change_mbarrier(
+        d, d.address(d.operand(0), space),
+        [=, bytes = d.source(1)](Warp& warp, int lane, SharedMemory& shared, u32 address) {
+          shared.mbarrier(address).expect(sign * s32(warp[bytes][lane]));
+        });
   } else {
     return false;
   }

@@ -120,7 +120,8 @@ void leave(Warp& warp, int lane) {
   const Call& call = thread.calls.back();
   const Routine& callee = *call.callee;
   for (const Slot slot : callee.results)
-    std::copy_n(slot_of(warp, lane, callee.frame, slot), slot.bytes, &thread.local[call.result_address]);
+    std::copy_n(slot_of(warp, lane, callee.frame, slot), slot.bytes,
+                &thread.local[call.result_address]);
   thread.local.resize(warp[callee.frame][lane]);
   for (size_t i = 0; i < call.saved_registers.size(); ++i)
     warp[callee.registers[i]][lane] = call.saved_registers[i];
@@ -141,7 +142,8 @@ void decode_call(Decoder& d) {
   if (position)
     for (const Operand& part : d.operand(0).parts) site.results.push_back(d.slot(part));
   if (position + 1 < d.operand_count())
-    for (const Operand& part : d.operand(position + 1).parts) site.arguments.push_back(d.slot(part));
+    for (const Operand& part : d.operand(position + 1).parts)
+      site.arguments.push_back(d.slot(part));
 
   const Function* const function = d.function_named(d.operand(position).word);
   if (!function) {
@@ -150,7 +152,8 @@ void decode_call(Decoder& d) {
       for (const int lane : Lanes{lanes})
         enter(warp, lane, site, routine_at(warp.grid->launch.program, warp[pointer][lane]));
     });
-  } else if (const Builtin builtin = builtin_named(function->name); builtin && !function->is_defined) {
+  } else if (const Builtin builtin = builtin_named(function->name);
+             builtin && !function->is_defined) {
     d.run([=](Warp& warp, Mask lanes) {
       for (const int lane : Lanes{lanes}) call_builtin(warp, lane, site, builtin);
     });

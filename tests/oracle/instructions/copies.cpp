@@ -35,7 +35,8 @@ void decode_small_copy(Decoder& d) {
     const u8* const source = valid ? warp.locate_global(lane, from, valid, bytes) : nullptr;
     warp.block->shared.begin_write(address, bytes, *warp.current);
     Thread& thread = warp.threads[lane];
-    thread.copies.push_back({thread.copies_issued++, thread.copy_groups, address, bytes, valid, source});
+    thread.copies.push_back(
+        {thread.copies_issued++, thread.copy_groups, address, bytes, valid, source});
   });
 }
 
@@ -108,7 +109,8 @@ BulkCopy plan_box(Warp& warp, int lane, const GlobalSide& side, u32 tile, bool s
     if (dim) rows *= counts[dim];
   }
   if (tile % 128) fail("misaligned: a box at shared address 0x%x, not a multiple of 128", tile);
-  if (corner[0] * size % 16) fail("misaligned: a box starts %ld bytes into a row", corner[0] * size);
+  if (corner[0] * size % 16)
+    fail("misaligned: a box starts %ld bytes into a row", corner[0] * size);
 
   // The hardware stores whole pieces, even where a row ends inside one.
   const s64 row_bytes = s64(round_up(map.extent[0] * size, stores ? kPieceBytes : 1));
@@ -212,14 +214,16 @@ void decode_bulk_store(Decoder& d, int rank) {
   const Address from = d.address(d.operand(1), Space::shared);
   d.take("noftz");
   for_each_thread(d, [=, to = global_side(d, 0, rank)](Warp& warp, int lane) {
-    const auto copy = std::make_shared<BulkCopy>(plan(warp, lane, to, warp.shared_address(lane, from), true));
+    const auto copy =
+        std::make_shared<BulkCopy>(plan(warp, lane, to, warp.shared_address(lane, from), true));
     if (!rank) copy->element = element;
     // Nothing may change the source until it is released, so its bytes can be taken now.
     std::vector<u8> taken;
     SharedMemory& shared = warp.block->shared;
     for (const Piece& piece : copy->pieces) {
       const u8* const bytes = shared.begin_read(piece.shared, kPieceBytes, *warp.current);
-      shared.require_fenced_writes(piece.shared, kPieceBytes, shared.last_fence(warp.thread_index(lane)));
+      shared.require_fenced_writes(piece.shared, kPieceBytes,
+                                   shared.last_fence(warp.thread_index(lane)));
       taken.insert(taken.end(), bytes, bytes + kPieceBytes);
     }
     const auto release = [=, &shared] {

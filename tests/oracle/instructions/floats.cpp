@@ -69,7 +69,8 @@ void decode_extreme(Decoder& d, const Mode& mode) {
 void decode_sign(Decoder& d, const Mode& mode) {
   const Type type = mode.type;
   const u64 signs = type.count == 2 ? 0x80008000 : u64(1) << (type.bits - 1);
-  if (d.name == "copysign") return d.compute([=](u64 a, u64 b) { return (a & signs) | (b & ~signs); });
+  if (d.name == "copysign")
+    return d.compute([=](u64 a, u64 b) { return (a & signs) | (b & ~signs); });
   d.compute([=, negates = d.name == "neg"](u64 a) {
     if (mode.flushes && type.count == 2) a = u16(type.flushed(a)) | type.flushed(a >> 16) << 16;
     else if (mode.flushes) a = type.flushed(a);

@@ -15,7 +15,8 @@ void decode_transfer(Decoder& d, bool stores) {
   const bool transposed = d.take("trans");
   const size_t count = d.take("x4") ? 4 : d.take("x2") ? 2 : d.take("x1");
   const Address at = d.address(d.operand(!stores), d.take_space());
-  const std::vector<Reg> registers = stores ? d.sources(d.operand(1)) : d.destinations(d.operand(0));
+  const std::vector<Reg> registers =
+      stores ? d.sources(d.operand(1)) : d.destinations(d.operand(0));
   if (registers.size() != count) fail("expected %zu registers", count);
   d.run([=](Warp& warp, Mask) {
     u8* rows[kLanes];

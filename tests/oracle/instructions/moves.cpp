@@ -132,12 +132,14 @@ void decode_set(Decoder& d) {
       };
       const u64 x = warp[a][lane], y = warp[b][lane];
       const bool low = compare(type, flushes, x, y) & outcomes;
-      const bool high = type.count == 2 ? compare(type, flushes, x >> 16, y >> 16) & outcomes : !low;
+      const bool high =
+          type.count == 2 ? compare(type, flushes, x >> 16, y >> 16) & outcomes : !low;
       if (gives_predicates) {
         warp[to.first][lane] = combine(low);
         warp[to.second][lane] = combine(high);
       } else {
-        warp[to.first][lane] = combine(low) * truth | (type.count == 2 && combine(high)) * truth << 16;
+        warp[to.first][lane] = combine(low) * truth | (type.count == 2 && combine(high)) * truth
+                                                          << 16;
       }
     }
   });

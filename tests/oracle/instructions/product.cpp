@@ -32,12 +32,12 @@ Product::Product(Decoder& d, bool sparse)
       break;
     }
   const int bytes = stored_depth() * a_type.bytes();
-  const bool known = d.name == "wgmma"    ? m == 64 && bytes == 32
+  const bool known = d.name == "wgmma"   ? m == 64 && bytes == 32
                      : a_type.bits == 64 ? m == 16 || k == 4
                      : m == 8            ? a_type.bits == 8 && k == 16
                                          : m == 16 && (bytes == 16 || bytes == 32);
-  if (!known || n < 8 || n > kMostColumns || n % 8 || k > kMostDepth || a_type.bits != b_type.bits ||
-      (sparse && (bytes != 32 || a_type.bits > 16)))
+  if (!known || n < 8 || n > kMostColumns || n % 8 || k > kMostDepth ||
+      a_type.bits != b_type.bits || (sparse && (bytes != 32 || a_type.bits > 16)))
     fail("unknown instruction: a product of this shape and these types");
   m = std::min(m, kMostRows);
   d.ignore({"sync", "aligned"});

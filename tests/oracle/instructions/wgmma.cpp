@@ -31,7 +31,8 @@ struct SharedOperand {
   bool transposed = false;
 };
 
-// Calls set(m or n, k, value) for `count` of the former, from `first`, and all `depth` of the latter.
+// Calls set(m or n, k, value) for `count` of the former, from `first`, and all `depth` of the
+// latter.
 template <class Set>
 void read_shared(Warp& warp, SharedOperand operand, const Type& type, int first, int count,
                  int depth, Set set) {
@@ -51,12 +52,14 @@ void read_shared(Warp& warp, SharedOperand operand, const Type& type, int first,
       shared.require_fenced_writes(address, 16, fence);
       warp.products.in_flight.back().pieces.push_back(address);
       for (int i = 0; i < per_piece; ++i)
-        set(across + i * transposed, k + i * !transposed, type.value(read_bytes(piece + i * size, size)));
+        set(across + i * transposed, k + i * !transposed,
+            type.value(read_bytes(piece + i * size, size)));
     }
 }
 
 struct Wgmma {
-  explicit Wgmma(Decoder& d) : product(d, d.take("sp")), accumulators(d.destinations(d.operand(0))) {
+  explicit Wgmma(Decoder& d)
+      : product(d, d.take("sp")), accumulators(d.destinations(d.operand(0))) {
     product.require_registers(accumulators, product.m * product.n, product.d_type);
     if (d.operand(1).kind == Operand::list) {
       a_registers = d.sources(d.operand(1));
@@ -86,10 +89,10 @@ struct Wgmma {
     begin(warp);
     static Product::Factors factors;
     if (a_registers.empty())
-      read_shared(warp, a, product.a_type, warp.index % 4 * product.m, product.m, product.stored_depth(),
+      read_shared(warp, a, product.a_type, warp.index % 4 * product.m, product.m,
+                  product.stored_depth(),
                   [](int m, int k, double value) { factors.a[m][k] = value; });
-    else
-      product.read_a(warp, a_registers, factors);
+    else product.read_a(warp, a_registers, factors);
     read_shared(warp, b, product.b_type, 0, product.n, product.k,
                 [this](int n, int k, double value) { factors.b[k][n] = sign * value; });
     if (product.is_sparse) product.spread_sparse_a(warp, metadata, selector, factors);
@@ -125,9 +128,11 @@ struct Wgmma {
 void wait(Warp& warp, u64 left) {
   Products& products = warp.products;
   const u64 committed = products.open_group - 1;
-  products.finished_group = std::max(products.finished_group, committed - std::min(committed, left));
+  products.finished_group =
+      std::max(products.finished_group, committed - std::min(committed, left));
   auto reading = products.in_flight.begin();
-  for (; reading != products.in_flight.end() && reading->group <= products.finished_group; ++reading)
+  for (; reading != products.in_flight.end() && reading->group <= products.finished_group;
+       ++reading)
     for (const u32 address : reading->pieces) warp.block->shared.end_read(address, 16);
   products.in_flight.erase(products.in_flight.begin(), reading);
 }
@@ -139,7 +144,8 @@ bool decode_wgmma(Decoder& d) {
   if (d.take("mma_async")) d.run(Wgmma(d));
   else if (d.take("fence")) d.run([](Warp& warp, Mask) { warp.products.fenced = true; });
   else if (d.take("commit_group")) d.run([](Warp& warp, Mask) { ++warp.products.open_group; });
-  else if (d.take("wait_group")) d.run([left = d.literal(0)](Warp& warp, Mask) { wait(warp, left); });
+  else if (d.take("wait_group"))
+    d.run([left = d.literal(0)](Warp& warp, Mask) { wait(warp, left); });
   else return false;
   d.ignore({"sync", "aligned"});
   d.instruction.gathers = Instruction::Gathers::whole_warp;

@@ -22,8 +22,7 @@ std::string wait_of(Warp& warp, int lane) {
   if (next == "setmaxnreg")
     return text("for more registers than the %d that other warps gave up\n    at %s",
                 block.spare_registers, program.describe(program.code[pc]).c_str());
-  if (next == "barrier")
-    return "for the cluster\n    at " + program.describe(program.code[pc]);
+  if (next == "barrier") return "for the cluster\n    at " + program.describe(program.code[pc]);
   const std::string place = program.describe(program.code[pc - 1]);
   if (const u32 address = warp.threads[lane].awaited_mbarrier)
     return text("for the mbarrier at offset %u, %s\n    at %s", SharedMemory::offset_of(address),
@@ -34,7 +33,8 @@ std::string wait_of(Warp& warp, int lane) {
 }  // namespace
 
 std::string describe_deadlock(const std::vector<Warp*>& warps) {
-  const auto stuck = std::find_if(warps.begin(), warps.end(), [](Warp* warp) { return warp->live; });
+  const auto stuck =
+      std::find_if(warps.begin(), warps.end(), [](Warp* warp) { return warp->live; });
   std::string report = "deadlock";
   for (const auto& block : (*stuck)->block->cluster.blocks) {
     const int threads = int(block->warps.size()) * kLanes;

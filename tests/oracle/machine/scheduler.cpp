@@ -46,8 +46,9 @@ class Scheduler {
     try {
       warp.run(1 + random_below(one_in(2) ? 64 : 4096));
     } catch (const Fault&) {
-      context = text("\n  at %s\n  in thread %d of %s", launch_.program.describe(*warp.current).c_str(),
-                     warp.thread_index(warp.current_lane), warp.block->name().c_str());
+      context =
+          text("\n  at %s\n  in thread %d of %s", launch_.program.describe(*warp.current).c_str(),
+               warp.thread_index(warp.current_lane), warp.block->name().c_str());
       throw;
     }
     a_block_ended_ = !warp.block->live_warps;
@@ -121,7 +122,8 @@ class Scheduler {
       const Triple id = {place.x * size.x + inner.x, place.y * size.y + inner.y,
                          place.z * size.z + inner.z};
       Block& block = *cluster.blocks.emplace_back(new Block(cluster, id, rank));
-      for (size_t index = 0; index < block.warps.size(); ++index) start_warp(block, int(index), place);
+      for (size_t index = 0; index < block.warps.size(); ++index)
+        start_warp(block, int(index), place);
     }
   }
 
@@ -152,7 +154,8 @@ class Scheduler {
       return;
     }
     warp.registers.resize(size_t(launch_.program.register_count) * kLanes, 0xFFFFFF7FFFFFFF7F);
-    for (const auto& [value, reg] : launch_.program.constants) std::fill_n(warp[reg], kLanes, value);
+    for (const auto& [value, reg] : launch_.program.constants)
+      std::fill_n(warp[reg], kLanes, value);
   }
 
   // In the order of kSpecialRegisters.

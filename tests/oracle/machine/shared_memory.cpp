@@ -111,7 +111,8 @@ u8* SharedMemory::end_write(u32 address, u32 bytes, u16 ordinary_writer) {
 
 void SharedMemory::require_fenced_writes(u32 address, u32 bytes, u32 issuers_fence) {
   for (const Word& word : words(address, bytes))
-    if (word.writer != kNobody && std::max(fenced_at_[word.writer], issuers_fence) <= word.written_at)
+    if (word.writer != kNobody &&
+        std::max(fenced_at_[word.writer], issuers_fence) <= word.written_at)
       fail("missing fence.proxy.async after thread %d wrote shared memory at offset %u",
            word.writer, offset_of(word));
 }
@@ -119,8 +120,8 @@ void SharedMemory::require_fenced_writes(u32 address, u32 bytes, u32 issuers_fen
 void SharedMemory::require_fenced_reads(u32 address, u32 bytes, u32 issuers_fence) {
   for (const Word& word : words(address, bytes))
     if (word.reader != kNobody && std::max(fenced_at_[word.reader], issuers_fence) <= word.read_at)
-      fail("missing fence.proxy.async after thread %d read shared memory at offset %u",
-           word.reader, offset_of(word));
+      fail("missing fence.proxy.async after thread %d read shared memory at offset %u", word.reader,
+           offset_of(word));
 }
 
 void SharedMemory::init_mbarrier(u32 address, s32 arrivals) {

@@ -19,8 +19,8 @@ Mask gather(Warp& warp, const Instruction& instruction, Mask lanes) {
   Mask arrived = lanes;
   for (const int lane : Lanes{warp.gathering}) {
     const Instruction& theirs = code[warp.pc[lane]];
-    const bool meets = theirs.meeting != Instruction::Meeting::here &&
-                       theirs.meeting == instruction.meeting;
+    const bool meets =
+        theirs.meeting != Instruction::Meeting::here && theirs.meeting == instruction.meeting;
     if (meets || &theirs == &instruction) arrived |= bit(lane);
   }
   Mask ready = 0;

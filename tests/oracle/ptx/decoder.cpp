@@ -32,7 +32,8 @@ class Linker {
   Address resolve(std::string_view name, int scope) {
     const std::vector<Scope>& scopes = routine->function->scopes;
     for (; scope >= 0; scope = scopes[scope].parent) {
-      if (const auto known = names_.find({scope, name}); known != names_.end()) return known->second;
+      if (const auto known = names_.find({scope, name}); known != names_.end())
+        return known->second;
       const auto variable = scopes[scope].variables.find(name);
       if (variable != scopes[scope].variables.end())
         return names_[{scope, name}] = place(variable->second);
@@ -88,10 +89,10 @@ class Linker {
     std::vector<Slot> slots;
     for (const Variable& variable : variables) {
       if (variable.space != Space::parameter) fail("a parameter is not in `.param`");
-      const Address at = routine->function->is_kernel
-                             ? Address{kZero, append(program.parameter_bytes, variable),
-                                       Space::parameter}
-                             : place(variable);
+      const Address at =
+          routine->function->is_kernel
+              ? Address{kZero, append(program.parameter_bytes, variable), Space::parameter}
+              : place(variable);
       names_[{0, variable.name}] = at;
       slots.push_back({at.offset, variable.bytes});
     }
@@ -164,7 +165,8 @@ void Decoder::ignore(Words modifiers) {
 }
 
 void Decoder::ignore_ordering() {
-  ignore({"weak", "relaxed", "acquire", "release", "acq_rel", "sc", "cta", "cluster", "gpu", "sys"});
+  ignore(
+      {"weak", "relaxed", "acquire", "release", "acq_rel", "sc", "cta", "cluster", "gpu", "sys"});
 }
 
 Type Decoder::take_type() {
@@ -288,7 +290,8 @@ Address Decoder::address(const Operand& given, Space space) {
 u32 Decoder::label(const Operand& given) const {
   const std::vector<Scope>& scopes = routine().function->scopes;
   for (int scope = statement_.scope; scope >= 0; scope = scopes[scope].parent)
-    if (const auto found = scopes[scope].labels.find(given.word); found != scopes[scope].labels.end())
+    if (const auto found = scopes[scope].labels.find(given.word);
+        found != scopes[scope].labels.end())
       return routine().entry + found->second;
   fail("unknown label `%s`", std::string(given.word).c_str());
 }

@@ -62,7 +62,9 @@ class Decoder {
   template <class Formula>
   void compute(Formula formula) {
     const Sources from = arithmetic_sources(arity<Formula>());
-    run([=, to = destination(0)](Warp& warp, Mask lanes) { apply(formula, warp, lanes, to, from); });
+    run([=, to = destination(0)](Warp& warp, Mask lanes) {
+      apply(formula, warp, lanes, to, from);
+    });
   }
 
   struct Sources {

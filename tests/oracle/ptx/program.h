@@ -22,6 +22,7 @@ enum FixedRegister : Reg {
   kFirstSpecial,  // then one for each of kSpecialRegisters
 };
 
+// clang-format off
 constexpr std::string_view kSpecialRegisters[] = {
     "%tid.x", "%tid.y", "%tid.z",
     "%ntid.x", "%ntid.y", "%ntid.z",
@@ -35,6 +36,7 @@ constexpr std::string_view kSpecialRegisters[] = {
     "%laneid", "%warpid", "%smid", "%nsmid", "%dynamic_smem_size",
     "%lanemask_eq", "%lanemask_lt", "%lanemask_le", "%lanemask_gt", "%lanemask_ge",
 };
+// clang-format on
 
 struct Address {
   Reg base = kZero;
