@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <functional>
 #include <iostream>
 #include <map>
@@ -37,6 +38,7 @@
 
 #include "choreo/atomics.h"
 #include "choreo/copy.h"
+#include "choreo/everyday_names.h"
 #include "choreo/fill.h"
 #include "choreo/maths.h"
 #include "choreo/narrow_operators.h"
@@ -46,6 +48,8 @@
 #include "choreo/scratch.h"
 #include "choreo/slots.h"
 #include "choreo/spanned.h"
+#include "choreo/status.h"
+#include "choreo/verify.h"
 
 #ifndef __CUDACC__
 #include "choreo/product.h"

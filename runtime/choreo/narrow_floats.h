@@ -26,8 +26,6 @@ using f8_e5m2 = detail::co_float8::Float8<5>;
 #endif
 using half = f16;
 using bfp16 = bf16;
-using f8 = f8_e4m3;
-using tf32 = f32;
 
 namespace detail::co_impl {
 

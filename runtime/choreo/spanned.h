@@ -136,6 +136,9 @@ class co_spanned {
   mdspan<R> extents;
 };
 
+template <class T>
+using co_matrix = co_spanned<T, 2>;
+
 struct co_uninitialized {};
 
 }  // namespace detail

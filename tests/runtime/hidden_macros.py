@@ -21,8 +21,8 @@ KEYWORDS = """
 
 # A C library may define these as macros, and nobody else has reason to.
 LIBRARY = re.compile(
-    r"stdout|stderr|(MADV|MAP|PROT)_\w+|\w+_MAX|mem(cpy|move|set|cmp)|strlen|s?n?f?printf|fwrite"
-    r"|(cuda|CU)[A-Z_]\w*|CUstream_st|CUevent_st|nv_\w+"
+    r"stdout|stderr|(MADV|MAP|PROT)_\w+|\w+_M(AX|IN)|mem(cpy|move|set|cmp)|strlen"
+    r"|s?n?f?printf|fwrite|(cuda[A-Z]|cuInit|CU|nv_)\w*"
 )
 
 # Everyday words that only the standard headers use.

@@ -5,15 +5,15 @@ import re
 import runpy
 import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 from choreo.runtime import INCLUDE_DIR
 
+from .building import compile_with, compile_with_nvcc, expect_ok, run
+
 HERE = Path(__file__).parent
 MACROS = runpy.run_path(str(HERE / "hidden_macros.py"))
-STRICT = ["-std=c++17", "-Wall", "-Wextra", "-Wshadow", "-Werror", f"-I{INCLUDE_DIR}"]
 FAST = "-O3 -march=native -fno-math-errno -fno-trapping-math -fopenmp"
 SANITIZED = "-O1 -fopenmp -fsanitize=address,undefined -fno-sanitize-recover=all -DCHOREO_SANITIZE"
 COMMANDS = {
@@ -34,29 +34,12 @@ QUICK = {
     "regions": ["fast", "sanitized", "clang"],
     "host": ["unoptimised"],
     "floats": ["unoptimised", "clang"],
+    "host_tools": ["clang"],
+    "stand_in": ["sanitized", "clang"],
     "products": ["fast", "sanitized", "clang"],
     "teams": ["fast", "sanitized", "clang"],
 }
 PREDEFINED = ["-dM", "-E", "-xc++", os.devnull]
-ENVIRONMENT = {**os.environ, "OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}
-
-
-def compile_with(command: str, *arguments: str | Path) -> str:
-    compiler, *flags = command.split()
-    if not shutil.which(compiler):
-        pytest.skip(f"needs {compiler}")
-    done = subprocess.run([compiler, *STRICT, *flags, *arguments], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout + done.stderr
-
-
-def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT)
-
-
-def expect_ok(*command: str | Path) -> None:
-    done = run(*command)
-    assert (done.stdout, done.stderr, done.returncode) == ("ok\n", "", 0)
 
 
 @pytest.mark.parametrize(
@@ -105,15 +88,29 @@ def test_a_fiber_may_exit_but_not_outgrow_its_stack(tmp_path: Path) -> None:
     assert run(tmp_path / "teams", "overflow").returncode in (-signal.SIGSEGV, -signal.SIGBUS)
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-@pytest.mark.parametrize("program", ["floats"])
+@pytest.mark.parametrize("program", ["floats", "host_tools"])
 def test_program_under_nvcc(program: str, tmp_path: Path) -> None:
     """Its kernels are only compiled, so no GPU is needed."""
-    flags = ["-x=cu", "-std=c++17", "-arch=sm_80", "--expt-relaxed-constexpr", f"-I{INCLUDE_DIR}"]
-    flags.append("-diag-suppress=20208")  # of a `long double` in constexpr host code
-    done = run("nvcc", *flags, HERE / f"{program}.cpp", "-o", tmp_path / program)
-    assert (done.returncode, done.stderr) == (0, "")
+    compile_with_nvcc(HERE / f"{program}.cpp", tmp_path / program)
     expect_ok(tmp_path / program)
+
+
+def test_host_tools_abort_with_a_reason(tmp_path: Path) -> None:
+    program = tmp_path / "host_tools"
+    compile_with(COMMANDS["unoptimised"], HERE / "host_tools.cpp", "-o", program)
+    expect_ok(program)
+    for mode, reason in {
+        "check": "as check",
+        "status": "CUDA error 2",
+        "subset": "c[28][42] is",
+        "nan": "c[0][0] is nan",
+        "sampled": "c[31][47] is",
+        "every": "c[1][1] is 1e+09",
+        "shapes": "not those of a product",
+        "dense": "more than two of four",
+    }.items():
+        done = run(program, mode)
+        assert done.returncode == -signal.SIGABRT and reason in done.stderr, mode
 
 
 @pytest.mark.parametrize(
@@ -155,9 +152,11 @@ def test_the_list_of_hidden_macros_is_current() -> None:
 
 def test_no_macro_of_the_library_is_hidden(tmp_path: Path) -> None:
     """Restoring a name would undefine it, if a standard header defined it after it was hidden."""
-    (tmp_path / "choreo").mkdir()
+    shutil.copytree(Path(INCLUDE_DIR) / "choreo", tmp_path / "choreo")
     (tmp_path / "choreo" / "hide_macros.h").write_text("#define CHOREO_HIDDEN(_do)\n")
-    header = shutil.copy(Path(INCLUDE_DIR) / "choreo.h", tmp_path / "choreo.cpp")
+    header = tmp_path / "choreo.cpp"
+    stand_in = '#include "choreo/stand_in/runtime.h"\n#include "choreo/stand_in/floats.h"\n'
+    header.write_text((Path(INCLUDE_DIR) / "choreo.h").read_text() + stand_in)
     defined = re.findall(r"#define (\w+)", compile_with(f"g++ {FAST}", "-dM", "-E", header))
     assert "INT64_MAX" in defined and not set(defined) & set(MACROS["hidden_names"]())
 
@@ -193,6 +192,7 @@ def test_macros_survive_and_do_no_harm(compiler: str, tmp_path: Path) -> None:
     source.write_text(
         "".join(f"#define {name} 7\n" for name in names)
         + '#include "choreo.h"\n#include "choreo.h"\n'
+        + "#define CHOREO_CUDA_STAND_IN\n#include <cuda_runtime.h>\n#include <cuda_fp8.h>\n"
         + "".join(f"static_assert({name} == 7);\n" for name in names)
         + "__cok__ { __co_any__ void kernel_(float* x_) {\n"
         + "CHOREO_INDEPENDENT\nfor (int i_ = 0; i_ < 9; ++i_) x_[i_] = 0;\n"
@@ -207,7 +207,10 @@ def test_namespaces_hold_only_their_own_names(tmp_path: Path) -> None:
         u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 f32 f64 half bfp16 f32_to_f16 f16_to_f32 f32_to_bf16
         bf16_to_f32 to_f32 from_f32 mdspan spanned_view spanned_data make_spandata make_spanview
         make_spanned copy_as_spanned check_failure detail std f8 f8_e4m3 f8_e5m2 tf32
-        multiply_add run_concurrently run_concurrently_n wait_until
+        multiply_add run_concurrently run_concurrently_n wait_until stream croq utils fill timing
+        TimerOption abend_true runtime_check SampledVerifierConfig verify_spmm_sampled
+        verify_matmul_row_row_subset verify_matmul_row_col_subset verify_matmul_row_row_sampled
+        verify_matmul_row_col_sampled
     """
     names = sorted(MACROS["identifiers"]() - set(public.split()))
     source = tmp_path / "names.cpp"

@@ -1,0 +1,6 @@
+// CUDA's header of this name if the include path has one, and otherwise the CPU's stand-in.
+#if __has_include_next(<device_launch_parameters.h>) && !defined(CHOREO_CUDA_STAND_IN)
+#include_next <device_launch_parameters.h>
+#else
+#include <cuda_runtime.h>
+#endif
