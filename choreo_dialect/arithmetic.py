@@ -5,10 +5,8 @@ import operator
 from collections.abc import Callable
 
 from .algebra.atoms import truncated_quotient
+from .scalar_table import ROWS
 from .types import Scalar
-
-# Per float type: bits of precision, and the exponents of the least normal number and of overflow.
-_FORMATS = {"f16": (11, -14, 16), "bf16": (8, -126, 128), "f32": (24, -126, 128)}
 
 COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
@@ -43,9 +41,13 @@ DIVISIONS = ("div", "rem", "cdiv", "alignup", "aligndown")
 
 def round_float(value: float, name: str) -> float:
     """The nearest value of the float type `name`; ties go to even."""
+    format = ROWS[name].format
+    assert format is not None
+    precision, least, largest, saturates = format
+    if saturates and abs(value) > largest:
+        return math.copysign(largest, value)
     if name == "f64" or value == 0 or not math.isfinite(value):
         return float(value)
-    precision, least, overflow = _FORMATS[name]
     exponent = abs(value).bit_length() if isinstance(value, int) else math.frexp(value)[1]
     shift = max(exponent, least + 1) - precision
     if isinstance(value, int) and shift > 0:  # not through a double, which would round twice
@@ -53,7 +55,7 @@ def round_float(value: float, name: str) -> float:
         units = whole + (2 * rest + whole % 2 > 1 << shift)
     else:
         units = round(math.ldexp(value, -shift))
-    if abs(units).bit_length() + shift > overflow:
+    if abs(math.ldexp(units, min(shift, 200))) > largest:
         return math.copysign(math.inf, value)
     return math.copysign(math.ldexp(units, shift), value)
 

@@ -31,6 +31,22 @@ word = cache(Word)
 
 
 @irdl_attr_definition
+class Words(Data[tuple[str, ...]], SpacedOpaqueSyntaxAttribute):
+    """A list of keywords: `[vectors, async]`."""
+
+    name = "choreo.words"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[str, ...]:
+        return tuple(
+            parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_identifier)
+        )
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"[{', '.join(self.data)}]")
+
+
+@irdl_attr_definition
 class Number(Data[str], SpacedOpaqueSyntaxAttribute):
     """A constant, held as its shortest exact spelling so that 0.0 and -0.0 stay apart."""
 
@@ -107,4 +123,4 @@ class Texts(Data[tuple[bytes, ...]], SpacedOpaqueSyntaxAttribute):
             printer.print_list(self.data, printer.print_bytes_literal)
 
 
-ATTRIBUTES = (Word, Number, Integers, Text, Texts)
+ATTRIBUTES = (Word, Words, Number, Integers, Text, Texts)

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Self
 
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
-    DenseArrayBase,
     LocationAttr,
     StringAttr,
-    UnitAttr,
-    i32,
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from . import arithmetic, ops
 from .attributes import Number, Texts, Word, word
-from .ops.base import region_with
+from .ops.base import flag, region_with, segments
 from .traversal import OpT, ancestors
 from .types import (
     BOOL,
@@ -33,18 +29,7 @@ from .types import (
     spanned,
 )
 
-UNIT = UnitAttr()
 Message = Sequence[str | bytes | SSAValue]
-
-
-def flag(present: object) -> UnitAttr | None:
-    return UNIT if present else None
-
-
-@cache
-def segments(*lengths: int) -> Attribute:
-    """The `operandSegmentSizes` of an op with several lists of operands."""
-    return DenseArrayBase.from_list(i32, lengths)
 
 
 class Builder:

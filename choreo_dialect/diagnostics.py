@@ -1,10 +1,7 @@
 """Located errors, warnings and remarks, and the engine that collects them."""
 
-import sys
 import unicodedata
-from collections.abc import Generator, Iterable
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning", "remark"]
@@ -203,27 +200,7 @@ def _with_caret(line: str, column: int, underlined: range) -> str:
     return f"{shown}\n{''.join(marks).rstrip()}\n"
 
 
-_active: ContextVar[Diagnostics | None] = ContextVar("choreo_diagnostics", default=None)
 
 
-@contextmanager
-def reporting_to(diagnostics: Diagnostics) -> Generator[None]:
-    """Make passes report to `diagnostics`: xDSL's pass interface has no room for it."""
-    token = _active.set(diagnostics)
-    try:
-        yield
-    finally:
-        _active.reset(token)
 
 
-@contextmanager
-def active_diagnostics() -> Generator[Diagnostics]:
-    """The engine of `reporting_to`. Without one, errors raise and warnings go to stderr."""
-    if (diagnostics := _active.get()) is not None:
-        yield diagnostics
-        return
-    diagnostics = Diagnostics()
-    with reporting_to(diagnostics):
-        yield diagnostics
-    diagnostics.raise_on_errors()
-    sys.stderr.write(diagnostics.render())

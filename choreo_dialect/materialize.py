@@ -18,6 +18,7 @@ from .algebra.formula import Formula, Junction, Literal
 from .algebra.poly import Atom, Monomial, Poly, Role, Symbol, by_order, symbols_of
 from .attributes import Number, word
 from .builder import Builder
+from .obligations import Obligation
 from .provenance import set_name
 from .symbolic import Extent, Geometry
 from .types import BOOL, INDEX, SCALARS, BoundedType, spanned
@@ -151,3 +152,12 @@ class Materializer:
         larger = Poly({m: c for m, c in poly.terms.items() if c > 0})
         kind = "eq" if formula.is_equation else "lt" if strict else "le"
         return builder.compare(kind, *self._operands(larger - poly, larger))
+
+
+def insert_check(obligation: Obligation, builder: Builder) -> ops.CheckOp:
+    make = Materializer(builder)
+    pieces = [
+        p if isinstance(p, str) else str(p) if p.constant is not None else make.value(p)
+        for p in obligation.message
+    ]
+    return builder.check(make.condition(obligation.condition), obligation.code, pieces)

@@ -9,12 +9,15 @@ from xdsl.utils.exceptions import VerifyException
 from . import ops
 from .attributes import Number, Texts
 from .diagnostics import Diagnostics
+from .ops.base import require
 from .provenance import location_of
-from .traversal import blocks
+from .symbolic import Symbolic
+from .traversal import blocks, enclosing
+from .types import scalar, spanned
 
 VERSION = "choreo.version"
 """The format of saved IR. A module without it is taken to be current."""
-CURRENT_VERSION = 1
+CURRENT_VERSION = 2
 MACROS = "choreo.macros"
 """The names of the host macros, which generated code must not fall foul of."""
 
@@ -31,19 +34,22 @@ def functions(module: ModuleOp) -> Iterator[ops.FuncOp]:
 def verify(module: ModuleOp, diagnostics: Diagnostics) -> None:
     """Report the first fault as a located error. xDSL checks neither scopes nor our structure."""
     visible: set[SSAValue] = set()
+    meaning = Symbolic()
 
     def fault_in(block: Block) -> tuple[Operation, str] | None:
         defined: list[SSAValue] = list(block.args)
         visible.update(defined)
         for op in block.ops:
-            if not isinstance(op, ops.ChoreoOp):
-                return op, "this is not a Choreo op"
+            if not isinstance(op, ops.ChoreoOp) and (fault := _unfit_for_choreo(op)):
+                return op, fault
             if block.parent_op() is module and not isinstance(op, ops.FuncOp | ops.HostOp):
                 return op, "it must stand inside a function"
             if not visible.issuperset(op.operands):
                 return op, "an operand is not defined above it"
             try:
                 op.verify_()
+                if isinstance(op, ops.ViewOp):
+                    _verify_view_type(op, meaning)
             except VerifyException as error:
                 return op, str(error).strip().splitlines()[-1]
             if fault := next(filter(None, map(fault_in, blocks(op))), None):
@@ -62,3 +68,26 @@ def verify(module: ModuleOp, diagnostics: Diagnostics) -> None:
         diagnostics.error(location_of(module), "invalid-ir", "a module has one block")
     elif fault := fault_in(module.body.block):
         diagnostics.error(location_of(fault[0]), "invalid-ir", f"{fault[0].name}: {fault[1]}")
+
+
+def _unfit_for_choreo(op: Operation) -> str | None:
+    """The passes take another dialect's op as one that may do anything to its operands."""
+    if op.dialect_name() == "builtin":
+        return "this is not a Choreo op"
+    if op.regions or not all(scalar(type) for type in op.result_types):
+        return "an op of another dialect may only give scalars, and can have no region"
+    return None
+
+
+def _verify_view_type(op: ops.ViewOp, meaning: Symbolic) -> None:
+    for dim, size in zip(spanned(op.result).dims, meaning.layout(op.result).sizes, strict=True):
+        agrees = None in (dim, size.constant) or dim == size.constant
+        require(agrees, f"the type says {dim} for an extent of {size}")
+    # Lowering moves buffers, and leaves their views the storage that the program stated.
+    view = op
+    while isinstance(view, ops.ViewOp) and not isinstance(view, ops.StridedOp):
+        view = view.parent_view.owner
+    function = enclosing(op, ops.FuncOp)
+    if function and function.reached <= ops.Stage.CHECKED and not isinstance(view, ops.StridedOp):
+        same = spanned(op.result).storage == spanned(op.parent_view).storage
+        require(same, "a view keeps the storage")

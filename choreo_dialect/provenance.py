@@ -45,3 +45,11 @@ def name_of(value: SSAValue) -> str | None:
     if (hint := value.name_hint) is None or "$" not in hint:
         return hint
     return re.sub(r"\$([0-9a-f]{1,5})\$", lambda match: chr(int(match[1], 16)), hint).rstrip("$")
+
+
+def view_name(view: SSAValue) -> str:
+    """What a message calls a view."""
+    prefix = ""
+    while not name_of(view) and (parent := getattr(view.owner, "parent_view", None)):
+        view, prefix = parent, "a view of "
+    return prefix + (f"`{name}`" if (name := name_of(view)) else "a buffer")

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from . import ops
 from .algebra import atoms, formula
@@ -19,7 +19,17 @@ from .layout import Layout, Polys
 from .ops.transfers import GEOMETRY_FIELDS
 from .provenance import name_of
 from .traversal import blocks
-from .types import BOOL, INT_MAX, DimsType, PointerType, is_integer, is_spanned, scalar, spanned
+from .types import (
+    BOOL,
+    INDEX,
+    INT_MAX,
+    DimsType,
+    PointerType,
+    is_integer,
+    is_spanned,
+    scalar,
+    spanned,
+)
 
 # Past these, a value is just a symbol: that keeps the cost of a long expression linear.
 _MOST_TERMS = 24
@@ -143,6 +153,28 @@ class Symbolic:
         if isinstance(op := value.owner, ops.LoadOp):
             return (name_of(op.view) or "an element") + (".at(..)" if op.indices else "")
         return self.describe(op.input) if isinstance(op, ops.CastOp) else "a value"
+
+    @staticmethod
+    def may_be_wide(value: SSAValue) -> bool:
+        """Whether the program computes this index in a type that is wider than `int`."""
+        pending = [value]
+        for value in pending:
+            op = value.owner
+            if isinstance(op, ops.CastOp):
+                info = scalar(op.input.type)
+                if info is None or info.limits is None or info.limits[1] > INT_MAX:
+                    return True
+            elif isinstance(op, ops.BinaryOp | ops.ChooseOp | ops.UnaryOp) and len(pending) < 100:
+                pending += [operand for operand in op.operands if operand.type == INDEX]
+            elif isinstance(op, ops.ConstantOp):
+                if abs(op.value.value) > INT_MAX:
+                    return True
+            elif isinstance(op, Block):
+                if isinstance(op.parent_op(), ops.FuncOp):
+                    return True
+            elif not isinstance(op, ops.ComponentOp | ops.ValueOp | ops.BoundOp | ops.ExtentOp):
+                return True
+        return False
 
     def _argument(self, argument: BlockArgument) -> Poly:
         match op := argument.block.parent_op():

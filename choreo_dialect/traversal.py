@@ -33,8 +33,7 @@ def walk(root: Operation) -> list[Operation]:
 
 
 def find(root: Operation, kind: type[OpT] | tuple[type[OpT], ...]) -> list[OpT]:
-    kinds = kind if isinstance(kind, tuple) else (kind,)
-    return [op for op in walk(root) if op.__class__ in kinds]  # pyright: ignore[reportReturnType]
+    return [op for op in walk(root) if isinstance(op, kind)]
 
 
 def ancestors(op: Operation) -> Iterator[Operation]:

@@ -9,6 +9,8 @@ from xdsl.dialects.builtin import IntegerType, Signedness
 from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 
+from .scalar_table import ROWS, ScalarRow
+
 if TYPE_CHECKING:
     from xdsl.parser import AttrParser
     from xdsl.printer import Printer
@@ -34,23 +36,19 @@ class Scalar(NamedTuple):
         return self.limits is not None and self.limits[0] == 0
 
 
-def _integer(bits: int, signed: bool) -> Scalar:
+def _scalar(row: ScalarRow) -> Scalar:
+    if row.format or row.name == "bool":
+        return Scalar(
+            row.name, getattr(builtin, row.mlir), row.bytes, None if row.format else (0, 1)
+        )
+    bits, signed = 8 * row.bytes, row.mlir.startswith("s")
     type = IntegerType(bits, Signedness.SIGNED if signed else Signedness.UNSIGNED)
     low = -(1 << bits - 1) if signed else 0
-    return Scalar(f"{'s' if signed else 'u'}{bits}", type, bits // 8, (low, low + (1 << bits) - 1))
+    return Scalar(row.name, type, row.bytes, (low, low + (1 << bits) - 1))
 
 
-SCALARS = {
-    info.name: info
-    for info in (
-        Scalar("bool", builtin.i1, 1, (0, 1)),
-        *(_integer(bits, signed) for signed in (False, True) for bits in (8, 16, 32, 64)),
-        Scalar("f16", builtin.f16, 2, None),
-        Scalar("bf16", builtin.bf16, 2, None),
-        Scalar("f32", builtin.f32, 4, None),
-        Scalar("f64", builtin.f64, 8, None),
-    )
-}
+SCALARS = {name: _scalar(row) for name, row in ROWS.items()}
+ALIASES = {alias: name for name, row in ROWS.items() for alias in row.aliases}
 BOOL, INT, INDEX, F32, F64 = (SCALARS[name].type for name in ("bool", "s32", "s64", "f32", "f64"))
 _BY_TYPE = {info.type: info for info in SCALARS.values()}
 _BY_IDENTITY = {id(info.type): info for info in SCALARS.values()}  # hashing an attribute is slow

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Unpack
 from choreo_dialect.diagnostics import CompileError
 
 from ..tools.cache import cached_build
-from ..tools.cli import build_for
 from ..tools.errors import ToolError
+from ..tools.toolchain import build_for
 from .errors import ArgumentError, CheckError, CompileWarning, KernelError
 from .native import Library, has_address_sanitizer
 from .settings import Path, Settings, options_from

@@ -195,7 +195,7 @@ def _after_flushing(call: Callable[..., Any]) -> Callable[..., Any]:
 def _returning_torch_bfloat(call: Callable[..., Any], name: str) -> Callable[..., Any]:
     def call_and_wrap(*arguments: object) -> Any:
         if not (torch := sys.modules.get("torch")):
-            raise ImportError(f"{name}() returns bf16, which NumPy lacks: pip install ml_dtypes")
+            raise ImportError(f"{name}() returns a type that NumPy lacks: pip install ml_dtypes")
         return torch.from_numpy(call(*arguments)).view(torch.bfloat16)
 
     return call_and_wrap

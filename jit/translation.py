@@ -12,8 +12,8 @@ from choreo_dialect.provenance import name_of
 from choreo_dialect.traversal import find, walk
 from choreo_dialect.types import is_spanned, scalar
 
-from ..passes.analysis.effects import accesses_by_root
-from ..passes.analysis.futures import Aliases
+from ..passes.analysis.accesses import accesses_by_root
+from ..passes.analysis.alias import Aliases
 from ..tools.driver import Compilation, with_deep_stack
 from ..tools.ir_text import print_ir
 from ..tools.options import Options
@@ -27,16 +27,16 @@ def translate(data: bytes, name: str, options: Options) -> tuple[bytes, str]:
 
     def work() -> tuple[bytes, str]:
         compilation = Compilation(data, name, options)
-        module, is_lowered = compilation.module, compilation.is_lowered
+        module = compilation.module
         functions = [op for op in module.ops if isinstance(op, ops.FuncOp) and not op.prototype]
         # Read before the passes run, so that what a call refuses does not depend on them.
-        signatures = [_signature(function, is_lowered) for function in functions]
+        signatures = [_signature(function) for function in functions]
         for number, function in enumerate(functions):
             text = _entry(number, signatures[number])
             Rewriter.insert_op(_host(text, function), InsertPoint.after(function))
         include = _host(f'#include "{_HEADER}"\n', module)
         Rewriter.insert_op(include, InsertPoint.at_start(module.body.block))
-        return compilation.to_cpp(), Manifest(signatures, compilation.report()).encode()
+        return compilation.translate(), Manifest(signatures, compilation.report()).encode()
 
     return with_deep_stack(work)
 
@@ -46,12 +46,12 @@ def imported_ir(compilation: Compilation) -> str:
 
 
 def lowered_ir(compilation: Compilation) -> str:
-    compilation.to_cpp()
+    compilation.translate()
     return print_ir(compilation.module)
 
 
 def cpp(compilation: Compilation) -> str:
-    return compilation.to_cpp().decode(errors="surrogateescape")
+    return compilation.translate().decode(errors="surrogateescape")
 
 
 def text_of(stage: Callable[[Compilation], str], data: bytes, name: str, options: Options) -> str:
@@ -71,9 +71,9 @@ def _type(type: Attribute | None) -> Type:
     return Type(info.name if (info := scalar(type)) else "auto")
 
 
-def _signature(function: ops.FuncOp, is_lowered: bool) -> Signature:
+def _signature(function: ops.FuncOp) -> Signature:
     """In IR that is already lowered, views cannot be traced, so every buffer counts as written."""
-    program = walk(function)
+    program, is_lowered = walk(function), function.reached is ops.Stage.LOWERED
     accesses = {} if is_lowered else accesses_by_root(program, Aliases(function, program))
     parameters = tuple(
         Parameter(

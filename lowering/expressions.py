@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.arithmetic import round_float
 from choreo_dialect.attributes import Number, Text, Word
+from choreo_dialect.scalar_table import ROWS
 from choreo_dialect.traversal import walk
 from choreo_dialect.types import (
     BOOL,
@@ -35,7 +36,7 @@ _OPERATORS = {
 }
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "le": "gt", "gt": "le"}
-_BUILTIN_TYPES = {"bool": "bool", "s32": "int", "u32": "unsigned", "f32": "float", "f64": "double"}
+_BUILTIN_TYPES = {name: row.cpp for name, row in ROWS.items() if row.cpp}
 
 
 class NotLegalized(Exception):

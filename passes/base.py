@@ -1,7 +1,12 @@
-"""The base class of passes."""
+"""The base class of passes, and how one is run after those that it needs."""
 
+import sys
+import time
 from abc import abstractmethod
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -9,22 +14,95 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from choreo_dialect import ops
-from choreo_dialect.diagnostics import Diagnostics, active_diagnostics
-from choreo_dialect.module import functions
+from choreo_dialect.attributes import Words, word
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.migration import migrate
+from choreo_dialect.module import functions, verify
 from choreo_dialect.provenance import location_of
+
+from ..targets.base import Target
+from . import registry
+from .context import PassContext, current_context
 
 
 @dataclass(frozen=True)
 class FunctionPass(ModulePass):
     """Runs on each function in turn. The fields of a dataclass subclass are its options."""
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        with active_diagnostics() as diagnostics:
-            for function in functions(op):
-                self.run(function, diagnostics)
+    needs: ClassVar[tuple[str, ...]] = ()
+    """The passes whose work it builds on. Those that are still due are run first."""
+    reaches: ClassVar[ops.Stage] = ops.Stage.UNCHECKED
+    """The stage that it takes a checked function to."""
+    runs_once: ClassVar[bool] = False
+    """Whether a function records that it has run, and is then left alone."""
 
     @abstractmethod
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None: ...
 
+    def needs_for(self, function: ops.FuncOp) -> Iterable[str]:
+        """`needs`, for a pass to which only some functions make them matter."""
+        return self.needs
+
+    def is_due(self, function: ops.FuncOp) -> bool:
+        """Whether a pass that needs this one must wait for it."""
+        return _mark(self.name) not in function.passes_run
+
     def remark(self, diagnostics: Diagnostics, op: Operation, message: str) -> None:
         diagnostics.remark(location_of(op), self.name, message)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if context := current_context():
+            return run_pass(self, list(functions(op)), context)
+        with on_its_own(op):
+            self.apply(ctx, op)
+
+
+@contextmanager
+def on_its_own(module: ModuleOp, target: Target | None = None) -> Generator[Diagnostics]:
+    """For passes that another xDSL tool runs: errors raise, and warnings go to stderr."""
+    diagnostics = Diagnostics()
+    migrate(module)
+    verify(module, diagnostics)
+    diagnostics.raise_on_errors()
+    with PassContext(diagnostics, target).active():
+        yield diagnostics
+    diagnostics.raise_on_errors()
+    sys.stderr.write(diagnostics.render())
+
+
+def _mark(name: str) -> str:
+    """How a function's `ran` lists a pass."""
+    return name.removeprefix("choreo-").replace("-", "_")
+
+
+def run_pass(each: FunctionPass, subjects: Sequence[ops.FuncOp], context: PassContext) -> None:
+    """`context` must be active."""
+    wanted: dict[str, list[ops.FuncOp]] = {}
+    for function in subjects:
+        for name in each.needs_for(function):
+            wanted.setdefault(name, []).append(function)
+    for name, wanting in wanted.items():
+        needed = registry.load(name)()
+        if due := [function for function in wanting if needed.is_due(function)]:
+            run_pass(needed, due, context)
+    started = time.perf_counter()
+    for function in subjects:
+        if not each.runs_once or each.is_due(function):
+            each.run(function, context.diagnostics)
+        _record(each, function, context)
+    if context.observer:
+        context.observer(each.name, time.perf_counter() - started)
+
+
+def _record(each: FunctionPass, function: ops.FuncOp, context: PassContext) -> None:
+    while context.assumed_guards:
+        context.assumed_guards.pop().guard = word("relied")
+    ran, verdicts = dict.fromkeys(function.passes_run), list(map(_mark, registry.VERDICTS))
+    if each.runs_once or (_mark(each.name) in verdicts and not context.diagnostics.has_errors):
+        ran[_mark(each.name)] = None
+    if all(verdict in ran for verdict in verdicts):
+        function.reach(ops.Stage.CHECKED)
+    if function.stage:
+        function.reach(each.reaches)
+        ran = {mark: None for mark in ran if mark not in verdicts}
+    function.ran = Words(tuple(ran)) if ran else None

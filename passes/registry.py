@@ -5,10 +5,10 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .gpu import LOWER_CUDA, OPTIMIZE_CUDA
+from ..targets import Cpu, Cuda
 
 if TYPE_CHECKING:
-    from xdsl.passes import ModulePass
+    from .base import FunctionPass
 
 
 CHECK = (
@@ -25,80 +25,94 @@ CHECK = (
     "mark-aliasing",
     "hoist-checks",
 )
-OPTIMIZE = (
-    "lower-shapes",
-    "canonicalize",
-    "guard-arguments",
-    "split-full-tiles",
-    "transpose-tiles",
-    "separate-updates",
-    "elide-copies",
-    "relax-collectives",
-    "canonicalize",
-    "mark-aliasing",
-)
-TUNE_CPU = (
-    "borrow-tiles",
-    "lower-futures",
-    "flatten-indices",
-    "serialize-regions",
-    "scalarize-tiles",
-    "widen-indices",
-    "canonicalize",
-    "cse",
-    "split-loops",
-    "recognize-copies",
-    "fuse-loops",
-    "unroll-loops",
-    "narrow-loops",
-    "hoist-invariants",
-    "jam-loops",
-    "spread-loops",
-    "recognize-extremes",
-    "interleave-sums",
-    "vectorize",
-    "speculate-loads",
-    "pack-lanes",
-    "stream-copies",
-    "stream-stores",
-    "prune-guard",
-    "canonicalize",
-)
-LOWER_CPU = (
-    "lower-futures",
-    "split-barriers",
-    "serialize-regions",
-    "legalize-views",
-    "legalize-dma",
-    "canonicalize",
-    "map-threads",
-    "canonicalize",
-    "cse",
-    "screen-hints",
-    "plan-buffers",
-)
+
+VERDICTS = ("insert-checks", "mark-aliasing", *(n for n in CHECK if n.startswith("check-")))
+"""A function that has been through all of these without an error is checked."""
+
+
 PIPELINES = {
     "choreo-check": CHECK,
-    "choreo-optimize": OPTIMIZE,
-    "choreo-tune-cpu": TUNE_CPU,
-    "choreo-lower-cpu": LOWER_CPU,
-    "choreo-to-cpp": CHECK + OPTIMIZE + TUNE_CPU + LOWER_CPU,
-    "choreo-optimize-cuda": OPTIMIZE_CUDA,
-    "choreo-lower-cuda": LOWER_CUDA,
-    "choreo-to-cuda": CHECK + OPTIMIZE_CUDA + LOWER_CUDA,
+    "choreo-optimize": Cpu.optimizations,
+    "choreo-tune-cpu": Cpu.tunings,
+    "choreo-lower-cpu": Cpu.lowerings,
+    "choreo-to-cpp": CHECK + Cpu.optimizations + Cpu.tunings + Cpu.lowerings,
+    "choreo-optimize-cuda": Cuda.optimizations,
+    "choreo-lower-cuda": Cuda.lowerings,
+    "choreo-to-cuda": CHECK + Cuda.optimizations + Cuda.lowerings,
 }
-_ON_REQUEST = ("drop-checks", "pipeline-dma")
+
+_CLASSES = {
+    "canonicalize": "common.canonicalize:Canonicalize",
+    "cse": "common.cse:Cse",
+    "lower-shapes": "common.lower_shapes:LowerShapes",
+    "map-levels": "common.map_levels:MapLevels",
+    "mark-aliasing": "common.mark_aliasing:MarkAliasing",
+    "promote-variables": "common.promote_variables:PromoteVariables",
+    "resolve-with": "common.resolve_with:ResolveWith",
+    "check-barriers": "check.check_barriers:CheckBarriers",
+    "check-futures": "check.check_futures:CheckFutures",
+    "check-initialized": "check.check_initialized:CheckInitialized",
+    "check-overlap": "check.check_overlap:CheckOverlap",
+    "check-races": "check.check_races:CheckRaces",
+    "check-scratchpad": "check.check_scratchpad:CheckScratchpad",
+    "drop-checks": "check.drop_checks:DropChecks",
+    "hoist-checks": "check.hoist_checks:HoistChecks",
+    "insert-checks": "check.insert_checks:InsertChecks",
+    "elide-copies": "optimize.elide_copies:ElideCopies",
+    "guard-arguments": "optimize.guard_arguments:GuardArguments",
+    "hoist-invariants": "optimize.hoist_invariants:HoistInvariants",
+    "pipeline-dma": "optimize.pipeline_dma:PipelineDma",
+    "prune-guard": "optimize.prune_guard:PruneGuard",
+    "relax-collectives": "optimize.relax_collectives:RelaxCollectives",
+    "separate-updates": "optimize.separate_updates:SeparateUpdates",
+    "split-full-tiles": "optimize.split_full_tiles:SplitFullTiles",
+    "transpose-tiles": "optimize.transpose_tiles:TransposeTiles",
+    "legalize-dma": "legalize.legalize_dma:LegalizeDma",
+    "legalize-views": "legalize.legalize_views:LegalizeViews",
+    "lower-futures": "legalize.lower_futures:LowerFutures",
+    "plan-buffers": "legalize.plan_buffers:PlanBuffers",
+    "split-barriers": "legalize.split_barriers:SplitBarriers",
+    "borrow-tiles": "cpu.borrow_tiles:BorrowTiles",
+    "flatten-indices": "cpu.flatten_indices:FlattenIndices",
+    "fuse-loops": "cpu.fuse_loops:FuseLoops",
+    "interleave-sums": "cpu.interleave_sums:InterleaveSums",
+    "jam-loops": "cpu.jam_loops:JamLoops",
+    "map-threads": "cpu.map_threads:MapThreads",
+    "narrow-loops": "cpu.narrow_loops:NarrowLoops",
+    "pack-lanes": "cpu.pack_lanes:PackLanes",
+    "recognize-copies": "cpu.recognize_copies:RecognizeCopies",
+    "recognize-extremes": "cpu.recognize_extremes:RecognizeExtremes",
+    "scalarize-tiles": "cpu.scalarize_tiles:ScalarizeTiles",
+    "screen-hints": "cpu.screen_hints:ScreenHints",
+    "serialize-regions": "cpu.serialize_regions:SerializeRegions",
+    "speculate-loads": "cpu.speculate_loads:SpeculateLoads",
+    "split-loops": "cpu.split_loops:SplitLoops",
+    "spread-loops": "cpu.spread_loops:SpreadLoops",
+    "stream-copies": "cpu.stream_copies:StreamCopies",
+    "stream-stores": "cpu.stream_stores:StreamStores",
+    "unroll-loops": "cpu.unroll_loops:UnrollLoops",
+    "vectorize": "cpu.vectorize:Vectorize",
+    "widen-indices": "cpu.widen_indices:WidenIndices",
+    "gpu-choose-copies": "gpu.choose_copies:GpuChooseCopies",
+    "gpu-elect": "gpu.elect:GpuElect",
+    "gpu-launch": "gpu.launch:GpuLaunch",
+    "gpu-map-blocks": "gpu.map_blocks:GpuMapBlocks",
+    "gpu-mirror": "gpu.mirror:GpuMirror",
+    "gpu-place-barriers": "gpu.place_barriers:GpuPlaceBarriers",
+    "gpu-plan-memory": "gpu.plan_memory:GpuPlanMemory",
+    "gpu-privatize": "gpu.privatize:GpuPrivatize",
+    "gpu-share-futures": "gpu.share_futures:GpuShareFutures",
+    "gpu-size-buffers": "gpu.size_buffers:GpuSizeBuffers",
+    "gpu-spread-loops": "gpu.spread_loops:GpuSpreadLoops",
+    "gpu-stage-overlaps": "gpu.stage_overlaps:GpuStageOverlaps",
+}
 
 
-def load(short_name: str) -> "type[ModulePass]":
-    """The pass `choreo-a-b` is the class `AB` in `passes/a_b.py`."""
-    path = short_name.replace("gpu-", "gpu.").replace("-", "_")
-    module = import_module(f".{path}", __package__)
-    return getattr(module, short_name.title().replace("-", ""))
+def load(short_name: str) -> "type[FunctionPass]":
+    module, _, name = _CLASSES[short_name].partition(":")
+    return getattr(import_module(f".{module}", __package__), name)
 
 
-PASSES: "dict[str, Callable[[], type[ModulePass]]]" = {
-    f"choreo-{name}": partial(load, name)
-    for names in (*PIPELINES.values(), _ON_REQUEST)
-    for name in names
+PASSES: "dict[str, Callable[[], type[FunctionPass]]]" = {
+    f"choreo-{name}": partial(load, name) for name in _CLASSES
 }

@@ -11,8 +11,6 @@ from .errors import ToolError
 from .store import Store, digest, stamp, stamps_since
 from .toolchain import Build, compile_in
 
-PACKAGES = ("frontend", "jit", "lowering", "passes", "runtime", "tools")
-
 
 def cached_build(
     key: Sequence[bytes | str], build: Build, translate: Callable[[], tuple[bytes, str]]
@@ -21,7 +19,7 @@ def cached_build(
 
     `key` must cover all that `translate` depends on, other than this compiler itself.
     """
-    compiler, store = Compiler(cuda=bool(build.cuda_arch)), Store()
+    compiler, store = Compiler(build.machine.toolchain), Store()
     folders = tuple(os.path.abspath(folder) for folder in build.include_dirs)
     settings = repr(build._replace(include_dirs=folders))
     name = digest([digest(key), settings, compiler.identity, compiler.flags_identity(), _version()])
@@ -53,7 +51,9 @@ def _version() -> str:
     """Changes with any file of this compiler, as an editable install keeps its version number."""
     root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     origins = {name: _origin(name) for name in ("choreo_dialect", "xdsl", "lark")}
-    folders = [os.path.join(root, package) for package in PACKAGES]
+    # In a checkout the root also holds tests and the like, which are no package of ours.
+    names = (name for name in os.listdir(root) if name.isidentifier() and name != "__pycache__")
+    folders = [os.path.join(root, name) for name in names if find_spec(f"choreo.{name}")]
     folders.append(os.path.dirname(origins["choreo_dialect"]))
     files = [*origins.values(), *(path for folder in folders for path in _files_under(folder))]
     return digest([sys.version, *(f"{path} {stamp(path)}" for path in sorted(files))])

@@ -5,6 +5,8 @@ import re
 import shlex
 from typing import NamedTuple
 
+from ..targets.base import Toolchain
+from ..targets.cpu import Cpu
 from .errors import ToolError
 from .store import Store, digest, stamp
 
@@ -32,15 +34,8 @@ class Features(NamedTuple):
 class Compiler:
     """Reads CXX and CXXFLAGS, or NVCC and NVCCFLAGS. Only `run` and `features` start processes."""
 
-    def __init__(self, *, cuda: bool = False) -> None:
-        if cuda:
-            language, variable, package = "CUDA", "NVCC", "the CUDA toolkit"
-            usual = (
-                "nvcc",
-                os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin/nvcc"),
-            )
-        else:
-            language, variable, package, usual = "C++", "CXX", "g++", ("g++", "c++", "clang++")
+    def __init__(self, toolchain: Toolchain | None = None) -> None:
+        language, variable, package, usual = toolchain or Cpu().toolchain
         self.command = _words(variable) or [next(filter(_find, usual), usual[0])]
         self.user_flags = _words(f"{variable}FLAGS")
         if not _find(self.command[0]):

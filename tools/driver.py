@@ -4,24 +4,26 @@ import json
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
+from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import fields
 from typing import TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from choreo_dialect import ops
-from choreo_dialect.diagnostics import CompileError, Diagnostics, reporting_to
-from choreo_dialect.ops.gpu import GPU_OPS
+from choreo_dialect.diagnostics import CompileError, Diagnostics
+from choreo_dialect.module import functions
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import find
 
 from ..passes import registry
-from ..passes.gpu import BUILD_KERNELS
+from ..passes.base import FunctionPass, run_pass
+from ..passes.context import Observer, PassContext
+from ..targets import TARGETS
 from .errors import ToolError
 from .options import Options
 
@@ -30,7 +32,7 @@ T = TypeVar("T")
 _STACK_BYTES = 512 << 20
 _RECURSION_LIMIT = 200_000
 _SHAPE_ERRORS = ("shape-mismatch", "invalid-shape", "invalid-value", "assertion")
-_LOWERED = (ops.StridedOp, ops.CopyOp, ops.DistributeOp, ops.PlaceOp, ops.SlotsOp, ops.NullOp)
+_UNCHECKABLE = (ops.DistributeOp, ops.PlaceOp, ops.SlotsOp, ops.NullOp, *ops.GPU_OPS)
 _IR_START = re.compile(rb'(?:\s+|//[^\n]*)*+"?(builtin\.module|module\b|choreo\.(func|host)\b)')
 _deep_stack = threading.Lock()
 
@@ -65,11 +67,37 @@ def with_deep_stack(work: Callable[[], T]) -> T:
     return results[0]
 
 
+def pipeline(options: Options, function: ops.FuncOp | None = None) -> list[str]:
+    """The passes from source to printable IR; or those that `function` still needs."""
+    target, stage = options.machine, function.reached if function else ops.Stage.UNCHECKED
+    is_fresh = stage < ops.Stage.OPTIMIZED
+    return [
+        *registry.CHECK * is_fresh,
+        *["drop-checks"] * (options.runtime_check != "all"),
+        *["pipeline-dma"] * (is_fresh and options.stages > 0),
+        *target.optimizations * (is_fresh and options.optimize),
+        *target.tunings * (stage < ops.Stage.LOWERED and options.optimize),
+        *(target.remaining_lowerings(function) if function else target.lowerings),
+    ]
+
+
+def configured(short_name: str, options: Options) -> FunctionPass:
+    """A pass of a named pipeline, with the options that the command line implies."""
+    kind = registry.load(short_name)
+    implied = options._asdict() | {
+        "keep": options.runtime_check,
+        "defer": options.sanitize or options.machine.keeps_copies_in_flight,
+        "separate": options.sanitize,
+    }
+    return kind(**{f.name: implied[f.name] for f in fields(kind) if f.name in implied})
+
+
 class Compilation:
     """Call its methods inside `with_deep_stack`. Those that check raise CompileError on errors."""
 
     def __init__(self, data: bytes, name: str, options: Options = Options()) -> None:  # noqa: B008
         self.options = options
+        self.observer: Observer | None = None
         try:
             self.diagnostics = Diagnostics(options.warnings, remarks=options.remarks)
         except ValueError as error:
@@ -85,18 +113,18 @@ class Compilation:
 
         return import_choreo(data, name, self.options.macros, self.diagnostics)
 
-    def configured(self, short_name: str) -> ModulePass:
-        """A pass of a named pipeline, with the options that the command line implies."""
-        options, kind = self.options, registry.load(short_name)
-        implied = options._asdict() | {
-            "keep": options.runtime_check,
-            "defer": options.sanitize or options.target == "cuda",
-            "separate": options.sanitize,
-        }
-        return kind(**{f.name: implied[f.name] for f in fields(kind) if f.name in implied})
+    def configured(self, short_name: str) -> FunctionPass:
+        return configured(short_name, self.options)
+
+    @contextmanager
+    def _running_passes(self) -> Generator[PassContext]:
+        context = PassContext(self.diagnostics, self.options.machine)
+        context.observer = self.observer
+        with context.active():
+            yield context
 
     def apply(self, passes: Iterable[ModulePass]) -> None:
-        with reporting_to(self.diagnostics):
+        with self._running_passes():
             for each in passes:
                 each.apply(Context(), self.module)
 
@@ -106,73 +134,68 @@ class Compilation:
     def check_shapes(self) -> None:
         """Add the errors in shapes and constants to the frontend's, leaving the IR as it is."""
         found = Diagnostics()
-        with reporting_to(found):
+        with PassContext(found).active():
             registry.load("insert-checks")().apply(Context(), self.module.clone())
         self.diagnostics.extend(d for d in found.reported if d.code in _SHAPE_ERRORS)
         self.diagnostics.raise_on_errors()
 
-    @property
-    def is_lowered(self) -> bool:
-        """Whether this is IR that was saved part of the way through a back end."""
-        return bool(find(self.module, _LOWERED))
-
     def check(self) -> None:
-        if not self.is_lowered:
-            self.run(registry.CHECK)
+        """An optimised function has been checked, and no longer shows all that the checks need."""
+        fresh = [op for op in functions(self.module) if op.reached < ops.Stage.OPTIMIZED]
+        for function in (op for op in fresh if find(op, _UNCHECKABLE)):
+            message = "this function was lowered without being checked; run choreo-check first"
+            self.diagnostics.error(location_of(function), "invalid-ir", message)
+            self.diagnostics.raise_on_errors()
+        with self._running_passes() as context:
+            for name in registry.CHECK:
+                run_pass(self.configured(name), fresh, context)
         self.diagnostics.raise_on_errors()
         for op in find(self.module, ops.InvalidOp):
             self.diagnostics.error(location_of(op), "invalid-ir", "this statement had an error")
         self.diagnostics.raise_on_errors()
 
-    def optimize(self) -> None:
-        self.run(["drop-checks"])
-        if self.is_lowered:
-            return
-        if self.options.stages:
-            self.run(["pipeline-dma"])
-        if self.options.optimize:
-            self.run(registry.OPTIMIZE_CUDA if self.options.target == "cuda" else registry.OPTIMIZE)
+    def lower(self) -> None:
+        """Run what follows the checks."""
+        alike: dict[tuple[str, ...], list[ops.FuncOp]] = {}
+        for function in functions(self.module):
+            names = pipeline(self.options, function)
+            checks = len(registry.CHECK) * (function.reached < ops.Stage.OPTIMIZED)
+            alike.setdefault(tuple(names[checks:]), []).append(function)
+        with self._running_passes() as context:
+            for names, subjects in alike.items():
+                for name in names:
+                    run_pass(self.configured(name), subjects, context)
+                    self.diagnostics.raise_on_errors()
 
-    def to_cpp(self) -> bytes:
-        from ..lowering.cpu.printer import print_cpp
-
-        self._refuse(find(self.module, GPU_OPS), "CUDA", "--to-cuda")
-        tunes = self.options.optimize and not self.is_lowered
-        self.check()
-        self.optimize()
-        self.run((registry.TUNE_CPU if tunes else ()) + registry.LOWER_CPU)
-        self.diagnostics.raise_on_errors()
-        return self._printed(print_cpp)
-
-    def to_cuda(self) -> bytes:
-        from ..lowering.cuda.printer import print_cuda
-
-        self.options = self.options._replace(target="cuda")
-        self._refuse(find(self.module, ops.DistributeOp), "the CPU", "--to-cpp")
-        if find(self.module, GPU_OPS):
-            self.run(BUILD_KERNELS)
-        else:
-            self.check()
-            self.optimize()
-            self.run(registry.LOWER_CUDA)
-        self.diagnostics.raise_on_errors()
-        return self._printed(print_cuda)
-
-    def _refuse(self, foreign: Sequence[Operation], target: str, flag: str) -> None:
-        if foreign:
-            message = f"this IR has been lowered for {target}; print it with {flag}"
-            self.diagnostics.error(location_of(foreign[0]), "invalid-ir", message)
-            self.diagnostics.raise_on_errors()
-
-    def _printed(self, printer: Callable[[ModuleOp], bytes]) -> bytes:
+    def translate(self) -> bytes:
+        """The source code for the target of the options."""
         from ..lowering.expressions import NotLegalized
 
+        self._refuse_other_targets()
+        self.check()
+        self.lower()
         try:
-            return printer(self.module)
+            return self.options.machine.print(self.module)
         except NotLegalized as error:  # only IR that was edited by hand gets here
             self.diagnostics.error(location_of(error.op), "invalid-ir", str(error))
             self.diagnostics.raise_on_errors()
             raise
+
+    def to_cpp(self) -> bytes:
+        self.options = self.options._replace(target="cpu")
+        return self.translate()
+
+    def to_cuda(self) -> bytes:
+        self.options = self.options._replace(target="cuda")
+        return self.translate()
+
+    def _refuse_other_targets(self) -> None:
+        for name in TARGETS.keys() - {self.options.target}:
+            other = self.options._replace(target=name).machine
+            for function in filter(other.has_lowered, functions(self.module)):
+                message = f"this IR has been lowered for {other.title}; print it with {other.flag}"
+                self.diagnostics.error(location_of(function), "invalid-ir", message)
+                self.diagnostics.raise_on_errors()
 
     def report(self) -> str:
         """The diagnostics so far, in the format that was asked for."""

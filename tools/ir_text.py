@@ -12,6 +12,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import MultipleSpansParseError, ParseError, VerifyException
 
 from choreo_dialect.diagnostics import Diagnostics, Location
+from choreo_dialect.migration import migrate
 from choreo_dialect.module import CURRENT_VERSION, VERSION, new_module, verify
 from choreo_dialect.ops import Choreo
 from choreo_dialect.provenance import location_attribute
@@ -91,6 +92,7 @@ def parse_ir(data: bytes, name: str, diagnostics: Diagnostics) -> ModuleOp:
     try:
         parser = _LocatingParser(text, name)
         module = parser.parse_module()
+        migrate(module)
         verify(module, diagnostics)
         if not diagnostics.has_errors:
             return module

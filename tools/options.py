@@ -4,6 +4,9 @@ import argparse
 import re
 from typing import NamedTuple, NoReturn
 
+from ..targets import TARGETS
+from ..targets.base import Target
+from ..targets.cuda import ARCHITECTURES
 from .errors import ToolError
 
 
@@ -23,8 +26,16 @@ class Options(NamedTuple):
     """How many buffers `--pipeline` asks for."""
     target: str = "cpu"
     arch: str = "sm_80"
+    tuning: tuple[tuple[str, int], ...] = ()
+    """Fields of the target's `Tuning`, each with another value."""
     remarks: bool = False
     diagnostics_format: str = "text"
+
+    @property
+    def machine(self) -> Target:
+        target = TARGETS[self.target](self.arch)
+        target.tuning = target.tuning._replace(**dict(self.tuning))
+        return target
 
     @property
     def macros(self) -> dict[str, str]:
@@ -113,8 +124,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="buffer the loads of loops N deep (2 to 8)",
     )
-    add("--target", choices=("cpu", "cuda"), help="what to compile for (default: cpu)")
-    add("--arch", choices=("sm_80", "sm_90"), help="the GPU architecture (default: sm_80)")
+    add("--target", choices=TARGETS, help="what to compile for (default: cpu)")
+    add("--arch", choices=ARCHITECTURES, help="the GPU architecture (default: sm_80)")
     add("--remarks", action="store_true", help="say what the passes did, and why they declined")
     add(
         "--diagnostics-format",

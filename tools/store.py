@@ -14,6 +14,8 @@ from collections.abc import Generator, Iterable
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from choreo_dialect.files import replace_file
+
 from .errors import ToolError
 
 DEFAULT_BYTES = 1 << 30
@@ -85,9 +87,7 @@ class Store:
         os.replace(built, path)
         os.utime(path)
         if stamps is not None:
-            with open(built + ".json", "w", encoding="ascii") as file:
-                json.dump([name, size, text, stamps], file)
-            os.replace(built + ".json", self._manifest(key))
+            replace_file(self._manifest(key), json.dumps([name, size, text, stamps]).encode())
         self._trim(keep=(name, key + ".json"))
         return path
 

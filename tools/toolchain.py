@@ -7,8 +7,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..runtime import INCLUDE_DIR
+from ..targets.base import Target
+from ..targets.cpu import Cpu
+from ..targets.cuda import ARCHITECTURES, Cuda
 from .compiler import Compiler, Features
 from .errors import ToolError
+from .options import Options
 from .store import Entry, Store
 
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
@@ -23,13 +27,24 @@ class Build(NamedTuple):
     shared: bool = False
     cuda_arch: str = ""  # "sm_80" builds with nvcc
 
+    @property
+    def machine(self) -> Target:
+        return Cuda(self.cuda_arch) if self.cuda_arch else Cpu()
+
+
+def build_for(name: str, options: Options, *, shared: bool = False) -> Build:
+    """How the C++ compiler is to treat what the source `name` translates to."""
+    folders = (os.path.dirname(name) or ".", *options.include_dirs)
+    build = Build(name, folders, options.defines, options.optimize, options.sanitize, shared)
+    return build._replace(cuda_arch=options.arch if options.target == "cuda" else "")
+
 
 def compile_cpp(cpp: bytes, build: Build, output: str) -> list[str]:
     """Replaces `output` in one step, and returns the headers that the compiler read."""
     import shutil
     import tempfile
 
-    compiler, store = Compiler(cuda=bool(build.cuda_arch)), Store()
+    compiler, store = Compiler(build.machine.toolchain), Store()
     try:
         with store.workspace() as folder:
             built = os.path.join(folder, "program")
@@ -123,7 +138,8 @@ def _compile_cuda(
     }
     for link, path in links.items():
         os.symlink(path, link)
-    arguments = ["-std=c++17", f"-arch={build.cuda_arch}", "-lineinfo", "--expt-relaxed-constexpr"]
+    architecture = ARCHITECTURES[build.cuda_arch].nvcc_flag
+    arguments = ["-std=c++17", architecture, "-lineinfo", "--expt-relaxed-constexpr"]
     arguments.append("-diag-suppress=20208")  # of a `long double` in constexpr host code
     arguments += ["-O3"] if build.optimize else ["-O0", "-g"]
     arguments += ["-shared", "-Xcompiler=-fPIC,-fvisibility=hidden"] if build.shared else []

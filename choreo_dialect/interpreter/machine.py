@@ -15,6 +15,7 @@ from xdsl.interpreter import Interpreter, PythonValues
 from xdsl.ir import Block, Operation, SSAValue
 
 from .. import ops
+from ..levels import LEVEL_NAMES
 from ..types import is_spanned
 from . import futures
 from .accesses import AccessFunctions, Callees
@@ -22,7 +23,7 @@ from .faults import UNDEFINED_BEHAVIOUR, Fault, Undefined, require
 from .futures import Future
 from .memory import Access, Buffer, Indices, Moment, Team, View, every_index
 from .scalars import ScalarFunctions
-from .sharing import level_of, shared_ops
+from .sharing import shared_ops
 from .views import ViewFunctions
 
 T = TypeVar("T")
@@ -83,7 +84,7 @@ class Instance:
 
     def team(self, per: str) -> Team | None:
         """The outermost region whose instances all lie in one block, or in one group."""
-        inside = ops.LEVELS[ops.LEVELS.index(per) + 1 :]
+        inside = LEVEL_NAMES[LEVEL_NAMES.index(per) + 1 :]
         return next((team for team, _ in self.path if team.level in inside), None)
 
     def once(self, op: Operation, per: str | None, action: Callable[[], T]) -> T:
@@ -316,7 +317,7 @@ class Machine:
 
     def _parallel(self, op: ops.ParallelOp, args: PythonValues, instance: Instance) -> Steps:
         self._require_counts(op.counts, args)
-        return self._together(op.block, level_of(op), list(every_index(args)), instance)
+        return self._together(op.block, str(op.at_level), list(every_index(args)), instance)
 
     def _distribute(self, op: ops.DistributeOp, args: PythonValues, instance: Instance) -> Steps:
         """Three uneven parts, the last one first."""

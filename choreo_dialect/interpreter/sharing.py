@@ -9,23 +9,16 @@ from typing import TypeVar
 from xdsl.ir import Block, Operation, SSAValue
 
 from .. import ops
-from ..traversal import ancestors, blocks, enclosing, find, walk
+from ..levels import LEVEL_NAMES
+from ..traversal import ancestors, blocks, find, walk
 from ..types import spanned
 
 K = TypeVar("K")
 T = TypeVar("T")
 
 
-def level_of(region: ops.ParallelOp) -> str:
-    if region.level:
-        return region.level.data
-    if len(find(region, ops.ParallelOp)) == 1:
-        return "thread"
-    return "group" if enclosing(region, ops.ParallelOp) else "block"
-
-
 def _levels_around(op: Operation) -> set[str]:
-    return {level_of(parent) for parent in ancestors(op) if isinstance(parent, ops.ParallelOp)}
+    return {str(parent.at_level) for parent in ancestors(op) if isinstance(parent, ops.ParallelOp)}
 
 
 def _one_per(op: Operation, depends_on: set[str]) -> str | None:
@@ -95,7 +88,7 @@ class _Dependence:
         """The levels whose instances each have their own `root`."""
         if not isinstance(op := root.owner, Operation):
             return set()
-        outside = ops.LEVELS[: ops.LEVELS.index(self.per.get(op, "thread")) + 1]
+        outside = LEVEL_NAMES[: LEVEL_NAMES.index(self.per.get(op, "thread")) + 1]
         return _levels_around(op).intersection(outside)
 
     def privacy(self, alloc: ops.AllocOp) -> set[str]:
@@ -130,7 +123,7 @@ class _Dependence:
         is_bounded = isinstance(op, ops.WithOp | ops.ForeachOp)
         start = self.of([op.low] if isinstance(op, ops.ForeachOp | ops.ForOp) else [])
         if isinstance(op, ops.ParallelOp):
-            start = levels | {level_of(op)}
+            start = levels | {str(op.at_level)}
         exits: list[ops.ExitOp] = []
         for block in blocks(op):
             for argument in block.args:

@@ -4,13 +4,13 @@ from xdsl.ir import Dialect
 
 from ..attributes import ATTRIBUTES
 from ..types import TYPES
-from .base import ChoreoOp, PureOp
+from .base import AsyncOp, ChoreoOp, PureOp, Shareable, shared_per
 from .control import BreakOp, ContinueOp, ExitOp, IfOp, ResultOp, ReturnOp, YieldOp
+from .functions import FuncOp, Stage
 from .gpu import GPU_OPS
 from .host import (
     CallOp,
     CheckOp,
-    FuncOp,
     HostCastOp,
     HostLiteralOp,
     HostOp,
@@ -35,7 +35,7 @@ from .memory import (
     PrefetchOp,
     StoreOp,
 )
-from .parallel import LEVELS, BarrierOp, DeferOp, DistributeOp, OnceOp, ParallelOp
+from .parallel import BarrierOp, DeferOp, DistributeOp, OnceOp, ParallelOp, level_at, levels_around
 from .regions import RegionOp, ScopeOp
 from .scalars import BinaryOp, CastOp, ChooseOp, CompareOp, ConstantOp, MathOp, UnaryOp, constant_of
 from .shapes import (
@@ -84,11 +84,12 @@ _OPS = [op for op in _CLASSES if issubclass(op, ChoreoOp) and "name" in vars(op)
 Choreo = Dialect("choreo", [*_OPS, *GPU_OPS], [*TYPES, *ATTRIBUTES])
 
 __all__ = [
-    "LEVELS",
+    "GPU_OPS",
     "LOOPS",
     "SHAPE_QUERIES",
     "AddressOp",
     "AllocOp",
+    "AsyncOp",
     "AtomicOp",
     "BarrierOp",
     "BinaryOp",
@@ -157,10 +158,12 @@ __all__ = [
     "RotateOp",
     "ScopeOp",
     "SelectOp",
+    "Shareable",
     "SlotsOp",
     "SpanAsOp",
     "SpanOp",
     "SqueezeOp",
+    "Stage",
     "StoreOp",
     "StridedOp",
     "SubspanOp",
@@ -173,4 +176,7 @@ __all__ = [
     "YieldOp",
     "ZipOp",
     "constant_of",
+    "level_at",
+    "levels_around",
+    "shared_per",
 ]

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from abc import ABCMeta
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, ClassVar, Self
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self, cast
 
+from xdsl.dialects.builtin import DenseArrayBase, UnitAttr, i32
 from xdsl.ir import Attribute, Block, IRNode, Operation, Region, SSAValue
-from xdsl.irdl import IRDLOperation
+from xdsl.irdl import IRDLOperation, traits_def
 from xdsl.utils.exceptions import VerifyException
 
 from ..attributes import Word
+from ..effects import Access, DerivedEffects, Described, Effect
+from ..levels import LEVEL_NAMES, Level
+from ..obligations import Obligation, whole_views
+from ..types import FUTURE
 
 if TYPE_CHECKING:
     from xdsl.parser import Parser, UnresolvedOperand
     from xdsl.printer import Printer
 
-    from ..builder import Builder
+    from ..symbolic import Symbolic
 
 
 def defined_value(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
@@ -35,10 +41,16 @@ class _OpClass(ABCMeta):
     __instancecheck__ = type.__instancecheck__  # pyright: ignore[reportAssignmentType]
 
 
-class ChoreoOp(IRDLOperation, metaclass=_OpClass):
-    """An `assembly_format` of a subclass leaves out the types of the operands."""
+class ChoreoOp(Described, IRDLOperation, metaclass=_OpClass):
+    """An op that describes itself: see `Described`, `obligations` and `shared_per`.
+
+    An `assembly_format` of a subclass leaves out the types of the operands.
+    """
 
     PURE: ClassVar[bool] = False
+    TAKES_RAGGED_VIEWS: ClassVar[bool] = False
+    """Whether it clips its views to their frames by itself."""
+    traits = traits_def(DerivedEffects())
 
     def __init_subclass__(cls) -> None:
         if syntax := vars(cls).get("assembly_format"):
@@ -67,13 +79,22 @@ class ChoreoOp(IRDLOperation, metaclass=_OpClass):
             return super().is_ancestor(op)
         return not isinstance(op, Operation) and op.parent_op() is self
 
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        """What must hold for it to be right, in an order in which each may assume the earlier."""
+        return whole_views(meaning, self, f"{self.name} would get all of it")
+
+    @property
+    def shared_per(self) -> Level | None:
+        """The level for whose inner instances this is one object, or one statement."""
+        return None
+
     @property
     def is_speculatable(self) -> bool:
         """Whether the op may also run where the program would not have run it."""
         return self.PURE
 
-    def fold(self, builder: Builder) -> SSAValue | None:
-        """A simpler value equal to the result. `builder` inserts before the op."""
+    def fold(self, builder: Folder) -> SSAValue | None:
+        """A simpler value equal to the result."""
         return None
 
 
@@ -81,6 +102,73 @@ class PureOp(ChoreoOp):
     """Only computes its result from its operands: it may be merged, or dropped if unused."""
 
     PURE: ClassVar[bool] = True
+    EFFECTS: ClassVar[Effect] = Effect.NONE
+
+    def accesses(self) -> Sequence[Access]:
+        return ()
+
+
+class Shareable(ChoreoOp):
+    """With `per LEVEL`, the instances of the regions inside that level have one between them."""
+
+    @property
+    def shared_per(self) -> Level | None:
+        per = self.properties.get("per")
+        return Level.named(per) if isinstance(per, Word) else None
+
+    def require_level(self) -> None:
+        per = self.properties.get("per")
+        require_word(per if isinstance(per, Word) else None, LEVEL_NAMES[:2])
+
+
+class AsyncOp(ChoreoOp):
+    """May assign a `future`. If `asynchronous`, its accesses happen at any time up to the wait.
+
+    A subclass declares those two, and `in_flight`, which records the proof that nothing conflicts
+    with it meanwhile. Without that proof, it is done when it is issued.
+    """
+
+    if TYPE_CHECKING:
+        future: SSAValue | None
+        asynchronous: UnitAttr | None
+        in_flight: UnitAttr | None
+
+    NOUN: ClassVar[str] = "copy"
+    CONFLICTS: ClassVar[tuple[str, str]] = ("use-before-wait", "source-clobbered")
+    """The codes for touching what it writes, and for writing what it reads, before its wait."""
+
+    @property
+    def awaited(self) -> Sequence[SSAValue]:
+        """The futures that complete before it starts."""
+        return ()
+
+    def may_follow(self, earlier: AsyncOp) -> bool:
+        """Whether it runs in order behind `earlier`, so that the two cannot conflict."""
+        return False
+
+    def make_synchronous(self) -> None:
+        """Drop its futures."""
+        if isinstance(sizes := self.properties.get("operandSegmentSizes"), DenseArrayBase):
+            operands = iter(self.operands)
+            counts = cast(Sequence[int], sizes.get_values())
+            kept = [sum(next(operands).type != FUTURE for _ in range(n)) for n in counts]
+            self.properties["operandSegmentSizes"] = segments(*kept)
+        self.operands = [operand for operand in self.operands if operand.type != FUTURE]
+        self.asynchronous = self.in_flight = None
+
+
+def shared_per(op: Operation) -> Level | None:
+    return op.shared_per if isinstance(op, ChoreoOp) else None
+
+
+class Folder(Protocol):
+    """What folding needs of a builder, which inserts before the op."""
+
+    def constant(self, value: float, type: Attribute) -> SSAValue: ...
+
+    def index(self, value: int) -> SSAValue: ...
+
+    def cast(self, value: SSAValue, type: Attribute, *, exact: bool = False) -> SSAValue: ...
 
 
 def require(condition: object, message: str) -> None:
@@ -107,3 +195,16 @@ def parse_body(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Reg
     if not region.blocks:
         region.add_block(Block())
     return region
+
+
+UNIT = UnitAttr()
+
+
+def flag(present: object) -> UnitAttr | None:
+    return UNIT if present else None
+
+
+@cache
+def segments(*lengths: int) -> Attribute:
+    """The `operandSegmentSizes` of an op with several lists of operands."""
+    return DenseArrayBase.from_list(i32, lengths)

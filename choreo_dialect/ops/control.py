@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from xdsl.ir import Operation, SSAValue
@@ -9,14 +10,18 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     opt_operand_def,
+    opt_prop_def,
     opt_result_def,
     region_def,
     traits_def,
 )
 from xdsl.traits import NoTerminator
 
+from ..attributes import Word, word
+from ..effects import Access, Effect, Kind
+from ..obligations import Obligation
 from ..traversal import ancestors
-from ..types import BOOL
+from ..types import BOOL, is_spanned
 from .base import (
     ChoreoOp,
     parse_body,
@@ -24,33 +29,44 @@ from .base import (
     print_body,
     region_with,
     require,
+    require_word,
 )
 from .loops import LOOPS
+from .memory import DisjointOp
 from .parallel import DeferOp, DistributeOp, OnceOp, ParallelOp
 from .regions import write
-from .scalars import require_scalars
+from .scalars import BinaryOp, ConstantOp, require_scalars
 
 if TYPE_CHECKING:
     from xdsl.parser import Parser
     from xdsl.printer import Printer
 
+    from ..symbolic import Symbolic
+
 
 @irdl_op_definition
 class IfOp(ChoreoOp):
-    """`if`. With a result, both blocks end in `choreo.result`: a lazy `&&`, `||` or `?:`."""
+    """`if`. With a result, both blocks end in `choreo.result`: a lazy `&&`, `||` or `?:`.
+
+    With `guard`, its branches are two versions of the function's body, and the first runs when no
+    written argument overlaps another. That is `unused` until a pass has `relied` on it.
+    """
 
     name = "choreo.if"
     condition = operand_def(BOOL)
     then = region_def("single_block")
     otherwise = region_def("single_block")
     result = opt_result_def()
+    guard = opt_prop_def(Word)
     traits = traits_def(NoTerminator())
+    EFFECTS: ClassVar[Effect] = Effect.NONE
 
     def print(self, printer: Printer) -> None:
         write(printer, " ", self.condition)
         if self.result is not None:
             printer.print_string(" -> ")
             printer.print_attribute(self.result.type)
+        write(printer, f" guard {self.guard.data}" if self.guard else None)
         printer.print_op_attributes(self.attributes, print_keyword=True)
         print_body(printer, self.then)
         if self.otherwise.block.first_op is not None:
@@ -61,12 +77,14 @@ class IfOp(ChoreoOp):
     def parse(cls, parser: Parser) -> Self:
         condition = parse_value(parser)
         types = [parser.parse_type()] if parser.parse_optional_punctuation("->") else []
+        guard = parser.parse_optional_keyword("guard") and word(parser.parse_identifier())
         attributes = parser.parse_optional_attr_dict_with_keyword()
         then = parse_body(parser)
         otherwise = parse_body(parser) if parser.parse_optional_keyword("else") else region_with()
         return cls.create(
             operands=[condition],
             result_types=types,
+            properties={"guard": guard} if guard else {},
             attributes=attributes.data if attributes else {},
             regions=[then, otherwise],
         )
@@ -79,9 +97,17 @@ class IfOp(ChoreoOp):
 
     def verify_(self) -> None:
         require(not any(region.block.args for region in self.regions), "wrong block arguments")
+        require_word(self.guard, ("unused", "relied"))
+        require(not self.guard or _tests_disjointness(self.condition), "not a test of overlap")
         require(len(self.outcomes) == 2 * len(self.results), "expected a result from each block")
         if self.result is not None:
             require_scalars(self.result, *self.outcomes)
+
+
+def _tests_disjointness(condition: SSAValue) -> bool:
+    if isinstance(op := condition.owner, BinaryOp):
+        return op.kind.data == "and" and all(map(_tests_disjointness, op.operands))
+    return isinstance(op, DisjointOp | ConstantOp)
 
 
 @irdl_op_definition
@@ -91,6 +117,7 @@ class ResultOp(ChoreoOp):
     name = "choreo.result"
     value = operand_def()
     assembly_format = "$value attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.NONE
 
     def verify_(self) -> None:
         require(isinstance(self.parent_op(), IfOp) and not self.next_op, "must end a choreo.if")
@@ -103,6 +130,7 @@ class ExitOp(ChoreoOp):
     """Leaves the ops around it, up to its target."""
 
     TARGETS: ClassVar[tuple[type[Operation], ...]]
+    EFFECTS: ClassVar[Effect] = Effect.MAY_STOP
 
     def is_target(self, op: Operation) -> bool:
         return isinstance(op, self.TARGETS)
@@ -154,3 +182,9 @@ class ReturnOp(ExitOp):
 
     def is_target(self, op: Operation) -> bool:
         return op.name == "choreo.func"
+
+    def accesses(self) -> Sequence[Access]:
+        return [Access(self, Kind.READ, v) for v in self.operands if is_spanned(v.type)]
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        return ()

@@ -7,7 +7,8 @@ warp. Everything outside the thread regions is run by every thread of that block
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
@@ -21,10 +22,12 @@ from xdsl.irdl import (
 )
 
 from ..attributes import Integers, Number, Word
+from ..effects import Access, Effect
+from ..levels import LEVEL_NAMES, WARP, Level
 from ..traversal import enclosing
 from ..types import INDEX, SCALARS, PointerType, Spanned, SpannedType, element_type
 from .base import ChoreoOp, PureOp, parse_value, require, require_word
-from .parallel import LEVELS, ParallelOp
+from .parallel import ParallelOp, level_at
 from .regions import Header, RegionOp
 
 if TYPE_CHECKING:
@@ -32,13 +35,7 @@ if TYPE_CHECKING:
     from xdsl.printer import Printer
 
 ARENA = SpannedType(Spanned(SCALARS["u8"].type, (None,), "shared"))
-WARP = 32
 SIDES = ("host", "device")
-
-METHOD = "gpu.method"
-"""On a copy: how it moves its data, as the words of `co_method`."""
-MOST = "gpu.most"
-"""On a copy: for each dimension a constant above its size, or 0, to deal threads out over."""
 
 
 @irdl_op_definition
@@ -57,6 +54,7 @@ class LaunchOp(RegionOp):
     shared = prop_def(Number)
     limit = prop_def(Number)
     near = prop_def(Integers)
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
     @property
     def region(self) -> ParallelOp:
@@ -111,7 +109,7 @@ class PositionOp(PureOp):
     assembly_format = "$level attr-dict"
 
     def verify_(self) -> None:
-        require_word(self.level, LEVELS[1:])
+        require_word(self.level, LEVEL_NAMES[1:])
         require(enclosing(self, LaunchOp), "must stand in a kernel")
 
 
@@ -125,10 +123,10 @@ class SyncOp(ChoreoOp):
     name = "choreo.sync"
     votes = opt_prop_def(UnitAttr)
     assembly_format = "(`votes` $votes^)? attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
     def verify_(self) -> None:
-        region = enclosing(self, ParallelOp) if enclosing(self, LaunchOp) else None
-        is_team = region and region.level and region.level.data != "thread"
+        is_team = enclosing(self, LaunchOp) and level_at(self) in (Level.BLOCK, Level.GROUP)
         require(is_team, "must stand in the block or group code of a kernel")
 
 
@@ -143,6 +141,7 @@ class TakeOp(ChoreoOp):
     count = operand_def(INDEX)
     result = result_def(PointerType)
     assembly_format = "$count attr-dict `:` type($result)"
+    EFFECTS: ClassVar[Effect] = Effect.MAY_STOP
 
 
 @irdl_op_definition
@@ -157,9 +156,13 @@ class MirrorOp(ChoreoOp):
     buffer = operand_def(SpannedType)
     count = operand_def(INDEX)
     assembly_format = "$origin $buffer `[` $count `]` attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
     def verify_(self) -> None:
         require_word(self.origin, ("fresh", "argument", "global"))
+
+    def accesses(self) -> Sequence[Access]:
+        return ()
 
 
 @irdl_op_definition
@@ -174,11 +177,15 @@ class MigrateOp(ChoreoOp):
     side = prop_def(Word)
     writes = opt_prop_def(UnitAttr)
     assembly_format = "$buffer `to` $side (`writes` $writes^)? attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
     def verify_(self) -> None:
         require_word(self.side, (*SIDES, "home"))
         mirrored = any(isinstance(use.operation, MirrorOp) for use in self.buffer.uses)
         require(mirrored, "the buffer has no choreo.mirror")
+
+    def accesses(self) -> Sequence[Access]:
+        return ()
 
 
 @irdl_op_definition
@@ -190,10 +197,14 @@ class RelocateOp(ChoreoOp):
     side = prop_def(Word)
     result = result_def(PointerType)
     assembly_format = "$source `to` $side attr-dict `:` type($result)"
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
     def verify_(self) -> None:
         require_word(self.side, SIDES)
         require(element_type(self.source) == element_type(self.result), "wrong element type")
+
+    def accesses(self) -> Sequence[Access]:
+        return ()
 
 
 GPU_OPS: tuple[type[ChoreoOp], ...] = (

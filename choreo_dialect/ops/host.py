@@ -1,10 +1,10 @@
-"""The boundary with C++: functions, host text, calls, output and run-time checks."""
+"""The boundary with C++: host text, calls, output and run-time checks."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from xdsl.dialects.builtin import ArrayAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute, SSAValue
@@ -15,23 +15,19 @@ from xdsl.irdl import (
     opt_result_def,
     prop_def,
     result_def,
-    traits_def,
     var_operand_def,
 )
-from xdsl.traits import IsolatedFromAbove
 
 from ..attributes import Integers, Text, Texts
 from ..diagnostics import ERROR_CODES, WARNING_CODES
-from ..traversal import find
-from ..types import BOOL, ForeignType, PointerType, is_spanned, scalar
+from ..effects import Access, Effect, Kind, passed_memory
+from ..obligations import Obligation, whole_views
+from ..types import BOOL, ForeignType, PointerType, is_spanned
 from .base import ChoreoOp, PureOp, require
-from .control import ReturnOp
-from .regions import Header, RegionOp
 from .scalars import require_scalars
 
 if TYPE_CHECKING:
-    from xdsl.parser import Parser
-    from xdsl.printer import Printer
+    from ..symbolic import Symbolic
 
 T = TypeVar("T")
 
@@ -43,69 +39,10 @@ class HostOp(ChoreoOp):
     name = "choreo.host"
     text = prop_def(Text)
     assembly_format = "$text attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.NONE
 
     def verify_(self) -> None:
         require((parent := self.parent_op()) and not parent.parent, "must stand in the module")
-
-
-def _kind(type: Attribute | None) -> object:
-    return (type.data.element, type.data.rank) if type and is_spanned(type) else type
-
-
-@irdl_op_definition
-class FuncOp(RegionOp):
-    """A `__co__` function, or with `prototype` its declaration.
-
-    `on_device` lists the parameters that are declared `global`.
-    """
-
-    name = "choreo.func"
-    sym_name = prop_def(StringAttr)
-    result_type = opt_prop_def(Attribute)
-    prototype = opt_prop_def(UnitAttr)
-    on_device = opt_prop_def(Integers)
-    traits = traits_def(IsolatedFromAbove())
-
-    @property
-    def overload(self) -> tuple[object, ...]:
-        """What tells this function from others in C++."""
-        return self.sym_name.data, *(_kind(argument.type) for argument in self.block.args)
-
-    def print_header(self, printer: Printer) -> None:
-        printer.print_string(" prototype " if self.prototype else " ")
-        printer.print_symbol_name(self.sym_name)
-        with printer.in_parens():
-            printer.print_list(self.block.args, printer.print_block_argument)
-        if self.result_type is not None:
-            printer.print_string(" -> ")
-            printer.print_attribute(self.result_type)
-        if self.on_device is not None:
-            printer.print_string(f" on_device {list(self.on_device.data)}")
-
-    @classmethod
-    def parse_header(cls, parser: Parser) -> Header:
-        def parameter() -> Parser.Argument:
-            argument = parser.parse_argument()
-            argument.location = parser.parse_optional_location()
-            return argument
-
-        prototype = UnitAttr() if parser.parse_optional_keyword("prototype") else None
-        name = parser.parse_symbol_name()
-        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parameter)
-        result = parser.parse_type() if parser.parse_optional_punctuation("->") else None
-        properties: dict[str, Attribute | None] = {"sym_name": name, "result_type": result}
-        if parser.parse_optional_keyword("on_device"):
-            properties["on_device"] = Integers(Integers.parse_parameter(parser))
-        return (), arguments, properties | {"prototype": prototype}
-
-    def verify_(self) -> None:
-        require((parent := self.parent_op()) and not parent.parent, "must stand in the module")
-        for type in (argument.type for argument in self.block.args):
-            is_buffer = is_spanned(type) and type.data.rank and scalar(type.data.element)
-            require(is_buffer or scalar(type), "a parameter is a scalar or a buffer")
-        for op in find(self, ReturnOp):
-            returned = op.value.type if op.value else None
-            require(_kind(returned) == _kind(self.result_type), "a return has the wrong type")
 
 
 @irdl_op_definition
@@ -129,6 +66,7 @@ class CallOp(ChoreoOp):
         " (`by_reference` $by_reference^)? (`host_only` $host_only^)? attr-dict"
         " (`:` type($result)^)?"
     )
+    EFFECTS: ClassVar[Effect] = Effect.EXTERNAL
 
     @property
     def references(self) -> tuple[int, ...]:
@@ -142,6 +80,17 @@ class CallOp(ChoreoOp):
         pointers = (p for p, a in enumerate(self.arguments) if isinstance(a.type, PointerType))
         require(set(self.references) <= set(pointers), "only a pointer gives a reference")
 
+    def accesses(self) -> Sequence[Access]:
+        constant = self.read_only.data if self.read_only else ()
+        return [
+            Access(self, Kind.MAY_READ if position in constant else Kind.MAY_WRITE, view)
+            for position, view in enumerate(map(passed_memory, self.operands))
+            if view is not None
+        ]
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        return whole_views(meaning, self, "C++ would get all of it")
+
 
 @irdl_op_definition
 class HostCastOp(PureOp):
@@ -152,6 +101,7 @@ class HostCastOp(PureOp):
     cpp_type = prop_def(Text)
     result = result_def(ForeignType)
     assembly_format = "$input `to` $cpp_type attr-dict `:` type($result)"
+    IS_CAST: ClassVar[bool] = True
 
 
 @irdl_op_definition
@@ -187,6 +137,7 @@ class PrintOp(MessageOp):
     name = "choreo.print"
     values = var_operand_def()
     assembly_format = "$texts `(` $values `)` attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.EXTERNAL
 
     def verify_(self) -> None:
         self.require_values(self.values)
@@ -201,6 +152,7 @@ class CheckOp(MessageOp):
     code = prop_def(StringAttr)
     values = var_operand_def()
     assembly_format = "$condition $code $texts `(` $values `)` attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.MAY_STOP
 
     @property
     def is_warning(self) -> bool:
@@ -222,3 +174,6 @@ class InvalidOp(ChoreoOp):
     touched = var_operand_def()
     exits = opt_prop_def(UnitAttr)
     assembly_format = "`(` $touched `)` (`exits` $exits^)? attr-dict"
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        return ()

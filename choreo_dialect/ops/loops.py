@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, BlockArgument, SSAValue
@@ -15,6 +16,8 @@ from xdsl.irdl import (
 )
 
 from ..attributes import Integers, Number
+from ..effects import Effect
+from ..obligations import Obligation, fit_an_int
 from ..traversal import find
 from ..types import INDEX, BoundedType
 from .base import (
@@ -27,6 +30,8 @@ from .scalars import constant_of
 if TYPE_CHECKING:
     from xdsl.parser import Parser
     from xdsl.printer import Printer
+
+    from ..symbolic import Symbolic
 
 _LOOP_FLAGS = ("vectorize", "independent", "streaming")
 
@@ -43,6 +48,7 @@ class WithOp(RegionOp):
     name = "choreo.with"
     bounds = var_operand_def(INDEX)
     where = opt_prop_def(Integers)
+    EFFECTS: ClassVar[Effect] = Effect.NONE
 
     @property
     def twins(self) -> list[tuple[BlockArgument, BlockArgument]]:
@@ -89,6 +95,7 @@ class CountedLoopOp(RegionOp):
     independent = opt_prop_def(UnitAttr)
     streaming = opt_prop_def(UnitAttr)
     unroll = opt_prop_def(Number)
+    EFFECTS: ClassVar[Effect] = Effect.NONE
 
     @property
     def variable(self) -> BlockArgument:
@@ -186,12 +193,16 @@ class ForOp(CountedLoopOp):
         self.require_arguments([INDEX])
         self.require_step()
 
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        return fit_an_int(meaning, self.operands[:1], "invalid-value")
+
 
 @irdl_op_definition
 class LoopOp(RegionOp):
     """Repeat until an exit. `while (c)` begins its body with a `break` unless `c`."""
 
     name = "choreo.loop"
+    EFFECTS: ClassVar[Effect] = Effect.NONE
 
     def verify_(self) -> None:
         self.require_arguments(())

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
@@ -15,16 +18,26 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
-from ..attributes import Number, Word
+from ..algebra.formula import all_of, eq
+from ..attributes import Integers, Number, Word, Words
+from ..effects import Access, Effect, Executor, Kind
+from ..obligations import Obligation, element_exists, listed, valid_extents
+from ..provenance import view_name
 from ..types import BOOL, INDEX, PointerType, SpannedType, element_type, is_float, spanned
-from .base import ChoreoOp, PureOp, require, require_word
+from .base import ChoreoOp, PureOp, Shareable, require, require_word
+from .scalars import require_dims
+
+if TYPE_CHECKING:
+    from ..symbolic import Symbolic
+
 
 ATOMIC_KINDS = ("add", "sub", "exch", "min", "max", "and", "or", "xor", "cas")
+COPY_METHODS = {"elements", "vectors", "squares", "async", "check_source", "check_destination"}
 PLACES = ("stack", "scratch", "heap")
 
 
 @irdl_op_definition
-class AllocOp(ChoreoOp):
+class AllocOp(Shareable):
     """A dense buffer, or with rank 0 an assignable scalar, which lives until its block ends.
 
     `owned`: it is a `=> local` destination that belongs to a future which is assigned again or
@@ -42,11 +55,15 @@ class AllocOp(ChoreoOp):
         "` ` `[` $sizes `]` (`owned` $owned^)? (`per` $per^)? (`on` $place^)?"
         " attr-dict `:` type($result)"
     )
+    EFFECTS: ClassVar[Effect] = Effect.DECLARES
 
     def verify_(self) -> None:
-        require(self.result.type.data.rank == len(self.sizes), "the type has another rank")
-        require_word(self.per, ("block", "group"))
+        require_dims(self.result.type.data.dims, self.sizes)
+        self.require_level()
         require_word(self.place, PLACES)
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        return valid_extents(meaning, self.sizes, view_name(self.result))
 
 
 @irdl_op_definition
@@ -59,20 +76,29 @@ class PlaceOp(ChoreoOp):
     offset = prop_def(Number)
     result = result_def(SpannedType)
     assembly_format = "` ` `[` $sizes `]` `in` $arena `at` $offset attr-dict `:` type($result)"
+    EFFECTS: ClassVar[Effect] = Effect.DECLARES
 
     def verify_(self) -> None:
-        require(self.result.type.data.rank == len(self.sizes), "the type has another rank")
+        require_dims(self.result.type.data.dims, self.sizes)
         require(isinstance(self.offset.value, int) and self.offset.value >= 0, "bad offset")
+
+    def accesses(self) -> Sequence[Access]:
+        return ()
 
 
 class ElementOp(ChoreoOp):
     view = operand_def(SpannedType)
     indices = var_operand_def(INDEX)
+    EFFECTS: ClassVar[Effect] = Effect.NONE
 
     def require_element(self, *values: SSAValue) -> None:
         view = spanned(self.view)
         require(len(self.indices) == view.rank, f"expected {view.rank} indices")
         require(all(v.type == view.element for v in values), f"expected a {view.element} value")
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        indices = meaning.polys(self.indices)
+        return element_exists(meaning.layout(self.view), indices, view_name(self.view))
 
 
 @irdl_op_definition
@@ -85,6 +111,9 @@ class LoadOp(ElementOp):
 
     def verify_(self) -> None:
         self.require_element(self.result)
+
+    def accesses(self) -> Sequence[Access]:
+        return [Access(self, Kind.READ, self.view, self.indices)]
 
 
 @irdl_op_definition
@@ -100,6 +129,9 @@ class StoreOp(ElementOp):
     def verify_(self) -> None:
         self.require_element(self.value)
 
+    def accesses(self) -> Sequence[Access]:
+        return [Access(self, Kind.WRITE, self.view, self.indices)]
+
 
 @irdl_op_definition
 class AddressOp(ElementOp, PureOp):
@@ -112,6 +144,10 @@ class AddressOp(ElementOp, PureOp):
     def verify_(self) -> None:
         self.require_element()
         require(element_type(self.result) == element_type(self.view), "wrong element type")
+
+    @property
+    def parent_view(self) -> SSAValue:
+        return self.view
 
 
 @irdl_op_definition
@@ -131,6 +167,10 @@ class PrefetchOp(ChoreoOp):
     address = operand_def(PointerType)
     count = operand_def(INDEX)
     assembly_format = "$address `for` $count attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.NONE
+
+    def accesses(self) -> Sequence[Access]:
+        return ()
 
 
 @irdl_op_definition
@@ -143,6 +183,7 @@ class AtomicOp(ChoreoOp):
     values = var_operand_def()
     result = result_def()
     assembly_format = "$kind $address `(` $values `)` attr-dict `:` type($result)"
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
     def verify_(self) -> None:
         element = element_type(self.address)
@@ -154,6 +195,9 @@ class AtomicOp(ChoreoOp):
             not (is_float(element) and self.kind.data in ("and", "or", "xor")), "needs integers"
         )
 
+    def accesses(self) -> Sequence[Access]:
+        return [Access(self, Kind.ATOMIC, self.address)]
+
 
 @irdl_op_definition
 class FillOp(ChoreoOp):
@@ -163,9 +207,18 @@ class FillOp(ChoreoOp):
     view = operand_def(SpannedType)
     value = operand_def()
     assembly_format = "$view `=` $value attr-dict"
+    TAKES_RAGGED_VIEWS: ClassVar[bool] = True
+    EFFECTS: ClassVar[Effect] = Effect.NONE
+    EXECUTOR: ClassVar[Executor] = Executor.PARTY
 
     def verify_(self) -> None:
         require(self.value.type == element_type(self.view), "wrong element type")
+
+    def accesses(self) -> Sequence[Access]:
+        return [Access(self, Kind.WRITE, self.view)]
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        return ()
 
 
 @irdl_op_definition
@@ -179,10 +232,15 @@ class FillOutsideOp(ChoreoOp):
     origin = var_operand_def(INDEX)
     irdl_options = (SameVariadicOperandSize(),)
     assembly_format = "$view `=` $value `box` `[` $sizes `]` `from` `[` $origin `]` attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.NONE
+    EXECUTOR: ClassVar[Executor] = Executor.PARTY
 
     def verify_(self) -> None:
         require(self.value.type == element_type(self.view), "wrong element type")
         require(len(self.sizes) == spanned(self.view).rank, "the box has another rank")
+
+    def accesses(self) -> Sequence[Access]:
+        return [Access(self, Kind.WRITE, self.view)]
 
 
 @irdl_op_definition
@@ -190,7 +248,8 @@ class CopyOp(ChoreoOp):
     """A legalized DMA: copy between views of one shape. With `may_alias` they can overlap.
 
     `streaming` gives the size of the buffer that is being written; if it is large, the copy
-    bypasses the cache.
+    bypasses the cache. On a GPU, `by` says how it moves its data, and `most` has for each dimension
+    a constant above its size, to deal threads out over.
     """
 
     name = "choreo.copy"
@@ -198,14 +257,30 @@ class CopyOp(ChoreoOp):
     destination = operand_def(SpannedType)
     streaming = opt_operand_def(INDEX)
     may_alias = opt_prop_def(UnitAttr)
+    method = opt_prop_def(Words)
+    most = opt_prop_def(Integers)
     assembly_format = (
-        "$source `to` $destination (`streaming` $streaming^)? (`may_alias` $may_alias^)? attr-dict"
+        "$source `to` $destination (`streaming` $streaming^)? (`may_alias` $may_alias^)?"
+        " (`by` $method^)? (`most` $most^)? attr-dict"
     )
+    EFFECTS: ClassVar[Effect] = Effect.NONE
+    EXECUTOR: ClassVar[Executor] = Executor.PARTY
 
     def verify_(self) -> None:
         source, destination = spanned(self.source), spanned(self.destination)
         require(source.element == destination.element, "the element types differ")
         require(source.rank == destination.rank, "the ranks differ")
+        require(set(self.method.data if self.method else ()) <= COPY_METHODS, "unknown method")
+        require(not self.most or len(self.most.data) == source.rank, "`most` has another rank")
+
+    def accesses(self) -> Sequence[Access]:
+        return [Access(self, Kind.READ, self.source), Access(self, Kind.WRITE, self.destination)]
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        yield from super().obligations(meaning)
+        read, written = (meaning.layout(side).sizes for side in (self.source, self.destination))
+        message = ["this copies the shape ", *listed(read), " to ", *listed(written)]
+        yield Obligation(all_of(map(eq, read, written)), "shape-mismatch", message)
 
 
 @irdl_op_definition
@@ -216,6 +291,7 @@ class OverlapOp(PureOp):
     views = var_operand_def(SpannedType)
     result = result_def(BOOL)
     assembly_format = "$views attr-dict"
+    TAKES_RAGGED_VIEWS: ClassVar[bool] = True
 
     def verify_(self) -> None:
         require(len(self.views) in (1, 2), "expected one or two views")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -14,22 +16,26 @@ from xdsl.irdl import (
 )
 
 from ..attributes import Word, word
-from ..traversal import enclosing
+from ..effects import Effect
+from ..levels import LEVEL_NAMES, Level
+from ..obligations import Obligation
+from ..traversal import ancestors, enclosing, find
 from ..types import INDEX, SLOTS
 from .base import (
-    ChoreoOp,
+    Shareable,
     parse_value,
     require,
     require_word,
 )
 from .regions import Header, RegionOp, parse_bindings, print_bindings, value_after, write
 from .scalars import require_scalars
+from .shapes import bound_obligations
 
 if TYPE_CHECKING:
     from xdsl.parser import Parser
     from xdsl.printer import Printer
 
-LEVELS = ("block", "group", "thread")
+    from ..symbolic import Symbolic
 
 
 @irdl_op_definition
@@ -39,6 +45,7 @@ class ParallelOp(RegionOp):
     name = "choreo.parallel"
     counts = var_operand_def(INDEX)
     level = opt_prop_def(Word)
+    EFFECTS: ClassVar[Effect] = Effect.NONE
 
     def print_header(self, printer: Printer) -> None:
         print_bindings(printer, self, "by")
@@ -48,31 +55,56 @@ class ParallelOp(RegionOp):
     def parse_header(cls, parser: Parser) -> Header:
         bindings = parse_bindings(parser, "by")
         stated = parser.parse_optional_punctuation(":")
-        level = word(parser.parse_keyword_in(LEVELS)) if stated else None
+        level = word(parser.parse_keyword_in(LEVEL_NAMES)) if stated else None
         arguments = [variable.resolve(INDEX) for variable, _ in bindings]
         return [count for _, count in bindings], arguments, {"level": level}
 
     def verify_(self) -> None:
         require(self.counts, "expected a count")
         self.require_arguments(self.counts.types)
-        require_word(self.level, LEVELS)
+        require_word(self.level, LEVEL_NAMES)
         outer = enclosing(self, ParallelOp)
         if outer and outer.level and self.level:
-            in_order = LEVELS.index(outer.level.data) < LEVELS.index(self.level.data)
-            require(in_order, "levels go from block to thread")
+            require(outer.at_level < self.at_level, "levels go from block to thread")
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        return bound_obligations(meaning, self.counts, "the number of instances")
+
+    @property
+    def at_level(self) -> Level:
+        """The level that it states, or else the one that its place in the nest implies."""
+        if self.level:
+            return Level.named(self.level)
+        return implied_level(bool(enclosing(self, ParallelOp)), len(find(self, ParallelOp)) > 1)
 
 
-def implied_level(has_outer: bool, has_inner: bool) -> str:
+def implied_level(has_outer: bool, has_inner: bool) -> Level:
     """The level of a region that does not state one."""
-    return "thread" if not has_inner else "group" if has_outer else "block"
+    return Level.THREAD if not has_inner else Level.GROUP if has_outer else Level.BLOCK
+
+
+def level_at(op: Operation) -> Level | None:
+    """The level whose code `op` is; None outside all regions."""
+    region = enclosing(op, ParallelOp)
+    return region and region.at_level
+
+
+def levels_around(op: Operation) -> int:
+    """The set of the levels of the regions around `op`."""
+    levels = 0
+    for parent in ancestors(op):
+        if isinstance(parent, ParallelOp):
+            levels |= parent.at_level
+    return levels
 
 
 @irdl_op_definition
-class OnceOp(RegionOp):
+class OnceOp(RegionOp, Shareable):
     """A collective statement: the instances inside `per` run the body once between them."""
 
     name = "choreo.once"
     per = prop_def(Word)
+    EFFECTS: ClassVar[Effect] = Effect.NONE
 
     def print_header(self, printer: Printer) -> None:
         write(printer, f" per {self.per.data}")
@@ -84,20 +116,21 @@ class OnceOp(RegionOp):
 
     def verify_(self) -> None:
         self.require_arguments(())
-        require_word(self.per, LEVELS[:2])
+        self.require_level()
 
 
 @irdl_op_definition
-class BarrierOp(ChoreoOp):
+class BarrierOp(Shareable):
     """The instances inside `per` wait for each other. `implied`: the program did not write it."""
 
     name = "choreo.barrier"
     per = prop_def(Word)
     implied = opt_prop_def(UnitAttr)
     assembly_format = "`per` $per (`implied` $implied^)? attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
     def verify_(self) -> None:
-        require_word(self.per, LEVELS[:2])
+        self.require_level()
 
 
 @irdl_op_definition
@@ -112,6 +145,7 @@ class DistributeOp(RegionOp):
     count = operand_def(INDEX)
     work = operand_def()
     outer = opt_prop_def(UnitAttr)
+    EFFECTS: ClassVar[Effect] = Effect.NONE
 
     def print_header(self, printer: Printer) -> None:
         begin, end = self.block.args
@@ -139,6 +173,7 @@ class DeferOp(RegionOp):
     name = "choreo.defer"
     slots = operand_def(SLOTS)
     slot = operand_def(INDEX)
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
     def print_header(self, printer: Printer) -> None:
         write(printer, " ", self.slots, "[", self.slot, "]")

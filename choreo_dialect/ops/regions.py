@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.irdl import (
@@ -13,6 +13,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import NoTerminator
 
+from ..effects import Effect
 from .base import (
     ChoreoOp,
     parse_body,
@@ -98,6 +99,7 @@ class ScopeOp(RegionOp):
     """A block that only ends the life of what it declares."""
 
     name = "choreo.scope"
+    EFFECTS: ClassVar[Effect] = Effect.NONE
 
     def verify_(self) -> None:
         self.require_arguments(())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import UnitAttr
@@ -17,11 +18,12 @@ from xdsl.irdl import (
 
 from .. import arithmetic
 from ..attributes import Number, Word
-from ..types import BOOL, ForeignType, is_float, is_integer, scalar
-from .base import PureOp, require, require_word
+from ..obligations import Obligation, nonzero
+from ..types import BOOL, Dim, ForeignType, is_float, is_integer, scalar
+from .base import Folder, PureOp, require, require_word
 
 if TYPE_CHECKING:
-    from ..builder import Builder
+    from ..symbolic import Symbolic
 
 MATH_ARITY = {
     **dict.fromkeys(("exp", "exp2", "expm1", "log", "log1p", "sqrt", "rsqrt", "rcp"), 1),
@@ -33,6 +35,13 @@ MATH_ARITY = {
 
 def constant_of(value: SSAValue) -> float | None:
     return owner.value.value if type(owner := value.owner) is ConstantOp else None
+
+
+def require_dims(dims: Sequence[Dim], sizes: Sequence[SSAValue]) -> None:
+    """Check that a type states the extents that the op's constant operands give it."""
+    require(len(dims) == len(sizes), "the type has another rank")
+    for dim, size in zip(dims, map(constant_of, sizes), strict=True):
+        require(None in (dim, size) or dim == size, f"the type says {dim} for an extent of {size}")
 
 
 def require_scalars(*values: SSAValue) -> bool:
@@ -97,7 +106,7 @@ class BinaryOp(PureOp):
         if require_scalars(self.lhs, self.rhs, self.result) and is_float(self.result.type):
             require_word(self.kind, arithmetic.FLOAT_OPERATIONS)
 
-    def fold(self, builder: Builder) -> SSAValue | None:
+    def fold(self, builder: Folder) -> SSAValue | None:
         kind, (lhs, rhs), type = self.kind.data, self.operands, self.result.type
         a, b, info = constant_of(lhs), constant_of(rhs), scalar(type)
         if info is None or (a is None and b is None):
@@ -117,6 +126,10 @@ class BinaryOp(PureOp):
             return rhs
         return None
 
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        if self.divides_integers and is_integer(self.rhs.type):
+            yield nonzero(meaning.poly(self.rhs))
+
 
 @irdl_op_definition
 class UnaryOp(PureOp):
@@ -132,7 +145,7 @@ class UnaryOp(PureOp):
         require_scalars(self.input, self.result)
         require_word(self.kind, ("neg",) if is_float(self.result.type) else ("neg", "not"))
 
-    def fold(self, builder: Builder) -> SSAValue | None:
+    def fold(self, builder: Folder) -> SSAValue | None:
         value, type = constant_of(self.input), self.result.type
         if value is None or scalar(type) is None:
             return None
@@ -156,7 +169,7 @@ class CompareOp(PureOp):
         require_word(self.kind, arithmetic.COMPARISONS)
         require_scalars(self.lhs, self.rhs)
 
-    def fold(self, builder: Builder) -> SSAValue | None:
+    def fold(self, builder: Folder) -> SSAValue | None:
         a, b = constant_of(self.lhs), constant_of(self.rhs)
         if a is None or b is None:
             return None
@@ -184,7 +197,7 @@ class CastOp(PureOp):
         integers = is_integer(self.input.type) and is_integer(self.result.type)
         require(integers or self.exact is None, "only a cast between integers can be exact")
 
-    def fold(self, builder: Builder) -> SSAValue | None:
+    def fold(self, builder: Folder) -> SSAValue | None:
         source, type = self.input, self.result.type
         if source.type == type:
             return source
@@ -210,7 +223,7 @@ class ChooseOp(PureOp):
     def verify_(self) -> None:
         require_scalars(self.then, self.otherwise, self.result)
 
-    def fold(self, builder: Builder) -> SSAValue | None:
+    def fold(self, builder: Folder) -> SSAValue | None:
         if (condition := constant_of(self.condition)) is None or not scalar(self.result.type):
             return None
         return self.then if condition else self.otherwise
@@ -231,7 +244,7 @@ class MathOp(PureOp):
         require(len(self.inputs) == MATH_ARITY[self.kind.data], "wrong number of operands")
         require_scalars(*self.inputs, *(() if self.kind.data == "isfinite" else self.results))
 
-    def fold(self, builder: Builder) -> SSAValue | None:
+    def fold(self, builder: Folder) -> SSAValue | None:
         value, kind = constant_of(self.inputs[0]), self.kind.data
         if not isinstance(value, int) or kind not in ("abs", "sign"):
             return None

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from xdsl.ir import BlockArgument, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var_operand_def
 
+from ..algebra.formula import ge
 from ..attributes import Number, Word
+from ..obligations import Obligation, fit_an_int, nonzero
 from ..types import INDEX, BoundedType, DimsType, ItupleType, MdspanType, SpannedType, spanned
-from .base import PureOp, require, require_word
+from .base import Folder, PureOp, require, require_word
 from .scalars import constant_of
 
 if TYPE_CHECKING:
-    from ..builder import Builder
+    from ..symbolic import Symbolic
 
 ZIP_KINDS = ("add", "sub", "mul", "div", "rem", "cdiv")
 
@@ -29,6 +32,9 @@ class PackOp(PureOp):
 
     def verify_(self) -> None:
         require(rank_of(self.results[0]) == len(self.components), "the type has another rank")
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        return fit_an_int(meaning, self.components, "invalid-shape")
 
 
 @irdl_op_definition
@@ -77,6 +83,10 @@ class ZipOp(PureOp):
         require_word(self.kind, ZIP_KINDS)
         require(rank_of(self.lhs) == rank_of(self.rhs) == rank_of(self.result), "ranks differ")
 
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        divides = self.kind.data in ("div", "rem", "cdiv")
+        return map(nonzero, meaning.components(self.rhs)) if divides else ()
+
 
 @irdl_op_definition
 class ComponentOp(PureOp):
@@ -95,7 +105,7 @@ class ComponentOp(PureOp):
     def verify_(self) -> None:
         require(self.position.value in range(rank_of(self.source)), "no such component")
 
-    def fold(self, builder: Builder) -> SSAValue | None:
+    def fold(self, builder: Folder) -> SSAValue | None:
         assert isinstance(self.source.type, DimsType)
         if isinstance(known := self.source.type.data[self.axis], int):
             return builder.index(known)
@@ -117,7 +127,7 @@ class CountOp(PureOp):
     def verify_(self) -> None:
         rank_of(self.source)
 
-    def fold(self, builder: Builder) -> SSAValue | None:
+    def fold(self, builder: Folder) -> SSAValue | None:
         assert isinstance(self.source.type, DimsType)
         count = 1
         for dim in self.source.type.data:
@@ -175,7 +185,7 @@ class ValueOp(PureOp):
     result = result_def(INDEX)
     assembly_format = "$source attr-dict"
 
-    def fold(self, builder: Builder) -> SSAValue | None:
+    def fold(self, builder: Folder) -> SSAValue | None:
         return owner.value if isinstance(owner := self.source.owner, BoundedOp) else None
 
 
@@ -188,7 +198,7 @@ class BoundOp(PureOp):
     result = result_def(INDEX)
     assembly_format = "$source attr-dict"
 
-    def fold(self, builder: Builder) -> SSAValue | None:
+    def fold(self, builder: Folder) -> SSAValue | None:
         assert isinstance(self.source.type, BoundedType)
         if (known := self.source.type.data) is not None:
             return builder.index(known)
@@ -208,3 +218,15 @@ class ComposeOp(PureOp):
 
 SHAPE_QUERIES = (ComponentOp, CountOp, ValueOp, BoundOp)
 """The ops that get an integer out of a shape, a tuple or a bounded integer."""
+
+
+def bound_obligations(
+    meaning: Symbolic, bounds: Sequence[SSAValue], what: str
+) -> Iterator[Obligation]:
+    """A bound or count may be 0 at run time, but not as a constant."""
+    yield from fit_an_int(meaning, bounds, "invalid-shape")
+    for value, bound in zip(bounds, meaning.polys(bounds), strict=True):
+        least = int(constant_of(value) is not None)
+        yield Obligation(
+            ge(bound, least), "invalid-shape", [f"{what} is ", bound, f", below {least}"]
+        )

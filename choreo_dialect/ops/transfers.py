@@ -6,7 +6,8 @@ run-time index, and a barrier must keep one for each thread, so a future needs a
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
@@ -21,9 +22,16 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
+from ..algebra.formula import eq, ge, le
 from ..attributes import Integers, Number, Word
+from ..effects import Access, Effect, Executor, Kind
+from ..obligations import Obligation, fit_an_int, listed
 from ..types import FUTURE, INDEX, SLOTS, PointerType, SpannedType, spanned
-from .base import ChoreoOp, PureOp, require, require_word
+from .base import AsyncOp, ChoreoOp, PureOp, Shareable, require, require_word
+
+if TYPE_CHECKING:
+    from ..symbolic import Symbolic
+
 
 GEOMETRY_FIELDS = ("frame", "strides", "origin", "sizes")
 
@@ -35,10 +43,11 @@ class FutureOp(ChoreoOp):
     name = "choreo.future"
     result = result_def(FUTURE)
     assembly_format = "attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.DECLARES
 
 
 @irdl_op_definition
-class DmaOp(ChoreoOp):
+class DmaOp(AsyncOp):
     """`dma.copy`, or with `transp` or `pad` the other two. `as` assigns a future.
 
     The amounts of `pad` are all the low ones, then the high ones, then the interior ones.
@@ -67,6 +76,9 @@ class DmaOp(ChoreoOp):
         " (`as` $future^)? (`after` $after^)? (`in_flight` $in_flight^)? (`may_alias` $may_alias^)?"
         " (`streaming` $streaming^)? attr-dict"
     )
+    EFFECTS: ClassVar[Effect] = Effect.NONE
+    EXECUTOR: ClassVar[Executor] = Executor.PARTY
+    TAKES_RAGGED_VIEWS: ClassVar[bool] = True
 
     @property
     def order(self) -> Sequence[int]:
@@ -99,6 +111,30 @@ class DmaOp(ChoreoOp):
             require(self.padding and self.padding.type == source.element, "wrong element type")
             require(not self.permutation, "a copy pads or transposes, not both")
 
+    @property
+    def awaited(self) -> Sequence[SSAValue]:
+        return self.after
+
+    def accesses(self) -> Sequence[Access]:
+        return [Access(self, Kind.READ, self.source), Access(self, Kind.WRITE, self.destination)]
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        yield from fit_an_int(meaning, self.amounts, "invalid-value")
+        for amount in meaning.polys(self.amounts):
+            yield Obligation(
+                ge(amount, 0), "invalid-value", ["an amount of padding is ", amount, ", below 0"]
+            )
+        produced, room = meaning.transferred(self), meaning.layout(self.destination).sizes
+        how = "padded " if self.amounts else "transposed " if self.permutation else ""
+        message = [
+            f"the {how}source has the shape ",
+            *listed(produced),
+            ", but the destination has ",
+            *listed(room),
+        ]
+        for size, available in zip(produced, room, strict=True):
+            yield Obligation((le if self.zfill else eq)(size, available), "shape-mismatch", message)
+
 
 @irdl_op_definition
 class WaitOp(ChoreoOp):
@@ -107,6 +143,7 @@ class WaitOp(ChoreoOp):
     name = "choreo.wait"
     future = operand_def(FUTURE)
     assembly_format = "$future attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
 
 @irdl_op_definition
@@ -116,6 +153,7 @@ class RotateOp(ChoreoOp):
     name = "choreo.rotate"
     futures = var_operand_def(FUTURE)
     assembly_format = "$futures attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
     def verify_(self) -> None:
         require(len(set(self.futures)) == len(self.futures) > 1, "expected distinct futures")
@@ -130,6 +168,7 @@ class FutureDataOp(ChoreoOp):
     future = operand_def(FUTURE)
     result = result_def(SpannedType)
     assembly_format = "$future attr-dict `:` type($result)"
+    EFFECTS: ClassVar[Effect] = Effect.NONE
 
     def verify_(self) -> None:
         require(isinstance(self.future.owner, FutureOp), "expected a future, not a select")
@@ -156,7 +195,7 @@ class GeometryOp(PureOp):
 
 
 @irdl_op_definition
-class SlotsOp(ChoreoOp):
+class SlotsOp(Shareable):
     """Numbered slots for lowered futures. `per` is as on `choreo.alloc`."""
 
     name = "choreo.slots"
@@ -164,9 +203,10 @@ class SlotsOp(ChoreoOp):
     per = opt_prop_def(Word)
     result = result_def(SLOTS)
     assembly_format = "$count (`per` $per^)? attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.DECLARES
 
     def verify_(self) -> None:
-        require_word(self.per, ("block", "group"))
+        self.require_level()
 
 
 @irdl_op_definition
@@ -179,6 +219,7 @@ class ReserveOp(ChoreoOp):
     count = operand_def(INDEX)
     result = result_def(PointerType)
     assembly_format = "$slots `[` $slot `]` `for` $count attr-dict `:` type($result)"
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
 
 @irdl_op_definition
@@ -189,3 +230,4 @@ class CompleteOp(ChoreoOp):
     slots = operand_def(SLOTS)
     slot = operand_def(INDEX)
     assembly_format = "$slots `[` $slot `]` attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES

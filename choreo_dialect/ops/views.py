@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from xdsl.ir import SSAValue
@@ -17,7 +17,20 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
+from ..algebra.formula import all_of, any_of, eq, ge, le, lt, within
+from ..algebra.poly import ZERO, Poly, dot
 from ..attributes import Integers
+from ..obligations import (
+    Obligation,
+    even_chunks,
+    fit_an_int,
+    listed,
+    starts_inside,
+    valid_extents,
+    whole,
+)
+from ..provenance import view_name
+from ..traversal import users
 from ..types import (
     FUTURE,
     INDEX,
@@ -28,11 +41,15 @@ from ..types import (
     is_spanned,
     spanned,
 )
-from .base import PureOp, require
+from .base import Folder, PureOp, require
+from .host import InvalidOp
+from .memory import OverlapOp
 from .scalars import constant_of
+from .shapes import SpanOp
+from .transfers import DmaOp, FutureDataOp, RotateOp
 
 if TYPE_CHECKING:
-    from ..builder import Builder
+    from ..symbolic import Symbolic
 
 
 class ViewOp(PureOp):
@@ -50,6 +67,28 @@ class ViewOp(PureOp):
         same = element_type(self.result) == element_type(self.parent_view)
         require(same, "a view keeps the element type")
 
+    @property
+    def parent_name(self) -> str:
+        return view_name(self.parent_view).removeprefix("a view of ")
+
+    def start_obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        parent, origin = meaning.layout(self.parent_view), meaning.layout(self.result).origin
+        return starts_inside(parent, origin, self.parent_name)
+
+    def extent_obligations(
+        self, meaning: Symbolic, sizes: Sequence[SSAValue]
+    ) -> Iterable[Obligation]:
+        return valid_extents(meaning, sizes, f"this view of {self.parent_name}")
+
+    def operand_obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        """Products of the operands must not overflow; anything so large is out of bounds anyway."""
+        return fit_an_int(meaning, self.operands[1:], "out-of-bounds")
+
+    def chunk_obligations(self, meaning: Symbolic, counts: Sequence[Poly]) -> Iterable[Obligation]:
+        parent, chunk = meaning.layout(self.parent_view), meaning.layout(self.result)
+        yield from even_chunks(parent, chunk, counts, self.parent_name)
+        yield from self.start_obligations(meaning)
+
 
 @irdl_op_definition
 class ChunkAtOp(ViewOp):
@@ -62,6 +101,9 @@ class ChunkAtOp(ViewOp):
 
     def verify_(self) -> None:
         self.require_shape(spanned(self.source).rank, self.chunks)
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        return self.chunk_obligations(meaning, [meaning.components(c)[1] for c in self.chunks])
 
 
 @irdl_op_definition
@@ -77,6 +119,10 @@ class ChunkOp(ViewOp):
 
     def verify_(self) -> None:
         self.require_shape(spanned(self.source).rank, self.counts)
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        yield from self.operand_obligations(meaning)
+        yield from self.chunk_obligations(meaning, meaning.polys(self.counts))
 
 
 @irdl_op_definition
@@ -97,6 +143,11 @@ class SubspanOp(ViewOp):
     def verify_(self) -> None:
         self.require_shape(spanned(self.source).rank, self.sizes)
 
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        yield from self.extent_obligations(meaning, self.sizes)
+        yield from self.operand_obligations(meaning)
+        yield from self.start_obligations(meaning)
+
 
 @irdl_op_definition
 class ModspanOp(ViewOp):
@@ -116,6 +167,11 @@ class ModspanOp(ViewOp):
     def verify_(self) -> None:
         self.require_shape(spanned(self.source).rank, self.sizes, self.indices or self.sizes)
 
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        yield from self.extent_obligations(meaning, self.sizes)
+        yield from self.operand_obligations(meaning)
+        yield from self.start_obligations(meaning)
+
 
 @irdl_op_definition
 class WindowOp(ViewOp):
@@ -130,6 +186,10 @@ class WindowOp(ViewOp):
 
     def verify_(self) -> None:
         self.require_shape(spanned(self.source).rank, self.sizes)
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        yield from self.extent_obligations(meaning, self.sizes)
+        yield from self.start_obligations(meaning)
 
 
 @irdl_op_definition
@@ -150,6 +210,31 @@ class RestrideOp(ViewOp):
     def verify_(self) -> None:
         self.require_shape(len(self.sizes))
 
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        yield from self.extent_obligations(meaning, self.sizes)
+        yield from self.operand_obligations(meaning)
+        parent, layout = meaning.layout(self.source), meaning.layout(self.result)
+        name = self.parent_name
+        message = [f"explicit strides need contiguous data, and this view of {name} with shape "]
+        yield Obligation(
+            parent.is_contiguous, "invalid-shape", [*message, *listed(parent.sizes), " is strided"]
+        )
+        yield whole(parent, f"this view of {name}", "a strided view needs all of it")
+        for stride in layout.strides:
+            yield Obligation(ge(stride, 0), "invalid-shape", ["a stride is ", stride, ", below 0"])
+        first = layout.start - parent.start
+        last = first + dot((size - 1 for size in layout.sizes), layout.strides)
+        message = [
+            "this view covers elements ",
+            first,
+            " to ",
+            last,
+            f" of {name}, which has ",
+            parent.count,
+        ]
+        yield Obligation(ge(first, ZERO), "out-of-bounds", message)
+        yield Obligation(lt(last, parent.count), "out-of-bounds", message)
+
 
 @irdl_op_definition
 class SpanAsOp(ViewOp):
@@ -162,6 +247,23 @@ class SpanAsOp(ViewOp):
 
     def verify_(self) -> None:
         self.require_shape(len(self.sizes))
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        yield from self.extent_obligations(meaning, self.sizes)
+        parent, layout = meaning.layout(self.source), meaning.layout(self.result)
+        name = self.parent_name
+        old, new = listed(parent.sizes), listed(layout.sizes)
+        message = [*old, " has ", parent.count, " elements, but ", *new, " has ", layout.count]
+        yield Obligation(eq(parent.count, layout.count), "shape-mismatch", message)
+        yield whole(parent, f"this view of {name}", "`span_as` needs all of it")
+        if not _is_only_copied(self.result):
+            message = [
+                f"this view of {name} with shape ",
+                *old,
+                " is strided, and no strides make it ",
+            ]
+            message += [*new, "; copy it with a DMA first"]
+            yield Obligation(parent.reshape(layout.sizes)[1], "invalid-shape", message)
 
 
 @irdl_op_definition
@@ -191,6 +293,11 @@ class PickOp(ViewOp):
     def verify_(self) -> None:
         self.require_shape(spanned(self.source).rank - 1)
 
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        index, end = meaning.poly(self.index), meaning.layout(self.source).sizes[0]
+        message = ["there is no buffer ", index, f" in {self.parent_name}, which has ", end]
+        yield Obligation(within(index, end), "out-of-bounds", message)
+
 
 @irdl_op_definition
 class StridedOp(ViewOp):
@@ -214,6 +321,16 @@ class StridedOp(ViewOp):
     def verify_(self) -> None:
         self.require_shape(len(self.sizes))
 
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        layout = meaning.layout(self.result)
+        count, first = meaning.layout(layout.base).count, layout.start
+        last = first + dot((size - 1 for size in layout.frame), layout.strides)
+        forwards = all_of(ge(stride, 0) for stride in layout.strides)
+        is_empty = any_of(le(size, 0) for size in layout.frame)
+        message = ["this view covers elements ", first, " to ", last, " of a buffer of ", count]
+        inside = forwards & ge(first, 0) & lt(last, count)
+        yield Obligation(is_empty | inside, "out-of-bounds", message)
+
 
 @irdl_op_definition
 class SelectOp(PureOp):
@@ -232,9 +349,37 @@ class SelectOp(PureOp):
         }
         require(self.options and len(kinds) == 1 and all(kinds), "expected like views, or futures")
 
-    def fold(self, builder: Builder) -> SSAValue | None:
+    def fold(self, builder: Folder) -> SSAValue | None:
         index, options = constant_of(self.index), self.options
         if index in range(len(options)) and all(o.type == self.result.type for o in options):
             dims = self.result.type.data.dims if is_spanned(self.result.type) else ()
             return None if None in dims else options[int(index or 0)]
         return None
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        index, number = meaning.poly(self.index), len(self.options)
+        message = ["`select` has no choice ", index, f"; they are 0 to {number - 1}"]
+        yield Obligation(within(index, number), "out-of-bounds", message)
+        if is_spanned(self.result.type):
+            first, *others = (meaning.layout(option).sizes for option in self.options)
+            for sizes in others:
+                message = [
+                    "the choices of `select` have different shapes, ",
+                    *listed(first),
+                    " and ",
+                ]
+                yield Obligation(
+                    all_of(map(eq, first, sizes)), "shape-mismatch", [*message, *listed(sizes)]
+                )
+
+
+def _is_only_copied(view: SSAValue) -> bool:
+    """Whether only DMAs move the view's elements, so that it needs no strides."""
+    for user in users(view):
+        if isinstance(user, DmaOp):
+            handle = user.future if user.destination is view else None
+            if handle and any(isinstance(u, FutureDataOp | RotateOp) for u in users(handle)):
+                return False
+        elif not isinstance(user, SpanOp | OverlapOp | InvalidOp):
+            return False
+    return True

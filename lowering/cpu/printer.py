@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.provenance import location_of
+from choreo_dialect.scalar_table import ROWS
 from choreo_dialect.traversal import is_defined_in, users, walk
 from choreo_dialect.types import (
     INDEX,
@@ -42,9 +43,8 @@ def public_type(type: Attribute | None, wrapper: str) -> str:
         return f"::choreo::{wrapper}<{public_type(type.data.element, '')}, {type.data.rank}>"
     info = scalar(type)
     assert info is not None
-    return {"bool": "bool", "s32": "int", "f32": "float", "f64": "double"}.get(
-        info.name, f"::choreo::{info.name}"
-    )
+    own = "" if info.name == "u32" else ROWS[info.name].cpp
+    return own or f"::choreo::{info.name}"
 
 
 def _site(op: ops.CheckOp) -> object:

@@ -5,15 +5,14 @@ from __future__ import annotations
 from math import prod
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import ArrayAttr
 from xdsl.ir import Operation, SSAValue
-from xdsl.utils.hints import isa
 
 from choreo_dialect import ops
-from choreo_dialect.attributes import Integers, Word
-from choreo_dialect.ops.gpu import METHOD, MOST, WARP, LaunchOp, PositionOp, SyncOp, TakeOp
+from choreo_dialect.levels import WARP, Level
+from choreo_dialect.ops.gpu import LaunchOp, PositionOp, SyncOp, TakeOp
+from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.provenance import location_of
-from choreo_dialect.traversal import ancestors, enclosing, find, is_defined_in, walk
+from choreo_dialect.traversal import ancestors, find, is_defined_in, walk
 from choreo_dialect.types import element_type
 
 from ..expressions import Expr, Expressions, NotLegalized, call
@@ -115,9 +114,8 @@ class KernelPrinter(Statements):
 
     def _team(self, op: Operation) -> str:
         """The threads that run `op` together."""
-        region, launch = enclosing(op, ops.ParallelOp), self.printed[-1]
-        level = region.level.data if region and region.level else "block"
-        teams = {"block": f"co_block<{launch.block_size}>", "group": "co_warp"}
+        level, launch = level_at(op) or Level.BLOCK, self.printed[-1]
+        teams = {Level.BLOCK: f"co_block<{launch.block_size}>", Level.GROUP: "co_warp"}
         return teams.get(level, "co_thread")
 
     def compute(self, op: Operation) -> Expr:
@@ -127,12 +125,12 @@ class KernelPrinter(Statements):
 
     def target_value(self, op: Operation) -> Expr:
         if isinstance(op, PositionOp):
-            return Expr(f"s64({self._position(op.level.data)})")
+            return Expr(f"s64({self._position(Level.named(op.level))})")
         raise NotLegalized(op)
 
-    def _position(self, level: str) -> str:
+    def _position(self, level: Level) -> str:
         rank = f"co_block<{self.printed[-1].block_size}>::co_rank()"
-        return f"{rank} / {WARP}" if level == "group" else rank
+        return f"{rank} / {WARP}" if level is Level.GROUP else rank
 
     def for_loop(self, op: ops.ForOp) -> None:
         header = self.loop_header(op.variable, self.index(op.low), op.high, op.step)
@@ -196,7 +194,7 @@ class KernelPrinter(Statements):
         if len(op.counts) > 1 or not op.level:
             raise NotLegalized(op)
         name, end = self.names.of(op.block.args[0], "i"), self.index(op.counts[0])
-        if op.level.data == "block":
+        if op.at_level is Level.BLOCK:
             self.line(op, f"[[maybe_unused]] const s64 {name} = co_block_rank(co_first);")
             return self.instance(op)
         team = self._team(op)
@@ -204,8 +202,8 @@ class KernelPrinter(Statements):
             f"{team}::co_rank()",
             WARP if team == "co_warp" else self.printed[-1].block_size,
         )
-        if op.level.data == "group":
-            first, step = self._position("group"), step // WARP
+        if op.at_level is Level.GROUP:
+            first, step = self._position(Level.GROUP), step // WARP
         header = f"for (s64 {name} = {first}; {name} < {end}; {name} += {step})"
         with self.out.braces(header, location_of(op)):
             self.instance(op)
@@ -213,13 +211,13 @@ class KernelPrinter(Statements):
             self.out.write(f"{self._failure_labels[op]}:;")
 
     def _copy(self, op: ops.CopyOp) -> None:
-        method, most = op.attributes.get(METHOD), op.attributes.get(MOST)
-        if not isa(method, ArrayAttr[Word]) or op.may_alias:
+        method, most = op.method, op.most
+        if not method or op.may_alias:
             raise NotLegalized(op)
-        words = " | ".join(f"co_{w.data}" for w in method.data)
+        words = " | ".join(f"co_{w}" for w in method.data)
         strides = self.geometry(op.source, "strides")
         runs = self.records("co_run", op.destination, "sizes", "strides", strides)
-        if isinstance(most, Integers):
+        if most:
             runs = [f"{run[:-1]}, {n}}}" for run, n in zip(runs, most.data, strict=True)]
         function = f"co_team_copy<{self._team(op)}, {words}>"
         self._call(op, function, *self.texts((op.destination, op.source)), *runs)

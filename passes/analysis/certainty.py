@@ -16,9 +16,9 @@ from choreo_dialect.algebra.prover import (
     surprisingly_proves,
 )
 
-from .examples import Examples, is_float_symbol
 from .paths import Counter, Loop, Point, newest_first
 from .values import ValueFlow
+from .witness import Examples, is_float_symbol
 
 Case = dict[Atom, Poly]
 """Values of counters, which may be in terms of the arguments: `i = N - 1`."""

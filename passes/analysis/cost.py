@@ -11,11 +11,12 @@ from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import quotient
 from choreo_dialect.algebra.poly import Poly, product
 from choreo_dialect.builder import Builder
+from choreo_dialect.effects import Access, Executor, accesses, executor
 from choreo_dialect.materialize import Materializer, source_of
 from choreo_dialect.traversal import blocks
 from choreo_dialect.types import F64
 
-from .effects import Access, accesses
+from ..context import tuning
 from .flow import Flow
 
 _GUESSED_TRIPS = 64
@@ -25,7 +26,6 @@ _WEIGHTS: dict[type[Operation], int] = {
     ops.LoadOp: 1,
     ops.StoreOp: 1,
 }
-_TRANSFERS = (ops.DmaOp, ops.CopyOp, ops.FillOp)
 
 
 class Cost:
@@ -34,7 +34,8 @@ class Cost:
 
     def _is_hidden(self, region: Operation) -> bool:
         inside = self.flow.structure.inside(region)
-        return any(isinstance(op, ops.CallOp | ops.LoopOp) for op in inside)
+        is_opaque = any(isinstance(op, ops.CallOp | ops.LoopOp) for op in inside)
+        return is_opaque or not tuning().trusts_work_estimates
 
     def most(self, region: Operation) -> float:
         """An upper limit on the estimate."""
@@ -58,7 +59,11 @@ class Cost:
         return Poly.of(int(guess(count)))
 
     def _work(self, op: Operation, region: Operation) -> Poly:
-        if isinstance(op, _TRANSFERS):
+        if (
+            executor(op) is not Executor.THREAD
+            and accesses(op)
+            and not isinstance(op, ops.FillOutsideOp)
+        ):
             sizes = self.flow.layout(accesses(op)[-1].view).sizes
             return product(self._known_outside(size, region) for size in sizes) * 2 + 4
         work = Poly.of(_WEIGHTS.get(type(op), 0))

@@ -4,8 +4,8 @@ from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect.algebra.formula import TRUE
 from choreo_dialect.algebra.poly import ONE, Poly
+from choreo_dialect.effects import Access, Kind
 
-from .effects import Access, Kind
 from .flow import Flow
 from .paths import Counter
 

@@ -41,7 +41,7 @@ from choreo_dialect.symbolic import Extent, Symbolic
 from choreo_dialect.traversal import blocks
 from choreo_dialect.types import is_integer, is_spanned, spanned
 
-from .futures import Pool
+from .future_pools import Pool
 from .paths import Counter, Loop, Point, newest_first
 from .structure import Structure
 

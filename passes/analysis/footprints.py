@@ -10,11 +10,12 @@ from xdsl.ir import SSAValue
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import TRUE, Formula, all_of, eq, lt, within
 from choreo_dialect.algebra.poly import Atom, Poly, Symbol, symbols_of
+from choreo_dialect.effects import Access
 from choreo_dialect.layout import Layout, Polys
 
-from .effects import Access, buffer_name
+from .accesses import buffer_name
 from .flow import Flow
-from .futures import is_owned
+from .future_pools import is_owned
 
 _MOST_ALTERNATIVES = 16
 

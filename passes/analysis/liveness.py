@@ -8,11 +8,11 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.effects import Access, accesses
 from choreo_dialect.traversal import ancestor_in, enclosing, users
 from choreo_dialect.types import PointerType
 
-from .effects import Access, accesses
-from .futures import futures_of, partition
+from .future_pools import futures_of, partition
 from .structure import Structure, statement_of
 
 
@@ -85,7 +85,7 @@ def _ends_of_copies(structure: Structure) -> dict[Operation, Operation]:
     following: dict[SSAValue, Operation] = {}
     ends: dict[Operation, Operation] = {}
     for op, named in reversed(mentions):
-        if isinstance(op, ops.DmaOp) and op.asynchronous and op.future:
+        if isinstance(op, ops.AsyncOp) and op.asynchronous and op.future:
             wait, statement = following.get(op.future), statement_of(op)
             is_plain = isinstance(wait, ops.WaitOp) and wait.future is op.future
             if wait and is_plain and structure.runs_on_to(statement, wait):

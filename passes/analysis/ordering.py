@@ -12,11 +12,12 @@ from xdsl.ir import Block, Operation
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, eq, ge, gt
 from choreo_dialect.algebra.poly import Atom, Poly, Symbol
+from choreo_dialect.levels import Level
 from choreo_dialect.materialize import source_of
 from choreo_dialect.traversal import ancestors
 
-from .dependence import BIT, VOLATILE, Dependence, level_bit, union
 from .paths import Loop
+from .uniformity import VOLATILE, Dependence, union
 from .values import ValueFlow
 
 
@@ -43,7 +44,7 @@ class Ordering:
         ignored: Collection[Operation] = (),
     ) -> None:
         self.flow, self.dependence, self.region = flow, dependence, region
-        self.level = level_bit(region)
+        self.level = region.at_level
         self.outer_loops = len(flow.points[region].loops) + 1
         self.barriers = {
             op for op in flow.structure.inside(region) if self.orders(op) and op not in ignored
@@ -64,11 +65,11 @@ class Ordering:
                     self.phases.update(dict.fromkeys(flow.structure.program[start:end], first))
 
     def orders(self, op: Operation) -> bool:
-        return isinstance(op, ops.BarrierOp) and self.is_shared_by(op.per.data)
+        return isinstance(op, ops.BarrierOp) and self.is_shared_by(Level.named(op.per))
 
-    def is_shared_by(self, per: str) -> bool:
+    def is_shared_by(self, per: Level) -> bool:
         """Whether the region's instances have in common what there is one of `per` that level."""
-        return BIT[per] < self.level
+        return per < self.level
 
     def twins(
         self, symbols: Iterable[Symbol], op: Operation, shared: Collection[Loop]
@@ -78,7 +79,7 @@ class Ordering:
         loops = self.flow.points[op].loops[self.outer_loops :]
         serial = (loop.op for loop in loops if loop not in shared)
         own_loop = next((loop for loop in serial if isinstance(loop, ops.LOOPS)), None)
-        varying = VOLATILE | union(bit for bit in BIT.values() if bit >= self.level)
+        varying = VOLATILE | union(level for level in Level if level >= self.level)
 
         def may_differ(symbol: Symbol) -> bool:
             if own_loop and structure.is_inside(symbol, own_loop):

@@ -15,16 +15,17 @@ from choreo_dialect.algebra.extremes import trend
 from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, any_of, conjuncts, le, ne
 from choreo_dialect.algebra.poly import ZERO, Atom, Poly, Symbol, symbols_of
 from choreo_dialect.algebra.prover import impossible, related
+from choreo_dialect.effects import Access, Kind, accesses
+from choreo_dialect.levels import Level
 
-from .dependence import Dependence
-from .effects import Access, Kind, accesses
-from .examples import Examples
 from .footprints import Footprint, element_of, footprints
-from .future_rules import follow_futures
-from .future_states import Copy, State
-from .futures import assigned_futures
+from .future_faults import follow_futures
+from .future_lattice import Copy, State
+from .future_pools import assigned_futures
 from .ordering import Ordering
+from .uniformity import Dependence
 from .values import ValueFlow
+from .witness import Examples
 
 _SPARE_PAIRS = 400
 _PAIRS_FOR_A_TOUCH = 3
@@ -112,7 +113,7 @@ class Races:
             yield Touch(access, op, Footprint(access.view, TRUE, ZERO, (), (), (), True))
             return
         yield from (Touch(access, op, footprint) for footprint in footprints(flow, access))
-        if not (self.ordering.barriers and isinstance(op, ops.DmaOp) and op.asynchronous):
+        if not (self.ordering.barriers and isinstance(op, ops.AsyncOp) and op.asynchronous):
             return
         # A copy that is in flight across a barrier is also unordered with what follows it.
         for wait, copy, state in _completions(flow).get(op, ()):
@@ -124,7 +125,7 @@ class Races:
 
     def _is_collective(self, op: Operation) -> bool:
         once = op.parent_op()
-        return isinstance(once, ops.OnceOp) and self.ordering.is_shared_by(once.per.data)
+        return isinstance(once, ops.OnceOp) and self.ordering.is_shared_by(Level.named(once.per))
 
     # The quick way: each instance stays in a box of its own
 

@@ -10,10 +10,11 @@ from typing import NamedTuple
 from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import maximum
 from choreo_dialect.algebra.poly import ZERO, Poly
+from choreo_dialect.levels import Level
+from choreo_dialect.ops.parallel import levels_around
 from choreo_dialect.types import element_type, size_in_bytes
 
 from .coverage import writes_each_once
-from .dependence import BIT, levels_around
 from .flow import Flow
 from .liveness import Lifetime, lifetimes
 
@@ -34,7 +35,7 @@ class Peak(NamedTuple):
 def storage_of(op: ops.AllocOp) -> str:
     """A `shared` buffer that is private to a thread counts as `local`."""
     storage = op.result.type.data.storage
-    private = storage == "shared" and not op.per and levels_around(op) & BIT["thread"]
+    private = storage == "shared" and not op.per and levels_around(op) & Level.THREAD
     return "local" if private else storage
 
 

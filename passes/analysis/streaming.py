@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.effects import Access
 from choreo_dialect.types import element_type, is_spanned, size_in_bytes, spanned
 
-from .effects import Access, is_parameter
+from ..context import tuning
+from .accesses import is_parameter
 from .flow import Flow
-
-_LEAST_BUFFER = 4 << 20
-_LEAST_ROW = 256
 
 
 def is_large_output(
@@ -27,7 +26,7 @@ def is_large_output(
     if not is_parameter(root) and not any(isinstance(a.op, ops.ReturnOp) for a in accesses[root]):
         return False
     size = flow.layout(root).count.interval[1] * size_in_bytes(element_type(root))
-    return size >= _LEAST_BUFFER and all(
+    return size >= tuning().least_streamed_buffer and all(
         isinstance(a.op, ops.ReturnOp) or (a.writes and a.is_certain) for a in accesses[root]
     )
 
@@ -37,7 +36,7 @@ def streams(flow: Flow, accesses: Mapping[SSAValue, Sequence[Access]], op: ops.D
     row = flow.layout(op.destination).run.interval[1]
     return (
         not (op.amounts or op.zfill)
-        and row * size_in_bytes(element_type(op.destination)) >= _LEAST_ROW
+        and row * size_in_bytes(element_type(op.destination)) >= tuning().least_streamed_row
         and bool(flow.points[op].loops)
         and is_large_output(flow, accesses, op.destination)
     )

@@ -11,12 +11,6 @@ from .paths import Counter
 
 Element = ops.LoadOp | ops.StoreOp
 
-LANE_BYTES = 256
-"""Four 512-bit vectors: enough independent sums to keep the arithmetic units busy."""
-FEWEST_LANES = 8
-REGISTER_BYTES = 1536
-"""Three quarters of the 512-bit registers."""
-
 
 def elements(root: Operation) -> list[Element]:
     return [op for op in walk(root) if isinstance(op, Element)]

@@ -14,7 +14,8 @@ from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import ancestor_in, ancestors, blocks, walk
 from choreo_dialect.types import element_type, size_in_bytes
 
-from .futures import Aliases, assigned_futures, regions_of_blocks
+from .alias import Aliases, regions_of_blocks
+from .future_pools import assigned_futures
 
 
 class Structure:

@@ -9,14 +9,14 @@ from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol
+from choreo_dialect.effects import Access, Kind
 from choreo_dialect.materialize import source_of
 from choreo_dialect.types import is_integer
 
-from .dependence import Dependence, level_bit
-from .effects import Access, Kind
-from .examples import is_data
 from .footprints import Footprint, Placement, element_of, elements_view, footprints
+from .uniformity import Dependence
 from .values import ValueFlow
+from .witness import is_data
 
 _MOST_STEPS = 400
 _ARITHMETIC = (ops.BinaryOp, ops.UnaryOp, ops.CastOp, ops.CompareOp, ops.ChooseOp, ops.MathOp)
@@ -121,7 +121,7 @@ class Tracer:
     def _is_instance(self, symbol: Symbol) -> bool:
         """Whether it is a variable of the region, or of one around it."""
         region = value.owner.parent_op() if (value := source_of(symbol)) else None
-        return isinstance(region, ops.ParallelOp) and level_bit(region) <= self.level
+        return isinstance(region, ops.ParallelOp) and region.at_level <= self.level
 
     def _value(self, value: SSAValue, binding: Binding) -> None:
         op = value.owner

@@ -13,11 +13,12 @@ from choreo_dialect import arithmetic, ops
 from choreo_dialect.algebra import atoms
 from choreo_dialect.algebra.formula import Formula, le, ne
 from choreo_dialect.algebra.poly import ZERO, Interval, Poly, Role, Symbol, symbols_of
+from choreo_dialect.effects import Access, Kind
 from choreo_dialect.layout import Layout
 from choreo_dialect.symbolic import RELATIONS, is_manageable
 from choreo_dialect.types import BOOL, SCALARS, element_type, is_float, is_integer, scalar
 
-from .effects import Access, Kind, accesses_by_root, buffer_name, is_parameter
+from .accesses import accesses_by_root, buffer_name, is_parameter
 from .structure import Structure
 from .variables import VariableFlow, is_plain_variable
 

@@ -14,7 +14,7 @@ from choreo_dialect.symbolic import Symbolic, is_manageable, limits_of
 from choreo_dialect.traversal import ancestors, users
 from choreo_dialect.types import element_type, is_integer, scalar
 
-from .effects import buffer_name
+from .accesses import buffer_name
 from .flow import Flow
 from .paths import Carried, Loop, Point
 from .structure import Structure

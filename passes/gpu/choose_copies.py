@@ -1,23 +1,22 @@
 from math import prod
 
-from xdsl.dialects.builtin import ArrayAttr
 from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.attributes import Integers, word
+from choreo_dialect.attributes import Integers, Words, word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.layout import Layout
-from choreo_dialect.ops.gpu import METHOD, MOST, LaunchOp
+from choreo_dialect.ops.gpu import LaunchOp
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import find, is_defined_in
 from choreo_dialect.types import element_type, size_in_bytes
 
 from ..base import FunctionPass
+from ..context import tuning
 from .pointers import Pointers
 from .teams import VECTOR_BYTES, is_team_code
 
-_SQUARE = 8
 _LARGEST_RAGGED_TILE = 1 << 16
 
 
@@ -29,6 +28,7 @@ class GpuChooseCopies(FunctionPass):
     """
 
     name = "choreo-gpu-choose-copies"
+    reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         meaning, pointers = Symbolic(), Pointers(function)
@@ -37,12 +37,12 @@ class GpuChooseCopies(FunctionPass):
                 method = _widening(op, meaning)
                 if "squares" not in method and _can_be_async(op, launch, pointers):
                     method.append("async")
-                op.attributes[METHOD] = ArrayAttr(map(word, method or ["elements"]))
+                op.method = Words(tuple(method or ["elements"]))
                 sizes = meaning.layout(op.destination).sizes
                 most = [max(size.interval[1], 1) for size in sizes]
                 is_ragged = any(size.constant is None for size in sizes)
                 if is_ragged and prod(most) <= _LARGEST_RAGGED_TILE:
-                    op.attributes[MOST] = Integers(tuple(map(int, most)))
+                    op.most = Integers(tuple(map(int, most)))
 
 
 def _widening(op: ops.CopyOp, meaning: Symbolic) -> list[str]:
@@ -66,7 +66,7 @@ def _widening(op: ops.CopyOp, meaning: Symbolic) -> list[str]:
     across = next((axis for axis, stride in enumerate(source.strides) if stride == 1), None)
     if across is None or not is_team_code(op):
         return []
-    if min(source.sizes[axis].interval[1] for axis in (across, -1)) < _SQUARE:
+    if min(source.sizes[axis].interval[1] for axis in (across, -1)) < tuning().smallest_square:
         return []
     order = [axis for axis in range(len(source.sizes)) if axis != across]
     order.insert(-1, across)

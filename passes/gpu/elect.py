@@ -5,16 +5,15 @@ from xdsl.ir import Block, Operation
 from choreo_dialect import ops
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.effects import Effect, accesses, effects
+from choreo_dialect.levels import Level
 from choreo_dialect.ops.gpu import LaunchOp, TakeOp
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import ancestor_in, blocks, find, move_to_end, users, walk
 
-from ..analysis.effects import accesses
 from ..base import FunctionPass
-from .teams import TRANSFERS, is_private, level_of, new_region
-
-_SMALLEST_SHARED_COPY = 8
-_EFFECTS = (ops.CallOp, ops.AtomicOp, ops.PrintOp, TakeOp, *TRANSFERS)
+from ..context import tuning
+from .teams import is_private, is_transfer, new_region
 
 
 class GpuElect(FunctionPass):
@@ -25,6 +24,7 @@ class GpuElect(FunctionPass):
     """
 
     name = "choreo-gpu-elect"
+    reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         builder = Builder(function)
@@ -41,9 +41,9 @@ class _Elector:
         self.is_private = cache(is_private)
 
     def is_for_team(self, op: Operation) -> bool:
-        if isinstance(op, TRANSFERS):
+        if is_transfer(op):
             count = self.meaning.layout(accesses(op)[-1].view).count
-            return count.interval[1] >= _SMALLEST_SHARED_COPY
+            return count.interval[1] >= tuning().smallest_team_copy
         return isinstance(op, ops.ParallelOp | ops.DeferOp | ops.CompleteOp)
 
     def needs_leader(self, statement: Operation) -> bool:
@@ -54,11 +54,13 @@ class _Elector:
             for op in inside
         ):
             return False
-        return any(
-            isinstance(op, _EFFECTS)
-            or (isinstance(op, ops.StoreOp) and not self.is_private(op.view))
-            for op in inside
-        )
+        return any(map(self.must_not_repeat, inside))
+
+    def must_not_repeat(self, op: Operation) -> bool:
+        if isinstance(op, ops.StoreOp):
+            return not self.is_private(op.view)
+        is_seen = Effect.EXTERNAL in effects(op) or isinstance(op, TakeOp)
+        return is_seen or any(access.writes for access in accesses(op))
 
     def visit(self, block: Block) -> bool:
         """Backwards, so that a run of statements takes along what only it uses."""
@@ -70,7 +72,7 @@ class _Elector:
             elif not self.can_stay_before_run(op):
                 changed |= self.elect(run)
                 run = {}
-                is_thread = isinstance(op, ops.ParallelOp) and level_of(op) == "thread"
+                is_thread = isinstance(op, ops.ParallelOp) and op.at_level is Level.THREAD
                 for inner in () if is_thread or isinstance(op, ops.DeferOp) else blocks(op):
                     changed |= self.visit(inner)
         return self.elect(run) or changed
@@ -88,7 +90,7 @@ class _Elector:
         if not run:
             return False
         builder = self.builder.before(next(iter(run)))
-        region = new_region(builder, "thread", [builder.index(1)])
+        region = new_region(builder, Level.THREAD, [builder.index(1)])
         region.block.args[0].name_hint = "leader"
         for op in reversed(run):
             move_to_end(op, region.block)

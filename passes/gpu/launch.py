@@ -7,7 +7,10 @@ from choreo_dialect import ops
 from choreo_dialect.attributes import Integers, Number
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics, Note
-from choreo_dialect.ops.gpu import ARENA, WARP, LaunchOp
+from choreo_dialect.effects import accesses
+from choreo_dialect.levels import MOST_THREADS, WARP, Level
+from choreo_dialect.ops.gpu import ARENA, LaunchOp
+from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.provenance import location_of
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import (
@@ -21,18 +24,9 @@ from choreo_dialect.traversal import (
     walk,
 )
 
-from ..analysis.effects import accesses
 from ..base import FunctionPass
-from .teams import (
-    MOST_THREADS,
-    TRANSFERS,
-    USUAL_THREADS,
-    level_at,
-    level_of,
-    new_region,
-    product_of,
-    regions_at,
-)
+from ..context import tuning
+from .teams import is_transfer, new_region, product_of, regions_at
 
 _ELEMENTS_PER_THREAD = 4
 
@@ -45,10 +39,11 @@ class GpuLaunch(FunctionPass):
     """
 
     name = "choreo-gpu-launch"
+    reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         builder = Builder(function)
-        for region in regions_at(function, "host"):
+        for region in regions_at(function, None):
             if enclosing(region, LaunchOp):
                 continue
             _refuse_host_calls(region, diagnostics)
@@ -128,18 +123,19 @@ def _spread_over_grid(block: ops.ParallelOp, builder: Builder) -> bool:
     if not (
         ops.constant_of(block.counts[0]) == 1
         and isinstance(threads, ops.ParallelOp)
-        and level_of(threads) == "thread"
+        and threads.at_level is Level.THREAD
         and all(isinstance(op, ops.PureOp) for op in before)
-        and (ops.constant_of(threads.counts[0]) or USUAL_THREADS + 1) > USUAL_THREADS
+        and (ops.constant_of(threads.counts[0]) or tuning().usual_threads + 1)
+        > tuning().usual_threads
     ):
         return False
     block.block.args[0].replace_all_uses_with(builder.index(0))
     for op in before:
         assert op is not None
         move_before(op, block)
-    count, width = threads.counts[0], builder.index(USUAL_THREADS)
+    count, width = threads.counts[0], builder.index(tuning().usual_threads)
     block.operands = [builder.before(block).binary("cdiv", count, width)]
-    part = new_region(builder.before(threads), "thread", [width])
+    part = new_region(builder.before(threads), Level.THREAD, [width])
     block.block.args[0].name_hint, part.block.args[0].name_hint = "block", "thread"
     first = builder.at_end(part.block).binary("mul", block.block.args[0], width)
     instance = builder.binary("add", first, part.block.args[0])
@@ -155,12 +151,12 @@ def _spread_over_grid(block: ops.ParallelOp, builder: Builder) -> bool:
 def _threads(block: ops.ParallelOp) -> int:
     meaning, wanted = Symbolic(), [float(WARP)]
     for op in walk(block)[1:]:
-        if isinstance(op, ops.ParallelOp) and level_at(op) == "block":
+        if isinstance(op, ops.ParallelOp) and level_at(op) is Level.BLOCK:
             count = meaning.poly(op.counts[0]).interval[1]
-            count *= WARP if level_of(op) == "group" else 1
-            wanted.append(count if count <= MOST_THREADS else USUAL_THREADS)
-        elif isinstance(op, TRANSFERS) and level_at(op) == "block":
+            count *= WARP if op.at_level is Level.GROUP else 1
+            wanted.append(count if count <= MOST_THREADS else tuning().usual_threads)
+        elif is_transfer(op) and level_at(op) is Level.BLOCK:
             sizes = meaning.layout(accesses(op)[-1].view).sizes
             elements = prod(max(size.interval[1], 1) for size in sizes)
-            wanted.append(min(elements / _ELEMENTS_PER_THREAD, USUAL_THREADS))
+            wanted.append(min(elements / _ELEMENTS_PER_THREAD, tuning().usual_threads))
     return int(-(-max(wanted) // WARP) * WARP)

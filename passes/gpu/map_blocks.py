@@ -1,20 +1,20 @@
 from math import prod
 
 from choreo_dialect import ops
-from choreo_dialect.attributes import word
-from choreo_dialect.builder import UNIT, Builder
+from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.effects import accesses
+from choreo_dialect.levels import Level
+from choreo_dialect.ops.base import shared_per
+from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import find, move_to_end, walk
 
 from ..analysis.cost import guess
-from ..analysis.effects import accesses
 from ..base import FunctionPass
-from ..map_levels import map_levels
-from .teams import level_at, level_of, new_region, regions_at
+from ..context import tuning
+from .teams import is_transfer, new_region, regions_at
 
-_TEAM_TILE = 64
-"""From this many elements on, a team moves a tile faster than a thread."""
 _FEW_INSTANCES = 256
 
 
@@ -26,37 +26,33 @@ class GpuMapBlocks(FunctionPass):
     """
 
     name = "choreo-gpu-map-blocks"
+    needs = ("map-levels",)
+    reaches = ops.Stage.LOWERED
+    runs_once = True
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        map_levels(function, diagnostics)
-        if _MAPPED in function.attributes:
-            return
-        function.attributes[_MAPPED] = UNIT
         builder, meaning = Builder(function), Symbolic()
-        for region in regions_at(function, "host", "block"):
-            is_outermost = level_at(region) == "host"
-            if level_of(region) == "thread" and _deserves_team(region, meaning):
-                region.level = word("block" if is_outermost else "group")
+        for region in regions_at(function, None, Level.BLOCK):
+            is_outermost = level_at(region) is None
+            if region.at_level is Level.THREAD and _deserves_team(region, meaning):
+                region.level = (Level.BLOCK if is_outermost else Level.GROUP).word
                 team = "block" if is_outermost else "warp"
                 self.remark(diagnostics, region, f"each of its threads is run by a whole {team}")
-            if is_outermost and level_of(region) != "block":
-                block = new_region(builder.before(region), "block", [builder.index(1)])
+            if is_outermost and region.at_level is not Level.BLOCK:
+                block = new_region(builder.before(region), Level.BLOCK, [builder.index(1)])
                 move_to_end(region, block.block)
-
-
-_MAPPED = "gpu.blocks_mapped"
 
 
 def _deserves_team(region: ops.ParallelOp, meaning: Symbolic) -> bool:
     inside = walk(region)
-    if any("per" in op.properties for op in inside):
+    if any(shared_per(op) for op in inside):
         return False
-    transfers = (op for op in inside if isinstance(op, ops.DmaOp | ops.FillOp))
+    transfers = (op for op in inside if is_transfer(op))
     tiles = [access.view for op in transfers for access in accesses(op)]
     tiles += [op.result for op in inside if isinstance(op, ops.AllocOp)]
-    if any(guess(meaning.layout(tile).count) >= _TEAM_TILE for tile in tiles):
+    if any(guess(meaning.layout(tile).count) >= tuning().team_tile for tile in tiles):
         return True
     instances = prod(count.interval[1] for count in meaning.polys(region.counts))
     trips = (guess(meaning.poly(loop.high)) for loop in find(region, ops.ForOp))
-    is_alone = level_at(region) == "host" and instances <= _FEW_INSTANCES
-    return is_alone and any(count >= _TEAM_TILE for count in trips)
+    is_alone = level_at(region) is None and instances <= _FEW_INSTANCES
+    return is_alone and any(count >= tuning().team_tile for count in trips)

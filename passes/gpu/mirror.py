@@ -6,14 +6,15 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Number, word
-from choreo_dialect.builder import Builder, flag
+from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.ops.base import flag
 from choreo_dialect.ops.gpu import LaunchOp, MigrateOp, MirrorOp, RelocateOp
 from choreo_dialect.traversal import blocks, enclosing, find, is_defined_in, walk
 from choreo_dialect.types import INDEX, PointerType, element_type, is_spanned, spanned
 
 from ..base import FunctionPass
-from ..canonicalize import canonicalize
+from ..common.canonicalize import canonicalize
 from .pointers import Pointers, Touch
 from .teams import dense_view, product_of
 
@@ -28,6 +29,7 @@ class GpuMirror(FunctionPass):
     """
 
     name = "choreo-gpu-mirror"
+    reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         launches = find(function, LaunchOp)

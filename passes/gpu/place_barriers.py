@@ -5,21 +5,21 @@ from functools import cache
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.builder import UNIT, Builder
+from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.ops.gpu import LaunchOp, SyncOp, TakeOp
+from choreo_dialect.levels import Level
+from choreo_dialect.ops.base import UNIT
+from choreo_dialect.ops.gpu import LaunchOp, SyncOp
 from choreo_dialect.traversal import blocks, find, is_defined_in, users, walk
 from choreo_dialect.types import element_type, size_in_bytes
 
-from ..analysis.effects import is_parameter
+from ..analysis.accesses import is_parameter
 from ..base import FunctionPass
 from .pointers import Pointers, Touch
-from .teams import TRANSFERS, is_private, level_of, regions_at
+from .teams import is_private, is_transfer, may_fail, regions_at
 
 Pending = frozenset[Touch]
 """What some thread of the team may have touched since its last barrier."""
-_STEPS = (ops.ParallelOp, ops.CompleteOp, SyncOp, *TRANSFERS)
-_EXITS = (ops.BreakOp, ops.ContinueOp, ops.YieldOp)
 
 
 class GpuPlaceBarriers(FunctionPass):
@@ -29,16 +29,17 @@ class GpuPlaceBarriers(FunctionPass):
     """
 
     name = "choreo-gpu-place-barriers"
+    reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         pointers, builder = Pointers(function), Builder(function)
         for launch in find(function, LaunchOp):
-            for region in regions_at(launch, "block", "group"):
+            for region in regions_at(launch, Level.BLOCK, Level.GROUP):
                 if _can_fail(region) and not (isinstance(region.next_op, SyncOp) or _ends(region)):
                     builder.after(region).add(SyncOp, votes=UNIT)
             _Team(pointers, builder).block(launch.region.block, frozenset())
-            for region in regions_at(launch, "block"):
-                if level_of(region) == "group":
+            for region in regions_at(launch, Level.BLOCK):
+                if region.at_level is Level.GROUP:
                     _Team(pointers, builder).repeat(region, frozenset())
 
 
@@ -47,14 +48,18 @@ def _ends(op: Operation) -> bool:
     parent = op.parent_op()
     if op.next_op is None and isinstance(parent, ops.ScopeOp | ops.IfOp):
         return _ends(parent)
-    return op.next_op is None and isinstance(parent, ops.ParallelOp) and level_of(parent) == "block"
+    return (
+        op.next_op is None and isinstance(parent, ops.ParallelOp) and parent.at_level is Level.BLOCK
+    )
+
+
+def _is_step(op: Operation) -> bool:
+    """Whether the threads of a team take part in `op` as a team, or it cuts their path short."""
+    return is_transfer(op) or isinstance(op, ops.ParallelOp | ops.CompleteOp | SyncOp | ops.ExitOp)
 
 
 def _can_fail(region: ops.ParallelOp) -> bool:
-    return any(
-        isinstance(op, TakeOp) or (isinstance(op, ops.CheckOp) and not op.is_warning)
-        for op in walk(region)
-    )
+    return any(may_fail(op) for op in walk(region))
 
 
 def _extent(op: ops.PlaceOp) -> range:
@@ -117,7 +122,7 @@ class _Team:
                 return after
             # Nothing touches the destination before its wait, where the writes count.
             return frozenset(t for t in after if not t.writes or t in pending)
-        if op.regions and not isinstance(op, ops.ParallelOp) and find(op, _STEPS + _EXITS):
+        if op.regions and not isinstance(op, ops.ParallelOp) and any(map(_is_step, walk(op))):
             if isinstance(op, ops.ForOp | ops.LoopOp):
                 return self.repeat(op, pending)
             return frozenset[Touch]().union(*(self.block(inner, pending) for inner in blocks(op)))

@@ -6,22 +6,22 @@ from choreo_dialect import ops
 from choreo_dialect.attributes import Integers, Number, word
 from choreo_dialect.builder import Builder, view_type
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.ops.gpu import ARENA, WARP, LaunchOp, PositionOp
+from choreo_dialect.levels import WARP, Level
+from choreo_dialect.ops.gpu import ARENA, LaunchOp, PositionOp
+from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import ancestors, find, replace
 from choreo_dialect.types import INDEX, element_type, size_in_bytes, spanned
 
-from ..analysis.effects import buffer_name
+from ...targets.cuda import ARCHITECTURES
+from ..analysis.accesses import buffer_name
 from ..analysis.liveness import Lifetime, lifetimes
 from ..analysis.structure import Structure
 from ..base import FunctionPass
-from ..plan_buffers import place
+from ..context import tuning
+from ..legalize.plan_buffers import place
 from .pointers import Pointers
-from .teams import LARGEST_LOCAL, VECTOR_BYTES, dense_view, is_private, level_at, level_of
-
-SHARED_BYTES = {"sm_80": 163 << 10, "sm_90": 227 << 10}
-"""The shared memory that one block can have."""
-_LOCAL_PER_KERNEL = 16 << 10
+from .teams import VECTOR_BYTES, dense_view, is_private
 
 
 @dataclass(frozen=True)
@@ -34,21 +34,23 @@ class GpuPlanMemory(FunctionPass):
     """
 
     name = "choreo-gpu-plan-memory"
+    reaches = ops.Stage.LOWERED
     arch: str = "sm_80"
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         launches = [launch for launch in find(function, LaunchOp) if not launch.limit.value]
         if not launches:
             return
-        if self.arch not in SHARED_BYTES:
-            message = f"arch is {self.arch}, but must be one of {', '.join(SHARED_BYTES)}"
+        if self.arch not in ARCHITECTURES:
+            message = f"arch is {self.arch}, but must be one of {', '.join(ARCHITECTURES)}"
             return diagnostics.error(location_of(function), "invalid-value", message)
         builder, pointers = Builder(function), Pointers(function)
         buffers = {launch: _give_to_block(launch, pointers, builder) for launch in launches}
+        limit = min(ARCHITECTURES[self.arch].shared_bytes, tuning().most_shared_bytes)
         live = lifetimes(Structure(function))
         for launch, allocs in buffers.items():
-            launch.limit = Number.of(SHARED_BYTES[self.arch])
-            offsets = _fit(allocs, live, SHARED_BYTES[self.arch])
+            launch.limit = Number.of(limit)
+            offsets = _fit(allocs, live, limit)
             ends = (offset + (_bytes(op) or 0) for op, offset in offsets.items())
             launch.shared = Number.of(-(-max(ends, default=0) // VECTOR_BYTES) * VECTOR_BYTES)
             for op in allocs:
@@ -69,16 +71,16 @@ def _bytes(op: ops.AllocOp) -> int | None:
 def _give_to_block(launch: LaunchOp, pointers: Pointers, builder: Builder) -> list[ops.AllocOp]:
     """The buffers that the block must find memory for."""
     found: list[ops.AllocOp] = []
-    room = _LOCAL_PER_KERNEL
+    room = tuning().local_per_kernel
     for op in find(launch, ops.AllocOp):
         level, size = level_at(op), _bytes(op)
-        can_be_local = level == "thread" and op.result not in pointers.atomic_roots
+        can_be_local = level is Level.THREAD and op.result not in pointers.atomic_roots
         if is_private(op.result) or (can_be_local and not op.sizes):
             continue
-        if can_be_local and size and size <= min(room, LARGEST_LOCAL):
+        if can_be_local and size and size <= min(room, tuning().largest_local):
             op.place, room = word("stack"), room - size
         else:
-            found.append(op if level == "block" else _sliced(op, launch, builder))
+            found.append(op if level is Level.BLOCK else _sliced(op, launch, builder))
     return found
 
 
@@ -86,8 +88,8 @@ def _sliced(op: ops.AllocOp, launch: LaunchOp, builder: Builder) -> ops.AllocOp:
     """A buffer of the block with an aligned part for each warp or thread that can declare `op`."""
     level, (element, _, storage) = level_at(op), spanned(op.result)
     outermost = [r for r in ancestors(op) if isinstance(r, ops.ParallelOp)][-2]
-    parts = launch.block_size // (WARP if level == "group" else 1)
-    if level_of(outermost) == level:
+    parts = launch.block_size // (WARP if level is Level.GROUP else 1)
+    if outermost.at_level == level:
         parts = max(min(parts, int(ops.constant_of(outermost.counts[0]) or parts)), 1)
     builder.before(launch, like=op)
     each = builder.index(VECTOR_BYTES // size_in_bytes(element))
@@ -96,7 +98,7 @@ def _sliced(op: ops.AllocOp, launch: LaunchOp, builder: Builder) -> ops.AllocOp:
     total = builder.binary("mul", pitch, builder.index(parts))
     whole = builder.before(outermost, like=op).alloc(element, [total], storage)
     whole.name_hint = op.result.name_hint
-    position = builder.before(op).value(PositionOp, (), INDEX, level=word(level))
+    position = builder.before(op).value(PositionOp, (), INDEX, level=level and level.word)
     replace(op, dense_view(builder, whole, op.sizes, builder.binary("mul", position, pitch)))
     assert isinstance(whole.owner, ops.AllocOp)
     return whole.owner

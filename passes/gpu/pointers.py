@@ -6,11 +6,11 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.effects import accesses
 from choreo_dialect.traversal import walk
 from choreo_dialect.types import PointerType
 
-from ..analysis.effects import accesses
-from ..analysis.futures import Aliases
+from ..analysis.alias import Aliases
 
 
 class Touch(NamedTuple):

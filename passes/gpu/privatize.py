@@ -6,14 +6,16 @@ from choreo_dialect.attributes import word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.layout import dense_strides
-from choreo_dialect.ops.gpu import WARP
+from choreo_dialect.levels import MOST_THREADS, WARP, Level
+from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import enclosing, erase, find, replace, users
 from choreo_dialect.types import element_type, size_in_bytes
 
 from ..base import FunctionPass
+from ..context import tuning
 from .pointers import Pointers
-from .teams import LARGEST_LOCAL, MOST_THREADS, is_team_code, level_at, level_of
+from .teams import is_team_code
 
 
 class GpuPrivatize(FunctionPass):
@@ -24,6 +26,7 @@ class GpuPrivatize(FunctionPass):
     """
 
     name = "choreo-gpu-privatize"
+    reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         meaning, pointers, builder = Symbolic(), Pointers(function), Builder(function)
@@ -35,7 +38,7 @@ class GpuPrivatize(FunctionPass):
             count = product(meaning.polys(each)).constant or 0
             if (
                 None in sizes
-                or not 0 < count * size_in_bytes(element) <= LARGEST_LOCAL
+                or not 0 < count * size_in_bytes(element) <= tuning().largest_local
                 or not all(_takes_own_part(op, array, meaning) for op in users(array.result))
                 or pointers.is_kept(array.result)
                 or array.result in pointers.atomic_roots
@@ -58,11 +61,11 @@ def _takes_own_part(op: Operation, array: ops.AllocOp, meaning: Symbolic) -> boo
     if (
         not isinstance(op, ops.PickOp | ops.LoadOp | ops.StoreOp)
         or not region
-        or level_of(region) != "thread"
+        or region.at_level is not Level.THREAD
     ):
         return False
     counts = meaning.polys(region.counts)
-    most = MOST_THREADS if level_at(array) == "block" else WARP
+    most = MOST_THREADS if level_at(array) is Level.BLOCK else WARP
     return (
         enclosing(region, ops.ParallelOp) is enclosing(array, ops.ParallelOp)
         and all(ops.constant_of(count) for count in region.counts)

@@ -1,9 +1,10 @@
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.attributes import word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.levels import Level
+from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.traversal import (
     ancestors,
     enclosing,
@@ -14,12 +15,12 @@ from choreo_dialect.traversal import (
     users,
 )
 
-from ..analysis.dependence import BIT, VOLATILE, Dependence
-from ..analysis.futures import Pool
+from ..analysis.future_pools import Pool
 from ..analysis.structure import Structure
+from ..analysis.uniformity import VOLATILE, Dependence
 from ..base import FunctionPass
-from ..phases import Phases
-from .teams import level_at, level_of
+from ..legalize.phases import Phases
+from .teams import is_team_code
 
 
 class GpuShareFutures(FunctionPass):
@@ -29,6 +30,7 @@ class GpuShareFutures(FunctionPass):
     """
 
     name = "choreo-gpu-share-futures"
+    reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         if not find(function, ops.FutureOp):
@@ -38,10 +40,10 @@ class GpuShareFutures(FunctionPass):
         for pool in dict.fromkeys(structure.aliases.pools.values()):
             region = enclosing(pool.home, ops.ParallelOp)
             mentions = _mentions(pool)
-            stays = level_of(region) in ("block", "group") and all(
+            stays = is_team_code(pool.home) and all(
                 enclosing(op, ops.ParallelOp) is region for op in mentions
             )
-            in_block = region and (level_of(region), level_at(region)) == ("thread", "block")
+            in_block = region and (region.at_level, level_at(region)) == (Level.THREAD, Level.BLOCK)
             if region and in_block and _is_collective(pool, mentions, dependence):
                 stays = _share(pool, mentions, region, structure, builder)
             for copy in () if stays else pool.copies:
@@ -61,7 +63,7 @@ def _is_collective(pool: Pool, mentions: list[Operation], dependence: Dependence
     def is_uniform(op: Operation) -> bool:
         if isinstance(op, ops.DmaOp | ops.SelectOp):
             return isinstance(op.parent_op(), ops.OnceOp)
-        return not dependence.control.get(op, 0) & (BIT["thread"] | VOLATILE)
+        return not dependence.control.get(op, 0) & (Level.THREAD | VOLATILE)
 
     # Declaring a future again empties it, which its check may rely on.
     is_checked = any(
@@ -106,7 +108,7 @@ def _share(
             buffer.per = None
     for op in mentions:
         if not isinstance(op.parent_op(), ops.OnceOp):
-            once = builder.before(op).add(ops.OnceOp, bodies=[()], per=word("block"))
+            once = builder.before(op).add(ops.OnceOp, bodies=[()], per=Level.BLOCK.word)
             move_to_end(op, once.block)
     return True
 

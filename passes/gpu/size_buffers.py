@@ -17,11 +17,10 @@ from choreo_dialect.traversal import (
 )
 from choreo_dialect.types import INDEX, PointerType, element_type, spanned
 
-from ..analysis.effects import buffer_name
+from ..analysis.accesses import buffer_name
 from ..base import FunctionPass
+from ..context import tuning
 from .teams import dense_view, product_of
-
-_LARGEST_BOUND = 1 << 16
 
 
 class GpuSizeBuffers(FunctionPass):
@@ -32,6 +31,7 @@ class GpuSizeBuffers(FunctionPass):
     """
 
     name = "choreo-gpu-size-buffers"
+    reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         launches, builder = find(function, LaunchOp), Builder(function)
@@ -61,7 +61,7 @@ def _bound(size: Poly, launch: LaunchOp) -> Poly | None:
     if not any((v := source_of(s)) is None or is_defined_in(v, launch) for s in size.symbols):
         return size
     most = size.interval[1]
-    return Poly.of(max(int(most), 1)) if most <= _LARGEST_BOUND else None
+    return Poly.of(max(int(most), 1)) if most <= tuning().largest_bounded_extent else None
 
 
 def _outside_loops(op: Operation, *needed: SSAValue) -> Operation:

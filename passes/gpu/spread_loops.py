@@ -9,6 +9,8 @@ from choreo_dialect import ops
 from choreo_dialect.attributes import Number
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.levels import Level
+from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.traversal import (
     blocks,
     erase,
@@ -19,16 +21,15 @@ from choreo_dialect.traversal import (
 )
 from choreo_dialect.types import element_type, is_float
 
+from ..analysis.accesses import buffer_name
 from ..analysis.cost import guess
-from ..analysis.effects import buffer_name
 from ..analysis.flow import Flow
-from ..analysis.independence import carried_dependence
+from ..analysis.loop_dependence import carried_dependence
 from ..analysis.reductions import Reduction, may_reorder, reductions_of
 from ..base import FunctionPass
-from .teams import USUAL_THREADS, is_team_code, level_at, level_of, new_region, regions_at
+from ..context import tuning
+from .teams import is_team_code, new_region, regions_at
 
-_FEWEST_TRIPS = 16
-_FEWEST_REDUCED = 64
 _FAN_IN = 16
 
 
@@ -41,6 +42,7 @@ class GpuSpreadLoops(FunctionPass):
     """
 
     name = "choreo-gpu-spread-loops"
+    reaches = ops.Stage.LOWERED
     fast_math: bool = False
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
@@ -50,7 +52,7 @@ class GpuSpreadLoops(FunctionPass):
         for loop in loops:
             _read_futures_before(loop)
         planner = _Planner(Flow(function), self.fast_math)
-        for region in regions_at(function, "host"):
+        for region in regions_at(function, None):
             planner.visit(region.block)
         for loop, verdict in planner.verdicts:
             self.remark(diagnostics, loop, verdict)
@@ -76,7 +78,7 @@ class _Planner:
 
     def visit(self, block: Block) -> None:
         for op in block.ops:
-            is_thread = isinstance(op, ops.ParallelOp) and level_of(op) == "thread"
+            is_thread = isinstance(op, ops.ParallelOp) and op.at_level is Level.THREAD
             if not (is_thread or (isinstance(op, ops.ForOp) and self.take(op))):
                 for inner in blocks(op):
                     self.visit(inner)
@@ -97,7 +99,9 @@ class _Planner:
             ):
                 obstacle = f"the sum `{buffer_name(variable)}` keeps its order; add `: vectorize`"
         nest = [loop] if obstacle or reductions else self.nest(loop)
-        if prod(map(self.trips, nest)) < (_FEWEST_REDUCED if reductions else _FEWEST_TRIPS):
+        if prod(map(self.trips, nest)) < (
+            tuning().fewest_reduced_trips if reductions else tuning().fewest_spread_trips
+        ):
             return False
         self.verdicts.append(
             (loop, f"not spread: {obstacle}" if obstacle else "spread over threads")
@@ -127,7 +131,7 @@ def _spread(nest: list[ops.ForOp], builder: Builder) -> None:
         return builder.binary("cdiv", length, builder.index(loop.step))
 
     builder.before(nest[0])
-    region = new_region(builder, "thread", [trips(loop) for loop in nest])
+    region = new_region(builder, Level.THREAD, [trips(loop) for loop in nest])
     builder.at_end(region.block)
     for loop, instance in zip(nest, region.block.args, strict=True):
         instance.name_hint = loop.variable.name_hint
@@ -140,13 +144,13 @@ def _spread(nest: list[ops.ForOp], builder: Builder) -> None:
 
 
 def _spread_reductions(loop: ops.ForOp, reductions: list[Reduction], builder: Builder) -> None:
-    lanes = USUAL_THREADS if level_at(loop) == "block" else 2 * _FAN_IN
+    lanes = tuning().usual_threads if level_at(loop) is Level.BLOCK else 2 * _FAN_IN
     index, binary = builder.before(loop).index, builder.binary
     partials = [
         builder.alloc(element_type(r.variable), [index(lanes)], "shared") for r in reductions
     ]
-    gathering = new_region(builder, "thread", [index(lanes)])
-    folding = new_region(builder, "thread", [index(_FAN_IN)])
+    gathering = new_region(builder, Level.THREAD, [index(lanes)])
+    folding = new_region(builder, Level.THREAD, [index(_FAN_IN)])
     finish = builder.loop(index(0), index(_FAN_IN))
     lane, head = gathering.block.args[0], folding.block.args[0]
     lane.name_hint = head.name_hint = "lane"

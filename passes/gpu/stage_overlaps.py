@@ -16,6 +16,7 @@ class GpuStageOverlaps(FunctionPass):
     """
 
     name = "choreo-gpu-stage-overlaps"
+    reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         copies = [

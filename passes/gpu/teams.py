@@ -9,39 +9,37 @@ from functools import reduce
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.attributes import word
 from choreo_dialect.builder import Builder
+from choreo_dialect.effects import Effect, Executor, accesses, effects, executor
+from choreo_dialect.levels import Level
+from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.traversal import enclosing, find, users
 from choreo_dialect.types import INDEX, spanned
 
-MOST_THREADS = 1024
-USUAL_THREADS = 256
 VECTOR_BYTES = 16
-LARGEST_LOCAL = 2048
-"""The most bytes of one buffer that a thread keeps in registers or local memory."""
-TRANSFERS = (ops.CopyOp, ops.FillOp, ops.FillOutsideOp)
 
 
-def level_of(region: ops.ParallelOp | None) -> str:
-    return region.level.data if region and region.level else "host"
+def is_transfer(op: Operation) -> bool:
+    """Whether the threads of a team share out the elements of `op`."""
+    return executor(op) is Executor.PARTY and bool(accesses(op))
 
 
-def level_at(op: Operation) -> str:
-    """The level whose code `op` is, or "host"."""
-    return level_of(enclosing(op, ops.ParallelOp))
+def may_fail(op: Operation) -> bool:
+    is_harmless = isinstance(op, ops.ExitOp) or (isinstance(op, ops.CheckOp) and op.is_warning)
+    return Effect.MAY_STOP in effects(op) and not is_harmless
 
 
 def is_team_code(op: Operation) -> bool:
-    return level_at(op) in ("block", "group")
+    return level_at(op) in (Level.BLOCK, Level.GROUP)
 
 
-def regions_at(root: Operation, *levels: str) -> list[ops.ParallelOp]:
-    """The regions that stand in the code of one of the levels."""
+def regions_at(root: Operation, *levels: Level | None) -> list[ops.ParallelOp]:
+    """The regions that stand in the code of one of the levels; None is the host's."""
     return [region for region in find(root, ops.ParallelOp) if level_at(region) in levels]
 
 
-def new_region(builder: Builder, level: str, counts: Sequence[SSAValue]) -> ops.ParallelOp:
-    return builder.add(ops.ParallelOp, counts, bodies=[[INDEX] * len(counts)], level=word(level))
+def new_region(builder: Builder, level: Level, counts: Sequence[SSAValue]) -> ops.ParallelOp:
+    return builder.add(ops.ParallelOp, counts, bodies=[[INDEX] * len(counts)], level=level.word)
 
 
 def is_private(root: SSAValue) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from checks.marks import ALL_WARNINGS, checked
-from choreo.tools.statistics import statistics
+from choreo.tools.commands.statistics import statistics
 
 from choreo_dialect.diagnostics import ERROR_CODES, WARNING_CODES
 

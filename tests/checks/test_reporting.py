@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 from checks.marks import checked
-from choreo.passes.analysis.statistics import left_to_run_time, proved
+from choreo.passes.analysis.run_time_checks import left_to_run_time, proved
+from choreo.tools.commands.statistics import statistics
 from choreo.tools.errors import ToolError
 from choreo.tools.options import Options
-from choreo.tools.statistics import statistics
 
 from choreo_dialect.module import functions
 
@@ -64,10 +64,10 @@ def test_text_has_the_line_a_caret_and_notes():
     assert checked(source).report().split("\n") == [
         "case.co:2:12: error: index 4 is outside `x`, whose shape is [4] [out-of-bounds]",
         "\t/* 宽 */ x.at(4) = 0;",
-        "\t           ^",
+        "\t         ~~^~~~~",
         "case.co:1:15: note: `x` is declared here",
         "__co__ void f(f32 [4] x) {",
-        "              ^",
+        "              ^~~~~~~~~",
         "",
     ]
 

@@ -7,11 +7,9 @@ import tempfile
 import traceback
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
 
-from choreo.tools.driver import Compilation
 from choreo.tools.options import Options
 from choreo.tools.toolchain import Build
 from differential.compare import Reference, reference, variant_of
@@ -27,18 +25,18 @@ _BATCH = 100
 # Generated programs are too small for teams to pay or for memory to run out, so two in three
 # are compiled with other thresholds.
 _EAGER = {
-    "map_blocks._TEAM_TILE": 3,
-    "spread_loops._FEWEST_TRIPS": 2,
-    "spread_loops._FEWEST_REDUCED": 2,
-    "elect._SMALLEST_SHARED_COPY": 0,
-    "choose_copies._SQUARE": 2,
+    "team_tile": 3,
+    "fewest_spread_trips": 2,
+    "fewest_reduced_trips": 2,
+    "smallest_team_copy": 0,
+    "smallest_square": 2,
 }
 _CRAMPED = {
-    "elect._SMALLEST_SHARED_COPY": 3,
-    "launch.USUAL_THREADS": 2,
-    "plan_memory.LARGEST_LOCAL": 16,
-    "plan_memory.SHARED_BYTES": {"sm_80": 256},
-    "size_buffers._LARGEST_BOUND": 0,
+    "smallest_team_copy": 3,
+    "usual_threads": 2,
+    "largest_local": 16,
+    "most_shared_bytes": 256,
+    "largest_bounded_extent": 0,
 }
 _FEATURES = ("co_async", "co_vectors", "co_squares", "co_warp", "co_any", "co_slice", "co_take")
 
@@ -53,12 +51,10 @@ def _for_device(source: str, seed: int) -> str:
 
 def cuda_of(expected: Reference, seed: int) -> bytes:
     options = Options(optimize=seed % 4 != 3, stages=2 * (seed % 4 == 1))
-    variant = variant_of(expected.checked, options)
-    with ExitStack() as stack:
-        for name, value in ({}, _EAGER, _CRAMPED)[seed % 3].items():
-            stack.enter_context(patch(f"choreo.passes.gpu.{name}", value))
-        stack.enter_context(patch.object(Compilation, "check"))  # `reference` has checked it
-        cuda = variant.to_cuda()
+    tuning = tuple(({}, _EAGER, _CRAMPED)[seed % 3].items())
+    variant = variant_of(expected.checked, options._replace(target="cuda", tuning=tuning))
+    variant.lower()  # `reference` has checked it
+    cuda = variant.options.machine.print(variant.module)
     verify(variant.module, variant.diagnostics)
     variant.diagnostics.raise_on_errors()
     return cuda

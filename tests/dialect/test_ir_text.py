@@ -79,7 +79,7 @@ def test_saved_ir_keeps_its_meaning(tmp_path):
 @pytest.mark.parametrize("generic", [False, True])
 def test_a_newer_format_is_named_even_if_it_does_not_parse(generic):
     text = print_ir(parsed(SAVED.read_text()), generic=generic)
-    text = text.replace("version = #choreo<number 1>", "version = #choreo<number 12>")
+    text = text.replace("version = #choreo<number 2>", "version = #choreo<number 12>")
     diagnostics = Diagnostics()
     parse_ir(text.replace("choreo.dma", "choreo.beam").encode(), "new.mlir", diagnostics)
     (error,) = diagnostics.reported

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from choreo.lowering.cpu.printer import print_cpp
 from choreo.passes import registry
-from choreo.tools.driver import Compilation
+from choreo.tools.driver import Compilation, pipeline
 from choreo.tools.options import Options
 from choreo.tools.toolchain import Build
 
@@ -28,7 +28,7 @@ from choreo_dialect.types import scalar
 from .callees import STAND_INS
 from .native import Effects, Translation, run_all
 from .programs import Call, Program, Span
-from .thresholds import thresholds
+from .thresholds import EAGER
 
 O0, O2 = Options(optimize=False), Options()
 SANITIZED = Options(sanitize=True)
@@ -162,14 +162,12 @@ def _outline(variant: Compilation) -> list[object]:
 
 def passes_for(options: Options) -> list[str]:
     """What follows the checks on the way to C++."""
-    tuning = (registry.OPTIMIZE + registry.TUNE_CPU) * options.optimize
-    optional = [*["pipeline-dma"] * bool(options.stages), *tuning]
-    return ["drop-checks", *optional, *registry.LOWER_CPU]
+    return pipeline(options)[len(registry.CHECK) :]
 
 
 def _apply(name: str, variant: Compilation, expected: Reference) -> None:
-    with thresholds(lowered=expected.program.is_eager):
-        variant.run([name])
+    variant.options = variant.options._replace(tuning=EAGER * expected.program.is_eager)
+    variant.run([name])
 
 
 def ir_mismatch(expected: Reference, variant: Compilation) -> str | None:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 import pytest
-from choreo.passes import plan_buffers, registry
+from choreo.passes import registry
+from choreo.passes.legalize import plan_buffers
 
 from choreo_dialect import ops
 from choreo_dialect.builder import Builder

@@ -1,17 +1,11 @@
-"""Runs each lit test as a pytest test. `lit -v tests/filecheck` runs them by themselves."""
+"""Runs the lit suite as one pytest test. `lit -v tests/filecheck` runs it by itself."""
 
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 
-FOLDER = Path(__file__).parent
-TESTS = sorted(path for suffix in ("co", "mlir", "test") for path in FOLDER.rglob(f"*.{suffix}"))
-
-
-@pytest.mark.parametrize("path", TESTS, ids=lambda path: str(path.relative_to(FOLDER)))
-def test_lit(path):
+def test_lit():
     lit = Path(sys.executable).with_name("lit")
-    done = subprocess.run([lit, "-v", "-j1", path], capture_output=True, text=True)
+    done = subprocess.run([lit, "-sv", Path(__file__).parent], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -5,13 +5,15 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import NamedTuple
 
+from choreo_dialect import ops
 from choreo_dialect.diagnostics import Diagnostics, Location
 from choreo_dialect.module import functions
 
-from ..driver import Compilation, compile_with, is_ir
+from ...passes import registry
+from ..commands.process import write_output
+from ..driver import Compilation, compile_with, is_ir, pipeline
 from ..errors import ToolError
 from ..options import Options
-from ..process import write_output
 from . import declarations
 from .page import render_page
 from .report import Report, describe_function, printable
@@ -29,9 +31,9 @@ def _elision_remarks(checked: Compilation) -> dict[Location, str]:
     trial = copy(checked)
     trial.module, trial.diagnostics = checked.module.clone(), Diagnostics(remarks=True)
     trial.options = checked.options._replace(remarks=True)
-    trial.optimize()
-    if trial.options.optimize and trial.options.target == "cpu":
-        trial.run(["borrow-tiles"])
+    names = pipeline(trial.options)[len(registry.CHECK) :]
+    if "borrow-tiles" in names:
+        trial.run(names[: names.index("borrow-tiles") + 1])
     passes = ("choreo-elide-copies", "choreo-borrow-tiles")
     remarks = [r for r in trial.diagnostics.reported if r.code in passes]
     # The optimiser may make several versions of a DMA, of which the elided one is the usual one.
@@ -42,7 +44,7 @@ def _elision_remarks(checked: Compilation) -> dict[Location, str]:
 def describe(
     compilation: Compilation, data: bytes, name: str, fixed: Mapping[str, int]
 ) -> list[Report]:
-    if compilation.is_lowered:
+    if any(op.reached > ops.Stage.CHECKED for op in functions(compilation.module)):
         raise ToolError("this IR is lowered and has lost its DMAs; explain the source instead")
     compilation.check()
     if is_ir(data, name):

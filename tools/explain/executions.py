@@ -9,8 +9,8 @@ from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import Choice
 from choreo_dialect.algebra.formula import TRUE, all_of, conjuncts
 from choreo_dialect.algebra.poly import Poly, Symbol
+from choreo_dialect.levels import LEVEL_NAMES
 from choreo_dialect.materialize import source_of
-from choreo_dialect.ops.parallel import LEVELS
 from choreo_dialect.provenance import location_of, name_of
 from choreo_dialect.traversal import enclosing
 
@@ -20,14 +20,14 @@ from .sizes import SizedFlow
 from .sums import tightened, total
 
 
-def level_of(loop: Loop) -> str | None:
-    return loop.op.level.data if isinstance(loop.op, ops.ParallelOp) and loop.op.level else None
+def region_level(loop: Loop) -> str | None:
+    return str(loop.op.at_level) if isinstance(loop.op, ops.ParallelOp) else None
 
 
 def loops_outside(flow: SizedFlow, op: Operation, per: str | None) -> list[Loop]:
     """The loops and regions around `op`, but for the regions inside the level `per`."""
-    inside = LEVELS[LEVELS.index(per) + 1 :] if per else ()
-    return [loop for loop in flow.points[op].loops if level_of(loop) not in inside]
+    inside = LEVEL_NAMES[LEVEL_NAMES.index(per) + 1 :] if per else ()
+    return [loop for loop in flow.points[op].loops if region_level(loop) not in inside]
 
 
 def _is_legible(value: Poly) -> bool:
@@ -103,5 +103,5 @@ class Executions:
     def runner(self) -> str:
         if self.collective:
             return f"collective, once per {self.collective}"
-        levels = [level for level in map(level_of, self.loops) if level]
+        levels = [level for level in map(region_level, self.loops) if level]
         return f"per {levels[-1]}" if levels else "outside parallel regions"

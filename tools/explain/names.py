@@ -21,7 +21,7 @@ from choreo_dialect.types import (
     spanned,
 )
 
-from ...passes.analysis.futures import declared_futures
+from ...passes.analysis.future_pools import declared_futures
 from .amounts import bytes_text
 from .declarations import Declaration
 from .sizes import SizedFlow

@@ -12,15 +12,15 @@ from choreo_dialect import ops
 from choreo_dialect.algebra import atoms
 from choreo_dialect.algebra.formula import FALSE, Formula, Junction, Literal, le
 from choreo_dialect.algebra.poly import ONE, ZERO, Atom, Poly, Symbol, product
+from choreo_dialect.effects import Access, accesses
 from choreo_dialect.layout import Layout, Polys, dense_strides
 from choreo_dialect.provenance import location_of
 from choreo_dialect.symbolic import Extent
 from choreo_dialect.types import is_spanned, spanned
 
-from ...passes.analysis.effects import Access, accesses
 from ...passes.analysis.footprints import Placement, elements_view, placements
 from ...passes.analysis.paths import Counter
-from .executions import Executions, level_of, loops_outside, variable_name
+from .executions import Executions, loops_outside, region_level, variable_name
 from .names import buffer_label, element_name
 from .sizes import SizedFlow
 from .transfers import contiguous_run
@@ -124,7 +124,7 @@ def _tiles(flow: SizedFlow, access: Access, placement: Placement, box: _Box) -> 
     for loop in executions.loops:
         for counter in loop.counters:
             try:
-                counters.append(exporter.counter(executions.bounded(counter), level_of(loop)))
+                counters.append(exporter.counter(executions.bounded(counter), region_level(loop)))
             except _Unknown:
                 del exporter.names[counter.symbol]
                 certain = False

@@ -10,8 +10,8 @@ from choreo_dialect.diagnostics import Location
 from choreo_dialect.provenance import location_of
 from choreo_dialect.types import STORAGES, is_integer
 
+from ...passes.analysis.run_time_checks import left_to_run_time
 from ...passes.analysis.scratchpad import peak
-from ...passes.analysis.statistics import left_to_run_time
 from .amounts import Amount, added
 from .declarations import Declarations
 from .names import Name, describe_names

@@ -10,7 +10,7 @@ from choreo_dialect.provenance import location_of, name_of
 from choreo_dialect.traversal import ancestors, blocks
 from choreo_dialect.types import element_type, size_in_bytes
 
-from ...passes.analysis.futures import declared_futures
+from ...passes.analysis.future_pools import declared_futures
 from ...passes.analysis.liveness import lifetimes
 from ...passes.analysis.scratchpad import storage_of
 from .amounts import bytes_text

@@ -9,11 +9,11 @@ from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import minimum
 from choreo_dialect.algebra.formula import le
 from choreo_dialect.algebra.poly import ONE, Poly, product
+from choreo_dialect.effects import Access, Kind
 from choreo_dialect.layout import Layout, Polys, shape_text
 from choreo_dialect.provenance import location_of, name_of
 from choreo_dialect.types import element_type, size_in_bytes, spanned
 
-from ...passes.analysis.effects import Access, Kind
 from ...passes.analysis.footprints import elements_view
 from ...passes.analysis.scratchpad import storage_of
 from .amounts import Amount, bytes_text

@@ -288,8 +288,8 @@ builtin.module attributes {choreo.macros = 1} {}
 // expected-error @below {{choreo.version is no known format}}
 builtin.module attributes {choreo.version = "one"} {}
 // -----
-// expected-error @below {{this IR has format version 2; this release reads up to version 1, so upgrade Choreo}}
-builtin.module attributes {choreo.version = #choreo<number 2>} {
+// expected-error @below {{this IR has format version 3; this release reads up to version 2, so upgrade Choreo}}
+builtin.module attributes {choreo.version = #choreo<number 3>} {
   choreo.not_yet_invented
 }
 // -----

@@ -1,7 +1,7 @@
 // Every op, type and optional clause of format version 1. Saved IR must open in every later release,
 // so lines here are never changed or removed; a new op or clause goes in a new file beside this one.
 //
-// RUN: grep -v '^//' %s > %t
+// RUN: grep -v '^//' %s | sed '1s/number 1/number 2/' > %t
 // RUN: choreo-opt %s | diff %t -
 // RUN: choreo-opt %s --print-op-generic --print-debuginfo | choreo-opt --no-print-debuginfo | diff %t -
 builtin.module attributes {choreo.version = #choreo<number 1>, choreo.macros = #choreo<texts ["N"]>} {

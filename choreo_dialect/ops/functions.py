@@ -1,0 +1,120 @@
+"""Functions, and how far each has come through the compiler."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import TYPE_CHECKING, ClassVar
+
+from xdsl.dialects.builtin import StringAttr, UnitAttr
+from xdsl.ir import Attribute
+from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, traits_def
+from xdsl.traits import IsolatedFromAbove
+
+from ..attributes import Integers, Number, Word, Words, word
+from ..effects import Effect
+from ..traversal import find
+from ..types import is_spanned, scalar
+from .base import require, require_word
+from .control import ReturnOp
+from .regions import Header, RegionOp, write
+
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
+
+
+class Stage(IntEnum):
+    """A function only gets past `UNCHECKED` by passing all the checks."""
+
+    UNCHECKED = 0
+    CHECKED = 1
+    OPTIMIZED = 2
+    LOWERED = 3
+
+
+def _kind(type: Attribute | None) -> object:
+    return (type.data.element, type.data.rank) if type and is_spanned(type) else type
+
+
+@irdl_op_definition
+class FuncOp(RegionOp):
+    """A `__co__` function, or with `prototype` its declaration.
+
+    `on_device` lists the parameters that are declared `global`. `stage` is `checked`, `optimized`
+    or `lowered`; a function without one is checked before it is printed. `ran` lists the passes
+    that need not run on it again, and `proved` counts the obligations that the checks have proved.
+    """
+
+    name = "choreo.func"
+    sym_name = prop_def(StringAttr)
+    result_type = opt_prop_def(Attribute)
+    prototype = opt_prop_def(UnitAttr)
+    on_device = opt_prop_def(Integers)
+    stage = opt_prop_def(Word)
+    ran = opt_prop_def(Words)
+    proved = opt_prop_def(Number)
+    traits = traits_def(IsolatedFromAbove())
+    EFFECTS: ClassVar[Effect] = Effect.NONE
+
+    @property
+    def overload(self) -> tuple[object, ...]:
+        """What tells this function from others in C++."""
+        return self.sym_name.data, *(_kind(argument.type) for argument in self.block.args)
+
+    @property
+    def reached(self) -> Stage:
+        return Stage[self.stage.data.upper()] if self.stage else Stage.UNCHECKED
+
+    def reach(self, stage: Stage) -> None:
+        if stage > self.reached:
+            self.stage = word(stage.name.lower())
+
+    @property
+    def passes_run(self) -> tuple[str, ...]:
+        return self.ran.data if self.ran else ()
+
+    def print_header(self, printer: Printer) -> None:
+        printer.print_string(" prototype " if self.prototype else " ")
+        printer.print_symbol_name(self.sym_name)
+        with printer.in_parens():
+            printer.print_list(self.block.args, printer.print_block_argument)
+        if self.result_type is not None:
+            printer.print_string(" -> ")
+            printer.print_attribute(self.result_type)
+        if self.on_device is not None:
+            printer.print_string(f" on_device {list(self.on_device.data)}")
+        write(printer, f" stage {self.stage.data}" if self.stage else None)
+        write(printer, f" ran [{', '.join(self.ran.data)}]" if self.ran else None)
+        write(printer, f" proved {self.proved.data}" if self.proved else None)
+
+    @classmethod
+    def parse_header(cls, parser: Parser) -> Header:
+        def parameter() -> Parser.Argument:
+            argument = parser.parse_argument()
+            argument.location = parser.parse_optional_location()
+            return argument
+
+        prototype = UnitAttr() if parser.parse_optional_keyword("prototype") else None
+        name = parser.parse_symbol_name()
+        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parameter)
+        result = parser.parse_type() if parser.parse_optional_punctuation("->") else None
+        properties: dict[str, Attribute | None] = {"sym_name": name, "result_type": result}
+        if parser.parse_optional_keyword("on_device"):
+            properties["on_device"] = Integers(Integers.parse_parameter(parser))
+        if parser.parse_optional_keyword("stage"):
+            properties["stage"] = word(parser.parse_identifier())
+        if parser.parse_optional_keyword("ran"):
+            properties["ran"] = Words(Words.parse_parameter(parser))
+        if parser.parse_optional_keyword("proved"):
+            properties["proved"] = Number.of(parser.parse_integer())
+        return (), arguments, properties | {"prototype": prototype}
+
+    def verify_(self) -> None:
+        require((parent := self.parent_op()) and not parent.parent, "must stand in the module")
+        require_word(self.stage, [stage.name.lower() for stage in Stage if stage])
+        for type in (argument.type for argument in self.block.args):
+            is_buffer = is_spanned(type) and type.data.rank and scalar(type.data.element)
+            require(is_buffer or scalar(type), "a parameter is a scalar or a buffer")
+        for op in find(self, ReturnOp):
+            returned = op.value.type if op.value else None
+            require(_kind(returned) == _kind(self.result_type), "a return has the wrong type")

@@ -1,0 +1,143 @@
+"""What depends on the thread or on the group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from typing import TypeVar
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.effects import Effect, Kind, accesses, effects
+from choreo_dialect.levels import Level
+from choreo_dialect.ops.base import shared_per
+from choreo_dialect.ops.parallel import levels_around
+from choreo_dialect.traversal import ancestors, blocks
+
+from .future_pools import futures_of
+from .structure import Structure
+
+T = TypeVar("T")
+
+VOLATILE = 8
+"""A call's result depends on no level, but may still differ from one instance to the next."""
+
+
+def union(masks: Iterable[int]) -> int:
+    return reduce(int.__or__, masks, 0)
+
+
+class Dependence:
+    """Sets of levels, as bit masks. `per` overrides what the allocations themselves say."""
+
+    def __init__(
+        self, structure: Structure, per: Mapping[SSAValue, Level | None] | None = None
+    ) -> None:
+        self.structure = structure
+        self.per = per or {}
+        self.values: dict[SSAValue, int] = {}
+        self.control: dict[Operation, int] = {}
+        """The levels on which it depends whether, or how often, an op runs."""
+        self._contents: dict[SSAValue, int] = {}
+        self._owners: dict[SSAValue, int] = {}
+        self._exits: dict[Operation, int] = {}
+        self._changes = 0
+        for op in structure.function.block.ops:
+            if op.regions and any(
+                type(inner) is ops.ParallelOp for inner in (op, *structure.inside(op))
+            ):
+                self._visit(op, 0)
+
+    def of(self, values: Iterable[SSAValue]) -> int:
+        return union(self.values.get(value, 0) for value in values)
+
+    def contents(self, root: SSAValue) -> int:
+        """The levels on which it may depend what a buffer holds."""
+        return self._contents.get(root, 0)
+
+    def owners(self, root: SSAValue) -> int:
+        """The levels whose instances each have a buffer or future `root` of their own."""
+        if root not in self._owners:
+            op = root.owner
+            levels = 0 if isinstance(op, Block) else levels_around(op)
+            stated = None if isinstance(op, Block) else shared_per(op)
+            per = self.per.get(root, stated)
+            self._owners[root] = levels & per.and_outer if per else levels
+        return self._owners[root]
+
+    def _grow(self, table: dict[T, int], key: T, mask: int) -> None:
+        if mask & ~table.get(key, 0):
+            table[key] = table.get(key, 0) | mask
+            self._changes += 1
+
+    def _block(self, block: Block, control: int) -> int:
+        """The levels on which it depends whether an exit leaves the block."""
+        exits = 0
+        for op in block.ops:
+            exits |= self._visit(op, control | exits)
+        return exits
+
+    def _visit(self, op: Operation, control: int) -> int:
+        self.control[op] = control
+        mask = self.of(op.operands)
+        if op.regions:
+            return self._region(op, control, mask)
+        if isinstance(op, ops.ExitOp):
+            for parent in ancestors(op):  # later iterations depend on this one's exit
+                if not isinstance(op, ops.ContinueOp) and isinstance(parent, ops.LOOPS):
+                    self._grow(self._exits, parent, control)
+                if op.is_target(parent):
+                    break
+            return control
+        if not isinstance(op, ops.PureOp):
+            roots = [
+                (a, root) for a in accesses(op) for root in self.structure.aliases.roots(a.view)
+            ]
+            futures = futures_of(op)
+            read = [root for access, root in roots if not (access.writes and access.is_certain)]
+            if Effect.EXTERNAL in effects(op):
+                mask |= VOLATILE
+            if any(access.kind is Kind.ATOMIC for access, _ in roots):
+                mask |= levels_around(op)
+            if isinstance(op, ops.RotateOp | ops.FutureDataOp):
+                mask |= union(self._contents.get(future, 0) for future in futures)
+            named = (
+                futures
+                if isinstance(op, ops.RotateOp)
+                else [op.future]
+                if isinstance(op, ops.DmaOp) and op.future
+                else []
+            )
+            for future in named:
+                place = self.of([op.destination]) if isinstance(op, ops.DmaOp) else mask
+                self._write(future, place | control)
+            mask |= union(self._contents.get(root, 0) for root in read)
+            for access, root in roots:
+                if access.writes:
+                    self._write(root, mask | control)
+        for result in op.results:
+            self.values[result] = mask
+        return 0
+
+    def _write(self, root: SSAValue, mask: int) -> None:
+        if owners := self.owners(root):
+            self._grow(self._contents, root, mask & (owners | VOLATILE))
+
+    def _region(self, op: Operation, control: int, mask: int) -> int:
+        own = op.at_level if isinstance(op, ops.ParallelOp) else 0
+        repeats = isinstance(op, ops.LOOPS)
+        while True:
+            changes = self._changes
+            inner = control | mask | self._exits.get(op, 0)
+            exits = 0
+            for block in blocks(op):
+                start = self.of([op.low]) if isinstance(op, ops.ForOp) else mask | own
+                self.values.update(dict.fromkeys(block.args, start))
+                exits |= self._block(block, inner)
+            if not repeats or changes == self._changes:
+                break
+        if isinstance(op, ops.IfOp) and op.result:
+            self.values[op.result] = mask | self.of(op.outcomes)
+        escapes = any(not exit.is_target(op) for exit in self.structure.exits.get(op, ()))
+        return exits if escapes else 0

@@ -1,0 +1,1 @@
+"""The passes that prove obligations, report faults and place run-time checks."""

@@ -1,0 +1,1 @@
+"""Normalisations and clean-ups that every stage uses."""

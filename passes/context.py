@@ -1,0 +1,50 @@
+"""What the passes of one compilation share. xDSL's interface for passes has no room for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from choreo_dialect import ops
+from choreo_dialect.diagnostics import Diagnostics
+
+from ..targets import Cpu, Target
+from ..targets.tuning import Tuning
+
+Observer = Callable[[str, float], None]
+"""Is told the name of each pass that has run, and the seconds that it took."""
+
+
+class PassContext:
+    def __init__(self, diagnostics: Diagnostics, target: Target | None = None) -> None:
+        self.diagnostics = diagnostics
+        self.target = target or Cpu()
+        self.observer: Observer | None = None
+        self.analyses: dict[object, tuple[object, object]] = {}
+        """By kind: a fingerprint of the function that was analysed, and the result."""
+        self.assumed_guards: set[ops.IfOp] = set()
+        """The tests for overlapping arguments whose outcome the running pass has been told."""
+
+    @contextmanager
+    def active(self) -> Generator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+
+_current: ContextVar[PassContext | None] = ContextVar("choreo_passes", default=None)
+
+
+def current_context() -> PassContext | None:
+    return _current.get()
+
+
+def current_target() -> Target:
+    return context.target if (context := _current.get()) else Cpu()
+
+
+def tuning() -> Tuning:
+    return current_target().tuning

@@ -1,0 +1,1 @@
+"""The passes of the CPU back end."""

@@ -1,0 +1,1 @@
+"""Lowerings that every back end shares."""

@@ -1,0 +1,108 @@
+from dataclasses import dataclass
+
+from xdsl.ir import Operation
+
+from choreo_dialect import ops
+from choreo_dialect.attributes import Number, word
+from choreo_dialect.builder import Builder
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.symbolic import Symbolic
+from choreo_dialect.traversal import enclosing, replace
+from choreo_dialect.types import SCALARS, ForeignType, element_type
+
+from ..analysis.accesses import accesses_by_root
+from ..analysis.liveness import Lifetime, lifetimes
+from ..analysis.structure import Structure, constant_bytes
+from ..base import FunctionPass
+from ..context import tuning
+
+_ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class PlanBuffers(FunctionPass):
+    """Say where each buffer goes on a CPU.
+
+    Small ones go on the stack, up to 32 KiB a function, where the C++ compiler can keep them in
+    registers. Other constant-sized ones share an arena by liveness, one arena for each thread.
+    The rest come from per-thread scratch memory. With `separate`, all do, for the sanitizers.
+    """
+
+    name = "choreo-plan-buffers"
+    reaches = ops.Stage.LOWERED
+    separate: bool = False
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        structure, meaning = Structure(function), Symbolic()
+        stack = tuning().stack_per_function
+        arenas: dict[Operation, dict[ops.AllocOp, int]] = {}
+        for op in structure.program:
+            if not isinstance(op, ops.AllocOp) or op.place or not op.sizes:
+                continue
+            size = constant_bytes(op, meaning)
+            owner = enclosing(op, (ops.DistributeOp, ops.DeferOp, ops.FuncOp))
+            assert owner is not None
+            op.place = word("scratch")
+            if (
+                op.result.type.data.storage == "global"
+                and owner is function
+                and not enclosing(op, ops.LOOPS)
+                and (size is None or size > tuning().largest_on_stack)
+            ):
+                op.place = word("heap")
+            elif (
+                self.separate
+                or size is None
+                or not 0 < size < 1 << 40
+                or isinstance(element_type(op.result), ForeignType)
+            ):
+                continue
+            elif size <= min(stack, tuning().largest_on_stack):
+                op.place, stack = word("stack"), stack - size
+            else:
+                arenas.setdefault(owner, {})[op] = size
+        if not arenas:
+            return
+        live = lifetimes(structure)
+        for root, accesses in accesses_by_root(structure.program, structure.aliases).items():
+            # C++ may keep a pointer for as long as the buffer is in scope.
+            if isinstance(op := root.owner, ops.AllocOp) and any(
+                isinstance(a.op, ops.CallOp) for a in accesses
+            ):
+                live[op] = Lifetime(live[op].first, structure.end[op.parent_op() or function])
+        builder = Builder(function)
+        for owner, sizes in arenas.items():
+            offsets = place(
+                {op: (size, live.get(op, Lifetime(0, -1))) for op, size in sizes.items()}
+            )
+            builder.at_entry() if owner is function else builder.at_start(owner.regions[0].block)
+            builder.location = owner.location
+            total = builder.index(max(offsets[op] + size for op, size in sizes.items()))
+            arena = builder.alloc(SCALARS["u8"].type, [total], "local")
+            arena.name_hint = "arena"
+            assert isinstance(arena.owner, ops.AllocOp)
+            arena.owner.place = word("scratch")
+            for op, offset in offsets.items():
+                operands = (arena, *op.sizes)
+                replace(
+                    op,
+                    builder.before(op).value(
+                        ops.PlaceOp, operands, op.result.type, offset=Number.of(offset)
+                    ),
+                )
+
+
+def place(buffers: dict[ops.AllocOp, tuple[int, Lifetime]]) -> dict[ops.AllocOp, int]:
+    """Offsets that keep buffers which are live together apart: first fit, in order of birth."""
+    offsets: dict[ops.AllocOp, int] = {}
+    taken: list[tuple[int, int, Lifetime]] = []
+    for op, (size, lifetime) in sorted(buffers.items(), key=lambda item: item[1][1]):
+        taken = sorted(piece for piece in taken if piece[2].last >= lifetime.first)
+        offset = 0
+        for start, end, _ in taken:
+            if offset + size <= start:
+                break
+            offset = max(offset, -(-end // _ALIGNMENT) * _ALIGNMENT)
+        offsets[op] = offset
+        taken.append((offset, offset + size, lifetime))
+    return offsets

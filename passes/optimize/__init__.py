@@ -1,0 +1,1 @@
+"""Optimisations of data movement, for every target."""

@@ -1,0 +1,57 @@
+"""What the compiler needs to know of a kind of machine."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from .tuning import Tuning
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from choreo_dialect.ops import FuncOp
+
+
+class Toolchain(NamedTuple):
+    """The compiler for the printed code. `variable` overrides it, and with FLAGS adds to it."""
+
+    language: str
+    variable: str
+    package: str
+    usual_programs: tuple[str, ...]
+
+
+class Target(ABC):
+    """Importing one is cheap: a cached run needs its toolchain, and nothing of the compiler."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    """What a message calls it."""
+    flag: ClassVar[str]
+    """The mode of `choreo-translate` that prints for it."""
+    optimizations: ClassVar[tuple[str, ...]]
+    """The passes that follow the checks, unless `-O0`."""
+    tunings: ClassVar[tuple[str, ...]] = ()
+    """The optimisations that begin to lower."""
+    lowerings: ClassVar[tuple[str, ...]]
+    keeps_copies_in_flight: ClassVar[bool] = False
+
+    tuning = Tuning()
+    shared_bytes = 0
+    """The shared memory of a block, or 0 where it is ordinary memory."""
+
+    @property
+    @abstractmethod
+    def toolchain(self) -> Toolchain: ...
+
+    @abstractmethod
+    def has_lowered(self, function: FuncOp) -> bool:
+        """Whether `function` has ops that only this back end makes."""
+
+    def remaining_lowerings(self, function: FuncOp) -> tuple[str, ...]:
+        return self.lowerings
+
+    @abstractmethod
+    def print(self, module: ModuleOp) -> bytes:
+        """Raises NotLegalized unless the module has been through `lowerings`."""

@@ -1,0 +1,85 @@
+"""The processor at hand, through its C++ compiler."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .base import Target, Toolchain
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from choreo_dialect.ops import FuncOp
+
+
+class Cpu(Target):
+    name = "cpu"
+    title = "the CPU"
+    flag = "--to-cpp"
+    optimizations = (
+        "lower-shapes",
+        "canonicalize",
+        "guard-arguments",
+        "split-full-tiles",
+        "transpose-tiles",
+        "separate-updates",
+        "elide-copies",
+        "relax-collectives",
+        "canonicalize",
+        "mark-aliasing",
+    )
+    tunings = (
+        "borrow-tiles",
+        "lower-futures",
+        "flatten-indices",
+        "serialize-regions",
+        "scalarize-tiles",
+        "widen-indices",
+        "canonicalize",
+        "cse",
+        "split-loops",
+        "recognize-copies",
+        "fuse-loops",
+        "unroll-loops",
+        "narrow-loops",
+        "hoist-invariants",
+        "jam-loops",
+        "spread-loops",
+        "recognize-extremes",
+        "interleave-sums",
+        "vectorize",
+        "speculate-loads",
+        "pack-lanes",
+        "stream-copies",
+        "stream-stores",
+        "prune-guard",
+        "canonicalize",
+    )
+    lowerings = (
+        "lower-futures",
+        "split-barriers",
+        "serialize-regions",
+        "legalize-views",
+        "legalize-dma",
+        "canonicalize",
+        "map-threads",
+        "canonicalize",
+        "cse",
+        "screen-hints",
+        "plan-buffers",
+    )
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return Toolchain("C++", "CXX", "g++", ("g++", "c++", "clang++"))
+
+    def has_lowered(self, function: FuncOp) -> bool:
+        from choreo_dialect import ops
+        from choreo_dialect.traversal import find
+
+        return bool(find(function, ops.DistributeOp))
+
+    def print(self, module: ModuleOp) -> bytes:
+        from ..lowering.cpu.printer import print_cpp
+
+        return print_cpp(module)

@@ -1,0 +1,96 @@
+"""NVIDIA GPUs, through nvcc. Each architecture is one row of a table."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, NamedTuple
+
+from .base import Target, Toolchain
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from choreo_dialect.ops import FuncOp
+
+
+class Architecture(NamedTuple):
+    name: str
+    nvcc_flag: str
+    shared_bytes: int
+
+
+ARCHITECTURES = {
+    row.name: row
+    for row in (
+        Architecture("sm_80", "-arch=sm_80", 163 << 10),
+        Architecture("sm_90", "-arch=sm_90", 227 << 10),
+    )
+}
+
+_LEGALIZE = (
+    "lower-shapes",
+    "gpu-map-blocks",
+    "gpu-stage-overlaps",
+    "gpu-share-futures",
+    "lower-futures",
+    "split-barriers",
+    "gpu-privatize",
+    "legalize-views",
+    "legalize-dma",
+    "canonicalize",
+    "cse",
+)
+_BUILD_KERNELS = (
+    "gpu-launch",
+    "gpu-size-buffers",
+    "gpu-elect",
+    "gpu-plan-memory",
+    "gpu-choose-copies",
+    "gpu-place-barriers",
+    "gpu-mirror",
+    "plan-buffers",
+)
+"""All that may run on IR which has kernels already."""
+
+
+class Cuda(Target):
+    name = "cuda"
+    title = "CUDA"
+    flag = "--to-cuda"
+    optimizations = (
+        "lower-shapes",
+        "canonicalize",
+        "guard-arguments",
+        "cse",
+        "gpu-map-blocks",
+        "gpu-spread-loops",
+        "hoist-invariants",
+        "mark-aliasing",
+        "prune-guard",
+        "canonicalize",
+    )
+    lowerings = _LEGALIZE + _BUILD_KERNELS
+    keeps_copies_in_flight = True
+
+    def __init__(self, architecture: str = "sm_80") -> None:
+        self.architecture = ARCHITECTURES[architecture]
+        self.shared_bytes = self.architecture.shared_bytes
+
+    @property
+    def toolchain(self) -> Toolchain:
+        installed = os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin/nvcc")
+        return Toolchain("CUDA", "NVCC", "the CUDA toolkit", ("nvcc", installed))
+
+    def has_lowered(self, function: FuncOp) -> bool:
+        from choreo_dialect import ops
+        from choreo_dialect.traversal import find
+
+        return bool(find(function, ops.GPU_OPS))
+
+    def remaining_lowerings(self, function: FuncOp) -> tuple[str, ...]:
+        return _BUILD_KERNELS if self.has_lowered(function) else self.lowerings
+
+    def print(self, module: ModuleOp) -> bytes:
+        from ..lowering.cuda.printer import print_cuda
+
+        return print_cuda(module)

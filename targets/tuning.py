@@ -1,0 +1,47 @@
+"""The constants by which passes decide whether a transformation pays. None affects a result."""
+
+from typing import NamedTuple
+
+
+class Tuning(NamedTuple):
+    # CPUs
+    lane_bytes: int = 256
+    """Four 512-bit vectors: enough independent sums to keep the arithmetic units busy."""
+    register_bytes: int = 1536
+    """Three quarters of the 512-bit registers."""
+    fewest_lanes: int = 8
+    fewest_vectorized_trips: int = 16
+    fewest_extreme_trips: int = 32
+    fewest_streamed_trips: int = 128
+    least_streamed_buffer: int = 4 << 20
+    least_streamed_row: int = 256
+    fewest_interleaved_terms: int = 32
+    fewest_interleaved_instances: int = 64
+    fewest_copied_elements: int = 256
+    fewest_transposed_visits: int = 4
+    most_unrolled_accesses: int = 160
+    enough_instances: int = 128
+    """With this many to share out, inner levels need not help to fill the cores."""
+    least_threaded_work: int = 20_000
+    """Scalar operations below which starting threads costs more than it saves."""
+    least_spread_work: int = 500_000
+    trusts_work_estimates: bool = True
+    """If not, every region starts threads."""
+    strip: int = 64
+    largest_on_stack: int = 4096
+    stack_per_function: int = 32 << 10
+
+    # GPUs
+    usual_threads: int = 256
+    team_tile: int = 64
+    """From this many elements on, a team moves a tile faster than a thread."""
+    smallest_team_copy: int = 8
+    smallest_square: int = 8
+    fewest_spread_trips: int = 16
+    fewest_reduced_trips: int = 64
+    largest_local: int = 2048
+    """The most bytes of one buffer that a thread keeps in registers or local memory."""
+    local_per_kernel: int = 16 << 10
+    largest_bounded_extent: int = 1 << 16
+    most_shared_bytes: int = 1 << 40
+    """Plan as if a block had no more than this, to leave room for others beside it."""

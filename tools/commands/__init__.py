@@ -1,0 +1,1 @@
+"""The command-line tools. The rest of `choreo.tools` also serves `choreo.jit`."""
