@@ -1,6 +1,5 @@
-import shutil
-
 import pytest
+from oracle.needs import need
 
 from .emulation import Emulator
 
@@ -12,4 +11,4 @@ def emulator(tmp_path_factory: pytest.TempPathFactory) -> Emulator:
 
 @pytest.fixture(scope="session")
 def nvcc() -> str:
-    return shutil.which("nvcc") or pytest.skip("nvcc is missing: the CUDA output was NOT compiled")
+    return str(need("nvcc"))
