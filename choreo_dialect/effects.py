@@ -31,6 +31,8 @@ class Access(NamedTuple):
     kind: Kind
     view: SSAValue
     indices: Sequence[SSAValue] | None = None
+    limits: Sequence[SSAValue] = ()
+    """If given, only the elements whose indices are below these."""
 
     @property
     def writes(self) -> bool:

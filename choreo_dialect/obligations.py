@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from .algebra.atoms import remainder
-from .algebra.formula import TRUE, Formula, all_of, eq, ge, le, lt, ne
+from .algebra.formula import FALSE, TRUE, Formula, all_of, eq, ge, le, lt, ne
 from .algebra.poly import Poly, product
 from .effects import accesses
 from .layout import Layout
@@ -25,6 +25,8 @@ class Obligation(NamedTuple):
     condition: Formula
     code: str
     message: Message
+    is_lenient: bool = False
+    """It is a fault only if it fails every time, so it is never checked at run time."""
 
 
 MOOT = Obligation(TRUE, "", ())
@@ -107,7 +109,10 @@ def element_exists(layout: Layout, indices: Sequence[Poly], name: str) -> Iterat
             yield Obligation(lt(index, room), "out-of-bounds", [*message, room, " elements there"])
 
 
-def starts_inside(parent: Layout, origin: Sequence[Poly], name: str) -> Iterator[Obligation]:
+def starts_inside(
+    parent: Layout, origin: Sequence[Poly], name: str, lenient: Container[int] = ()
+) -> Iterator[Obligation]:
+    """In the `lenient` dimensions, it may sometimes start past the far edge."""
     for axis, (start, old, end) in enumerate(zip(origin, parent.origin, parent.frame, strict=True)):
         if start == old:
             yield from (MOOT, MOOT)
@@ -115,7 +120,7 @@ def starts_inside(parent: Layout, origin: Sequence[Poly], name: str) -> Iterator
             message = [f"this view of {name} starts at ", *listed(origin), ", outside "]
             message += [*listed(parent.frame), in_dimension(axis, parent)]
             yield Obligation(ge(start, 0), "out-of-bounds", message)
-            yield Obligation(lt(start, end), "out-of-bounds", message)
+            yield Obligation(lt(start, end), "out-of-bounds", message, axis in lenient)
 
 
 def even_chunks(
@@ -134,3 +139,31 @@ def even_chunks(
     message = [*listed(counts), " chunks of ", *listed(chunk.sizes), " leave ", *listed(rests)]
     message += [f" of {name} ", *shape, " over: ", lost, " elements are never visited"]
     yield Obligation(all_of(eq(rest, 0) for rest in rests), "chunk-remainder", message)
+
+
+BOX_RANK, BOX_EXTENT, BOX_ALIGNMENT = 5, 256, 16
+
+
+def legal_box(box: Layout, element_bytes: int) -> Iterator[Obligation]:
+    """What a tensor map asks of the global side of a `tma`."""
+
+    def aligned(elements: Poly, what: str) -> Obligation:
+        bytes = elements * element_bytes
+        message = [f"{what} ", bytes, f" bytes, but a `tma` needs a multiple of {BOX_ALIGNMENT}"]
+        return Obligation(
+            eq(remainder(elements, BOX_ALIGNMENT // element_bytes), 0), "tma-box", message
+        )
+
+    shape = ["this box has the shape ", *listed(box.sizes)]
+    message = [*shape, f", but a `tma` has at most {BOX_RANK} dimensions"]
+    yield Obligation(TRUE if len(box.sizes) <= BOX_RANK else FALSE, "tma-box", message)
+    for size in box.sizes:
+        message = [*shape, f", but no extent of a `tma` may be above {BOX_EXTENT}"]
+        yield Obligation(le(size, BOX_EXTENT), "tma-box", message)
+    message = ["the elements of this box's rows are ", box.strides[-1], " apart, not contiguous"]
+    yield Obligation(eq(box.strides[-1], 1), "tma-box", message)
+    yield aligned(box.sizes[-1], "a row of this box has")
+    for axis, stride in enumerate(box.strides[:-1]):
+        yield aligned(stride, f"dimension {axis} of this box has a stride of")
+    yield aligned(box.origin[-1], "the rows of this box start at")
+    yield aligned(box.offset, "the frame of this box starts at")

@@ -336,6 +336,8 @@ class Symbolic:
             return Layout.dense(value, ())
         if isinstance(op, ops.AllocOp | ops.PlaceOp):
             return Layout.dense(value, self.polys(op.sizes))
+        if isinstance(op, ops.FragmentOp):
+            return Layout.dense(value, [Poly.of(dim) for dim in op.dims])
         if isinstance(op, ops.SelectOp):
             index = self.poly(op.index)
             options = zip(*(self.layout(option).geometry for option in op.options), strict=True)

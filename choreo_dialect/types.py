@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from xdsl.parser import AttrParser
     from xdsl.printer import Printer
 
-STORAGES = ("global", "shared", "local")
+STORAGES = ("global", "shared", "local", "frag")
 INT_MAX = 2**31 - 1
 
 
@@ -156,7 +156,8 @@ class Spanned(NamedTuple):
 class SpannedType(Data[Spanned], TypeAttribute):
     """A buffer or a view: `!choreo.spanned<f32[6, ?], local>`.
 
-    Parameters may name extents: `f32[N, N]`. Rank 0 is an assignable scalar.
+    Parameters may name extents: `f32[N, N]`. Rank 0 is an assignable scalar. The storage `frag` is
+    that of a `choreo.fragment`.
     """
 
     name = "choreo.spanned"
@@ -225,11 +226,35 @@ class ForeignType(Data[int], TypeAttribute):
         printer.print_string(f"<{self.data}>")
 
 
+@irdl_attr_definition
+class EventType(Data[int], TypeAttribute):
+    """An array of event slots, with its length: `!choreo.event<3>`."""
+
+    name = "choreo.event"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> int:
+        with parser.in_angle_brackets():
+            return parser.parse_integer()
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+@irdl_attr_definition
+class EventSlotType(ParametrizedAttribute, TypeAttribute):
+    """One slot of an event: `!choreo.event_slot`."""
+
+    name = "choreo.event_slot"
+
+
+EVENT_SLOT = EventSlotType()
 FUTURE = FutureType()
 SLOTS = SlotsType()
 TYPES = (
     *(MdspanType, ItupleType, BoundedType, SpannedType),
     *(FutureType, SlotsType, PointerType, ForeignType),
+    *(EventType, EventSlotType),
 )
 
 

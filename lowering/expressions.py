@@ -179,7 +179,7 @@ class Expressions:
                 )
             case ops.ChooseOp():
                 return self._conditional(*op.operands)
-            case ops.IfOp():
+            case ops.BranchOp():
                 return self._conditional(op.condition, *op.outcomes)
             case ops.MathOp():
                 keeps_integers = op.kind.data in ("abs", "sign")

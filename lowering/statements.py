@@ -42,7 +42,7 @@ class Statements(Expressions):
                 self._variable(op)
             case ops.ForOp():
                 self.for_loop(op)
-            case ops.IfOp():
+            case ops.BranchOp():
                 self._branch(op)
             case ops.LoopOp():
                 self._while_loop(op)
@@ -123,7 +123,7 @@ class Statements(Expressions):
     def _while_loop(self, op: ops.LoopOp) -> None:
         condition, first = "true", next(iter(self.statements(op.block)), None)
         if (
-            isinstance(first, ops.IfOp)
+            isinstance(first, ops.BranchOp)
             and [type(o) for o in walk(first)[1:]] == [ops.BreakOp]
             and first.then.block.ops
         ):
@@ -132,7 +132,7 @@ class Statements(Expressions):
         with self.out.braces(f"while ({condition})", location_of(op)):
             self.block(op.block)
 
-    def _branch(self, op: ops.IfOp) -> None:
+    def _branch(self, op: ops.BranchOp) -> None:
         if op.result is not None:
             if not any(self.statements(region.block)[:-1] for region in op.regions):
                 return self.define(op.result, self.compute(op).text)
@@ -145,7 +145,7 @@ class Statements(Expressions):
             with self.out.indented():
                 self.block(op.then.block)
             rest = self.statements(op.otherwise.block)
-            if len(rest) != 1 or not isinstance(rest[0], ops.IfOp) or rest[0].results:
+            if len(rest) != 1 or not isinstance(rest[0], ops.BranchOp) or rest[0].results:
                 break
             op, keyword = rest[0], "} else if"
         if rest:

@@ -5,7 +5,18 @@ from xdsl.ir import Dialect
 from ..attributes import ATTRIBUTES
 from ..types import TYPES
 from .base import AsyncOp, ChoreoOp, PureOp, Shareable, shared_per
-from .control import BreakOp, ContinueOp, ExitOp, IfOp, ResultOp, ReturnOp, YieldOp
+from .control import (
+    BranchOp,
+    BreakOp,
+    ContinueOp,
+    ExitOp,
+    IfOp,
+    ResultOp,
+    ReturnOp,
+    TeamOp,
+    YieldOp,
+)
+from .events import AwaitOp, BindOp, EventOp, EventSlotOp, SignalOp, TriggerOp, slot_of
 from .functions import FuncOp, Stage
 from .gpu import GPU_OPS
 from .host import (
@@ -36,6 +47,7 @@ from .memory import (
     StoreOp,
 )
 from .parallel import BarrierOp, DeferOp, DistributeOp, OnceOp, ParallelOp, level_at, levels_around
+from .products import FragmentOp, GroupOp, MmaFillOp, MmaLoadOp, MmaOp, MmaStoreOp, MmaUpdateOp
 from .regions import RegionOp, ScopeOp
 from .scalars import BinaryOp, CastOp, ChooseOp, CompareOp, ConstantOp, MathOp, UnaryOp, constant_of
 from .shapes import (
@@ -62,6 +74,7 @@ from .transfers import (
     ReserveOp,
     RotateOp,
     SlotsOp,
+    WaitLikeOp,
     WaitOp,
 )
 from .views import (
@@ -91,10 +104,13 @@ __all__ = [
     "AllocOp",
     "AsyncOp",
     "AtomicOp",
+    "AwaitOp",
     "BarrierOp",
     "BinaryOp",
+    "BindOp",
     "BoundOp",
     "BoundedOp",
+    "BranchOp",
     "BreakOp",
     "CallOp",
     "CastOp",
@@ -118,16 +134,20 @@ __all__ = [
     "DistributeOp",
     "DmaOp",
     "ElementOp",
+    "EventOp",
+    "EventSlotOp",
     "ExitOp",
     "ExtentOp",
     "FillOp",
     "FillOutsideOp",
     "ForOp",
     "ForeachOp",
+    "FragmentOp",
     "FuncOp",
     "FutureDataOp",
     "FutureOp",
     "GeometryOp",
+    "GroupOp",
     "HostCastOp",
     "HostLiteralOp",
     "HostOp",
@@ -139,6 +159,11 @@ __all__ = [
     "MathOp",
     "MdspanOp",
     "MessageOp",
+    "MmaFillOp",
+    "MmaLoadOp",
+    "MmaOp",
+    "MmaStoreOp",
+    "MmaUpdateOp",
     "ModspanOp",
     "NullOp",
     "OnceOp",
@@ -159,6 +184,7 @@ __all__ = [
     "ScopeOp",
     "SelectOp",
     "Shareable",
+    "SignalOp",
     "SlotsOp",
     "SpanAsOp",
     "SpanOp",
@@ -167,9 +193,12 @@ __all__ = [
     "StoreOp",
     "StridedOp",
     "SubspanOp",
+    "TeamOp",
+    "TriggerOp",
     "UnaryOp",
     "ValueOp",
     "ViewOp",
+    "WaitLikeOp",
     "WaitOp",
     "WindowOp",
     "WithOp",
@@ -179,4 +208,5 @@ __all__ = [
     "level_at",
     "levels_around",
     "shared_per",
+    "slot_of",
 ]

@@ -83,6 +83,10 @@ class ChoreoOp(Described, IRDLOperation, metaclass=_OpClass):
         """What must hold for it to be right, in an order in which each may assume the earlier."""
         return whole_views(meaning, self, f"{self.name} would get all of it")
 
+    def may_pass_edge(self, view: SSAValue) -> bool:
+        """Whether this operand, if global, may lie wholly past the far edge of its frame."""
+        return False
+
     @property
     def shared_per(self) -> Level | None:
         """The level for whose inner instances this is one object, or one statement."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -44,29 +44,29 @@ if TYPE_CHECKING:
     from ..symbolic import Symbolic
 
 
-@irdl_op_definition
-class IfOp(ChoreoOp):
-    """`if`. With a result, both blocks end in `choreo.result`: a lazy `&&`, `||` or `?:`.
+class BranchOp(ChoreoOp):
+    """Runs its first block if the condition holds, and else its second."""
 
-    With `guard`, its branches are two versions of the function's body, and the first runs when no
-    written argument overlaps another. That is `unused` until a pass has `relied` on it.
-    """
-
-    name = "choreo.if"
     condition = operand_def(BOOL)
     then = region_def("single_block")
     otherwise = region_def("single_block")
     result = opt_result_def()
-    guard = opt_prop_def(Word)
     traits = traits_def(NoTerminator())
     EFFECTS: ClassVar[Effect] = Effect.NONE
+
+    def print_header(self, printer: Printer) -> None:
+        pass
+
+    @classmethod
+    def parse_header(cls, parser: Parser) -> dict[str, Attribute]:
+        return {}
 
     def print(self, printer: Printer) -> None:
         write(printer, " ", self.condition)
         if self.result is not None:
             printer.print_string(" -> ")
             printer.print_attribute(self.result.type)
-        write(printer, f" guard {self.guard.data}" if self.guard else None)
+        self.print_header(printer)
         printer.print_op_attributes(self.attributes, print_keyword=True)
         print_body(printer, self.then)
         if self.otherwise.block.first_op is not None:
@@ -77,14 +77,14 @@ class IfOp(ChoreoOp):
     def parse(cls, parser: Parser) -> Self:
         condition = parse_value(parser)
         types = [parser.parse_type()] if parser.parse_optional_punctuation("->") else []
-        guard = parser.parse_optional_keyword("guard") and word(parser.parse_identifier())
+        properties = cls.parse_header(parser)
         attributes = parser.parse_optional_attr_dict_with_keyword()
         then = parse_body(parser)
         otherwise = parse_body(parser) if parser.parse_optional_keyword("else") else region_with()
         return cls.create(
             operands=[condition],
             result_types=types,
-            properties={"guard": guard} if guard else {},
+            properties=properties,
             attributes=attributes.data if attributes else {},
             regions=[then, otherwise],
         )
@@ -97,11 +97,58 @@ class IfOp(ChoreoOp):
 
     def verify_(self) -> None:
         require(not any(region.block.args for region in self.regions), "wrong block arguments")
-        require_word(self.guard, ("unused", "relied"))
-        require(not self.guard or _tests_disjointness(self.condition), "not a test of overlap")
         require(len(self.outcomes) == 2 * len(self.results), "expected a result from each block")
         if self.result is not None:
             require_scalars(self.result, *self.outcomes)
+
+
+@irdl_op_definition
+class IfOp(BranchOp):
+    """`if`. With a result, both blocks end in `choreo.result`: a lazy `&&`, `||` or `?:`.
+
+    With `guard`, its branches are two versions of the function's body, and the first runs when no
+    written argument overlaps another. That is `unused` until a pass has `relied` on it.
+    """
+
+    name = "choreo.if"
+    guard = opt_prop_def(Word)
+
+    def print_header(self, printer: Printer) -> None:
+        write(printer, f" guard {self.guard.data}" if self.guard else None)
+
+    @classmethod
+    def parse_header(cls, parser: Parser) -> dict[str, Attribute]:
+        is_guard = parser.parse_optional_keyword("guard")
+        return {"guard": word(parser.parse_identifier())} if is_guard else {}
+
+    def verify_(self) -> None:
+        super().verify_()
+        require_word(self.guard, ("unused", "relied"))
+        require(not self.guard or _tests_disjointness(self.condition), "not a test of overlap")
+
+
+@irdl_op_definition
+class TeamOp(BranchOp):
+    """`inthreads.async`: the threads for which the condition holds run the body, as a team.
+
+    Disjoint teams run at the same time. Inside, a `choreo.once` and a barrier that is `implied` or
+    marked `team` are among the members of the team alone.
+    """
+
+    name = "choreo.team"
+
+    def __init__(self, condition: SSAValue) -> None:
+        super().__init__(
+            operands=[condition], result_types=[[]], regions=[region_with(), region_with()]
+        )
+
+    @property
+    def block(self) -> Block:
+        return self.then.block
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(not self.results and not self.otherwise.block.first_op, "a team has one block")
 
 
 def _tests_disjointness(condition: SSAValue) -> bool:

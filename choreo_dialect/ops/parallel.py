@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -15,14 +15,15 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
-from ..attributes import Word, word
+from ..attributes import Number, Word, word
 from ..effects import Effect
-from ..levels import LEVEL_NAMES, Level
+from ..levels import LEVEL_NAMES, WARP, WARPGROUP, Level
 from ..obligations import Obligation
 from ..traversal import ancestors, enclosing, find
 from ..types import INDEX, SLOTS
 from .base import (
     Shareable,
+    flag,
     parse_value,
     require,
     require_word,
@@ -38,18 +39,32 @@ if TYPE_CHECKING:
     from ..symbolic import Symbolic
 
 
+_REGION_FLAGS = ("warpgroup", "concurrent", "resident")
+
+
 @irdl_op_definition
 class ParallelOp(RegionOp):
-    """One level of `parallel`: run the body for every index, in any order or at once."""
+    """One level of `parallel`: run the body for every index, in any order or at once.
+
+    A group has 32 threads, or as a `warpgroup` 128. `min_blocks` is a hint: how many blocks should
+    fit on one multiprocessor of a GPU. On a CPU, the instances of a `concurrent` region may wait
+    for each other. On a GPU, each instance of a `resident` one has hardware threads of its own.
+    """
 
     name = "choreo.parallel"
     counts = var_operand_def(INDEX)
     level = opt_prop_def(Word)
+    warpgroup = opt_prop_def(UnitAttr)
+    concurrent = opt_prop_def(UnitAttr)
+    resident = opt_prop_def(UnitAttr)
+    min_blocks = opt_prop_def(Number)
     EFFECTS: ClassVar[Effect] = Effect.NONE
 
     def print_header(self, printer: Printer) -> None:
         print_bindings(printer, self, "by")
         write(printer, f" : {self.level.data}" if self.level else None)
+        write(printer, *(f" {name}" for name in _REGION_FLAGS if name in self.properties))
+        write(printer, f" min_blocks {self.min_blocks.data}" if self.min_blocks else None)
 
     @classmethod
     def parse_header(cls, parser: Parser) -> Header:
@@ -57,18 +72,28 @@ class ParallelOp(RegionOp):
         stated = parser.parse_optional_punctuation(":")
         level = word(parser.parse_keyword_in(LEVEL_NAMES)) if stated else None
         arguments = [variable.resolve(INDEX) for variable, _ in bindings]
-        return [count for _, count in bindings], arguments, {"level": level}
+        properties: dict[str, Attribute | None] = {"level": level}
+        properties |= {name: flag(parser.parse_optional_keyword(name)) for name in _REGION_FLAGS}
+        if parser.parse_optional_keyword("min_blocks"):
+            properties["min_blocks"] = Number.of(parser.parse_integer())
+        return [count for _, count in bindings], arguments, properties
 
     def verify_(self) -> None:
         require(self.counts, "expected a count")
         self.require_arguments(self.counts.types)
         require_word(self.level, LEVEL_NAMES)
+        require(not self.warpgroup or self.level == Level.GROUP.word, "only a group is a warpgroup")
         outer = enclosing(self, ParallelOp)
         if outer and outer.level and self.level:
             require(outer.at_level < self.at_level, "levels go from block to thread")
 
     def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
         return bound_obligations(meaning, self.counts, "the number of instances")
+
+    @property
+    def width(self) -> int:
+        """The threads of each instance of a group region, where no thread region says otherwise."""
+        return WARPGROUP if self.warpgroup else WARP
 
     @property
     def at_level(self) -> Level:
@@ -121,16 +146,24 @@ class OnceOp(RegionOp, Shareable):
 
 @irdl_op_definition
 class BarrierOp(Shareable):
-    """The instances inside `per` wait for each other. `implied`: the program did not write it."""
+    """The instances inside `per` wait for each other. `implied`: the program did not write it.
+
+    That kind, and one marked `team`, is among the threads that the teams around it select.
+    """
 
     name = "choreo.barrier"
     per = prop_def(Word)
     implied = opt_prop_def(UnitAttr)
-    assembly_format = "`per` $per (`implied` $implied^)? attr-dict"
+    team = opt_prop_def(UnitAttr)
+    assembly_format = "`per` $per (`implied` $implied^)? (`team` $team^)? attr-dict"
     EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
     def verify_(self) -> None:
         self.require_level()
+
+    @property
+    def is_for_team(self) -> bool:
+        return self.implied is not None or self.team is not None
 
 
 @irdl_op_definition

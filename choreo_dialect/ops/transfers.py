@@ -22,11 +22,21 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
-from ..algebra.formula import eq, ge, le
+from ..algebra.formula import eq, ge
 from ..attributes import Integers, Number, Word
 from ..effects import Access, Effect, Executor, Kind
-from ..obligations import Obligation, fit_an_int, listed
-from ..types import FUTURE, INDEX, SLOTS, PointerType, SpannedType, spanned
+from ..obligations import Obligation, fit_an_int, legal_box, listed, whole
+from ..provenance import view_name
+from ..types import (
+    FUTURE,
+    INDEX,
+    SLOTS,
+    PointerType,
+    SpannedType,
+    element_type,
+    size_in_bytes,
+    spanned,
+)
 from .base import AsyncOp, ChoreoOp, PureOp, Shareable, require, require_word
 
 if TYPE_CHECKING:
@@ -50,7 +60,8 @@ class FutureOp(ChoreoOp):
 class DmaOp(AsyncOp):
     """`dma.copy`, or with `transp` or `pad` the other two. `as` assigns a future.
 
-    The amounts of `pad` are all the low ones, then the high ones, then the interior ones.
+    With `tma` it is `tma.copy`: one side is global and must be a legal box, and may lie past the
+    far edge of its frame. With `zfill` the extents may differ. The amounts of `pad` are all the low ones, then the high ones, then the interior ones.
     `in_flight` records the proof that nothing conflicts with an `async` copy before its wait;
     without it, the copy is done when issued. `may_alias` says that the sides could be arguments
     that overlap. With `streaming`, the destination is part of a large buffer that is not read soon.
@@ -66,12 +77,13 @@ class DmaOp(AsyncOp):
     permutation = opt_prop_def(Integers)
     asynchronous = opt_prop_def(UnitAttr)
     zfill = opt_prop_def(UnitAttr)
+    tma = opt_prop_def(UnitAttr)
     in_flight = opt_prop_def(UnitAttr)
     may_alias = opt_prop_def(UnitAttr)
     streaming = opt_prop_def(UnitAttr)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
-        "(`async` $asynchronous^)? (`zfill` $zfill^)? $source `to` $destination"
+        "(`tma` $tma^)? (`async` $asynchronous^)? (`zfill` $zfill^)? $source `to` $destination"
         " (`transp` $permutation^)? (`pad` `[` $amounts^ `]` `with` $padding)?"
         " (`as` $future^)? (`after` $after^)? (`in_flight` $in_flight^)? (`may_alias` $may_alias^)?"
         " (`streaming` $streaming^)? attr-dict"
@@ -104,6 +116,7 @@ class DmaOp(AsyncOp):
         require(source.element == destination.element, "the element types differ")
         require(source.rank == destination.rank, "the ranks differ")
         require(sorted(self.order) == list(range(source.rank)), "not a permutation")
+        require(not self.tma or not (self.permutation or self.amounts), "a `tma` only copies")
         require(self.future or not self.asynchronous, "an async copy needs a future")
         require(not self.future or isinstance(self.future.owner, FutureOp), "assigns a select")
         if self.padding or self.amounts:
@@ -132,18 +145,36 @@ class DmaOp(AsyncOp):
             ", but the destination has ",
             *listed(room),
         ]
-        for size, available in zip(produced, room, strict=True):
-            yield Obligation((le if self.zfill else eq)(size, available), "shape-mismatch", message)
+        for size, available in () if self.zfill else zip(produced, room, strict=True):
+            yield Obligation(eq(size, available), "shape-mismatch", message)
+        if self.tma:
+            box, tile = self.global_and_shared
+            yield whole(meaning.layout(tile), view_name(tile), "a `tma` needs all its shared side")
+            yield from legal_box(meaning.layout(box), size_in_bytes(element_type(box)))
+
+    @property
+    def global_and_shared(self) -> tuple[SSAValue, SSAValue]:
+        """The two sides of a `tma`."""
+        is_load = spanned(self.source).storage == "global"
+        return (self.source, self.destination) if is_load else (self.destination, self.source)
+
+    def may_pass_edge(self, view: SSAValue) -> bool:
+        return self.tma is not None and view is self.global_and_shared[0]
+
+
+class WaitLikeOp(ChoreoOp):
+    """Counts as the wait for its first operand, a future."""
+
+    future = operand_def(FUTURE)
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
 
 @irdl_op_definition
-class WaitOp(ChoreoOp):
-    """Complete the copy of a future."""
+class WaitOp(WaitLikeOp):
+    """Complete the copy or the product of a future."""
 
     name = "choreo.wait"
-    future = operand_def(FUTURE)
     assembly_format = "$future attr-dict"
-    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
 
 @irdl_op_definition

@@ -41,7 +41,7 @@ from ..types import (
     is_spanned,
     spanned,
 )
-from .base import Folder, PureOp, require
+from .base import ChoreoOp, Folder, PureOp, require
 from .host import InvalidOp
 from .memory import OverlapOp
 from .scalars import constant_of
@@ -73,7 +73,7 @@ class ViewOp(PureOp):
 
     def start_obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
         parent, origin = meaning.layout(self.parent_view), meaning.layout(self.result).origin
-        return starts_inside(parent, origin, self.parent_name)
+        return starts_inside(parent, origin, self.parent_name, _axes_past_edge(self.result))
 
     def extent_obligations(
         self, meaning: Symbolic, sizes: Sequence[SSAValue]
@@ -383,3 +383,19 @@ def _is_only_copied(view: SSAValue) -> bool:
         elif not isinstance(user, SpanOp | OverlapOp | InvalidOp):
             return False
     return True
+
+
+def _axes_past_edge(view: SSAValue) -> set[int]:
+    """The dimensions in which all its users let a global view lie wholly past the far edge."""
+    rank = spanned(view).rank
+    axes = set(range(rank)) if spanned(view).storage == "global" else set[int]()
+    is_accessed = False
+    for user in (user for user in users(view) if axes and not isinstance(user, SpanOp)):
+        is_accessed = True
+        if isinstance(user, ChunkAtOp | ChunkOp | SubspanOp | ModspanOp | WindowOp):
+            axes &= _axes_past_edge(user.result)
+        elif isinstance(user, SqueezeOp):
+            axes &= {user.kept.data[axis] for axis in _axes_past_edge(user.result)}
+        elif not (isinstance(user, ChoreoOp) and user.may_pass_edge(view)):
+            return set()
+    return axes if is_accessed else set()

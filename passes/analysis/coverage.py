@@ -13,7 +13,7 @@ from .paths import Counter
 def writes_each_once(flow: Flow, statement: Operation, write: Access, buffer: SSAValue) -> bool:
     """Whether one run of `statement` makes `write`, which is inside it, once to every element."""
     point, outside = flow.points[write.op], flow.points[statement]
-    if write.kind is not Kind.WRITE or write.view is not buffer:
+    if write.kind is not Kind.WRITE or write.view is not buffer or write.limits:
         return False
     if point.guards_since(outside) is not TRUE or statement in flow.structure.exits:
         return False

@@ -175,7 +175,7 @@ class Flow(Symbolic):
         """Called for each op that has no bearing on control, in order."""
 
     def _enter(self, op: Operation, point: Point) -> Formula:
-        if isinstance(op, ops.IfOp):
+        if isinstance(op, ops.BranchOp):
             condition = self.formula(op.condition)
             then, otherwise = self.walk_branches(op, condition, point)
             a, b = (self.asserted.get(block, TRUE) for block in blocks(op))
@@ -213,7 +213,7 @@ class Flow(Symbolic):
         return passed
 
     def walk_branches(
-        self, op: ops.IfOp, condition: Formula, point: Point
+        self, op: ops.BranchOp, condition: Formula, point: Point
     ) -> tuple[Formula, Formula]:
         then = self.walk(op.then.block, point.guarded(condition))
         return then, self.walk(op.otherwise.block, point.guarded(~condition))

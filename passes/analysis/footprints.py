@@ -126,7 +126,9 @@ def element_of(
 def elements_view(access: Access) -> SSAValue:
     """A reshaped view has the elements of its parent, whose layout is simpler."""
     view = access.view
-    while access.indices is None and isinstance(op := view.owner, ops.SpanAsOp):
+    while (
+        access.indices is None and not access.limits and isinstance(op := view.owner, ops.SpanAsOp)
+    ):
         view = op.source
     return view
 
@@ -134,9 +136,15 @@ def elements_view(access: Access) -> SSAValue:
 def footprints(flow: Flow, access: Access, resolve: Resolver | None = None) -> list[Footprint]:
     indices = None if access.indices is None else flow.polys(access.indices)
     position = flow.structure.position[access.op]
-    return [
+    found = [
         element_of(flow, p, position, indices)
         for p in placements(flow, elements_view(access), resolve)
+    ]
+    if not (limits := flow.polys(access.limits)):
+        return found
+    return [
+        f._replace(condition=f.condition & all_of(map(lt, f.indices, limits))) if f.exact else f
+        for f in found
     ]
 
 

@@ -156,7 +156,7 @@ class FuturePaths(ABC):
             return [], []
         if not op.regions:
             return merged(after for state in states for after in self.step(op, state)), []
-        if isinstance(op, ops.IfOp):
+        if isinstance(op, ops.BranchOp):
             condition = self.flow.formula(op.condition)
             (then, a), (otherwise, b) = (
                 self._run(region.block, self.feasible(op, states, taken))

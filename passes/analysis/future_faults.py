@@ -29,7 +29,7 @@ _COMPARISONS_FOR_A_MENTION = 1
 
 
 def needs_checking(op: Operation) -> bool:
-    return isinstance(op, ops.WaitOp | ops.FutureDataOp) or (
+    return isinstance(op, ops.WaitLikeOp | ops.FutureDataOp) or (
         isinstance(op, ops.AsyncOp) and op.asynchronous is not None
     )
 
@@ -205,7 +205,7 @@ class FutureRules(FuturePaths):
     def step(self, op: Operation, state: State) -> list[State]:
         holding, index = state.holding, self.index
         match op:
-            case ops.WaitOp():
+            case ops.WaitLikeOp():
                 options = self.options(op, op.future, state)
                 return [
                     s._replace(holding=self.wait(op, self.visit(op, s), future))
@@ -267,7 +267,7 @@ class FutureRules(FuturePaths):
             copy = copy._replace(destination=(), age=0)
         return Slot(status, slot.storage, copy)
 
-    def wait(self, op: ops.WaitOp, visit: Visit, future: SSAValue) -> Holding:
+    def wait(self, op: ops.WaitLikeOp, visit: Visit, future: SSAValue) -> Holding:
         holding = visit.state.holding
         slot = holding.slots[self.index[future]]
         if slot.copy and slot.status in (Status.WAITED, Status.SYNCHRONOUS):

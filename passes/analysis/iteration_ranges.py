@@ -20,15 +20,15 @@ class Range(NamedTuple):
     invariant: list[Formula]
 
 
-def sole_branch(loop: ops.ForOp) -> ops.IfOp | None:
+def sole_branch(loop: ops.ForOp) -> ops.BranchOp | None:
     """The `choreo.if` that holds all that the loop does."""
     *others, last = loop.block.ops or (None,)
-    if not isinstance(last, ops.IfOp) or loop.step != 1:
+    if not isinstance(last, ops.BranchOp) or loop.step != 1:
         return None
     return last if all(isinstance(op, ops.PureOp) for op in others) else None
 
 
-def range_where(flow: Flow, loop: ops.ForOp, branch: ops.IfOp) -> Range | None:
+def range_where(flow: Flow, loop: ops.ForOp, branch: ops.BranchOp) -> Range | None:
     symbol, low, end, _ = flow.loops[loop].counters[0]
     assert end is not None
     invariant: list[Formula] = []

@@ -87,7 +87,7 @@ def _ends_of_copies(structure: Structure) -> dict[Operation, Operation]:
     for op, named in reversed(mentions):
         if isinstance(op, ops.AsyncOp) and op.asynchronous and op.future:
             wait, statement = following.get(op.future), statement_of(op)
-            is_plain = isinstance(wait, ops.WaitOp) and wait.future is op.future
+            is_plain = isinstance(wait, ops.WaitLikeOp) and wait.future is op.future
             if wait and is_plain and structure.runs_on_to(statement, wait):
                 ends[op] = wait
             else:

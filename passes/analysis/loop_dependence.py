@@ -32,7 +32,15 @@ _EFFECTS = (
 
 def is_computation(op: Operation) -> bool:
     """Whether the op only computes with elements: it has no effect but its loads and stores."""
-    kinds = (ops.PureOp, ops.LoadOp, ops.StoreOp, ops.IfOp, ops.ResultOp, ops.ForOp, ops.ScopeOp)
+    kinds = (
+        ops.PureOp,
+        ops.LoadOp,
+        ops.StoreOp,
+        ops.BranchOp,
+        ops.ResultOp,
+        ops.ForOp,
+        ops.ScopeOp,
+    )
     return isinstance(op, kinds) or (isinstance(op, ops.AllocOp) and not op.sizes and not op.per)
 
 

@@ -193,7 +193,7 @@ class Ordering:
         """All of `op`, which holds a barrier, runs without one."""
         if op in self.barriers:
             return FALSE
-        if isinstance(op, ops.IfOp):
+        if isinstance(op, ops.BranchOp):
             if self.dependence.of(op.operands) & self.level:
                 return self._unknown()
             taken = self.flow.formula(op.condition)

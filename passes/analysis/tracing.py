@@ -135,7 +135,7 @@ class Tracer:
                 for index in op.indices:
                     self._value(index, binding)
             self._read(read, self.flow.polys(op.indices), binding)
-        elif isinstance(op, ops.IfOp):
+        elif isinstance(op, ops.BranchOp):
             for operand in (op.condition, *op.outcomes):
                 self._value(operand, binding)
         elif isinstance(op, (*_ARITHMETIC, ops.ConstantOp)):

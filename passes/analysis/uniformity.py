@@ -137,7 +137,7 @@ class Dependence:
                 exits |= self._block(block, inner)
             if not repeats or changes == self._changes:
                 break
-        if isinstance(op, ops.IfOp) and op.result:
+        if isinstance(op, ops.BranchOp) and op.result:
             self.values[op.result] = mask | self.of(op.outcomes)
         escapes = any(not exit.is_target(op) for exit in self.structure.exits.get(op, ()))
         return exits if escapes else 0

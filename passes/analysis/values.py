@@ -113,7 +113,9 @@ class ValueFlow(VariableFlow):
             result, role = self._element(op, interval)
         elif isinstance(op, ops.CallOp):
             role = Role.EXTERNAL
-        elif isinstance(op, ops.IfOp | ops.ChooseOp) and all(scalar(o.type) for o in _choices(op)):
+        elif isinstance(op, ops.BranchOp | ops.ChooseOp) and all(
+            scalar(o.type) for o in _choices(op)
+        ):
             result = atoms.choice(self.formula(op.condition), *map(self.number, _choices(op)))
         elif isinstance(op, ops.BinaryOp | ops.CastOp | ops.UnaryOp | ops.MathOp | ops.CompareOp):
             operands = [self.number(operand) for operand in op.operands]
@@ -163,7 +165,7 @@ class ValueFlow(VariableFlow):
         return True
 
     def _condition(self, op: Operation) -> Formula | None:
-        if isinstance(op, ops.IfOp) and all(outcome.type == BOOL for outcome in op.outcomes):
+        if isinstance(op, ops.BranchOp) and all(outcome.type == BOOL for outcome in op.outcomes):
             test, a, b = map(self.formula, (op.condition, *op.outcomes))
             return self.bounded_size((test & a) | (~test & b))
         if isinstance(op, ops.CompareOp) and all(is_float(o.type) for o in op.operands):
@@ -176,8 +178,8 @@ class ValueFlow(VariableFlow):
         return super()._condition(op) if op.operands or type(op) is ops.ConstantOp else None
 
 
-def _choices(op: ops.IfOp | ops.ChooseOp) -> Sequence[SSAValue]:
-    return op.outcomes if isinstance(op, ops.IfOp) else op.operands[1:]
+def _choices(op: ops.BranchOp | ops.ChooseOp) -> Sequence[SSAValue]:
+    return op.outcomes if isinstance(op, ops.BranchOp) else op.operands[1:]
 
 
 def _tabulated(poly: Poly) -> Poly:

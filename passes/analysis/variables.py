@@ -92,7 +92,7 @@ class VariableFlow(Flow):
         return symbol
 
     def walk_branches(
-        self, op: ops.IfOp, condition: Formula, point: Point
+        self, op: ops.BranchOp, condition: Formula, point: Point
     ) -> tuple[Formula, Formula]:
         before = self._before(op)
         then = self.walk(op.then.block, point.guarded(condition))

@@ -122,7 +122,9 @@ class _Verdicts:
             isinstance(op.parent_op(), ops.OnceOp) for op in mentions if isinstance(op, ops.AsyncOp)
         }
         ordered = all(
-            isinstance(op.next_op, ops.BarrierOp) for op in mentions if isinstance(op, ops.WaitOp)
+            isinstance(op.next_op, ops.BarrierOp)
+            for op in mentions
+            if isinstance(op, ops.WaitLikeOp)
         )
         return len(regions) == 1 and (copies == {False} or (copies == {True} and ordered))
 

@@ -71,7 +71,7 @@ class _Checker:
                 # The two ends of a range have one message, and make one check.
                 for _, alike in groupby((available[n] for n in kept), key=lambda o: o[1:]):
                     first, *others = alike
-                    condition = all_of(o.condition for o in (first, *others))
+                    condition = all_of(o.condition for o in (first, *others) if not o.is_lenient)
                     if condition is not TRUE:
                         insert_check(first._replace(condition=condition), builder.before(op))
         for op in self.settled:
@@ -136,6 +136,10 @@ class _Checker:
         is_warning = obligation.code == "chunk-remainder"
         if is_warning and not self.diagnostics.wants(obligation.code):
             return TRUE
+        if obligation.is_lenient:
+            point = self.point(op, assumed)
+            always = condition is not TRUE and self.prove and flow.proves(point, ~condition)
+            return FALSE if always and self.refute(op, point, obligation) else TRUE
         if condition is TRUE or (self.prove and flow.proves(self.point(op, assumed), condition)):
             self.proved += 1
             self.settled += [op] if type(op) is ops.CheckOp else []

@@ -66,7 +66,7 @@ def _only_writes(op: Operation, buffer: SSAValue) -> bool:
 
 
 def _simplify_control(op: Operation, builder: Builder) -> None:
-    if isinstance(op, ops.IfOp) and (condition := ops.constant_of(op.condition)) is not None:
+    if isinstance(op, ops.BranchOp) and (condition := ops.constant_of(op.condition)) is not None:
         taken = op.regions[0 if condition else 1].block
         if isinstance(end := taken.last_op, ops.ResultOp):
             if end.value.type == op.results[0].type:

@@ -168,7 +168,7 @@ class _Mapper:
                 op.per = self._barrier_level(op, Level.named(op.per)).word
             elif isinstance(op, ops.RotateOp):
                 self._rotation(op)
-            elif isinstance(op, ops.WaitOp):
+            elif isinstance(op, ops.WaitLikeOp):
                 waits.append((op, op.future))
         self._end_collectives(waits, collective)
 
@@ -185,7 +185,9 @@ class _Mapper:
                 continue
             differs = self.dependence.control.get(op, 0) | self.dependence.of([future])
             if _once_per(levels_around(op), differs):
-                place = self.builder.after if isinstance(op, ops.WaitOp) else self.builder.before
+                place = (
+                    self.builder.after if isinstance(op, ops.WaitLikeOp) else self.builder.before
+                )
                 self._barrier(
                     place(op), self._barrier_level(op, min(map(levels.__getitem__, pools)))
                 )

@@ -154,7 +154,7 @@ class _Mirrors:
                 visible.add(op.result)
                 continue
             is_launch = isinstance(op, LaunchOp)
-            is_branch = isinstance(op, ops.IfOp | ops.ScopeOp) and not op.results
+            is_branch = isinstance(op, ops.BranchOp | ops.ScopeOp) and not op.results
             if is_branch or (not is_launch and find(op, LaunchOp)):
                 for inner in blocks(op):
                     self.visit(inner, visible)

@@ -46,7 +46,7 @@ class GpuPlaceBarriers(FunctionPass):
 def _ends(op: Operation) -> bool:
     """Whether the block has nothing left to do after `op`."""
     parent = op.parent_op()
-    if op.next_op is None and isinstance(parent, ops.ScopeOp | ops.IfOp):
+    if op.next_op is None and isinstance(parent, ops.ScopeOp | ops.BranchOp):
         return _ends(parent)
     return (
         op.next_op is None and isinstance(parent, ops.ParallelOp) and parent.at_level is Level.BLOCK

@@ -64,7 +64,7 @@ class GpuSpreadLoops(FunctionPass):
 
 
 def _read_futures_before(loop: ops.ForOp) -> None:
-    if not find(loop, (ops.DmaOp, ops.RotateOp, ops.WaitOp, ops.FutureOp, ops.ParallelOp)):
+    if not find(loop, (ops.DmaOp, ops.RotateOp, ops.WaitLikeOp, ops.FutureOp, ops.ParallelOp)):
         for op in find(loop, ops.FutureDataOp):
             move_before(op, loop)
 

@@ -73,7 +73,7 @@ def lower_futures(flow: Flow, *, defer: bool = False, borrowed: Collection[Pool]
             of[op.result].declare(op)
         elif isinstance(op, ops.RotateOp):
             of[op.futures[0]].rotate(op)
-        elif isinstance(op, ops.WaitOp):
+        elif isinstance(op, ops.WaitLikeOp):
             builder.before(op)
             complete(op.future)
         elif isinstance(op, ops.DmaOp) and (op.future or op.after):
@@ -147,7 +147,7 @@ class _LoweredPool:
             # The future must not outlive a named buffer that it points at.
             owner = op.parent_op()
             outlives = op.parent is pool.home.parent or (
-                not isinstance(owner, ops.IfOp | None) and owner in ancestors(pool.home)
+                not isinstance(owner, ops.BranchOp | None) and owner in ancestors(pool.home)
             )
             if (
                 not op.owned

@@ -75,7 +75,7 @@ class _Flight:
             case ops.RotateOp():
                 previous = dict(zip(op.futures, (op.futures[-1], *op.futures[:-1]), strict=True))
                 return frozenset(previous.get(future, future) for future in holders)
-            case ops.WaitOp() if not holders.isdisjoint(named := declared_futures(op.future)):
+            case ops.WaitLikeOp() if not holders.isdisjoint(named := declared_futures(op.future)):
                 self.waits.add(op)
                 return holders - {op.future} if len(named) == 1 else holders
             case ops.DmaOp():

@@ -1,0 +1,166 @@
+"""Events, by which the teams of a block wait for each other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, result_def, var_operand_def
+
+from ..algebra.atoms import remainder
+from ..algebra.formula import ge, lt
+from ..algebra.poly import Poly
+from ..attributes import Integers, Number, Word
+from ..effects import Effect
+from ..obligations import MOOT, Obligation
+from ..provenance import view_name
+from ..types import EVENT_SLOT, FUTURE, INDEX, EventType
+from .base import ChoreoOp, PureOp, Shareable, flag, require
+from .transfers import WaitLikeOp
+
+if TYPE_CHECKING:
+    from ..symbolic import Symbolic
+
+
+@irdl_op_definition
+class EventOp(Shareable):
+    """Declare fresh event slots, one set for each block. A lone event is an array of one.
+
+    `ready` makes generation 0 complete. `threshold` is the N of `event<N>`. `per` is as on
+    `choreo.alloc`. Lowering sets `arrivals`, the weight of triggers that completes a generation of
+    each slot, and `threads`, how many threads count their waits.
+    """
+
+    name = "choreo.event"
+    ready = opt_prop_def(UnitAttr)
+    threshold = opt_prop_def(Number)
+    per = opt_prop_def(Word)
+    arrivals = opt_prop_def(Integers)
+    threads = opt_prop_def(Number)
+    result = result_def(EventType)
+    assembly_format = (
+        "(`ready` $ready^)? (`threshold` $threshold^)? (`per` $per^)? (`arrivals` $arrivals^)?"
+        " (`threads` $threads^)? attr-dict `:` type($result)"
+    )
+    EFFECTS: ClassVar[Effect] = Effect.DECLARES
+
+    def __init__(self, length: int, *, ready: bool = False, threshold: int | None = None) -> None:
+        given = None if threshold is None else Number.of(threshold)
+        super().__init__(
+            result_types=[EventType(length)], properties={"ready": flag(ready), "threshold": given}
+        )
+
+    @property
+    def length(self) -> int:
+        return self.result.type.data
+
+    def verify_(self) -> None:
+        self.require_level()
+        require(self.length > 0, "expected at least one slot")
+        require(not self.threshold or self.threshold.value > 0, "the threshold must be positive")
+        require(
+            not self.arrivals or len(self.arrivals.data) == self.length, "expected a count a slot"
+        )
+
+
+@irdl_op_definition
+class EventSlotOp(PureOp):
+    """`e[index]`, or with `ring` `e.at(index)`: the slot `index % length`.
+
+    A wait on the latter skips ahead to generation `index / length`.
+    """
+
+    name = "choreo.event_slot"
+    event = operand_def(EventType)
+    index = operand_def(INDEX)
+    ring = opt_prop_def(UnitAttr)
+    result = result_def(EVENT_SLOT)
+    assembly_format = "$event `[` $index `]` (`ring` $ring^)? attr-dict"
+
+    def __init__(self, event: SSAValue, index: SSAValue, *, ring: bool = False) -> None:
+        super().__init__(
+            operands=[event, index], result_types=[EVENT_SLOT], properties={"ring": flag(ring)}
+        )
+
+    @property
+    def declaration(self) -> EventOp:
+        assert isinstance(self.event.owner, EventOp)
+        return self.event.owner
+
+    def position(self, meaning: Symbolic) -> Poly:
+        """Which slot of the array it is."""
+        index = meaning.poly(self.index)
+        return remainder(index, self.declaration.length) if self.ring else index
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        index, length = meaning.poly(self.index), self.declaration.length
+        message = ["there is no slot ", index, f" in {view_name(self.event)}, which has {length}"]
+        yield Obligation(ge(index, 0), "out-of-bounds", message)
+        yield MOOT if self.ring else Obligation(lt(index, length), "out-of-bounds", message)
+
+    def verify_(self) -> None:
+        require(isinstance(self.event.owner, EventOp), "expected a choreo.event")
+
+
+def slot_of(slot: SSAValue) -> EventSlotOp:
+    assert isinstance(slot.owner, EventSlotOp)
+    return slot.owner
+
+
+class SignalOp(ChoreoOp):
+    """Every thread that reaches it performs it, and the code of a group or block does for all.
+
+    Lowering may give it the first and the number of the threads that it stands `for`.
+    """
+
+    slot = operand_def(EVENT_SLOT)
+    threads = var_operand_def(INDEX)
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
+
+    def __init__(self, slot: SSAValue, threads: Sequence[SSAValue] = ()) -> None:
+        super().__init__(operands=[slot, threads])
+
+    @property
+    def event(self) -> EventOp:
+        return slot_of(self.slot).declaration
+
+    def verify_(self) -> None:
+        require(isinstance(self.slot.owner, EventSlotOp), "expected a choreo.event_slot")
+        require(len(self.threads) in (0, 2), "expected the first thread and their number")
+
+
+@irdl_op_definition
+class TriggerOp(SignalOp):
+    """Count towards the slot's next generation, which completes when all its triggerers have."""
+
+    name = "choreo.trigger"
+    assembly_format = "$slot (`for` $threads^)? attr-dict"
+
+
+@irdl_op_definition
+class AwaitOp(SignalOp):
+    """Block until the generation is complete that this thread has not yet waited for."""
+
+    name = "choreo.await"
+    assembly_format = "$slot (`for` $threads^)? attr-dict"
+
+
+@irdl_op_definition
+class BindOp(WaitLikeOp):
+    """The generation that the next trigger of the slot counts towards also waits for this copy.
+
+    It counts as the wait for the future, but the data is ready only after a wait for the slot.
+    """
+
+    name = "choreo.bind"
+    future = operand_def(FUTURE)  # again, as xDSL puts inherited operands last
+    slot = operand_def(EVENT_SLOT)
+    assembly_format = "$future `to` $slot attr-dict"
+
+    def __init__(self, future: SSAValue, slot: SSAValue) -> None:
+        super().__init__(operands=[future, slot])
+
+    def verify_(self) -> None:
+        require(isinstance(self.slot.owner, EventSlotOp), "expected a choreo.event_slot")

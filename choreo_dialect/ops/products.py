@@ -1,0 +1,330 @@
+"""Matrix products, and the fragments that hold their sums and loaded operands.
+
+Each statement here runs once for a group, with the group's barrier before and after it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, ClassVar, TypeVar
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+)
+
+from ..algebra.formula import Formula, eq, le
+from ..algebra.poly import Poly
+from ..attributes import Word, word
+from ..effects import Access, Effect, Executor, Kind
+from ..obligations import Obligation, listed, nonzero
+from ..types import (
+    F32,
+    FUTURE,
+    INDEX,
+    SCALARS,
+    Spanned,
+    SpannedType,
+    element_type,
+    is_float,
+    is_integer,
+    is_spanned,
+    scalar,
+    size_in_bytes,
+    spanned,
+)
+from .base import AsyncOp, ChoreoOp, Shareable, flag, require, require_word
+from .transfers import FutureOp
+
+if TYPE_CHECKING:
+    from ..symbolic import Symbolic
+
+_BYTES, _BYTE_FLOATS = {"s8", "u8"}, {"f8_e4m3", "f8_e5m2"}
+_SUMS = {"f16": ("f16", "f32"), "bf16": ("f32",), "f32": ("f32",), "f64": ("f64",)}
+T = TypeVar("T")
+UPDATES = ("add", "sub", "mul", "div")
+
+
+def sum_types(a: Attribute, b: Attribute) -> list[Attribute]:
+    """The types that products of `a` and `b` may be summed in, the default first."""
+    names = {info.name if (info := scalar(type)) else "" for type in (a, b)}
+    if names <= _BYTES or names <= _BYTE_FLOATS:
+        sums = ("s32",) if names <= _BYTES else ("f32", "f16")
+    else:
+        sums = _SUMS.get(names.pop(), ()) if len(names) == 1 else ()
+    return [SCALARS[name].type for name in sums]
+
+
+def computed_in(element: Attribute) -> Attribute:
+    """Narrow floats compute in f32, and an accumulator of one may be kept there."""
+    return F32 if is_float(element) and size_in_bytes(element) < 4 else element
+
+
+def is_fragment(value: SSAValue) -> bool:
+    return is_spanned(value.type) and value.type.data.storage == "frag"
+
+
+def matrix_shape(value: SSAValue) -> tuple[int, int]:
+    """The extents of a fragment, or of an operand of a product, which its type states."""
+    rows, columns = spanned(value).dims
+    assert isinstance(rows, int) and isinstance(columns, int)
+    return rows, columns
+
+
+def _require_matrices(*values: SSAValue) -> None:
+    for dims in (spanned(value).dims for value in values):
+        constant = all(isinstance(dim, int) for dim in dims)
+        require(len(dims) == 2 and constant, "expected two constant extents")
+
+
+@irdl_op_definition
+class FragmentOp(Shareable):
+    """An accumulator or a loaded value: a buffer of which each group has its own, in registers.
+
+    That holds wherever it is declared. Dimensions before the last two number an array of them.
+    On a GPU, `holds` says which elements each thread has: those of the `sums`, or of the operand
+    `a` or `b`, or of one whose rows run along K (`a_transposed`, `b_transposed`).
+    """
+
+    name = "choreo.fragment"
+    per = opt_prop_def(Word)
+    holds = opt_prop_def(Word)
+    result = result_def(SpannedType)
+    assembly_format = "(`per` $per^)? (`holds` $holds^)? attr-dict `:` type($result)"
+    EFFECTS: ClassVar[Effect] = Effect.DECLARES
+
+    def __init__(self, element: Attribute, dims: Sequence[int]) -> None:
+        super().__init__(result_types=[SpannedType(Spanned(element, tuple(dims), "frag"))])
+
+    @property
+    def dims(self) -> list[int]:
+        return [dim for dim in self.result.type.data.dims if isinstance(dim, int)]
+
+    def verify_(self) -> None:
+        self.require_level()
+        require(is_fragment(self.result), "the storage must be `frag`")
+        require(len(self.dims) == spanned(self.result).rank >= 2, "expected constant extents")
+        require_word(self.holds, ("sums", "a", "b", "a_transposed", "b_transposed"))
+
+
+class GroupOp(ChoreoOp):
+    EFFECTS: ClassVar[Effect] = Effect.NONE
+    EXECUTOR: ClassVar[Executor] = Executor.GROUP
+    TAKES_RAGGED_VIEWS: ClassVar[bool] = True
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        return ()
+
+
+@irdl_op_definition
+class MmaFillOp(GroupOp):
+    """Set every element of an accumulator to a value of its type."""
+
+    name = "choreo.mma.fill"
+    fragment = operand_def(SpannedType)
+    value = operand_def()
+    assembly_format = "$fragment `=` $value attr-dict"
+
+    def __init__(self, fragment: SSAValue, value: SSAValue) -> None:
+        super().__init__(operands=[fragment, value])
+
+    def accesses(self) -> Sequence[Access]:
+        return [Access(self, Kind.WRITE, self.fragment)]
+
+    def verify_(self) -> None:
+        require(is_fragment(self.fragment), "expected a fragment")
+        require(self.value.type == element_type(self.fragment), "wrong element type")
+
+
+@irdl_op_definition
+class MmaUpdateOp(GroupOp):
+    """`c += e` and `sub mul div` on every element. The value has the type that `c` computes in."""
+
+    name = "choreo.mma.update"
+    kind = prop_def(Word)
+    fragment = operand_def(SpannedType)
+    value = operand_def()
+    assembly_format = "$kind $fragment `,` $value attr-dict"
+
+    def __init__(self, kind: str, fragment: SSAValue, value: SSAValue) -> None:
+        super().__init__(operands=[fragment, value], properties={"kind": word(kind)})
+
+    def accesses(self) -> Sequence[Access]:
+        return [Access(self, kind, self.fragment) for kind in (Kind.READ, Kind.WRITE)]
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        if self.kind.data == "div" and is_integer(self.value.type):
+            yield nonzero(meaning.poly(self.value))
+
+    def verify_(self) -> None:
+        require_word(self.kind, UPDATES)
+        require(is_fragment(self.fragment), "expected a fragment")
+        require(self.value.type == computed_in(element_type(self.fragment)), "wrong type of value")
+
+
+@irdl_op_definition
+class MmaLoadOp(GroupOp):
+    """Give a fragment the elements of a view, converted; those past the edge are zeros."""
+
+    name = "choreo.mma.load"
+    view = operand_def(SpannedType)
+    fragment = operand_def(SpannedType)
+    assembly_format = "$view `to` $fragment attr-dict"
+
+    def __init__(self, view: SSAValue, fragment: SSAValue) -> None:
+        super().__init__(operands=[view, fragment])
+
+    def accesses(self) -> Sequence[Access]:
+        return [Access(self, Kind.READ, self.view), Access(self, Kind.WRITE, self.fragment)]
+
+    def may_pass_edge(self, view: SSAValue) -> bool:
+        return True
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        return _shapes_agree(meaning.layout(self.view).sizes, matrix_shape(self.fragment), eq)
+
+    def verify_(self) -> None:
+        require(is_fragment(self.fragment) and not is_fragment(self.view), "expected one fragment")
+        require(spanned(self.view).rank == 2, "expected a view of rank 2")
+        _require_matrices(self.fragment)
+
+
+@irdl_op_definition
+class MmaStoreOp(GroupOp):
+    """Write a fragment to a view, converted, and with `transp` transposed.
+
+    With `corner`, the view may be smaller. With `mask`, only those rows and columns of the
+    fragment are written that are below the two limits, which may be any integers.
+    """
+
+    name = "choreo.mma.store"
+    fragment = operand_def(SpannedType)
+    view = operand_def(SpannedType)
+    limits = var_operand_def(INDEX)
+    transposed = opt_prop_def(UnitAttr)
+    corner = opt_prop_def(UnitAttr)
+    assembly_format = (
+        "$fragment `to` $view (`mask` $limits^)? (`transp` $transposed^)? (`corner` $corner^)?"
+        " attr-dict"
+    )
+
+    def __init__(
+        self,
+        fragment: SSAValue,
+        view: SSAValue,
+        limits: Sequence[SSAValue] = (),
+        *,
+        transposed: bool = False,
+        corner: bool = False,
+    ) -> None:
+        properties = {"transposed": flag(transposed), "corner": flag(corner)}
+        super().__init__(operands=[fragment, view, limits], properties=properties)
+
+    def oriented(self, pair: Sequence[T]) -> Sequence[T]:
+        """Something of the fragment's two dimensions in the order of the view's, or the reverse."""
+        return pair[::-1] if self.transposed else pair
+
+    def accesses(self) -> Sequence[Access]:
+        written = Access(self, Kind.WRITE, self.view, limits=self.oriented(list(self.limits)))
+        return [Access(self, Kind.READ, self.fragment), written]
+
+    def may_pass_edge(self, view: SSAValue) -> bool:
+        return True
+
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        shape = self.oriented(matrix_shape(self.fragment))
+        return _shapes_agree(meaning.layout(self.view).sizes, shape, le if self.corner else eq)
+
+    def verify_(self) -> None:
+        require(is_fragment(self.fragment) and not is_fragment(self.view), "expected one fragment")
+        require(spanned(self.view).rank == 2, "expected a view of rank 2")
+        require(len(self.limits) in (0, 2), "expected two limits")
+        _require_matrices(self.fragment)
+
+
+def _shapes_agree(
+    sizes: Sequence[Poly], shape: Sequence[int], relation: Callable[[Poly, int], Formula]
+) -> Iterator[Obligation]:
+    message = ["the view has the shape ", *listed(sizes), f", but the matrix has {list(shape)}"]
+    for size, wanted in zip(sizes, shape, strict=True):
+        yield Obligation(relation(size, wanted), "shape-mismatch", message)
+
+
+@irdl_op_definition
+class MmaOp(GroupOp, AsyncOp):
+    """`sums += A * B`. An operand is a fragment or a view; `as` assigns a future.
+
+    K runs along the rows of a `row` operand, and along the columns of a `col` one. So `row col` is
+    the textbook product, and `row row` multiplies by the transpose of `b`. On a GPU, `by wgmma`
+    only issues it: it is complete after a `choreo.drain`.
+    """
+
+    name = "choreo.mma"
+    sums = operand_def(SpannedType)
+    a = operand_def(SpannedType)
+    b = operand_def(SpannedType)
+    future = opt_operand_def(FUTURE)
+    a_layout = prop_def(Word)
+    b_layout = prop_def(Word)
+    asynchronous = opt_prop_def(UnitAttr)
+    in_flight = opt_prop_def(UnitAttr)
+    instruction = opt_prop_def(Word)
+    assembly_format = (
+        "$a_layout $b_layout (`async` $asynchronous^)? $sums `,` $a `,` $b (`as` $future^)?"
+        " (`in_flight` $in_flight^)? (`by` $instruction^)? attr-dict"
+    )
+    NOUN: ClassVar[str] = "product"
+    CONFLICTS: ClassVar[tuple[str, str]] = ("mma-in-flight", "mma-in-flight")
+
+    def __init__(
+        self,
+        sums: SSAValue,
+        a: SSAValue,
+        b: SSAValue,
+        layouts: tuple[str, str],
+        future: SSAValue | None = None,
+        *,
+        asynchronous: bool = False,
+    ) -> None:
+        properties = {"a_layout": word(layouts[0]), "b_layout": word(layouts[1])}
+        super().__init__(
+            operands=[sums, a, b, future],
+            properties={**properties, "asynchronous": flag(asynchronous)},
+        )
+
+    @property
+    def depth_axes(self) -> tuple[int, int]:
+        """The dimension of `a` and of `b` along which K runs."""
+        return int(self.a_layout.data == "row"), int(self.b_layout.data == "row")
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """M, N and K."""
+        return *matrix_shape(self.sums), matrix_shape(self.a)[self.depth_axes[0]]
+
+    def accesses(self) -> Sequence[Access]:
+        reads = (Access(self, Kind.READ, view) for view in (self.a, self.b, self.sums))
+        return [*reads, Access(self, Kind.WRITE, self.sums)]
+
+    def may_follow(self, earlier: AsyncOp) -> bool:
+        return isinstance(earlier, MmaOp)
+
+    def verify_(self) -> None:
+        for layout in (self.a_layout, self.b_layout):
+            require_word(layout, ("row", "col"))
+        require_word(self.instruction, ("wgmma", "mma_sync"))
+        _require_matrices(self.sums, self.a, self.b)
+        m, n, k = self.shape
+        for operand, axis, other in zip((self.a, self.b), self.depth_axes, (m, n), strict=True):
+            require(matrix_shape(operand) == ((other, k) if axis else (k, other)), "shapes differ")
+        allowed = sum_types(element_type(self.a), element_type(self.b))
+        require(element_type(self.sums) in allowed, "these types cannot be multiplied and summed")
+        require(self.future or not self.asynchronous, "an async product needs a future")
+        require(not self.future or isinstance(self.future.owner, FutureOp), "assigns a select")
