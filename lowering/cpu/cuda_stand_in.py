@@ -1,11 +1,79 @@
 """Decides which names the runtime supplies to a file, and which the file keeps for itself."""
 
-import functools
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
-from ...runtime import INCLUDE_DIR
+# What the headers in runtime/choreo/stand_in declare. A test keeps the lists equal to them.
+RUNTIME_NAMES = """
+    CUDART_CB CUDA_ERROR_INVALID_VALUE CUDA_SUCCESS CUevent_st CUresult CUstream_st __align__
+    __constant__ __forceinline__ __global__ __grid_constant__ __launch_bounds__ __managed__ cuInit
+    cudaChooseDevice cudaComputeMode cudaComputeModeDefault cudaComputeModeExclusive
+    cudaComputeModeProhibited cudaCpuDeviceId cudaCtxResetPersistingL2Cache
+    cudaDevAttrAsyncEngineCount cudaDevAttrCanMapHostMemory cudaDevAttrClockRate
+    cudaDevAttrClusterLaunch cudaDevAttrComputeCapabilityMajor cudaDevAttrComputeCapabilityMinor
+    cudaDevAttrComputeMode cudaDevAttrConcurrentKernels cudaDevAttrConcurrentManagedAccess
+    cudaDevAttrCooperativeLaunch cudaDevAttrEccEnabled cudaDevAttrGlobalMemoryBusWidth
+    cudaDevAttrIntegrated cudaDevAttrL2CacheSize cudaDevAttrManagedMemory cudaDevAttrMaxBlockDimX
+    cudaDevAttrMaxBlockDimY cudaDevAttrMaxBlockDimZ cudaDevAttrMaxBlocksPerMultiprocessor
+    cudaDevAttrMaxGridDimX cudaDevAttrMaxGridDimY cudaDevAttrMaxGridDimZ
+    cudaDevAttrMaxPersistingL2CacheSize cudaDevAttrMaxRegistersPerBlock
+    cudaDevAttrMaxRegistersPerMultiprocessor cudaDevAttrMaxSharedMemoryPerBlock
+    cudaDevAttrMaxSharedMemoryPerBlockOptin cudaDevAttrMaxSharedMemoryPerMultiprocessor
+    cudaDevAttrMaxThreadsPerBlock cudaDevAttrMaxThreadsPerMultiProcessor cudaDevAttrMemoryClockRate
+    cudaDevAttrMemoryPoolsSupported cudaDevAttrMultiProcessorCount
+    cudaDevAttrReservedSharedMemoryPerBlock cudaDevAttrTotalConstantMemory
+    cudaDevAttrUnifiedAddressing cudaDevAttrWarpSize cudaDeviceAttr cudaDeviceGetAttribute
+    cudaDeviceGetLimit cudaDeviceGetStreamPriorityRange cudaDeviceMapHost cudaDeviceProp
+    cudaDeviceReset cudaDeviceScheduleAuto cudaDeviceScheduleBlockingSync cudaDeviceScheduleSpin
+    cudaDeviceScheduleYield cudaDeviceSetCacheConfig cudaDeviceSetLimit cudaDeviceSynchronize
+    cudaDriverGetVersion cudaError cudaErrorAssert cudaErrorCudartUnloading
+    cudaErrorHostMemoryAlreadyRegistered cudaErrorHostMemoryNotRegistered cudaErrorIllegalAddress
+    cudaErrorIllegalInstruction cudaErrorInitializationError cudaErrorInsufficientDriver
+    cudaErrorInvalidConfiguration cudaErrorInvalidDevice cudaErrorInvalidDeviceFunction
+    cudaErrorInvalidDevicePointer cudaErrorInvalidMemcpyDirection cudaErrorInvalidPitchValue
+    cudaErrorInvalidResourceHandle cudaErrorInvalidValue cudaErrorLaunchFailure
+    cudaErrorLaunchOutOfResources cudaErrorLaunchTimeout cudaErrorMemoryAllocation
+    cudaErrorMisalignedAddress cudaErrorNoDevice cudaErrorNoKernelImageForDevice cudaErrorNotReady
+    cudaErrorNotSupported cudaErrorUnknown cudaError_t cudaEventBlockingSync cudaEventCreate
+    cudaEventCreateWithFlags cudaEventDefault cudaEventDestroy cudaEventDisableTiming
+    cudaEventElapsedTime cudaEventInterprocess cudaEventQuery cudaEventRecord cudaEventSynchronize
+    cudaEvent_t cudaFree cudaFreeAsync cudaFreeHost cudaFuncCache cudaFuncCachePreferEqual
+    cudaFuncCachePreferL1 cudaFuncCachePreferNone cudaFuncCachePreferShared cudaGetDevice
+    cudaGetDeviceCount cudaGetDeviceProperties cudaGetErrorName cudaGetErrorString cudaGetLastError
+    cudaHostAlloc cudaHostAllocDefault cudaHostAllocMapped cudaHostAllocPortable
+    cudaHostAllocWriteCombined cudaHostFn_t cudaHostGetDevicePointer cudaHostRegister
+    cudaHostRegisterDefault cudaHostRegisterMapped cudaHostRegisterPortable cudaHostUnregister
+    cudaLaunchHostFunc cudaLimit cudaLimitMallocHeapSize cudaLimitMaxL2FetchGranularity
+    cudaLimitPersistingL2CacheSize cudaLimitPrintfFifoSize cudaLimitStackSize cudaMalloc
+    cudaMallocAsync cudaMallocHost cudaMallocManaged cudaMallocPitch cudaMemAdvise
+    cudaMemAdviseSetAccessedBy cudaMemAdviseSetPreferredLocation cudaMemAdviseSetReadMostly
+    cudaMemAdviseUnsetAccessedBy cudaMemAdviseUnsetPreferredLocation cudaMemAdviseUnsetReadMostly
+    cudaMemAttachGlobal cudaMemAttachHost cudaMemGetInfo cudaMemLocation cudaMemLocationType
+    cudaMemLocationTypeDevice cudaMemLocationTypeHost cudaMemLocationTypeInvalid
+    cudaMemPrefetchAsync cudaMemcpy cudaMemcpy2D cudaMemcpy2DAsync cudaMemcpyAsync cudaMemcpyDefault
+    cudaMemcpyDeviceToDevice cudaMemcpyDeviceToHost cudaMemcpyFromSymbol cudaMemcpyHostToDevice
+    cudaMemcpyHostToHost cudaMemcpyKind cudaMemcpyToSymbol cudaMemoryAdvise cudaMemoryType
+    cudaMemoryTypeDevice cudaMemoryTypeHost cudaMemoryTypeManaged cudaMemoryTypeUnregistered
+    cudaMemset cudaMemset2D cudaMemset2DAsync cudaMemsetAsync cudaPeekAtLastError
+    cudaPointerAttributes cudaPointerGetAttributes cudaProfilerStart cudaProfilerStop
+    cudaRuntimeGetVersion cudaSetDevice cudaSetDeviceFlags cudaStreamCreate
+    cudaStreamCreateWithFlags cudaStreamCreateWithPriority cudaStreamDefault cudaStreamDestroy
+    cudaStreamGetFlags cudaStreamLegacy cudaStreamNonBlocking cudaStreamPerThread cudaStreamQuery
+    cudaStreamSynchronize cudaStreamWaitEvent cudaStream_t cudaSuccess cudaThreadSynchronize
+"""
+FLOAT_NAMES = """
+    __NV_E4M3 __NV_E5M2 __NV_NOSAT __NV_SATFINITE __bfloat162float __bfloat162int_rn
+    __bfloat162int_rz __bfloat16_as_short __bfloat16_as_ushort __double2bfloat16 __double2half
+    __float2bfloat16 __float2bfloat16_rd __float2bfloat16_rn __float2bfloat16_ru __float2bfloat16_rz
+    __float2half __float2half_rd __float2half_rn __float2half_ru __float2half_rz __habs __hadd
+    __half __half2float __half2int_rn __half2int_rz __half_as_short __half_as_ushort __half_raw
+    __hdiv __heq __hfma __hge __hgt __hisinf __hisnan __hle __hlt __hmax __hmin __hmul __hne __hneg
+    __hsub __int2bfloat16_rn __int2half_rn __nv_bfloat16 __nv_bfloat16_raw
+    __nv_cvt_bfloat16raw_to_fp8 __nv_cvt_double_to_fp8 __nv_cvt_float_to_fp8 __nv_cvt_fp8_to_halfraw
+    __nv_cvt_halfraw_to_fp8 __nv_fp8_e4m3 __nv_fp8_e5m2 __nv_fp8_interpretation_t __nv_fp8_storage_t
+    __nv_half __nv_saturation_t __short_as_bfloat16 __short_as_half __uint2bfloat16_rn
+    __uint2half_rn __ushort_as_bfloat16 __ushort_as_half nv_bfloat16 nv_half
+"""
 
 _NOT_CODE = re.compile(
     r"""//[^\n]* | /\*.*?\*/
@@ -18,10 +86,6 @@ _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)[ \t]*(\w*)(.*)", re.M)
 _TOKEN = re.compile(r'\boperator\s*[^\w\s(]+|\w+|::|->|""|\S')
 _CUDA_NAME = re.compile(r"\b(?:cuda[A-Z]|cuInit|CU|nv_|__)\w*")
 
-# They are in the stand-in's text, but a file that uses them may well mean to do without it.
-_NEVER_A_REASON = re.compile(
-    r"__(?:attribute|aligned|inline|host|device)__|__x|__builtin_\w+|CUDA(?:RT)?_VERSION"
-)
 _MARKS_WITH_ARGUMENTS = ("__align__", "__launch_bounds__")
 _NOT_TYPES = ("public", "protected", "private", "virtual")
 
@@ -37,7 +101,7 @@ def stand_in_preamble(host_text: str) -> str:
     code = _Code(host_text)
     own = code.macros | code.functions | code.others
     missing = code.mentioned - own
-    runtime, floats = _supplied()
+    runtime, floats = set(RUNTIME_NAMES.split()), set(FLOAT_NAMES.split())
     headers = ["cuda_runtime.h"] if missing & runtime else []
     headers += ["cuda_bf16.h", "cuda_fp16.h", "cuda_fp8.h"] if missing & floats else []
     lines = [f"#include <{header}>" for header in headers]
@@ -66,21 +130,6 @@ def own_name_macros(host_text: str, choreo_functions: Iterable[str] = ()) -> str
     clashes = everyday & code.others | (functions | code.functions).intersection(_EVERYDAY_TYPES)
     clashes -= set(re.findall(r"\b(?:choreo|croq)\s*::\s*(\w+)", code.text))
     return "".join(f"#define CHOREO_OWN_{name}\n" for name in sorted(clashes))
-
-
-@functools.cache
-def _supplied() -> tuple[frozenset[str], frozenset[str]]:
-    """The names of the stand-in for the runtime, and those of the one for the narrow floats."""
-    names = {
-        header.stem: frozenset(
-            name
-            for name in _CUDA_NAME.findall(_without_literals(header.read_text()))
-            if not _NEVER_A_REASON.fullmatch(name)
-        )
-        for header in Path(INCLUDE_DIR, "choreo", "stand_in").glob("*.h")
-    }
-    floats = names.pop("floats")
-    return frozenset[str]().union(*names.values()), floats
 
 
 def _without_literals(text: str) -> str:

@@ -53,19 +53,20 @@ CHOREO_INLINE To converted(const From& value) {
 
 }  // namespace detail::co_impl
 
-CHOREO_SCALAR f16 f32_to_f16(f32 x) { return x; }
-CHOREO_SCALAR f32 f16_to_f32(f16 x) { return x; }
-CHOREO_SCALAR bf16 f32_to_bf16(f32 x) { return x; }
-CHOREO_SCALAR f32 bf16_to_f32(bf16 x) { return x; }
+// Not forced inline, which g++ refuses when they are passed to an algorithm.
+CHOREO_ANYWHERE inline f16 f32_to_f16(f32 x) { return x; }
+CHOREO_ANYWHERE inline f32 f16_to_f32(f16 x) { return x; }
+CHOREO_ANYWHERE inline bf16 f32_to_bf16(f32 x) { return x; }
+CHOREO_ANYWHERE inline f32 bf16_to_f32(bf16 x) { return x; }
 
 // The empty packs let a program's own templates of these names win.
 template <class T, class... None>
-CHOREO_SCALAR f32 to_f32(T x, None...) {
+CHOREO_ANYWHERE inline f32 to_f32(T x, None...) {
   static_assert(sizeof...(None) == 0, "to_f32 takes one value");
   return static_cast<f32>(x);
 }
 template <class T, class... None>
-CHOREO_SCALAR T from_f32(f32 x, None...) {
+CHOREO_ANYWHERE inline T from_f32(f32 x, None...) {
   static_assert(sizeof...(None) == 0, "from_f32 takes one value");
   return static_cast<T>(x);
 }

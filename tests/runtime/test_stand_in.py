@@ -5,7 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from choreo.lowering.cpu.cuda_stand_in import own_name_macros, stand_in_preamble
+from choreo.lowering.cpu.cuda_stand_in import (
+    FLOAT_NAMES,
+    RUNTIME_NAMES,
+    own_name_macros,
+    stand_in_preamble,
+)
+from choreo.runtime import INCLUDE_DIR
 
 from .building import compile_with, compile_with_nvcc, expect_ok, run
 
@@ -19,6 +25,20 @@ def built(command: str, host_text: str, folder: Path, *libraries: str) -> Path:
     (folder / "program.cpp").write_text(f"{start}using namespace choreo;\n{host_text}")
     compile_with(command, folder / "program.cpp", *libraries, "-o", folder / "program")
     return folder / "program"
+
+
+def test_the_lists_of_names_are_those_of_the_headers() -> None:
+    def names(headers: set[Path]) -> set[str]:
+        code = re.sub(r'//.*|".*"', "", "".join(header.read_text() for header in headers))
+        # A file that uses one of these may well mean to do without CUDA.
+        common = r"__(attribute|aligned|inline|host|device)__|__x|__builtin_\w+|CUDA(RT)?_VERSION"
+        found = re.findall(r"\b(?:cuda[A-Z]|cuInit|CU|nv_|__)\w*", code)
+        return {name for name in found if not re.fullmatch(common, name)}
+
+    folder = Path(INCLUDE_DIR, "choreo", "stand_in")
+    floats = {folder / "floats.h"}
+    assert set(FLOAT_NAMES.split()) == names(floats)
+    assert set(RUNTIME_NAMES.split()) == names(set(folder.glob("*.h")) - floats)
 
 
 @pytest.mark.parametrize(
