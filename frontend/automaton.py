@@ -30,7 +30,7 @@ class Automaton:
     def __init__(self, start: str, tokens: TokenBuffer, tree: Tree) -> None:
         self._table, self._rules, starts, _ = tables()
         self._tokens = tokens.read
-        self._tree = tree
+        self.tree = tree
         self._states = [starts[start]]
         self.values: list[Any] = [None]
         self.firsts = [0]
@@ -71,8 +71,8 @@ class Automaton:
             if alias is None:
                 value = children[0]
             else:
-                build: Callable[..., Any] = getattr(self._tree, alias)
-                last = self._tree.last = self._tokens[index - 1]
+                build: Callable[..., Any] = getattr(self.tree, alias)
+                last = self.tree.last = self._tokens[index - 1]
                 value = build(self._tokens[first].at, *children)
                 if isinstance(value, Node):
                     value.first_token, value.last_token = self._tokens[first], last

@@ -131,6 +131,12 @@ class Expander:
             self._expand_use(token)
         return self._ready.pop()
 
+    def expand_all(self, tokens: list[Token]) -> list[Token]:
+        """The expansion of tokens that do not come from `pull`."""
+        pending = iter(tokens)
+        expander = Expander(self._macros, lambda: next(pending, _END), self._report)
+        return list(iter(expander.next, _END))
+
     def _pull_source(self) -> Token:
         token, self._unread = self._unread or self._pull(), None
         self._last_pulled = token

@@ -3,6 +3,7 @@
 from . import syntax
 from .automaton import Automaton
 from .indentation import blame_unclosed_brace
+from .keywords import CONTEXTUAL, keyword_reading
 from .readings import AMBIGUOUS, join_cpp_type, reading
 from .source import DEEPEST_NESTING, HIGHEST_RANK, LimitError, ReadError, too_deep
 from .syntax_errors import explain, lacks_semicolon
@@ -13,13 +14,13 @@ from .unsupported import find_unsupported
 
 _PREFIX = "prefix operators"
 _NESTING = {
-    **dict.fromkeys((*HEADER_WORDS, "_BODY"), "statements"),
+    **dict.fromkeys((*HEADER_WORDS, "_BODY", "_APPLY", "_ATTRIBUTES"), "statements"),
     **dict.fromkeys(("(", "_PLACE", "[", "{", "?"), "brackets"),
     **dict.fromkeys(("-", "+", "!", "~", "#", "&", "++", "--", "|"), _PREFIX),
     "call": "calls",
 }
 _LONGEST_LIST = 100
-_CPP_HEADER_WORDS = ("for", "do", "switch")
+_UNRESERVED_HEADERS = ("for", "do", "switch", "apply")
 
 
 def parse_function(
@@ -64,7 +65,10 @@ class _Parser:
             if "CPP_TYPE" in actions:
                 join_cpp_type(tokens, index)
             kind = tokens[index].kind
-            if kind in AMBIGUOUS:
+            if kind == "NAME":
+                if tokens.read[index].text in CONTEXTUAL:
+                    kind = keyword_reading(tokens, index, automaton)
+            elif kind in AMBIGUOUS:
                 kind = reading(tokens, index, automaton)
             elif kind == ";" and self._parts_body_from_else():
                 self.index += 1
@@ -163,7 +167,7 @@ class _Parser:
         """Move past the statement that starts at `first`; gives the tokens outside its bodies."""
         tokens = self._tokens
         head = tokens[first]
-        has_body = in_signature or head.kind in HEADER_WORDS or head.text in _CPP_HEADER_WORDS
+        has_body = in_signature or head.kind in HEADER_WORDS or head.text in _UNRESERVED_HEADERS
         kinds = [tokens[position].kind for position in range(first, self.index)]
         lists = kinds.count("{") - kinds.count("}")
         parentheses = kinds.count("(") - kinds.count(")")

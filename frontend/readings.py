@@ -1,16 +1,23 @@
 """Chooses, from the context, between the readings of ambiguous tokens."""
 
 from .automaton import Automaton
+from .inline_cpp import replace_inline_cpp
+from .keywords import opens_attributes
 from .token_buffer import HEADER_WORDS, TokenBuffer
 from .tokens import WORD_KINDS, Token, spell, tokenize
 
-AMBIGUOUS = frozenset(("{", "(", "|", "||", "|=", ">", "++", "--", "else", *WORD_KINDS - {"NAME"}))
+AMBIGUOUS = frozenset(("{", "(", "[", "|", "||", "|=", ">", "++", "--", *WORD_KINDS - {"NAME"}))
 _LONGEST_CPP_TYPE = 64
 
 
 def reading(tokens: TokenBuffer, index: int, automaton: Automaton) -> str:
     """The terminal that the token at `index` stands for. It may be split in two first."""
     kind = tokens[index].kind
+    if kind == "__cpp__" and automaton.accepts("_BODY"):
+        replace_inline_cpp(tokens, index)
+        kind = tokens[index].kind
+    if kind == "[":
+        return "_ATTRIBUTES" if opens_attributes(tokens, index, automaton) else kind
     if kind == "(":
         return kind if kind in automaton.actions else "_PLACE"
     if kind == "{":

@@ -113,7 +113,7 @@ class Splitter:
         errors: list[ReadError] = []
         preprocessor.enter_function(errors)
         expander = Expander(preprocessor.macros, preprocessor.next_token, errors.append)
-        tokens = TokenBuffer(expander.next)
+        tokens = TokenBuffer(expander.next, expander.expand_all)
         first = 0
         while tokens[first].text in ("static", "inline"):
             first += 1

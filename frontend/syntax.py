@@ -277,7 +277,7 @@ class While(Statement):
 
 @dataclass(eq=False, repr=False)
 class Jump(Statement):
-    """`break`, `continue` or `yield`."""
+    """`break`, `continue`, `yield`, or `__cpp__` for `__cpp__("return;")`."""
 
     word: str
 
@@ -315,7 +315,7 @@ class Range(Node):
 
 @dataclass(eq=False, repr=False)
 class Hint(Node):
-    """`vectorize(i, 8)`, `unroll`, `unroll(2)`."""
+    """A word with arguments: `unroll(2)`, the modifier `.swiz<64>`, `[[maxnreg(168)]]`."""
 
     name: str
     arguments: list[Expr]
@@ -330,11 +330,23 @@ class Foreach(Statement):
 
 @dataclass(eq=False, repr=False)
 class Parallel(Statement):
-    """One level. `parallel p by 2, q by 8` is a Parallel whose body holds another."""
+    """One level. `parallel p by 2, q by 8` is a Parallel whose body holds another.
+
+    `launch` is the `.async` or the `<stream>` after the keyword. An unused variable is named `_`.
+    """
 
     binding: Binding
     level: str | None
     body: Block
+    launch: Hint | None = None
+
+
+@dataclass(eq=False, repr=False)
+class Annotated(Statement):
+    """`[[attribute, ..]]` and the statement after it, which a comma list makes several."""
+
+    attributes: list[Hint]
+    statements: list[Statement]
 
 
 @dataclass(eq=False, repr=False)
@@ -342,7 +354,7 @@ class Dma(Statement):
     """`[future =] dma.operation<parameters>[.async][.zfill] source => destination [after ..]`.
 
     A destination that is a `str` is a storage. `parameters` are the permutation of `transp`, or
-    the three amounts and the value of `pad`.
+    the three amounts and the value of `pad`. `event` is the slot of `.async<e>`.
     """
 
     future: Name | None
@@ -353,6 +365,51 @@ class Dma(Statement):
     source: Expr
     destination: Expr | str
     after: list[Expr]
+    tma: bool
+    event: Expr | None
+    hints: list[Hint]
+
+
+@dataclass(eq=False, repr=False)
+class DeclareEvents(Statement):
+    """`[storage] event[<threshold>] a, b[3] = ready`, where the value is the Word `ready`."""
+
+    storage: str | None
+    threshold: Expr | None
+    declarators: list[Declarator]
+
+
+@dataclass(eq=False, repr=False)
+class Trigger(Statement):
+    slots: list[Expr]
+    after: list[Expr]
+
+
+@dataclass(eq=False, repr=False)
+class Mma(Statement):
+    """`[result =] mma.operation[.type][.modifier].. operands`. A product is such as "row.col"."""
+
+    result: Expr | None
+    operation: str
+    type: TypeName | None
+    modifiers: list[Hint]
+    operands: list[Expr]
+
+
+@dataclass(eq=False, repr=False)
+class DeclareFragments(Statement):
+    """`frag[.TYPE] c[2] {v}`, or with extents in its type `frag f32 [64] x`."""
+
+    type: Type | None
+    declarators: list[Declarator]
+
+
+@dataclass(eq=False, repr=False)
+class Elementwise(Statement):
+    """`apply {i, j} in x.span BODY`."""
+
+    binding: Binding
+    body: Block
 
 
 @dataclass(eq=False, repr=False)
@@ -364,7 +421,7 @@ class EmptyFuture(Statement):
 
 @dataclass(eq=False, repr=False)
 class Command(Statement):
-    """`wait`, `swap`, `rotate`, `print`, `println` or `assert`, with its arguments."""
+    """`wait`, `swap`, `rotate`, `print`, `println`, `assert`, `copy` or a reduction."""
 
     word: str
     arguments: list[Expr]

@@ -218,6 +218,8 @@ def _known_mistake(
         message = "a C++ name can only follow 'call', as in 'call ns::f(x);'"
     elif token.kind == "dma" and index > first:
         message = "a DMA is a statement of its own: '[f =] dma.copy source => destination;'"
+    elif token.text in ("tma", "mma") and index > first and tokens[index + 1].kind == ".":
+        message = f"'{token.text}' begins a statement, or follows 'name =' at the start of one"
     elif previous.kind == "TYPE" and index > first + 2 and tokens[index - 3].text in _TYPE_HABITS:
         message = _TYPE_HABITS[tokens[index - 3].text].format(previous.text)
     return ReadError(token.at, message) if message else None

@@ -14,8 +14,12 @@ _LONGEST_LIST_CHECKED = 64
 
 
 class TokenBuffer:
-    def __init__(self, pull: Callable[[], Token]) -> None:
+    def __init__(
+        self, pull: Callable[[], Token], expand: Callable[[list[Token]], list[Token]]
+    ) -> None:
         self.read: list[Token] = []
+        self.expand = expand
+        """Applies the macros in force to tokens that come from a string."""
         self._pull = pull
 
     def __getitem__(self, index: int) -> Token:

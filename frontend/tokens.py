@@ -5,14 +5,18 @@ from collections.abc import Iterator
 from itertools import islice
 
 from choreo_dialect.diagnostics import Location
+from choreo_dialect.scalar_table import ROWS
 
 from .source import ReadError, encode
 
-TYPE_NAMES = frozenset(
-    (
-        *("int", "bool", "void", "auto", "half", "bfp16", "float", "double"),
-        *("u8", "u16", "u32", "u64", "s8", "s16", "s32", "s64", "f16", "bf16", "f32", "f64"),
-    )
+UNRESERVED_TYPES = frozenset(("f8", "f8_e4m3", "f8_e5m2", "tf32"))
+TYPE_NAMES = (
+    frozenset(("void", "auto", *ROWS, *(alias for row in ROWS.values() for alias in row.aliases)))
+    - UNRESERVED_TYPES
+)
+VIEW_MEMBERS = (
+    *("chunk", "subspan", "step", "modspan", "at", "chunkat", "view", "from", "span_as", "sqz"),
+    *("span", "data"),
 )
 _KEYWORDS = (
     *("after", "break", "by", "call", "continue", "dma", "else", "foreach", "if", "in"),

@@ -3,11 +3,12 @@
 Every method is given the place of its rule's first token, then the rule's values.
 """
 
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from choreo_dialect.diagnostics import Location
 
 from . import syntax
+from .modifiers import Head, copy_statement, mma_statement, one_of
 from .source import DEEPEST_NESTING, ReadError, encode, too_deep
 from .syntax import Binding, Block, Expr, Name, Statement
 from .tokens import END, NOWHERE, Token, check_number, string_value
@@ -21,20 +22,7 @@ _Choice = tuple[Location, Expr, Expr]
 _Twin = tuple[Name, Name]
 _Suffix = syntax.Apply | syntax.Member | syntax.Brackets | syntax.Braces
 _DETACHED = Expr(NOWHERE)
-
-
-class _DmaHead(NamedTuple):
-    operation: Token
-    modifiers: set[str]
-    parameters: list[Expr]
-
-
-def _one_of(token: Token, what: str, *choices: str) -> str:
-    if token.text in choices:
-        return token.text
-    *others, last = (f"'{choice}'" for choice in choices)
-    listed = f"{', '.join(others)} or {last}" if others else last
-    raise ReadError(token.at, f"'{token.text}' is not {what}; expected {listed}")
+_FRAGMENT_COMMANDS = ("copy", "reduce_max", "reduce_sum", "all_reduce_sum")
 
 
 def _unwrapped(value: Expr) -> Expr:
@@ -61,6 +49,9 @@ class _Lists:
     def items(self, at: Location, *items: _T) -> list[_T]:
         return list(items)
 
+    def enclosed(self, at: Location, head: _T, rest: list[_T]) -> list[_T]:
+        return [head, *rest]
+
     def here(self, at: Location) -> Location:
         return at
 
@@ -75,6 +66,9 @@ class _Expressions(_Lists):
     def name(self, at: Location, token: Token) -> Name:
         self._first_mention.setdefault(token.text, at)
         return Name(at, token.text)
+
+    def has_met(self, name: str) -> bool:
+        return name in self._first_mention
 
     def word(self, at: Location, token: Token) -> Expr:
         return syntax.Word(at, token.text)
@@ -248,52 +242,38 @@ class _Declarations(_Expressions):
         return [*definitions]
 
 
-class _Transfers(_Declarations):
-    def dma(self, at: Location, operation: Token) -> _DmaHead:
-        _one_of(operation, "a DMA operation", "copy", "transp", "pad", "any")
-        return _DmaHead(operation, set(), [])
+class _Units(_Declarations):
+    """The statements of the copy engines, the events and the tensor cores."""
 
-    def dma_modifier(self, at: Location, head: _DmaHead, modifier: Token) -> _DmaHead:
-        head.modifiers.add(_one_of(modifier, "a DMA modifier", "async", "zfill"))
+    def dma(self, at: Location, operation: Token) -> Head:
+        return Head.begin("dma", operation)
+
+    def tma(self, at: Location, operation: Token) -> Head:
+        return Head.begin("tma", operation)
+
+    def mma(self, at: Location, operation: Token) -> Head:
+        return Head.begin("mma", operation)
+
+    def modifier(self, at: Location, head: Head, word: Token) -> Head:
+        head.add_modifier(word)
         return head
 
-    def dma_parameters(self, at: Location, head: _DmaHead, parameters: list[Expr]) -> _DmaHead:
-        operation = head.operation
-        if head.parameters or operation.text in ("copy", "any"):
-            amount = "only one" if head.parameters else "no"
-            raise ReadError(operation.at, f"'dma.{operation.text}' takes {amount} '<..>'")
-        return head._replace(parameters=parameters)
+    def modifier_arguments(self, at: Location, head: Head, arguments: list[Expr]) -> Head:
+        head.add_arguments(arguments)
+        return head
 
     def transfer(
-        self,
-        at: Location,
-        head: _DmaHead,
-        source: Expr,
-        destination: Expr | str,
-        after: list[Expr] | None,
+        self, at: Location, head: Head, source: Expr, target: Expr | str, after: list[Expr] | None
     ) -> syntax.Dma:
-        operation, modifiers, parameters = head
-        if operation.text == "any":
-            raise ReadError(operation.at, "'dma.any' copies nothing; write 'f = dma.any;'")
-        if operation.text == "transp" and not parameters:
-            message = "'dma.transp' needs a permutation, as in 'dma.transp<1, 0>'"
-            raise ReadError(operation.at, message)
-        if operation.text == "pad" and len(parameters) != 4:
-            message = "'dma.pad' is written 'dma.pad<{low, ..}, {high, ..}, {middle, ..}, value>'"
-            raise ReadError(operation.at, message)
-        flags = ("async" in modifiers, "zfill" in modifiers)
-        awaited = [_unwrapped(future) for future in after or ()]
-        return syntax.Dma(
-            at, None, operation.text, parameters, *flags, source, destination, awaited
-        )
+        return copy_statement(at, head, source, target, list(map(_unwrapped, after or ())))
 
     def named_transfer(self, at: Location, target: Expr, transfer: syntax.Dma) -> Statement:
         transfer.at, transfer.future = at, self._future(target)
         return transfer
 
-    def empty_future(self, at: Location, target: Expr, _: Token, head: _DmaHead) -> Statement:
-        if head.operation.text != "any":
-            message = f"'dma.{head.operation.text}' needs 'source => destination'"
+    def empty_future(self, at: Location, target: Expr, _: Token, head: Head) -> Statement:
+        if head.operation.name != "any":
+            message = f"'{head.spelling}' needs 'source => destination'"
             raise ReadError(head.operation.at, message)
         return syntax.EmptyFuture(at, self._future(target))
 
@@ -302,8 +282,40 @@ class _Transfers(_Declarations):
             raise ReadError(target.at, "the future of a DMA can only be given to a plain name")
         return target
 
+    def mma_statement(self, at: Location, head: Head, operands: list[Expr]) -> Statement:
+        return mma_statement(at, head, None, operands)
 
-class Tree(_Transfers):
+    def named_mma(self, at: Location, target: Expr, head: Head, operands: list[Expr]) -> Statement:
+        return mma_statement(at, head, _unwrapped(target), operands)
+
+    def declare_fragments(
+        self, at: Location, type: syntax.Type | None, declarators: list[syntax.Declarator]
+    ) -> Statement:
+        return syntax.DeclareFragments(at, type, self.declare(at, type, declarators).declarators)
+
+    def event(self, at: Location, name: Name, array: list[Expr], state: Token | None) -> object:
+        ready = state and syntax.Word(state.at, one_of(state, "a state of an event", "ready"))
+        return syntax.Declarator(at, name, array, ready)
+
+    def declare_events(
+        self,
+        at: Location,
+        storage: Token | None,
+        count: Expr | None,
+        names: list[syntax.Declarator],
+    ) -> Statement:
+        return syntax.DeclareEvents(at, storage and storage.text, count, names)
+
+    def trigger(
+        self, at: Location, _: list[Token], slots: list[Expr], after: list[Expr] | None
+    ) -> Statement:
+        if not slots:
+            raise ReadError(at, "'trigger' needs an event")
+        awaited = list(map(_unwrapped, after or ()))
+        return syntax.Trigger(at, list(map(_unwrapped, slots)), awaited)
+
+
+class Tree(_Units):
     # The last token of the rule being reduced.
     last = Token(END, "", NOWHERE)
 
@@ -333,6 +345,8 @@ class Tree(_Transfers):
 
     def evaluate(self, at: Location, value: Expr) -> Statement:
         match value := _unwrapped(value):
+            case syntax.Apply(base=Name(text=name)) if name in _FRAGMENT_COMMANDS:
+                return syntax.Command(at, name, value.arguments)
             case syntax.Apply(base=Name(text=name)) if name not in ("cdiv", "select"):
                 if not name.startswith("__"):
                     raise ReadError(at, f"a C++ function is called with 'call {name}(..)'")
@@ -354,7 +368,7 @@ class Tree(_Transfers):
 
     def sync(self, at: Location, kind: Token, level: str | None) -> Statement:
         kinds = ("shared", "global", "barrier", "fence")
-        return syntax.Sync(at, _one_of(kind, "a kind of 'sync'", *kinds), level)
+        return syntax.Sync(at, one_of(kind, "a kind of 'sync'", *kinds), level)
 
     def jump(self, at: Location, word: Token) -> Statement:
         return syntax.Jump(at, word.text)
@@ -377,7 +391,7 @@ class Tree(_Transfers):
         return syntax.While(at, condition, body)
 
     def asynchronous(self, at: Location, modifier: Token) -> str:
-        return _one_of(modifier, "a modifier of 'inthreads'", "async")
+        return one_of(modifier, "a modifier of 'inthreads'", "async")
 
     def in_threads(
         self, at: Location, modifier: str | None, condition: Expr, body: Block
@@ -392,6 +406,17 @@ class Tree(_Transfers):
 
     def split_binding(self, at: Location, pattern: _Pattern, bounds: Expr) -> Binding:
         return Binding(at, *pattern, bounds)
+
+    def loop_binding(self, at: Location, pattern: _Pattern, bounds: Expr) -> Binding:
+        for name in pattern[1]:
+            if name.text == "_":
+                raise ReadError(name.at, "'_' stands only for a variable of 'parallel'")
+        return Binding(at, *pattern, bounds)
+
+    def placeholder(self, at: Location, word: Token) -> Name:
+        if word.text != "_":
+            raise ReadError(at, f"'{word.text}' is a reserved word, and cannot be a name")
+        return Name(at, word.text)
 
     def twin(self, at: Location, left: Name, right: Name) -> _Twin:
         return left, right
@@ -417,7 +442,7 @@ class Tree(_Transfers):
         return syntax.Range(at, name, low, None, step)
 
     def hint(self, at: Location, name: Token, arguments: list[Expr] | None) -> syntax.Hint:
-        return syntax.Hint(at, _one_of(name, "a loop hint", "vectorize", "unroll"), arguments or [])
+        return syntax.Hint(at, one_of(name, "a loop hint", "vectorize", "unroll"), arguments or [])
 
     def foreach(
         self,
@@ -428,15 +453,36 @@ class Tree(_Transfers):
     ) -> Statement:
         return syntax.Foreach(at, items, hints or [], body)
 
-    def level_name(self, at: Location, name: Token) -> str:
-        return _one_of(name, "a level", "block", "group", "thread")
+    def level_name(self, at: Location, name: Token, warps: Token | None = None) -> str:
+        level = Token(name.kind, f"{name.text}-{warps.text}", name.at) if warps else name
+        return one_of(level, "a level", "cluster", "block", "group", "group-4", "thread")
 
     def level(self, at: Location, binding: Binding, name: str | None) -> _Level:
         return binding, name
 
-    def parallel(self, at: Location, levels: list[_Level], body: Block) -> Statement:
+    def launch(self, at: Location, stream: Expr) -> syntax.Hint:
+        return syntax.Hint(at, "stream", [stream])
+
+    def asynchronous_launch(self, at: Location, word: Token, stream: Expr | None) -> syntax.Hint:
+        name = one_of(word, "a modifier of 'parallel'", "async")
+        return syntax.Hint(word.at, name, [stream] if stream else [])
+
+    def parallel(
+        self, at: Location, launch: syntax.Hint | None, levels: list[_Level], body: Block
+    ) -> Statement:
         if len(levels) > DEEPEST_NESTING:
             raise too_deep(at, "statements")
         for binding, level in reversed(levels[1:]):
             body = Block(binding.at, [syntax.Parallel(binding.at, binding, level, body)], body.end)
-        return syntax.Parallel(at, *levels[0], body)
+        return syntax.Parallel(at, *levels[0], body, launch)
+
+    def elementwise(self, at: Location, binding: Binding, body: Block) -> Statement:
+        return syntax.Elementwise(at, binding, body)
+
+    def attribute(self, at: Location, name: Token, arguments: list[Expr] | None) -> syntax.Hint:
+        return syntax.Hint(at, name.text, arguments or [])
+
+    def annotated(self, at: Location, attributes: list[syntax.Hint], rest: _Statements) -> object:
+        if isinstance(rest, syntax.Annotated):
+            attributes, rest = attributes + rest.attributes, rest.statements
+        return syntax.Annotated(at, attributes, _listed(rest))

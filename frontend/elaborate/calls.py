@@ -16,7 +16,7 @@ from choreo_dialect.types import BOOL, F32, element_type, is_integer
 
 from .. import syntax
 from .context import Part
-from .errors import suggestion
+from .errors import Rejected, suggestion
 from .scalars import Scalars
 from .shapes import Shapes, rank
 from .spelling import count, spell, unparenthesized
@@ -27,10 +27,10 @@ _RENAMED = {"exp2": "exp2f", "rcp": "frcp_rn", "fma": "fmaf", "abs": "fabs"}
 MATHS = {f"__{_RENAMED.get(kind, kind)}": kind for kind in MATH_ARITY}
 PAIRWISE = {"cdiv": "cdiv", **{f"__{k}": k for k in ("min", "max", "alignup", "aligndown")}}
 ATOMICS = {f"__atomic_{kind}": kind for kind in ATOMIC_KINDS}
-
-
-def is_builtin(name: str) -> bool:
-    return name.startswith("__") or name in ("cdiv", "select")
+_UNRESERVED = ("min", "max")
+_REGISTER_HINTS = {
+    f"{space}::cuda::setreg_{change}" for space in ("croq", "choreo") for change in ("inc", "dec")
+}
 
 
 @dataclass
@@ -38,6 +38,18 @@ class Calls(Part):
     scalars: Scalars
     shapes: Shapes
     views: Views
+
+    def is_builtin(self, name: str) -> bool:
+        if name in _UNRESERVED:
+            return not self.names.find(name)
+        return name.startswith("__") or name in ("cdiv", "select")
+
+    def call_statement(self, node: syntax.Call) -> None:
+        if node.callee.removeprefix("::") not in _REGISTER_HINTS:
+            self.call(node, for_value=False)
+            return
+        for argument in node.arguments:  # the compiler chooses register counts itself
+            self.scalars.index(argument)
 
     def call(self, node: syntax.Call, *, for_value: bool) -> ops.CallOp:
         *qualifiers, name = node.callee.removeprefix("::").split("::")
@@ -124,6 +136,11 @@ class Calls(Part):
             return self.views.select(node)
         if name.text in ATOMICS:
             return Scalar(self._atomic(ATOMICS[name.text], name, node))
+        if name.text in _UNRESERVED:
+            return self._pairwise(name.text, name, node)
+        if name.text in ("__bar_sync", "__bar_arrive"):
+            self.errors.unsupported(name, f"`{name.text}`")
+            raise Rejected
         if name.text in PAIRWISE:
             return self._pairwise(PAIRWISE[name.text], name, node)
         if name.text not in MATHS:

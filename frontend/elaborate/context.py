@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from xdsl.ir import Attribute, Block, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.algebra.poly import Poly
 from choreo_dialect.builder import Builder
-from choreo_dialect.ops.base import flag
 from choreo_dialect.diagnostics import Location
 from choreo_dialect.levels import Level
+from choreo_dialect.ops.base import flag
 from choreo_dialect.provenance import location_attribute, set_name
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.types import ForeignType
@@ -22,11 +23,21 @@ from .. import syntax
 from .errors import Errors
 from .inference import Inference
 from .names import Names
-from .values import Future, Value, Variable, View
+from .values import Event, Fragment, Future, Value, Variable, View
 
 
 class BodyBuilder(Protocol):
     def __call__(self, node: syntax.Block, block: Block | None = None) -> None: ...
+
+
+class Region(NamedTuple):
+    """One level of `parallel`. After an error, the number of its `instances` is unknown."""
+
+    node: syntax.Parallel
+    op: ops.ParallelOp
+    level: Level
+    is_warpgroup: bool
+    instances: Poly | None
 
 
 class Context:
@@ -51,8 +62,11 @@ class Context:
         self.names = Names(self.errors, file.host_functions)
         self.reads: int = 0
         """How many elements, assignable variables and calls have been read so far."""
-        self.around: list[Level | Literal["loop"]] = []
-        """From the outside in, "loop" for each enclosing loop, or an enclosing region's level."""
+        self.around: list[Region | Literal["loop"]] = []
+        """From the outside in, "loop" for each enclosing loop, or an enclosing region."""
+        self.regions: list[Region] = []
+        """All regions so far, closed ones too."""
+        self.has_unread_statement = False
         self.located: dict[Location, syntax.Node] = {}
         """The node that each location in the IR came from."""
         self._foreign_types = 0
@@ -63,6 +77,10 @@ class Context:
         self.ir.location = location_attribute(node.at)
         return self.ir
 
+    @property
+    def has_errors(self) -> bool:
+        return self.has_unread_statement or any(report.is_error for report in self.errors.reports)
+
     def foreign_type(self) -> ForeignType:
         self._foreign_types += 1
         return ForeignType(self._foreign_types - 1)
@@ -72,7 +90,7 @@ class Context:
         touched: list[SSAValue] = []
         for name in dict.fromkeys(names):
             match (found := self.names.find(name)) and found.value:
-                case Variable(ssa) | View(ssa):
+                case Variable(ssa) | View(ssa) | Fragment(ssa) | Event(ssa):
                     touched.append(ssa)
                 case Future(handle, data):
                     touched += [handle, data] if isinstance(data, SSAValue) else [handle]
@@ -96,11 +114,15 @@ class Context:
             self.names.scopes.pop()
 
     @property
+    def open_regions(self) -> list[Region]:
+        return [kind for kind in self.around if isinstance(kind, Region)]
+
+    @property
     def levels(self) -> list[Level]:
-        return [kind for kind in self.around if kind != "loop"]
+        return [region.level for region in self.open_regions]
 
     @contextmanager
-    def within(self, kind: Level | Literal["loop"], block: Block) -> Generator[None]:
+    def within(self, kind: Region | Literal["loop"], block: Block) -> Generator[None]:
         self.around.append(kind)
         try:
             with self.ir.inside(block):

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from xdsl.ir import Attribute, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.ops.base import flag
 from choreo_dialect.diagnostics import Note
+from choreo_dialect.ops.base import flag
 from choreo_dialect.types import Spanned, SpannedType
 
 from .. import syntax

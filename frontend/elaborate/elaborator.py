@@ -7,19 +7,23 @@ from collections.abc import Mapping
 from xdsl.dialects.builtin import StringAttr
 
 from choreo_dialect import ops
-from choreo_dialect.ops.base import flag
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.ops.base import region_with
+from choreo_dialect.ops.base import flag, region_with
 from choreo_dialect.provenance import location_attribute
 
 from .. import syntax
 from .calls import Calls
 from .context import Context
 from .declarations import Declarations
+from .events import Events
 from .expressions import Expressions
+from .fragments import Fragments
 from .functions import Functions
+from .groups import Groups
 from .inference import Inference
 from .loops import Loops
+from .products import Products
+from .regions import Regions
 from .scalars import Scalars
 from .shapes import Shapes
 from .statements import Statements
@@ -40,11 +44,11 @@ def build_function(
     inference, attempts = Inference(), 0
     while True:
         context = Context(_empty_function(node), file, choreo_functions, inference)
-        _assemble(context, node).build()
+        _build(context, node)
         if inference.end_attempt():
             break
         if (attempts := attempts + 1) == _MOST_ATTEMPTS:
-            message = "the shapes of this function's futures do not settle"
+            message = "the shapes of this function's futures and accumulators do not settle"
             context.errors.error(node.name, "limit", message)
             break
     symbols = list(context.names.symbols.values())
@@ -61,18 +65,27 @@ def _empty_function(node: syntax.Function) -> ops.FuncOp:
     return function
 
 
-def _assemble(context: Context, node: syntax.Function) -> Functions:
+def _build(context: Context, node: syntax.Function) -> None:
     scalars = Scalars(context)
     shapes = Shapes(context, scalars)
     views = Views(context, scalars, shapes)
     calls = Calls(context, scalars, shapes, views)
     expressions = Expressions(context, scalars, shapes, views, calls)
     declarations = Declarations(context, scalars, shapes, expressions)
-    transfers = Transfers(context, scalars, shapes, views, declarations, swapped_names(node))
+    events = Events(context, scalars)
+    swapped = swapped_names(node)
+    transfers = Transfers(context, scalars, shapes, views, declarations, events, swapped)
+    groups = Groups(context)
+    fragments = Fragments(context, scalars, views, transfers, groups)
+    products = Products(context, scalars, transfers, groups, fragments)
     loops = Loops(context, scalars, shapes)
+    regions = Regions(context, scalars, shapes, loops)
     functions = Functions(context, scalars, shapes, views, expressions, declarations, node)
     statements = Statements(
-        context, scalars, shapes, calls, declarations, transfers, loops, functions
+        context,
+        *(scalars, shapes, calls, declarations, transfers, events),
+        *(fragments, products, loops, regions, functions),
     )
     context.value, context.body = expressions.value, statements.body
-    return functions
+    functions.build()
+    products.finish()

@@ -29,12 +29,19 @@ class Errors:
 
     def __init__(self) -> None:
         self.reports: list[Report] = []
+        self._unsupported: set[str] = set()
 
     def error(self, node: syntax.Node, code: str, message: str, *notes: Note) -> None:
         self.reports.append(Report(node, code, message, notes, is_error=True))
 
     def warn(self, node: syntax.Node, code: str, message: str, *notes: Note) -> None:
         self.reports.append(Report(node, code, message, notes, is_error=False))
+
+    def unsupported(self, node: syntax.Node, feature: str) -> None:
+        """Report only the function's first use of a feature."""
+        if feature not in self._unsupported:
+            self._unsupported.add(feature)
+            self.error(node, "unsupported", f"{feature} is not supported")
 
     def reject(self, node: syntax.Node, code: str, message: str, *notes: Note) -> NoReturn:
         self.error(node, code, message, *notes)
@@ -46,7 +53,7 @@ class Errors:
         if isinstance(value, Poison):
             raise Rejected
         message = f"expected {wanted}, but {spell(node)} is {describe(value)}"
-        if isinstance(node, syntax.Name):
+        if isinstance(node, syntax.Name) and not (isinstance(value, Future) and value.data is None):
             if isinstance(value, Future) and "buffer" in wanted:
                 message += f"; write `{node.text}.data`"
             elif isinstance(value, View | Future) and "shape" in wanted:

@@ -12,14 +12,16 @@ from choreo_dialect.diagnostics import Note
 from choreo_dialect.types import BOOL, F32, INDEX, INT, element_type, is_float, size_in_bytes
 
 from .. import syntax
-from .calls import Calls, is_builtin
+from .calls import Calls
 from .context import Part
+from .errors import Rejected
 from .literals import parse_literal
 from .scalars import ARITHMETIC, BITWISE, Scalars, promoted
 from .shapes import Shapes, rank
 from .symbols import Symbol
 from .values import (
     Bounded,
+    Fragment,
     Future,
     Scalar,
     Tuple,
@@ -61,10 +63,10 @@ class Expressions(Part):
                 return self._unary(node)
             case syntax.Brackets() | syntax.Braces():
                 base = node.base and self.value(node.base)
-                if isinstance(base, View) and isinstance(node, syntax.Brackets):
+                if isinstance(base, View | Fragment) and isinstance(node, syntax.Brackets):
                     return self.views.pick(base, node)
                 return self.shapes.literal(node, base)
-            case syntax.Apply(base=syntax.Name() as name) if is_builtin(name.text):
+            case syntax.Apply(base=syntax.Name() as name) if self.calls.is_builtin(name.text):
                 return self.calls.builtin(name, node)
             case syntax.Apply():
                 return self.shapes.apply(self.value(node.base), node)
@@ -110,6 +112,9 @@ class Expressions(Part):
                 )
 
     def scalar_type(self, node: syntax.TypeName) -> Attribute:
+        if node.text == "stream":
+            self.errors.unsupported(node, "`stream`")
+            raise Rejected
         type = named_type(node.text)
         if type is None:
             self.errors.reject(
@@ -135,7 +140,7 @@ class Expressions(Part):
         if isinstance(node.operand, syntax.TypeName):
             return Scalar(self.ir.constant(size_in_bytes(self.scalar_type(node.operand)), INT))
         value = self.value(node.operand)
-        if isinstance(value, View | Future):
+        if isinstance(value, View | Future | Fragment):
             value = self.views.span_of(value, node.operand)
         if not isinstance(value, Tuple):
             self.errors.expected("a shape or a buffer", value, node.operand)

@@ -3,18 +3,20 @@
 from collections.abc import Callable
 
 from .. import syntax
+from .accumulators import Accumulator
 from .values import Contents
 
 
 class Inference:
     """Outlives one attempt at building a function, which is repeated until it assumes rightly.
 
-    The data of a future may be used above the DMA that gives it its type.
+    The data of a future may be used above the DMA that gives it its type, and an accumulator is
+    declared above the products that give it its shape. Both are keyed by their declarations.
     """
 
     def __init__(self) -> None:
         self.contents: dict[syntax.Name, Contents] = {}
-        """By the declaration of the future."""
+        self.accumulators: dict[syntax.Name, Accumulator] = {}
         self._assumptions: list[Callable[[], bool]] = []
 
     def assume(self, still_holds: Callable[[], bool]) -> None:
@@ -23,4 +25,12 @@ class Inference:
     def end_attempt(self) -> bool:
         """Whether all that the attempt assumed is still true."""
         assumptions, self._assumptions = self._assumptions, []
+        changes = [
+            fact.settle()
+            for accumulator in self.accumulators.values()
+            for fact in (accumulator.element, accumulator.shape)
+        ]
+        if any(changes):
+            self.contents.clear()  # a destination may have been shaped like `c.span`
+            return False
         return all(still_holds() for still_holds in assumptions)

@@ -1,4 +1,4 @@
-"""`with`, `foreach`, `while` and `parallel`."""
+"""`with`, `foreach` and `while`."""
 
 from __future__ import annotations
 
@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.attributes import Integers, Number, word
+from choreo_dialect.attributes import Integers, Number
 from choreo_dialect.ops.base import UNIT
-from choreo_dialect.levels import Level
-from choreo_dialect.ops.parallel import implied_level
 from choreo_dialect.provenance import set_name
 from choreo_dialect.types import BOOL, INDEX, BoundedType
 
@@ -22,12 +20,13 @@ from .context import Part
 from .errors import Rejected
 from .scalars import Scalars
 from .shapes import Shapes
-from .spelling import count, descendants, names_in
+from .spelling import count, names_in
 from .values import POISON, Bounded, Component, Twins, WithVariable
 
 
 def _names(binding: syntax.Binding) -> list[syntax.Name]:
-    return [name for name in (binding.name, *(binding.components or ())) if name]
+    names = (binding.name, *(binding.components or ()))
+    return [name for name in names if name and name.text != "_"]
 
 
 @dataclass
@@ -42,7 +41,7 @@ class Loops(Part):
             self.context.mark_invalid(names_in(node))
             return self.context.unknown(BOOL)
 
-    def _bounds(self, binding: syntax.Binding) -> list[SSAValue]:
+    def bounds(self, binding: syntax.Binding) -> list[SSAValue]:
         """The bound of each component. After an error there are none."""
         try:
             bounds = self.shapes.spliced([binding.bounds])
@@ -55,18 +54,19 @@ class Loops(Part):
             return []
         return bounds
 
-    def _bind(self, binding: syntax.Binding, parts: Sequence[Bounded | WithVariable]) -> None:
+    def bind(self, binding: syntax.Binding, parts: Sequence[Bounded | WithVariable]) -> None:
         if not parts:
             for name in _names(binding):
                 self.names.declare(name, POISON)
             return
-        if binding.name:
+        if binding.name and binding.name.text != "_":
             components = tuple(component for part in parts for component in part.components)
             self.names.declare(binding.name, parts[0]._replace(components=components))  # pyright: ignore[reportArgumentType]
         for name, part in zip(binding.components or (), parts, strict=False):
-            self.names.declare(name, part)
+            if name.text != "_":
+                self.names.declare(name, part)
 
-    def _name_variables(self, binding: syntax.Binding, variables: Sequence[SSAValue]) -> None:
+    def name_variables(self, binding: syntax.Binding, variables: Sequence[SSAValue]) -> None:
         for axis, variable in enumerate(variables):
             if binding.components:
                 set_name(variable, binding.components[axis].text)
@@ -79,10 +79,10 @@ class Loops(Part):
         all_bounds: list[list[SSAValue]] = []
         with self.context.scope(self.ir.block):  # a bound may use the variables before it
             for binding in bindings:
-                all_bounds.append(bounds := self._bounds(binding))
+                all_bounds.append(bounds := self.bounds(binding))
                 if binding is not bindings[-1]:
                     zero = self.ir.index(0)
-                    self._bind(
+                    self.bind(
                         binding, [Bounded((self.shapes.make_bounded(zero, b),)) for b in bounds]
                     )
         flat = [bound for bounds in all_bounds for bound in bounds]
@@ -92,8 +92,8 @@ class Loops(Part):
         variables = list(op.block.args) if op else []
         for binding, bounds in zip(bindings, all_bounds, strict=True):
             own, variables = variables[: len(bounds)], variables[len(bounds) :]
-            self._name_variables(binding, own)
-            self._bind(binding, [WithVariable((Component(variable),)) for variable in own])
+            self.name_variables(binding, own)
+            self.bind(binding, [WithVariable((Component(variable),)) for variable in own])
         return op
 
     def _with_variable(self, name: syntax.Name) -> WithVariable:
@@ -223,31 +223,4 @@ class Loops(Part):
             if ops.constant_of(finished) != 0:
                 with self.ir.inside(self.context.locate(node).branch(finished).then.block):
                     self.ir.add(ops.BreakOp)
-            self.context.body(node.body)
-
-    def parallel(self, node: syntax.Parallel) -> None:
-        inner = descendants(node.body, syntax.Statement)
-        has_inner = any(isinstance(statement, syntax.Parallel) for statement in inner)
-        outer = self.context.levels
-        level = Level.named(node.level or str(implied_level(bool(outer), has_inner)))
-        misplaced = outer and level <= outer[-1]
-        if misplaced:
-            message = f"a {level}-level region cannot stand inside a {outer[-1]}-level one"
-            order = "there are three levels: block, group and thread, from the outside in"
-            self.errors.error(node, "misplaced", f"{message}; {order}")
-        bounds = self._bounds(node.binding)
-        counts = (
-            [self.context.unknown(INDEX) for _ in bounds or [None]]
-            if misplaced or not bounds
-            else bounds
-        )
-        stated = word(node.level) if node.level and not misplaced else None
-        op = self.context.locate(node).add(
-            ops.ParallelOp, counts, bodies=[[INDEX] * len(counts)], level=stated
-        )
-        variables = op.block.args[: len(bounds)]
-        self._name_variables(node.binding, variables)
-        with self.context.within(level, op.block), self.context.scope(op.block):
-            parts = map(self.shapes.make_bounded, variables, bounds)
-            self._bind(node.binding, [Bounded((part,)) for part in parts])
             self.context.body(node.body)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Generator
+from contextlib import contextmanager
 
 from xdsl.ir import SSAValue
 
 from choreo_dialect.diagnostics import Location, Note
 
 from .. import syntax
-from .errors import Errors, suggestion
+from .errors import Errors, Rejected, suggestion
 from .symbols import Symbol
 from .values import POISON, Binding, Future, Poison
 
@@ -52,6 +53,15 @@ class Names:
         symbol = self.symbols.setdefault(node, Symbol(node, value))
         symbol.value = value
         self.scopes[-1][node.text] = symbol
+
+    @contextmanager
+    def poisoning(self, node: syntax.Name) -> Generator[None]:
+        """If the statement that declares `node` is rejected, its uses report nothing more."""
+        try:
+            yield
+        except Rejected:
+            self.declare(node, POISON, again=True)
+            raise
 
     def _warn_of_hidden(self, inner: syntax.Name, use: syntax.Name, outer: Location) -> None:
         message = f"this declares a new `{inner.text}` and leaves the outer one as it is"

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.attributes import word
+from choreo_dialect.levels import Level
 
 from .. import syntax
+from ..keywords import ATTRIBUTES
 from .calls import Calls
 from .context import Part
 from .declarations import Declarations
-from .errors import Rejected
+from .errors import Rejected, suggestion
+from .events import Events
+from .fragments import Fragments
 from .functions import Functions
 from .loops import Loops
+from .products import Products
+from .regions import LAUNCH_HINTS, Regions
 from .scalars import Scalars
 from .shapes import Shapes, rank
 from .spelling import names_in
@@ -30,7 +36,11 @@ class Statements(Part):
     calls: Calls
     declarations: Declarations
     transfers: Transfers
+    events: Events
+    fragments: Fragments
+    products: Products
     loops: Loops
+    regions: Regions
     functions: Functions
 
     def body(self, node: syntax.Block, block: Block | None = None) -> None:
@@ -57,7 +67,7 @@ class Statements(Part):
 
     def _misspelt_futures(self, node: syntax.Statement) -> list[str]:
         """Where a future is wanted, a name that is not declared may have meant any of them."""
-        wanted = node.after if isinstance(node, syntax.Dma) else []
+        wanted = node.after if isinstance(node, syntax.Dma | syntax.Trigger) else []
         if isinstance(node, syntax.Command) and node.word in ("wait", "swap", "rotate"):
             wanted = node.arguments
         if all(self.names.find(name) for future in wanted for name in names_in(future)):
@@ -67,6 +77,8 @@ class Statements(Part):
 
     def _dispatch(self, node: syntax.Statement) -> None:
         match node:
+            case syntax.Assign() if self.fragments.is_target(node):
+                self.fragments.update(node)
             case syntax.Assign():
                 self.declarations.assignment(node)
             case syntax.Declare():
@@ -76,20 +88,31 @@ class Statements(Part):
             case syntax.Foreach():
                 self.loops.foreach(node)
             case syntax.Parallel():
-                self.loops.parallel(node)
+                self.regions.parallel(node)
             case syntax.With():
                 self.loops.with_block(node)
             case syntax.While():
                 self.loops.while_loop(node)
             case syntax.If():
-                self._branch(node.condition, node.then, node.otherwise)
+                self._branch(node)
             case syntax.InThreads():
-                self._branch(node.condition, node.body, None)
-                if not node.asynchronous:
-                    self.context.locate(node).add(ops.BarrierOp, per=word("block"))
+                self.regions.team(node)
+            case syntax.Mma():
+                self.products.statement(node)
+            case syntax.Trigger():
+                self.events.trigger(node)
+            case syntax.DeclareEvents():
+                self.events.declaration(node)
+            case syntax.DeclareFragments():
+                self.fragments.declaration(node)
+            case syntax.Elementwise():
+                self.errors.unsupported(node, "`apply`")
+                raise Rejected
+            case syntax.Annotated():
+                self._annotated(node)
             case syntax.Sync():
                 if node.kind != "fence":
-                    self.ir.add(ops.BarrierOp, per=word("block"))
+                    self.ir.add(ops.BarrierOp, per=Level.BLOCK.word)
             case syntax.Block():
                 self.body(node, self.ir.add(ops.ScopeOp, bodies=[()]).block)
             case syntax.DefineShape() | syntax.DefineTuple():
@@ -97,7 +120,7 @@ class Statements(Part):
             case syntax.EmptyFuture():
                 self.transfers.empty_future(node)
             case syntax.Evaluate(value=syntax.Call() as call):
-                self.calls.call(call, for_value=False)
+                self.calls.call_statement(call)
             case syntax.Evaluate():
                 self.context.value(node.value)
             case syntax.Command():
@@ -108,19 +131,41 @@ class Statements(Part):
                 self.functions.return_statement(node)
             case _:
                 assert isinstance(node, syntax.Invalid)
+                self.context.has_unread_statement = True
                 self.context.mark_invalid(node.names)
                 for name in node.names:
                     if not self.names.find(name):  # the statement may have declared it
                         self.names.declare(syntax.Name(node.at, name), POISON)
 
-    def _branch(
-        self, test: syntax.Expr, then: syntax.Block, otherwise: syntax.Block | None
-    ) -> None:
-        location = self.ir.location
-        condition = self.loops.guarded_condition(test)
-        self.ir.location = location
-        branch = self.ir.branch(condition)
-        self.body(then, branch.then.block)
+    def _annotated(self, node: syntax.Annotated) -> None:
+        first = node.statements[0] if node.statements else None
+        hints: list[syntax.Hint] = []
+        for hint in node.attributes:
+            if hint.name in LAUNCH_HINTS and isinstance(first, syntax.Parallel):
+                hints.append(hint)
+            elif not isinstance(first, syntax.Invalid):
+                with suppress(Rejected):
+                    self._check_attribute(hint, first)
+        if isinstance(first, syntax.Parallel):
+            self.regions.parallel(first, hints)
+            return
+        for statement in node.statements:
+            self._statement(statement)
+
+    def _check_attribute(self, hint: syntax.Hint, statement: syntax.Statement | None) -> None:
+        if hint.name not in ATTRIBUTES:
+            message = f"there is no attribute `{hint.name}`{suggestion(hint.name, ATTRIBUTES)}"
+            self.errors.reject(hint, "undefined-name", message)
+        is_product = isinstance(statement, syntax.Mma) and "." in statement.operation
+        if hint.name in LAUNCH_HINTS or not is_product:
+            place = "an outermost `parallel`" if hint.name in LAUNCH_HINTS else "a product"
+            self.errors.reject(hint, "misplaced", f"`{hint.name}` must stand before {place}")
+        self.products.check_schedule(hint)
+
+    def _branch(self, node: syntax.If) -> None:
+        condition = self.loops.guarded_condition(node.condition)
+        branch, otherwise = self.context.locate(node).branch(condition), node.otherwise
+        self.body(node.then, branch.then.block)
         if otherwise and [type(inner) for inner in otherwise.statements] == [syntax.If]:
             with self.ir.inside(branch.otherwise.block):  # no scope for a lookup to go through
                 self._statement(otherwise.statements[0])
@@ -128,7 +173,10 @@ class Statements(Part):
             self.body(otherwise, branch.otherwise.block)
 
     def _jump(self, node: syntax.Jump) -> None:
-        if node.word == "yield":
+        if node.word == "__cpp__" and not self.context.levels:
+            self.errors.unsupported(node, "`__cpp__` outside a region")
+            raise Rejected
+        if node.word in ("yield", "__cpp__"):
             if not self.context.levels:
                 self.errors.reject(
                     node, "misplaced", "`yield` must stand inside a `parallel` region"
@@ -143,7 +191,7 @@ class Statements(Part):
 
     def _command(self, node: syntax.Command) -> None:
         if node.word == "wait":
-            self.transfers.wait(node)
+            self.events.wait(node)
         elif node.word in ("swap", "rotate"):
             self.transfers.rotate(node)
         elif node.word == "assert":
@@ -158,9 +206,12 @@ class Statements(Part):
             condition = self.scalars.condition(test)
             message = self._message(texts) or ["the assertion fails"]
             self.context.locate(node).check(condition, "assertion", message)
-        else:
+        elif node.word in ("print", "println"):
             message = self._message(node.arguments)
             self.context.locate(node).print([*message, "\n" if node.word == "println" else ""])
+        else:
+            self.errors.unsupported(node, f"`{node.word}` on fragments")
+            raise Rejected
 
     def _message(self, nodes: list[syntax.Expr]) -> list[str | bytes | SSAValue]:
         pieces: list[str | bytes | SSAValue] = []

@@ -17,6 +17,8 @@ from .values import (
     Binding,
     Bounded,
     Contents,
+    Event,
+    Fragment,
     Future,
     Poison,
     Scalar,
@@ -35,6 +37,8 @@ _KINDS: dict[type, str] = {
     WithVariable: "bounded",
     View: "buffer",
     Future: "future",
+    Event: "event",
+    Fragment: "fragment",
     Poison: "invalid",
 }
 
@@ -115,6 +119,11 @@ class SymbolTable(NamedTuple):
                 return text if value.is_shape else f"{{{text[1:-1]}}}"
             case Bounded() | WithVariable():
                 return "in " + shape_text([self.meaning.components(v)[1] for v in symbol.values])
+            case Event():
+                return f"event [{value.length}]" if value.is_array else "event"
+            case Fragment():
+                type = spanned(value.ssa)
+                return f"frag {type_name(type.element)} {shape_text([d or '?' for d in type.dims])}"
             case View(view) | Future(data=SSAValue() as view):
                 type, shape = spanned(view), shape_text(self.meaning.layout(view).sizes)
                 return f"{type.storage} {type_name(type.element)} {shape}"

@@ -1,16 +1,17 @@
-"""DMA statements and futures."""
+"""Copies by `dma` and `tma`, and their futures."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Integers
-from choreo_dialect.ops.base import flag
 from choreo_dialect.diagnostics import Note
 from choreo_dialect.layout import shape_text
+from choreo_dialect.ops.base import flag
 from choreo_dialect.traversal import enclosing, is_defined_in, users
 from choreo_dialect.types import FUTURE, spanned
 
@@ -18,11 +19,14 @@ from .. import syntax
 from .context import Part, named
 from .declarations import Declarations
 from .errors import Rejected
+from .events import Events
 from .scalars import Scalars
 from .shapes import Shapes, static_dims
 from .spelling import count, descendants, spell
 from .values import POISON, Contents, Future, Poison, View, type_name
 from .views import Views
+
+_SWIZZLES = ("swiz", "swizzle")
 
 
 def swapped_names(function: syntax.Function) -> frozenset[str]:
@@ -39,31 +43,35 @@ class Transfers(Part):
     shapes: Shapes
     views: Views
     declarations: Declarations
+    events: Events
     swapped: frozenset[str]
 
-    def _new_future(self, name: syntax.Name | None) -> SSAValue:
+    def new_future(self, name: syntax.Name | None) -> SSAValue:
         return named(self.ir.add(ops.FutureOp, (), FUTURE).result, name)
 
     def empty_future(self, node: syntax.EmptyFuture) -> None:
         contents = self.context.inference.contents.setdefault(node.name, Contents())
-        self.names.declare(node.name, Future(self._new_future(node.name), contents))
-
-    def future(self, node: syntax.Expr) -> Future:
-        value = self.context.value(node)
-        if not isinstance(value, Future):
-            self.errors.expected("a future", value, node)
-        return value
+        self.names.declare(node.name, Future(self.new_future(node.name), contents))
 
     def dma(self, node: syntax.Dma) -> None:
-        name = node.future
-        earlier = name and self.names.find(name.text)
+        if node.future is None:
+            self._dma(node, None)
+        else:
+            self.assign_future(node.future, lambda assigned: self._dma(node, assigned))
+
+    def assign_future(
+        self, name: syntax.Name, start: Callable[[Future | None], Future | None]
+    ) -> None:
+        """`name = ..`. `start` builds the statement, given the future that it assigns again."""
+        earlier = self.names.find(name.text)
         previous = earlier.value if earlier and isinstance(earlier.value, Future) else None
         assigned = previous if previous and isinstance(previous.data, Contents) else None
-        if name and earlier and assigned:
+        if earlier and assigned:
             earlier.mention(name)
-        if name and earlier and previous and not assigned:
+        # The name of a product's future is free again: `dma.any` cannot stand in for it.
+        if earlier and previous and not assigned:
             advice = Note(earlier.at, f"to assign it again, begin with `{name.text} = dma.any;`")
-            if name.text in self.names.scopes[-1]:
+            if name.text in self.names.scopes[-1] and previous.data is not None:
                 self.errors.error(
                     name, "redefinition", f"`{name.text}` is already assigned", advice
                 )
@@ -72,12 +80,12 @@ class Transfers(Part):
                     name, "redefinition", f"`{name.text}` is already assigned", advice
                 )
         try:
-            future = self._dma(node, assigned)
+            future = start(assigned)
         except Rejected:
-            if name and not assigned:
+            if not assigned:
                 self.names.declare(name, POISON, again=True)
             raise
-        if name and future and not assigned:
+        if future and not assigned:
             if previous and name.text not in self.names.scopes[-1]:
                 self.names.hidden_futures[previous.handle] = name
             self.names.declare(name, future, again=previous is not None)
@@ -87,7 +95,7 @@ class Transfers(Part):
 
         Its next iteration needs a new copy, so the program means to assign, not to shadow.
         """
-        waits = (op for op in users(handle) if isinstance(op, ops.WaitOp))
+        waits = (op for op in users(handle) if isinstance(op, ops.WaitLikeOp))
         loops = [loop for wait in waits if (loop := enclosing(wait, ops.LOOPS))]
         return any(
             loop.is_ancestor(self.ir.block) and not is_defined_in(handle, loop) for loop in loops
@@ -98,7 +106,7 @@ class Transfers(Part):
         sides = [
             self.context.value(s) for s in (node.source, node.destination) if not isinstance(s, str)
         ]
-        if assigned and node.operation == "copy" and POISON in sides:
+        if assigned and node.operation in ("copy", "load") and POISON in sides:
             # One side may be shaped like the future itself: `local f32 [f.span] tile;`.
             for side in sides:
                 if isinstance(side, View):
@@ -106,7 +114,9 @@ class Transfers(Part):
         source = self.views.as_buffer(sides[0], node.source, or_future=True)
         order = self._permutation(node, source)
         amounts, padding = self._padding(node, source)
-        after = [self.future(future).handle for future in node.after]
+        after = [self.events.copy_future(future) for future in node.after]
+        self.check_hints(node.hints)
+        slot = node.event and self.events.one_slot(node.event)
         contents = assigned.data if assigned else None
         if name and not assigned and name.text in self.swapped:
             contents = self.context.inference.contents.setdefault(name, Contents())
@@ -114,7 +124,7 @@ class Transfers(Part):
         self.context.locate(node)
         handle = assigned.handle if assigned else None
         if not assigned and (name or node.asynchronous):
-            handle = self._new_future(name)
+            handle = self.new_future(name)
         if isinstance(node.destination, str):
             sizes = self._result_sizes(source, order, amounts)
             element, owned = spanned(source).element, contents is not None
@@ -124,8 +134,11 @@ class Transfers(Part):
         else:
             destination = self.views.as_buffer(sides[1], node.destination, or_future=True)
             self._require_match(node, source, destination)
+        if node.tma:
+            self._require_tma_sides(node, source, destination)
         self._record(contents, destination)
 
+        is_swizzled = any(hint.name in _SWIZZLES for hint in node.hints)
         self.context.locate(node).dma(
             source,
             destination,
@@ -134,9 +147,31 @@ class Transfers(Part):
             after=after,
             permutation=Integers(order) if order else None,
             asynchronous=flag(node.asynchronous),
-            zfill=flag(node.zfill),
+            zfill=flag(node.zfill or (is_swizzled and not node.tma)),
+            tma=flag(node.tma),
         )
+        if handle and slot:
+            self.events.bind(node, handle, slot)
         return handle and Future(handle, contents or destination)
+
+    def check_hints(self, hints: Sequence[syntax.Hint]) -> None:
+        """The compiler chooses layouts and cache policies itself, so these are only checked."""
+        for hint in hints:
+            for argument in hint.arguments:
+                size = self.scalars.constant(argument, f"the size in `.{hint.name}<..>`")
+                if hint.name in _SWIZZLES and size not in (32, 64, 128):
+                    message = f"a swizzle is 32, 64 or 128 bytes, not {size}"
+                    self.errors.reject(argument, "invalid-value", message)
+
+    def _require_tma_sides(self, node: syntax.Dma, source: SSAValue, destination: SSAValue) -> None:
+        if not self.context.levels:
+            self.errors.reject(node, "misplaced", "`tma` must stand inside a `parallel` region")
+        route = spanned(source).storage, spanned(destination).storage
+        is_load = node.operation == "load"
+        if route != ("global", "shared") and (is_load or route != ("shared", "global")):
+            rule = "from global to shared" if is_load else "between global and shared"
+            message = f"`tma.{node.operation}` copies {rule} memory, not from {' to '.join(route)}"
+            self.errors.reject(node, "type-mismatch", message)
 
     def _record(self, contents: object, destination: SSAValue) -> None:
         if isinstance(contents, Contents):
@@ -197,11 +232,6 @@ class Transfers(Part):
             for amount in (low, gaps, high):
                 sizes[axis] = ir.binary("add", sizes[axis], amount)
         return sizes
-
-    def wait(self, node: syntax.Command) -> None:
-        for argument in node.arguments:
-            handle = self.future(argument).handle
-            self.context.locate(argument).add(ops.WaitOp, (handle,))
 
     def rotate(self, node: syntax.Command) -> None:
         values = [self.context.value(argument) for argument in node.arguments]

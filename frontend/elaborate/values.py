@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from xdsl.ir import Attribute, SSAValue
 
-from choreo_dialect.types import INT, SCALARS, Spanned, scalar, spanned
+from choreo_dialect.types import ALIASES, INT, SCALARS, Spanned, scalar, spanned
 
-ALIASES = {"int": "s32", "half": "f16", "bfp16": "bf16", "float": "f32", "double": "f64"}
+from .accumulators import Accumulator
 
 
 class Scalar(NamedTuple):
@@ -84,10 +84,10 @@ class Contents:
 
 
 class Future(NamedTuple):
-    """`data` is the destination if there is only ever one."""
+    """`data` is the destination if there is only ever one, and None for a product."""
 
     handle: SSAValue
-    data: SSAValue | Contents | Selection
+    data: SSAValue | Contents | Selection | None
 
 
 class Selection(NamedTuple):
@@ -95,12 +95,26 @@ class Selection(NamedTuple):
     options: tuple[Future, ...]
 
 
+class Event(NamedTuple):
+    ssa: SSAValue
+    length: int
+    is_array: bool
+
+
+class Fragment(NamedTuple):
+    """An accumulator or a loaded value. The first `array_rank` dimensions number an array."""
+
+    ssa: SSAValue
+    facts: Accumulator
+    array_rank: int = 0
+
+
 class Poison:
     """The result of an error that has been reported."""
 
 
 POISON = Poison()
-Value = Scalar | Tuple | Bounded | View | Future | Poison
+Value = Scalar | Tuple | Bounded | View | Future | Event | Fragment | Poison
 Binding = Value | Variable | WithVariable
 
 
@@ -130,5 +144,13 @@ def describe(value: Binding) -> str:
             return "a bounded " + ("integer" if len(value.components) == 1 else "tuple")
         case View():
             return "an array of buffers" if value.array_rank else "a buffer"
+        case Event():
+            return "an array of events" if value.is_array else "an event"
+        case Fragment() if value.array_rank:
+            return "an array of accumulators"
+        case Fragment():
+            return "an accumulator" if value.facts.accumulates else "a loaded value"
+        case Future(data=None):
+            return "the future of a product"
         case _:
             return "a future"

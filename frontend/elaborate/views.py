@@ -10,20 +10,20 @@ from xdsl.rewriter import Rewriter
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Integers
-from choreo_dialect.ops.base import segments
 from choreo_dialect.layout import shape_text
+from choreo_dialect.ops.base import segments
 from choreo_dialect.types import FUTURE, INDEX, MdspanType, Spanned, SpannedType, spanned
 
 from .. import syntax
+from ..tokens import VIEW_MEMBERS
 from .context import Part
 from .errors import Rejected, suggestion
 from .scalars import Scalars
 from .shapes import Shapes, is_whole, static_dims
 from .spelling import count, spell, unparenthesized
-from .values import Future, Selection, Tuple, Value, Variable, View, type_name
+from .values import Fragment, Future, Selection, Tuple, Value, Variable, View, type_name
 
 TILINGS = ("chunk", "subspan", "step", "modspan")
-MEMBERS = (*TILINGS, "at", "chunkat", "view", "from", "span_as", "sqz", "span", "data")
 
 
 def is_member(node: syntax.Expr, *names: str) -> bool:
@@ -41,9 +41,6 @@ def is_element(node: syntax.Expr) -> bool:
 class Views(Part):
     scalars: Scalars
     shapes: Shapes
-
-    def buffer(self, node: syntax.Expr, *, or_future: bool = False) -> SSAValue:
-        return self.as_buffer(self.context.value(node), node, or_future=or_future)
 
     def as_buffer(self, value: Value, node: syntax.Expr, *, or_future: bool = False) -> SSAValue:
         if isinstance(value, Future) and or_future:
@@ -73,7 +70,7 @@ class Views(Part):
         return Tuple(self.ir.value(ops.SpanOp, (view,), MdspanType(dims)), is_shape=True)
 
     def span_of(self, value: Value, node: syntax.Expr) -> Tuple:
-        if isinstance(value, View) and value.array_rank:
+        if isinstance(value, Fragment) or (isinstance(value, View) and value.array_rank):
             axes = range(value.array_rank, spanned(value.ssa).rank)
             return self.shapes.make_tuple(
                 [self.extent(value.ssa, axis) for axis in axes], is_shape=True
@@ -92,6 +89,9 @@ class Views(Part):
         data = future.data
         if isinstance(data, SSAValue):
             return data
+        if data is None:
+            message = f"{spell(node)} is the future of a product, which has no data"
+            self.errors.reject(node, "type-mismatch", message)
         if isinstance(data, Selection):
             options = [self.data_of(option, node) for option in data.options]
             return self.select_view(node, data.position, options)
@@ -126,6 +126,8 @@ class Views(Part):
             return View(self.select_view(node, position, list(map(self.as_buffer, values, nodes))))
         if all(isinstance(future.data, SSAValue) for future in futures):
             data = self.select_view(node, position, [self.data_of(f, node) for f in futures])
+        elif any(future.data is None for future in futures):
+            data = None
         else:
             data = Selection(position, futures)
         return Future(
@@ -153,25 +155,31 @@ class Views(Part):
                 message = f"{what} have different ranks, {types[0].rank} and {other.rank}"
                 self.errors.reject(node, "rank-mismatch", message)
 
-    def pick(self, array: View, node: syntax.Brackets) -> View:
+    def pick(self, array: View | Fragment, node: syntax.Brackets) -> View | Fragment:
+        if isinstance(array, Fragment) and not array.array_rank:
+            self.errors.expected("an array of accumulators", array, node.base or node)
         if not array.array_rank:
             message = f"{spell(node.base or node)} is one buffer; for an element, write `.at(..)`"
             self.errors.reject(node, "type-mismatch", message)
         indices = self.shapes.spliced(node.items)
         if not 0 < len(indices) <= array.array_rank:
-            message = f"this array of buffers takes {count(array.array_rank, 'index', 'indices')}"
+            what = "buffers" if isinstance(array, View) else "accumulators"
+            message = f"this array of {what} takes {count(array.array_rank, 'index', 'indices')}"
             self.errors.reject(node, "rank-mismatch", message)
         view = array.ssa
         self.context.locate(node)
         for index in indices:
             view = self.view(ops.PickOp, view, index)
-        return View(view, array.array_rank - len(indices))
+        return array._replace(ssa=view, array_rank=array.array_rank - len(indices))
 
     def place(self, node: syntax.Expr) -> tuple[SSAValue, list[SSAValue]]:
         """The buffer and the indices of an element or an assignable scalar."""
         node = unparenthesized(node)
         if isinstance(node, syntax.Member) and is_element(node):
             base = self.context.value(node.base)
+            if isinstance(base, Fragment):
+                message = "the elements of a fragment are reached only inside `apply`"
+                self.errors.reject(node, "misplaced", f"{message}; store it with `mma.store`")
             indices = self.shapes.spliced(self.arguments(node))
             view = self.as_buffer(base, node.base)
             self.require_count(node, view, len(indices), "index", "indices")
@@ -214,8 +222,8 @@ class Views(Part):
         ]
 
     def member(self, node: syntax.Member) -> Value:
-        if node.name not in MEMBERS:
-            hint = suggestion("step" if node.name == "stride" else node.name, MEMBERS)
+        if node.name not in VIEW_MEMBERS:
+            hint = suggestion("step" if node.name == "stride" else node.name, VIEW_MEMBERS)
             message = f"there is no member `.{node.name}`{hint}"
             self.errors.reject(node, "undefined-name", message)
         if node.name == "data":
@@ -241,7 +249,11 @@ class Views(Part):
                         node, "syntax", f"`.{suffix}` must directly follow `.{bases[0]}(..)`"
                     )
                 suffixes[suffix], node = node, node.base
-        source = self.buffer(node.base, or_future=True)
+        base = self.context.value(node.base)
+        if isinstance(base, Fragment):
+            self.errors.unsupported(node, "a view of a fragment")
+            raise Rejected
+        source = self.as_buffer(base, node.base, or_future=True)
         kind, operands, properties = self._view_operands(node, source, suffixes)
         self.context.locate(node)
         return self.view(kind, source, *operands, **properties)
