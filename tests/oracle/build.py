@@ -59,7 +59,7 @@ def library() -> Path:
     nvcc = find_tool("nvcc").resolve()
     common = _digest(_sources(".h"), _FLAGS, nvcc, nvcc.stat().st_mtime)
     objects = {s: _CACHE / f"{s.stem}-{_digest([s], common)}.o" for s in _sources(".cpp")}
-    archive = _CACHE / f"oracle-{_digest([], *objects.values())}.a"
+    archive = _CACHE / f"liboracle-{_digest([], *objects.values())}.a"
     _CACHE.mkdir(parents=True, exist_ok=True)
     with (_CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -93,7 +93,8 @@ def _with_ptx(arguments: Sequence[str]) -> list[str]:
 def nvcc_command(arguments: Sequence[str]) -> list[str]:
     """The real nvcc's command line that builds the same thing for the oracle."""
     if _WITHOUT_LINKING.isdisjoint(arguments):
-        arguments = [*(a for a in arguments if a not in ("-lcuda", "-lcudart")), str(library())]
+        arguments = [word for word in arguments if word not in ("-lcuda", "-lcudart")]
+        arguments += [f"-L{library().parent}", f"-l{library().stem.removeprefix('lib')}"]
     return [str(find_tool("nvcc")), *_with_ptx(arguments), "--no-compress", "--cudart=none"]
 
 

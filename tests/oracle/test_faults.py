@@ -18,6 +18,7 @@ _STORE = "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group"
 _PRODUCT = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r4, %r5, %r6, %r7},"
 _OPEN = "shr.u32 %r2, %r1, 4; cvt.u64.u32 %rd2, %r2; wgmma.fence.sync.aligned;"
 _CLOSE = "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+_RELEASE = "mbarrier.arrive.shared.b64 _, [%r1+8200];"
 _START = f"{_OPEN} {_PRODUCT} %rd2, %rd2, 0, 1, 1, 0, 0;"
 
 
@@ -74,6 +75,20 @@ _CASES = {
         f"st.shared.u32 [%r1], 0; <|fence.proxy.async;> bar.sync 0; {_START} {_CLOSE}",
         r"missing fence.proxy.async after thread \d+ wrote",
         threads=128,
+    ),
+    "stage released before the wait": Case(
+        f"{_INIT} @%p0 mbarrier.init.shared.b64 [%r1+8200], 128; bar.sync 0;"
+        f"setp.eq.u32 %p0, %r0, 128; setp.ge.u32 %p2, %r0, 128; @%p2 bra producer; {_START}"
+        f"<{_RELEASE} {_CLOSE}|{_CLOSE} {_RELEASE}> exit;"
+        f"producer: {_WAIT.replace('8192', '8200')} {_FETCH} {_WAIT}",
+        "a write to shared memory at offset 0, which is still being read\n  by `wgmma",
+        threads=160,
+    ),
+    "source of a store reused by other lanes": Case(
+        f"{_FIRST} @%p0 {_STORE} [%rd1, {{0, 0}}], [%r1]; cp.async.bulk.commit_group;"
+        "bar.warp.sync -1; @%p0 cp.async.bulk.wait_group.read 0; <|bar.warp.sync -1;>"
+        "st.shared.u32 [%r1], 1;",
+        "still being read",
     ),
     "source of a store reused": Case(
         f"{_STORE} [%rd1, {{0, 0}}], [%r1]; cp.async.bulk.commit_group;"
@@ -141,6 +156,13 @@ _CASES = {
         threads=384,
         directives=".maxntid 384",
     ),
+    "registers that shrink upwards": Case(
+        "setp.lt.u32 %p0, %r0, 128; @%p0 setmaxnreg.dec.sync.aligned.u32 <240|40>;"
+        "@!%p0 setmaxnreg.inc.sync.aligned.u32 232;",
+        "wrong way: the warp has 232",
+        threads=256,
+        directives=".maxntid 256",
+    ),
     "block of the cluster gone": Case(
         f"{_INIT} barrier.cluster.arrive; barrier.cluster.wait; mov.u32 %r2, %cluster_ctarank;"
         "xor.b32 %r2, %r2, 1; mapa.shared::cluster.u32 %r3, %r1, %r2;"
@@ -167,6 +189,16 @@ def test_fault(name: str, launcher: Launcher) -> None:
 def test_a_trap_is_an_error_for_the_host(launcher: Launcher) -> None:
     ran = launcher.run_snippet("trap;")
     assert (ran.returncode, ran.stderr) == (1, "cudaErrorLaunchFailure\n")
+
+
+def test_many_atomics_that_change_nothing_are_no_deadlock(launcher: Launcher) -> None:
+    values = np.zeros(40000, np.uint32)
+    values[-1] = 7
+    body = f"""mov.u32 %r2, 0; again: mad.wide.u32 %rd2, %r2, 4, %rd0; ld.global.u32 %r3, [%rd2];
+    red.global.max.u32 [%rd0], %r3;
+    add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, {values.size}; @%p0 bra again;"""
+    assert launcher.run_snippet(body, values, threads=1).stderr == ""
+    assert values[0] == 7
 
 
 def test_shared_memory_starts_as_garbage(launcher: Launcher) -> None:

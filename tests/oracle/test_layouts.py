@@ -191,3 +191,21 @@ def test_ldmatrix_and_stmatrix(count: int, transposed: bool, launcher: Launcher)
         body = f"""mad.lo.u32 %r2, %r0, 16, %r1; stmatrix.{store}.shared.b16 [%r2], {held};
         bar.warp.sync -1; ldmatrix.{load}.shared.b16 {held}, [%r2];"""
         registers.check(launcher, body, _fragments(np.hstack(turned)))
+
+
+def test_multicast_reaches_each_block_of_a_cluster(launcher: Launcher) -> None:
+    tensor, found = np.arange(8, dtype=np.uint32).reshape(2, 4), np.zeros((2, 8), np.uint32)
+    meet = "barrier.cluster.arrive; barrier.cluster.wait;"
+    body = f"""mov.u32 %r2, %cluster_ctarank; mad.lo.u32 %r3, %r2, 128, %r1;
+    mbarrier.init.shared.b64 [%r1+256], 1; {meet}
+    mbarrier.arrive.expect_tx.shared.b64 _, [%r1+256], 32;
+    cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster
+        [%r3], [%rd1, {{0, %r2}}], [%r1+256], 3;
+    again: mbarrier.try_wait.parity.shared.b64 %p1, [%r1+256], 0; @!%p1 bra again;
+    mad.wide.u32 %rd2, %r2, 32, %rd0;
+    ld.shared.v2.b64 {{%rd3, %rd4}}, [%r1]; st.global.v2.b64 [%rd2], {{%rd3, %rd4}};
+    ld.shared.v2.b64 {{%rd3, %rd4}}, [%r1+128]; st.global.v2.b64 [%rd2+16], {{%rd3, %rd4}};
+    {meet}"""
+    cluster = {"threads": 1, "blocks": (2, 1), "directives": ".reqnctapercluster 2"}
+    assert launcher.run_snippet(body, found, TensorMap(tensor, (1, 4)), **cluster).stderr == ""
+    np.testing.assert_array_equal(found, [range(8)] * 2)

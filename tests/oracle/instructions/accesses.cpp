@@ -26,7 +26,9 @@ void decode_load(Decoder& d) {
   require_length(to, d.take_vector_length());
   d.instruction.reschedules = polls;
   d.run([=, size = type.bytes(), count = int(to.size())](Warp& warp, Mask lanes) {
-    if (polls) warp.poll(lanes, warp[from.base][first_lane(lanes)] + from.offset);
+    const u64 address = warp[from.base][first_lane(lanes)] + from.offset;
+    if (polls) warp.poll(lanes, address);
+    else warp.trail = (warp.trail + address) * 0x9E3779B97F4A7C15;
     for (const int lane : Lanes{lanes}) {
       const u8* const bytes = warp.locate(lane, from, size * count, false);
       for (int i = 0; i < count; ++i)

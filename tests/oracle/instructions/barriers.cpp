@@ -138,13 +138,24 @@ bool decode_mbarrier(Decoder& d) {
   return true;
 }
 
-// What ptxas gives each thread of a kernel that has setmaxnreg: all that its bounds allow.
-int registers_at_start(const Function& kernel) {
-  if (const u64 given = kernel.product_of(".maxnreg")) return int(given);
+u64 registers_allowed(const Function& kernel) {
+  if (const u64 given = kernel.product_of(".maxnreg")) return given;
   const u64 threads = std::max(kernel.product_of(".maxntid"), kernel.product_of(".reqntid"));
   if (!threads) fail("setmaxnreg needs launch bounds, or ptxas drops it");
   const u64 blocks = std::max<u64>(kernel.product_of(".minnctapersm"), 1);
-  return int(std::min<u64>(65536 / round_up(round_up(threads, kLanes) * blocks, 128) / 8 * 8, 256));
+  return std::min<u64>(65536 / round_up(round_up(threads, kLanes) * blocks, 128) / 8 * 8, 256);
+}
+
+// ptxas gives each thread what the launch bounds allow, but no more than any warp grows to.
+int registers_at_start(const Program& program) {
+  u64 most_wanted = 0;
+  for (const Instruction& instruction : program.code) {
+    const Statement& statement = *instruction.statement;
+    if (statement.words[0] == "setmaxnreg" && statement.words.at(1) == "inc")
+      most_wanted = std::max(most_wanted, statement.operands[0].value);
+  }
+  const u64 allowed = registers_allowed(*program.kernel().function);
+  return int(most_wanted ? std::min(allowed, most_wanted) : allowed);
 }
 
 void decode_setmaxnreg(Decoder& d) {
@@ -155,8 +166,8 @@ void decode_setmaxnreg(Decoder& d) {
   d.instruction.gathers = Instruction::Gathers::whole_warp;
   d.instruction.reschedules = true;
   d.run([=](Warp& warp, Mask lanes) {
-    const Function& kernel = *warp.grid->launch.program.kernel().function;
-    const int held = warp.register_limit ? warp.register_limit : registers_at_start(kernel);
+    const Program& program = warp.grid->launch.program;
+    const int held = warp.register_limit ? warp.register_limit : registers_at_start(program);
     if (grows ? wanted < held : wanted > held)
       fail("setmaxnreg goes the wrong way: the warp has %d registers", held);
     if (wanted - held > warp.block->spare_registers) return warp.retry(lanes);

@@ -41,11 +41,21 @@ void decode_small_copy(Decoder& d) {
 }
 
 void decode_small_wait(Decoder& d, bool commits) {
-  for_each_thread(d, [=, left = commits ? 0 : d.literal(0)](Warp& warp, int lane) {
-    Thread& thread = warp.threads[lane];
-    thread.copy_groups += commits;
-    thread.land_copies(warp.block->shared, warp.thread_index(lane), ~u64(0),
-                       all_but_the_last(thread.copy_groups, left));
+  d.instruction.reschedules = true;
+  d.run([=, left = commits ? 0 : d.literal(0)](Warp& warp, Mask lanes) {
+    Mask waiting = 0;
+    for (const int lane : Lanes{lanes}) {
+      Thread& thread = warp.threads[lane];
+      thread.copy_groups += commits;
+      if (!thread.copies.empty()) waiting |= bit(lane);
+    }
+    warp.sleep_until(waiting, [=, &warp] {
+      for (const int lane : Lanes{waiting}) {
+        Thread& thread = warp.threads[lane];
+        thread.land_copies(warp.block->shared, warp.thread_index(lane), ~u64(0),
+                           all_but_the_last(thread.copy_groups, left));
+      }
+    });
   });
 }
 
@@ -241,9 +251,13 @@ bool decode_bulk(Decoder& d) {
     return true;
   }
   if (d.take("wait_group")) {
+    d.instruction.reschedules = true;
     for_each_thread(d, [only_reads = d.take("read"), left = d.literal(0)](Warp& warp, int lane) {
       Thread& thread = warp.threads[lane];
-      thread.finish_stores(all_but_the_last(thread.store_groups, left), only_reads);
+      if (thread.stores.empty()) return;
+      warp.sleep_until(bit(lane), [=, &thread] {
+        thread.finish_stores(all_but_the_last(thread.store_groups, left), only_reads);
+      });
     });
     return true;
   }

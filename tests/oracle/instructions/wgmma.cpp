@@ -125,7 +125,7 @@ struct Wgmma {
   double sign = 1;
 };
 
-void wait(Warp& warp, u64 left) {
+void finish_all_but(Warp& warp, u64 left) {
   Products& products = warp.products;
   const u64 committed = products.open_group - 1;
   products.finished_group =
@@ -137,6 +137,13 @@ void wait(Warp& warp, u64 left) {
   products.in_flight.erase(products.in_flight.begin(), reading);
 }
 
+void decode_wait(Decoder& d) {
+  d.instruction.reschedules = true;
+  d.run([left = d.literal(0)](Warp& warp, Mask lanes) {
+    warp.sleep_until(lanes, [=, &warp] { finish_all_but(warp, left); });
+  });
+}
+
 }  // namespace
 
 bool decode_wgmma(Decoder& d) {
@@ -144,8 +151,7 @@ bool decode_wgmma(Decoder& d) {
   if (d.take("mma_async")) d.run(Wgmma(d));
   else if (d.take("fence")) d.run([](Warp& warp, Mask) { warp.products.fenced = true; });
   else if (d.take("commit_group")) d.run([](Warp& warp, Mask) { ++warp.products.open_group; });
-  else if (d.take("wait_group"))
-    d.run([left = d.literal(0)](Warp& warp, Mask) { wait(warp, left); });
+  else if (d.take("wait_group")) decode_wait(d);
   else return false;
   d.ignore({"sync", "aligned"});
   d.instruction.gathers = Instruction::Gathers::whole_warp;

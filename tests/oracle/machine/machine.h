@@ -97,7 +97,7 @@ struct Warp {
   // The value of an operand that all the lanes must agree on.
   u64 uniform(Reg reg, Mask lanes, u64 mask = low_bits(32));
   u16 thread_index(int lane) const { return u16(index * kLanes + lane); }
-  Mask runnable() const { return live & ~(gathering | blocked | stalled); }
+  Mask runnable() const { return live & ~(gathering | blocked | asleep | stalled); }
 
   // Each fails unless the bytes exist and may be touched now. An access is aligned to its size.
   u8* locate(int lane, Space space, u64 address, u32 bytes, bool writes);
@@ -113,6 +113,8 @@ struct Warp {
   void poll(Mask lanes, u64 address);  // idle if it has read there before
   void retry(Mask lanes);              // idle, and run this instruction again
   void exit(Mask lanes);
+  // The lanes stop until the scheduler runs `finish`, so that the others see the work unfinished.
+  void sleep_until(Mask lanes, std::function<void()> finish);
 
   void run(int steps);
 
@@ -124,6 +126,7 @@ struct Warp {
   Mask live = 0;
   Mask gathering = 0;  // wait for other lanes
   Mask blocked = 0;    // wait at a named barrier
+  Mask asleep = 0;     // wait for their own copies or products
   Mask stalled = 0;    // poll in vain
   Mask at_cluster_barrier = 0;
   Thread threads[kLanes];
@@ -131,6 +134,8 @@ struct Warp {
   int register_limit = 0;  // once setmaxnreg has changed it
   bool is_polling = false;
   std::vector<u64> polled;
+  u64 trail =
+      0;  // A hash of where it has read since its last poll. A spin leaves the same each time.
 
   // For messages.
   const Instruction* current = nullptr;
@@ -177,7 +182,7 @@ struct Cluster {
   std::vector<std::unique_ptr<Block>> blocks = {};
 };
 
-// A copy that tells an mbarrier when it has landed, which the scheduler decides.
+// Asynchronous work that an mbarrier or a sleeping thread waits for. The scheduler lands it.
 struct Transfer {
   Block* into;
   const Instruction* issued_by;

@@ -1,4 +1,6 @@
 // How the lanes of one warp run, diverge, meet again, and reach memory.
+#include <utility>
+
 #include "machine/machine.h"
 
 namespace oracle {
@@ -161,15 +163,26 @@ void Warp::idle(Mask lanes) {
 
 void Warp::poll(Mask lanes, u64 address) {
   constexpr size_t kRemembered = 64;
-  const bool again = std::find(polled.begin(), polled.end(), address) != polled.end();
+  const u64 place = address ^ std::exchange(trail, 0);
+  const bool again = std::find(polled.begin(), polled.end(), place) != polled.end();
   if (!again && polled.size() == kRemembered) polled.clear();
-  if (!again) polled.push_back(address);
+  if (!again) polled.push_back(place);
   idle(again ? lanes : 0);
 }
 
 void Warp::retry(Mask lanes) {
   for (const int lane : Lanes{lanes}) --pc[lane];
   idle(lanes);
+}
+
+void Warp::sleep_until(Mask lanes, std::function<void()> finish) {
+  if (!lanes) return;
+  asleep |= lanes;
+  const auto wake = [=] {
+    finish();
+    asleep &= ~lanes;
+  };
+  grid->transfers.push_back({block, current, false, wake});
 }
 
 void Warp::exit(Mask lanes) {
