@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test lint test-long test-differential fuzz bench test-gpu bench-gpu reference
+.PHONY: run test lint test-long test-differential fuzz bench test-gpu bench-gpu reference \
+	triton-products
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
@@ -47,3 +48,8 @@ bench-gpu: .venv/dev.stamp
 
 reference: .venv/base.stamp
 	$(BIN)/python docs/generate_reference.py
+
+triton-products:
+	$(PYTHON) -m venv build/triton
+	build/triton/bin/pip install --quiet triton==3.9.0
+	build/triton/bin/python tests/oracle/triton_products/generate.py
