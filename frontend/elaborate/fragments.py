@@ -248,6 +248,15 @@ class Fragments(Part):
         message = f"{what}, but {spell(accumulator)} is {shape_text(facts.shape.value)}"
         self.errors.reject(node, "shape-mismatch", message, *origin(facts.shape.settled, "shape"))
 
+    def command(self, node: syntax.Command) -> None:
+        """`copy` and the reductions. Without a fragment, the user has meant a C++ function."""
+        values = [self.context.value(argument) for argument in node.arguments]
+        if not any(isinstance(value, Fragment | Poison) for value in values):
+            message = f"`{node.word}` takes fragments; C++ is called with `call {node.word}(..)`"
+            self.errors.reject(node, "type-mismatch", message)
+        self.errors.unsupported(node, f"`{node.word}` on fragments")
+        raise Rejected
+
     def is_target(self, node: syntax.Assign) -> bool:
         """Whether the statement is such as `c += e` or `c[i] *= e`."""
         target = unparenthesized(node.target)

@@ -25,7 +25,8 @@ class GroupSet(NamedTuple):
     instances: Poly | None
 
     def __str__(self) -> str:
-        return f"{self.instances} of `{'group-4' if self.is_warpgroup else 'group'}`"
+        noun = "warpgroup" if self.is_warpgroup else "warp"
+        return f"{self.instances} {noun}{'' if self.instances == ONE else 's'}"
 
 
 class _BlockAccumulator(NamedTuple):

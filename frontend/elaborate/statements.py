@@ -210,8 +210,7 @@ class Statements(Part):
             message = self._message(node.arguments)
             self.context.locate(node).print([*message, "\n" if node.word == "println" else ""])
         else:
-            self.errors.unsupported(node, f"`{node.word}` on fragments")
-            raise Rejected
+            self.fragments.command(node)
 
     def _message(self, nodes: list[syntax.Expr]) -> list[str | bytes | SSAValue]:
         pieces: list[str | bytes | SSAValue] = []

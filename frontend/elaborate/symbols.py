@@ -109,6 +109,8 @@ class SymbolTable(NamedTuple):
 
     def type_of(self, symbol: Symbol) -> str:
         """Such as `shared f16 [64, K]`. Ask before a pass changes the function."""
+        if not all(self.function.is_ancestor(value.owner) for value in symbol.values):
+            return symbol.kind  # it is declared after an exit, and its IR was dropped
         match value := symbol.value:
             case Scalar():
                 return type_name(value.ssa.type)

@@ -134,6 +134,29 @@ def test_expressions(text, tree):
             "Dma(f transp [1 0] asynchronous zfill a local)",
         ),
         ("dma.pad<l, h, m, -1.f> (a) => b;", "Dma(pad [l h m Unary(- 1.f)] Paren(a) b)"),
+        (
+            "tma.load.swiz<64>.async<e[i]>.zfill a => b;",
+            "Dma(load asynchronous zfill a b tma Brackets(e [i]) [Hint(swiz [64])])",
+        ),
+        ("dma.transp<1, 0>.async<e> a => b;", "Dma(transp [1 0] asynchronous a b e)"),
+        (
+            "shared event<2> a, b[3] = ready;",
+            "DeclareEvents(shared 2 [Declarator(a) Declarator(b [3] ready)])",
+        ),
+        ("trigger(a, b); trigger.cluster (a) after f;", "Trigger([a b]); Trigger([a] [f])"),
+        ("c = mma.fill.f16 -1.f;", "Mma(c fill f16 [Unary(- 1.f)])"),
+        ("f = mma.col.row.async(c, a, b);", "Mma(f col.row [Hint(async)] [c a b])"),
+        ("frag.f32 c[2] = {0};", "DeclareFragments(Type(f32) [Declarator(c [2] 0)])"),
+        ("apply {i} in v.span;", "Elementwise(Binding([i] Member(v span)) {})"),
+        (
+            "foreach i in n [[schedule(t)]] mma.commit;",
+            "Foreach([Binding(i n)] {Annotated([Hint(schedule [t])] [Mma(commit)])})",
+        ),
+        (
+            "parallel.async<s> _ by 1 : group-4;",
+            "Parallel(Binding(_ 1) group-4 {} Hint(async [s]))",
+        ),
+        ('if (a) __cpp__("return;"); else;', "If(a {Jump(__cpp__)} {})"),
         ("sync.shared; sync.fence : block;", "Sync(shared); Sync(fence block)"),
         (
             "__atomic_add(a, 1); call k(); yield;",
@@ -203,12 +226,6 @@ def test_ranges(text, parts):
 )
 def test_signatures(text, tree):
     assert show(function(text)) == tree
-
-
-@pytest.mark.parametrize("name", ["event", "stream", "frag", "mma", "tma", "trigger", "f8", "s4"])
-def test_words_of_unsupported_features_are_ordinary_names(name):
-    text = "f32 [4] @; @.at(0) = |@|; dma.copy @.chunkat(p) => @[0]; call k<@>(); wait @; @ = 1;"
-    assert len(statements(text.replace("@", name))) == 6
 
 
 def test_locations():

@@ -127,19 +127,17 @@ def test_wide_encodings_are_named(encoding):
 @pytest.mark.parametrize(
     ("text", "name"),
     [
-        *(("m = mma.fill 0.0f;", "mma"), ("m = mma.load(x);", "mma"), ("frag.apply(x);", "frag")),
-        *(("f = tma.copy.async a => shared;", "tma"), ("frag f32 [4] a;", "frag")),
-        *(("shared event e, g[2];", "event"), ("foreach i in n trigger e[i];", "trigger")),
-        *(("stream s;", "stream"), ("parallel.async p by 2 { a = 1; }", "parallel.async")),
+        *(("frag.apply(x);", "frag.apply"), ("m = mma.load.async x;", "mma.load.async")),
+        *(("dma.copy.sp(2:4) a => shared;", ".sp"), ("dma.copy f.mdata => local;", ".mdata")),
         *(("parallel p by 2 : device {}", "device"), ("sync.barrier : device;", "device")),
-        ("parallel p by 2, q by 2 : group-4 {}", "group-4"),
+        ("parallel p by 2, q by 2 : group-2 {}", "group-2"),
         ("parallel p by 2 : block<cooperative> {}", "block<cooperative>"),
-        *(("dma.copy.swiz<128> a => shared;", ".swiz"), ('a = __cpp__("x");', "__cpp__")),
+        *(('__cpp__("int a;");', "__cpp__"), ('a = __cpp__("x");', "__cpp__")),
         *(('__asm__ volatile("x" : "=r"(a));', "__asm__"), ('print!("a");', "print!")),
         *(("foreach c = a(1:) {}", "foreach c = a"), ("foreach i, c = a(1:) {}", "foreach c = a")),
-        *(("tf32 a;", "tf32"), ("f8_e4m3 [4] a;", "f8_e4m3"), ("local s4 [4] a;", "s4")),
-        *(("a = __to<f8>(b);", "f8"), ("a = |u4|;", "u4"), ("call k<f4_e2m1>();", "f4_e2m1")),
-        *(("} __co__ f6_e2m3 [4] g() {", "f6_e2m3"), ("} __co__ void g(stream s) {", "stream")),
+        *(("u4 a;", "u4"), ("f8_ue4m3 [4] a;", "f8_ue4m3"), ("local s4 [4] a;", "s4")),
+        *(("a = __to<s4>(b);", "s4"), ("a = |u4|;", "u4"), ("call k<f4_e2m1>();", "f4_e2m1")),
+        *(("} __co__ f6_e2m3 [4] g() {", "f6_e2m3"), ("frag s4 [4] a;", "s4")),
     ],
 )
 def test_unsupported_features_are_named(text, name):

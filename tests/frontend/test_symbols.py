@@ -68,3 +68,14 @@ def test_diagnostics_underline_their_range(line, marks):
     diagnostics = Diagnostics()
     import_choreo(f"__co__ void f(f32 [4] x) {{\n{line}\n}}".encode(), "f.co", {}, diagnostics)
     assert diagnostics.render().split("\n")[2] == marks
+
+
+def test_events_fragments_and_unreachable_code():
+    program = b"""__co__ void f(f16 [64, 16] a) { parallel by 1 : group-4 {
+      event ring[3]; c = mma.fill 0; p = mma.row.row.async c, a, a; wait p, ring[0];
+      yield; foreach i in [4];
+    } }"""
+    (symbols,) = import_with_symbols(program, "f.co", {}, Diagnostics()).symbol_tables
+    found = [(s.name, symbols.type_of(s), len(s.references)) for s in symbols.symbols[1:-1]]
+    assert found == [("ring", "event [3]", 1), ("c", "frag f16 [64, 64]", 1), ("p", "future", 1)]
+    assert symbols.type_of(symbols.symbols[-1]) == "bounded"

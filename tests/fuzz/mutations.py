@@ -22,12 +22,16 @@ FRAGMENTS = [
     *(".span", ".data", ".at(0)", ".chunkat(_)", ".subspan(2)", ".modspan(3)", ".sqz()", ".async"),
     *(".span_as(1, 2)", ".view(2 : 1)", ".from(1)", ".step(1)", "dma.any", "-1", "2147483647"),
     *("__min", "__exp", "__atomic_add", "__to<u8>", "1e39f", "0x8000000000000000", "(0)", "#-"),
+    *("tma.copy", ".swiz<128>", ".async<e>", ".zfill", "trigger", "= ready", ": group-4", "frag"),
+    *("mma.fill", "mma.load", "mma.row.col", "mma.store", ".mask", ".transp", ".f32", "apply"),
+    *(": cluster", "[[launch_bounds(_, 1)]]", "[[", '__cpp__("if (a) return;");', "stream", "min"),
 ]
 
 
 def seeds() -> Iterator[tuple[str, bytes]]:
     """With a name, each Choreo function of the test programs, and the start of each whole file."""
-    for path in sorted((ROOT / "tests" / "programs").rglob("*.co")):
+    folders = ROOT / "tests" / "programs", ROOT / "tests" / "filecheck" / "frontend"
+    for path in sorted(path for folder in folders for path in folder.rglob("*.co")):
         text = path.read_bytes().partition(b"int main(")[0]
         functions = re.findall(rb"(?ms)^__co__ .*?^}", text)
         for number, seed in enumerate([text, *functions]):
