@@ -1,5 +1,9 @@
-"""Holds emulated kernels to the interpreter: `python -m cuda.generated FIRST END`, in `tests/`."""
+"""Holds kernels to the interpreter: `python -m cuda.generated FIRST END`, in `tests/`.
 
+They run on the oracle, or with `--emulated` on the emulator.
+"""
+
+import argparse
 import os
 import re
 import sys
@@ -14,7 +18,8 @@ from choreo.tools.options import Options
 from choreo.tools.toolchain import Build
 from differential.compare import Reference, reference, variant_of
 from differential.long_run import program_of
-from differential.native import Translation, run_all
+from differential.native import Effects, Translation, run_all
+from oracle.build import NVCC
 
 from choreo_dialect.module import verify
 
@@ -49,8 +54,8 @@ def _for_device(source: str, seed: int) -> str:
     return marked_as_device(source.encode(), re.findall(r"\bcall (\w+)", source)).decode()
 
 
-def cuda_of(expected: Reference, seed: int) -> bytes:
-    options = Options(optimize=seed % 4 != 3, stages=2 * (seed % 4 == 1))
+def cuda_of(expected: Reference, seed: int, arch: str) -> bytes:
+    options = Options(optimize=seed % 4 != 3, stages=2 * (seed % 4 == 1), arch=arch)
     tuning = tuple(({}, _EAGER, _CRAMPED)[seed % 3].items())
     variant = variant_of(expected.checked, options._replace(target="cuda", tuning=tuning))
     variant.lower()  # `reference` has checked it
@@ -60,8 +65,23 @@ def cuda_of(expected: Reference, seed: int) -> bytes:
     return cuda
 
 
-def run_batch(seeds: Iterable[int], emulator: Emulator) -> tuple[Counter[str], list[str]]:
-    """What was tested, and the disagreements."""
+def run_on_oracle(translations: list[Translation], arch: str) -> list[list[Effects]]:
+    # `run_all` takes its compiler from CXX, and adds flags that only g++ knows.
+    flags = "--forward-unknown-to-host-compiler -fmad=false"
+    with patch.dict(os.environ, CXX=str(NVCC), CXXFLAGS=flags):
+        return run_all(translations, Build("batch", optimize=False, cuda_arch=arch))
+
+
+def _run_emulated(translations: list[Translation], emulator: Emulator) -> list[list[Effects]]:
+    with patch.dict(os.environ, CXXFLAGS=emulator.cxxflags):
+        return run_all(translations, Build("batch", optimize=False, sanitize=True))
+
+
+def run_batch(
+    seeds: Iterable[int], emulator: Emulator | None = None
+) -> tuple[Counter[str], list[str]]:
+    """What was tested, and the disagreements. Without an emulator, the oracle runs them."""
+    arch = "sm_80" if emulator else "sm_90"
     counts, problems, pending = Counter[str](), [], []
     for seed in seeds:
         program = program_of(seed)
@@ -69,12 +89,13 @@ def run_batch(seeds: Iterable[int], emulator: Emulator) -> tuple[Counter[str], l
         try:
             has_kernel = "parallel" in program.source
             if expected := has_kernel and reference(program, Counter()):
-                pending.append((seed, expected, cuda_of(expected, seed)))
+                pending.append((seed, expected, cuda_of(expected, seed, arch)))
         except Exception:
             problems.append(f"seed {seed}: {traceback.format_exc(-5)[:2000]}{program}")
     translations = [Translation(cuda, e.calls, e.result_element) for _, e, cuda in pending]
-    with patch.dict(os.environ, CXXFLAGS=emulator.cxxflags):
-        results = run_all(translations, Build("batch", optimize=False, sanitize=True))
+    results = (
+        _run_emulated(translations, emulator) if emulator else run_on_oracle(translations, arch)
+    )
     for (seed, expected, cuda), effects in zip(pending, results, strict=True):
         counts.update(["programs", *(word for word in _FEATURES if word.encode() in cuda)])
         counts["calls"] += len(effects)
@@ -83,10 +104,10 @@ def run_batch(seeds: Iterable[int], emulator: Emulator) -> tuple[Counter[str], l
     return counts, problems
 
 
-def main(first: int, end: int) -> int:
+def main(first: int, end: int, emulated: bool) -> int:
     total = Counter(disagreements=0)
     with tempfile.TemporaryDirectory() as folder:
-        emulator = Emulator(Path(folder))
+        emulator = Emulator(Path(folder)) if emulated else None
         for start in range(first, end, _BATCH):
             counts, problems = run_batch(range(start, min(start + _BATCH, end)), emulator)
             total.update(counts, disagreements=len(problems))
@@ -100,4 +121,8 @@ def main(first: int, end: int) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("first", type=int)
+    parser.add_argument("end", type=int)
+    parser.add_argument("--emulated", action="store_true")
+    sys.exit(main(**vars(parser.parse_args())))

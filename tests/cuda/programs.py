@@ -6,10 +6,9 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from typing import NamedTuple
 
-from choreo.tools.cli import build_for
 from choreo.tools.errors import ToolError
 from choreo.tools.options import ArgumentParser, Options, add_options, options_from
-from choreo.tools.toolchain import Build
+from choreo.tools.toolchain import Build, build_for
 
 from .emulation import Emulator, marked_as_device, translated
 

@@ -1,4 +1,4 @@
-"""What the oracle cannot do: sanitizers, CUDA calls that fail, and programs by the hundred."""
+"""What the oracle cannot do: ASan and UBSan on device code, and CUDA calls that fail."""
 
 from pathlib import Path
 
@@ -21,18 +21,12 @@ def test_program_under_sanitizers(program: Program, emulator: Emulator) -> None:
     program.verify(program.emulated(emulator))
 
 
-def test_generated_programs(emulator: Emulator) -> None:
-    counts, problems = run_batch(range(200, 300), emulator)
-    assert not problems, "\n".join(problems)
-    for feature in ("co_async", "co_vectors", "co_warp", "co_any", "co_slice"):
-        assert counts[feature], feature
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("first", range(0, 1000, 100))
-def test_more_generated_programs(first: int, emulator: Emulator) -> None:
-    _, problems = run_batch(range(first, first + 100), emulator)
-    assert not problems, "\n".join(problems)
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(first, marks=pytest.mark.slow) for first in range(100, 1000, 100))]
+)
+def test_generated_programs_under_sanitizers(first: int, emulator: Emulator) -> None:
+    counts, problems = run_batch(range(first, first + 100), emulator)
+    assert counts["programs"] and not problems, "\n".join(problems)
 
 
 def test_transfers_and_cuda_errors(emulator: Emulator) -> None:

@@ -18,6 +18,7 @@ from choreo_dialect.ops.gpu import MigrateOp, SyncOp
 from choreo_dialect.traversal import erase, find
 
 from .emulation import translated
+from .generated import run_batch
 from .programs import ROOT, Program, runnable
 
 _QUICK = (
@@ -63,6 +64,20 @@ def test_program(program: Program, executable: Path) -> None:
 @pytest.mark.parametrize("program", runnable(), ids=str)
 def test_unoptimised_program(program: Program, executable: Path) -> None:
     _verify(program, executable, "sm_80", optimize=False)
+
+
+def test_generated_programs(nvcc: str) -> None:
+    counts, problems = run_batch(range(200, 300))
+    assert not problems, "\n".join(problems)
+    for feature in ("co_async", "co_vectors", "co_warp", "co_any", "co_slice"):
+        assert counts[feature], feature
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(0, 1000, 100))
+def test_more_generated_programs(first: int, nvcc: str) -> None:
+    _, problems = run_batch(range(first, first + 100))
+    assert not problems, "\n".join(problems)
 
 
 def test_choreo_run(executable: Path) -> None:
