@@ -46,6 +46,8 @@ def printed_operands(op: Operation) -> Sequence[SSAValue]:
             ]
         case ops.FillOp() | ops.FillOutsideOp():
             return [*op.operands, *geometry(op.view, "sizes", "strides")]
+        case ops.MmaOp():
+            return [*op.operands, *geometry(op.a, "strides"), *geometry(op.b, "strides")]
         case ops.OverlapOp():
             pointers = op.views if len(op.views) > 1 else ()
             return [
@@ -74,7 +76,7 @@ def is_alias(op: Operation) -> bool:
         return ops.constant_of(op.offset) == 0
     if isinstance(op, ops.CastOp):
         return op.keeps_value and op.result.name_hint is None
-    return isinstance(op, ops.ConstantOp | ops.NullOp | ops.HostLiteralOp)
+    return isinstance(op, ops.ConstantOp | ops.NullOp | ops.HostLiteralOp | ops.EventSlotOp)
 
 
 class Inlining:

@@ -8,9 +8,11 @@ from xdsl.dialects.builtin import ModuleOp
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Texts
-from choreo_dialect.module import MACROS
+from choreo_dialect.module import MACROS, functions
 from choreo_dialect.provenance import location_of
+from choreo_dialect.traversal import find
 
+from .host_names import own_name_macros
 from .names import IDENTIFIER
 from .writer import line_directive
 
@@ -22,14 +24,25 @@ class Printed(NamedTuple):
     host_names: Collection[str]
 
 
+def host_text(module: ModuleOp) -> str:
+    """The C++ of the file, and a use of each function that its Choreo code calls."""
+    texts = [op.text.data.decode(errors="replace") for op in find(module, ops.HostOp)]
+    calls = (f"void({op.callee.data}());" for op in find(module, ops.CallOp))
+    return "\n".join([*texts, "void co_uses() {", *calls, "}"])
+
+
 def print_unit(
-    module: ModuleOp, header: str, print_function: Callable[[ops.FuncOp, frozenset[str]], Printed]
+    module: ModuleOp,
+    header: str,
+    print_function: Callable[[ops.FuncOp, frozenset[str]], Printed],
+    preamble: str = "",
 ) -> bytes:
     listed = module.attributes.get(MACROS)
     macros = frozenset(
         name.decode(errors="replace") for name in (listed.data if isinstance(listed, Texts) else ())
     )
-    parts = [f'#include "{header}"\nusing namespace choreo;\n'.encode()]
+    own = own_name_macros(host_text(module), (op.sym_name.data for op in functions(module)))
+    parts = [f'{own}#include "{header}"\n{preamble}using namespace choreo;\n'.encode()]
     for op in module.ops:
         if not parts[-1].endswith(b"\n"):
             parts.append(b"\n")

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 CHECK = (
     "resolve-with",
     "promote-variables",
+    "guard-priming",
+    "form-groups",
     "insert-checks",
     "map-levels",
     "check-overlap",
@@ -42,6 +44,11 @@ PIPELINES = {
 }
 
 _CLASSES = {
+    "form-groups": "common.form_groups:FormGroups",
+    "guard-priming": "common.guard_priming:GuardPriming",
+    "fuse-products": "optimize.fuse_products:FuseProducts",
+    "lower-fragments": "cpu.lower_fragments:LowerFragments",
+    "interleave-teams": "cpu.interleave_teams:InterleaveTeams",
     "canonicalize": "common.canonicalize:Canonicalize",
     "cse": "common.cse:Cse",
     "lower-shapes": "common.lower_shapes:LowerShapes",

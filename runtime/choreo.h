@@ -52,6 +52,7 @@
 #include "choreo/verify.h"
 
 #ifndef __CUDACC__
+#include "choreo/events.h"
 #include "choreo/product.h"
 #include "choreo/teams.h"
 #endif

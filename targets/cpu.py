@@ -19,6 +19,7 @@ class Cpu(Target):
     optimizations = (
         "lower-shapes",
         "canonicalize",
+        "fuse-products",
         "guard-arguments",
         "split-full-tiles",
         "transpose-tiles",
@@ -31,6 +32,8 @@ class Cpu(Target):
     tunings = (
         "borrow-tiles",
         "lower-futures",
+        "lower-fragments",
+        "interleave-teams",
         "flatten-indices",
         "serialize-regions",
         "scalarize-tiles",
@@ -57,6 +60,8 @@ class Cpu(Target):
     )
     lowerings = (
         "lower-futures",
+        "lower-fragments",
+        "interleave-teams",
         "split-barriers",
         "serialize-regions",
         "legalize-views",

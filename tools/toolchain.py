@@ -130,7 +130,8 @@ def _compile_cuda(
     late = [define for define in build.defines if define not in early]
     source, rule = os.path.join(folder, "program.cu"), os.path.join(folder, "rule")
     with open(source, "wb") as file:
-        file.write(b'#include "choreo_cuda.h"\n' + _definitions(late) + generate())
+        include = b'#include "choreo_cuda.h"\n'
+        file.write(generate().replace(include, include + _definitions(late), 1))
     # nvcc hands paths to a shell and splits them at commas, so it only gets names of our own.
     links = {
         os.path.join(folder, f"include{number}"): os.path.abspath(path)

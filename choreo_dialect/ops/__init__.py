@@ -16,7 +16,7 @@ from .control import (
     TeamOp,
     YieldOp,
 )
-from .events import AwaitOp, BindOp, EventOp, EventSlotOp, SignalOp, TriggerOp, slot_of
+from .events import AwaitOp, BindOp, EventOp, EventSlotOp, ResetOp, SignalOp, TriggerOp, slot_of
 from .functions import FuncOp, Stage
 from .gpu import GPU_OPS
 from .host import (
@@ -46,7 +46,16 @@ from .memory import (
     PrefetchOp,
     StoreOp,
 )
-from .parallel import BarrierOp, DeferOp, DistributeOp, OnceOp, ParallelOp, level_at, levels_around
+from .parallel import (
+    BarrierOp,
+    ConcurrentOp,
+    DeferOp,
+    DistributeOp,
+    OnceOp,
+    ParallelOp,
+    level_at,
+    levels_around,
+)
 from .products import FragmentOp, GroupOp, MmaFillOp, MmaLoadOp, MmaOp, MmaStoreOp, MmaUpdateOp
 from .regions import RegionOp, ScopeOp
 from .scalars import BinaryOp, CastOp, ChooseOp, CompareOp, ConstantOp, MathOp, UnaryOp, constant_of
@@ -124,6 +133,7 @@ __all__ = [
     "CompleteOp",
     "ComponentOp",
     "ComposeOp",
+    "ConcurrentOp",
     "ConstantOp",
     "ContinueOp",
     "CopyOp",
@@ -177,6 +187,7 @@ __all__ = [
     "PureOp",
     "RegionOp",
     "ReserveOp",
+    "ResetOp",
     "RestrideOp",
     "ResultOp",
     "ReturnOp",

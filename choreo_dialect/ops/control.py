@@ -33,7 +33,7 @@ from .base import (
 )
 from .loops import LOOPS
 from .memory import DisjointOp
-from .parallel import DeferOp, DistributeOp, OnceOp, ParallelOp
+from .parallel import ConcurrentOp, DeferOp, DistributeOp, OnceOp, ParallelOp
 from .regions import write
 from .scalars import BinaryOp, ConstantOp, require_scalars
 
@@ -170,7 +170,7 @@ class ResultOp(ChoreoOp):
         require(isinstance(self.parent_op(), IfOp) and not self.next_op, "must end a choreo.if")
 
 
-_SEALED = (ParallelOp, DistributeOp, OnceOp, DeferOp)
+_SEALED = (ConcurrentOp, ParallelOp, DistributeOp, OnceOp, DeferOp)
 
 
 class ExitOp(ChoreoOp):

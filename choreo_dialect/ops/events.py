@@ -16,7 +16,7 @@ from ..attributes import Integers, Number, Word
 from ..effects import Effect
 from ..obligations import MOOT, Obligation
 from ..provenance import view_name
-from ..types import EVENT_SLOT, FUTURE, INDEX, EventType
+from ..types import BOOL, EVENT_SLOT, FUTURE, INDEX, EventType
 from .base import ChoreoOp, PureOp, Shareable, flag, require
 from .transfers import WaitLikeOp
 
@@ -164,3 +164,20 @@ class BindOp(WaitLikeOp):
 
     def verify_(self) -> None:
         require(isinstance(self.slot.owner, EventSlotOp), "expected a choreo.event_slot")
+
+
+@irdl_op_definition
+class ResetOp(ChoreoOp):
+    """Make an event fresh again, where its declaration has moved out of a loop.
+
+    All who use it run this between two barriers, and exactly one of them `leads`.
+    """
+
+    name = "choreo.reset"
+    event = operand_def(EventType)
+    leads = operand_def(BOOL)
+    assembly_format = "$event `leads` $leads attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
+
+    def __init__(self, event: SSAValue, leads: SSAValue) -> None:
+        super().__init__(operands=[event, leads])

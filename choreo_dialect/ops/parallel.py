@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
@@ -25,6 +25,7 @@ from .base import (
     Shareable,
     flag,
     parse_value,
+    region_with,
     require,
     require_word,
 )
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
     from ..symbolic import Symbolic
 
 
-_REGION_FLAGS = ("warpgroup", "concurrent", "resident")
+_REGION_FLAGS = ("warpgroup", "resident")
 
 
 @irdl_op_definition
@@ -47,15 +48,14 @@ class ParallelOp(RegionOp):
     """One level of `parallel`: run the body for every index, in any order or at once.
 
     A group has 32 threads, or as a `warpgroup` 128. `min_blocks` is a hint: how many blocks should
-    fit on one multiprocessor of a GPU. On a CPU, the instances of a `concurrent` region may wait
-    for each other. On a GPU, each instance of a `resident` one has hardware threads of its own.
+    fit on one multiprocessor of a GPU. There, each instance of a `resident` region has hardware
+    threads of its own, so its barriers stay in place.
     """
 
     name = "choreo.parallel"
     counts = var_operand_def(INDEX)
     level = opt_prop_def(Word)
     warpgroup = opt_prop_def(UnitAttr)
-    concurrent = opt_prop_def(UnitAttr)
     resident = opt_prop_def(UnitAttr)
     min_blocks = opt_prop_def(Number)
     EFFECTS: ClassVar[Effect] = Effect.NONE
@@ -219,3 +219,26 @@ class DeferOp(RegionOp):
 
     def verify_(self) -> None:
         self.require_arguments(())
+
+
+@irdl_op_definition
+class ConcurrentOp(RegionOp):
+    """Run the body for every index as a fiber, which lets the others run whenever it must wait."""
+
+    name = "choreo.concurrent"
+    count = operand_def(INDEX)
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
+
+    def __init__(self, count: SSAValue) -> None:
+        super().__init__(operands=[count], regions=[region_with([INDEX])])
+
+    def print_header(self, printer: Printer) -> None:
+        print_bindings(printer, self, "by")
+
+    @classmethod
+    def parse_header(cls, parser: Parser) -> Header:
+        variable = parser.parse_argument(expect_type=False).resolve(INDEX)
+        return [value_after(parser, "by")], [variable], {}
+
+    def verify_(self) -> None:
+        self.require_arguments([INDEX])

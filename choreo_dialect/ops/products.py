@@ -42,6 +42,7 @@ from ..types import (
 )
 from .base import AsyncOp, ChoreoOp, Shareable, flag, require, require_word
 from .transfers import FutureOp
+from .views import ViewOp
 
 if TYPE_CHECKING:
     from ..symbolic import Symbolic
@@ -112,6 +113,14 @@ class FragmentOp(Shareable):
         require(is_fragment(self.result), "the storage must be `frag`")
         require(len(self.dims) == spanned(self.result).rank >= 2, "expected constant extents")
         require_word(self.holds, ("sums", "a", "b", "a_transposed", "b_transposed"))
+
+
+def fragment_of(value: SSAValue) -> FragmentOp:
+    """The declaration of a fragment, or of the array that it is picked from."""
+    while isinstance(op := value.owner, ViewOp):
+        value = op.parent_view
+    assert isinstance(op, FragmentOp)
+    return op
 
 
 class GroupOp(ChoreoOp):

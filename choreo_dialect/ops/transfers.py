@@ -61,7 +61,8 @@ class DmaOp(AsyncOp):
     """`dma.copy`, or with `transp` or `pad` the other two. `as` assigns a future.
 
     With `tma` it is `tma.copy`: one side is global and must be a legal box, and may lie past the
-    far edge of its frame. With `zfill` the extents may differ. The amounts of `pad` are all the low ones, then the high ones, then the interior ones.
+    far edge of its frame. With `zfill` the extents may differ.
+    The amounts of `pad` are all the low ones, then the high ones, then the interior ones.
     `in_flight` records the proof that nothing conflicts with an `async` copy before its wait;
     without it, the copy is done when issued. `may_alias` says that the sides could be arguments
     that overlap. With `streaming`, the destination is part of a large buffer that is not read soon.

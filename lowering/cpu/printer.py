@@ -10,7 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.provenance import location_of
+from choreo_dialect.ops.products import is_fragment
+from choreo_dialect.provenance import location_of, view_name
 from choreo_dialect.scalar_table import ROWS
 from choreo_dialect.traversal import is_defined_in, users, walk
 from choreo_dialect.types import (
@@ -24,15 +25,20 @@ from choreo_dialect.types import (
 )
 
 from ..expressions import ATOM, Expr, NotLegalized, call
+from ..host_names import stand_in_preamble
 from ..inlining import printed_operands, streamed_store
+from ..names import quoted
 from ..statements import Statements
-from ..translation_unit import Printed, print_unit
+from ..translation_unit import Printed, host_text, print_unit
 from ..writer import line_directive
 
 
 def print_cpp(module: ModuleOp) -> bytes:
     """Raises NotLegalized unless the module has been through the CPU pipeline."""
-    return print_unit(module, "choreo.h", lambda op, macros: CpuPrinter(op, macros).print())
+    stand_in = stand_in_preamble(host_text(module))
+    return print_unit(
+        module, "choreo.h", lambda op, macros: CpuPrinter(op, macros).print(), stand_in
+    )
 
 
 def public_type(type: Attribute | None, wrapper: str) -> str:
@@ -202,6 +208,30 @@ class CpuPrinter(Statements):
                 self.define(op.result, call(f"co_storage<{self.type(element)}>", slot).text)
             case ops.DeferOp():
                 self._closure(op, f"co_defer({', '.join(self.texts(op.operands))}, ", "")
+            case ops.MmaOp():
+                self._product(op)
+            case ops.EventOp() if op.arrivals and op.threads:
+                name, counts = (
+                    self.names.of(op.result, "event"),
+                    ", ".join(map(str, op.arrivals.data)),
+                )
+                arguments = (
+                    quoted(view_name(op.result).strip("`").encode()),
+                    f"{{{counts}}}",
+                    "true" if op.ready else "false",
+                )
+                self._call(op, f"co_event<{op.length}, {op.threads.data}> {name}", *arguments)
+            case ops.SignalOp():
+                self._signal(op)
+            case ops.ResetOp():
+                self._call(op, f"{self.names.of(op.event)}.co_reset")
+            case ops.ConcurrentOp():
+                member = self.names.of(op.block.args[0]) if self.plan.uses[op.block.args[0]] else ""
+                header = (
+                    f"run_concurrently_n({self.index(op.count)}, [&]({self.type(INDEX)} {member})"
+                )
+                with self.out.braces(header, location_of(op), "});"):
+                    self.block(op.block)
             case ops.CompleteOp():
                 self._call(op, "co_complete", *self.texts(op.operands))
             case _:
@@ -222,6 +252,26 @@ class CpuPrinter(Statements):
 
     def _call(self, op: Operation, function: str, *arguments: str) -> None:
         self.line(op, f"{call(function, arguments).text};")
+
+    def _product(self, op: ops.MmaOp) -> None:
+        if is_fragment(op.sums):
+            raise NotLegalized(op)
+        arguments = self.texts([op.sums])
+        for view, depth in zip((op.a, op.b), op.depth_axes, strict=True):
+            strides = self.geometry(view, "strides")
+            arguments += map(self.index, (view, strides[1 - depth], strides[depth]))
+        self._call(op, f"multiply_add<{', '.join(map(str, op.shape))}>", *arguments)
+
+    def _signal(self, op: ops.SignalOp) -> None:
+        slot = ops.slot_of(op.slot)
+        event, index = self.names.of(slot.event), self.index(slot.index)
+        place = f"{event}.co_{'ring' if slot.ring else 'slot'}({index})"
+        threads = map(self.index, op.threads)
+        if isinstance(op, ops.TriggerOp):
+            self._call(op, f"{event}.co_trigger", place, *threads)
+        else:
+            where = quoted(str(location_of(op)).encode(errors="replace"))
+            self._call(op, f"{event}.co_await", where, place, *threads)
 
     def _buffer(self, op: ops.AllocOp) -> None:
         if op.place is None:

@@ -20,6 +20,7 @@ from ..context import tuning
 from .flow import Flow
 
 _GUESSED_TRIPS = 64
+_PRODUCTS_PER_OPERATION = 8
 _WEIGHTS: dict[type[Operation], int] = {
     ops.MathOp: 10,
     ops.AtomicOp: 20,
@@ -59,6 +60,8 @@ class Cost:
         return Poly.of(int(guess(count)))
 
     def _work(self, op: Operation, region: Operation) -> Poly:
+        if isinstance(op, ops.MmaOp):
+            return Poly.of(prod(op.shape) // _PRODUCTS_PER_OPERATION)
         if (
             executor(op) is not Executor.THREAD
             and accesses(op)

@@ -235,8 +235,8 @@ class Flow(Symbolic):
                 return [
                     Counter(symbol(value), self.poly(op.low), bound + self.poly(op.high), op.step)
                 ]
-            case ops.ParallelOp():
-                pairs = zip(self.polys(op.block.args), self.polys(op.counts), strict=True)
+            case ops.ParallelOp() | ops.ConcurrentOp():
+                pairs = zip(self.polys(op.block.args), self.polys(op.operands), strict=True)
                 return [Counter(symbol(variable), ZERO, count) for variable, count in pairs]
             case ops.DistributeOp():
                 end = self.poly(op.count) + 1

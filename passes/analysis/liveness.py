@@ -14,6 +14,7 @@ from choreo_dialect.types import PointerType
 
 from .future_pools import futures_of, partition
 from .structure import Structure, statement_of
+from .uniformity import teams_around
 
 
 class Lifetime(NamedTuple):
@@ -126,4 +127,20 @@ def _span(
     span = op = user
     while (op := structure.repeated_by.get(op)) and structure.contains(scope, op):
         span = span if alloc.per and isinstance(op, ops.ParallelOp) else op
-    return Lifetime(structure.position[span], structure.after(span) - 1)
+    first, last = (alloc.per and _concurrent_with(structure, span)) or (span, span)
+    return Lifetime(structure.position[first], structure.after(last) - 1)
+
+
+def _concurrent_with(structure: Structure, op: Operation) -> tuple[Operation, Operation] | None:
+    """If `op` is in a team, the first and last of the teams that no barrier keeps from it."""
+    for team in reversed(teams_around(op) if structure.has_teams else ()):
+        ends = [team, team]
+        for side, direction in enumerate(("prev_op", "next_op")):
+            other = getattr(team, direction)
+            while other and not isinstance(other, ops.BarrierOp):
+                if any(map(accesses, structure.between(other, other))):
+                    ends[side] = other
+                other = getattr(other, direction)
+        if ends[0] is not ends[1]:
+            return ends[0], ends[1]
+    return None

@@ -14,7 +14,7 @@ from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, eq, ge, gt
 from choreo_dialect.algebra.poly import Atom, Poly, Symbol
 from choreo_dialect.levels import Level
 from choreo_dialect.materialize import source_of
-from choreo_dialect.traversal import ancestors
+from choreo_dialect.traversal import ancestors, enclosing
 
 from .paths import Loop
 from .uniformity import VOLATILE, Dependence, union
@@ -35,6 +35,12 @@ class Meeting(NamedTuple):
     second_is_later: bool = True
 
 
+def team_of(barrier: ops.BarrierOp, region: ops.ParallelOp) -> ops.TeamOp | None:
+    """The team inside `region` whose members alone wait at `barrier`."""
+    team = enclosing(barrier, ops.TeamOp) if barrier.is_for_team else None
+    return team if team and region in ancestors(team) else None
+
+
 class Ordering:
     def __init__(
         self,
@@ -42,7 +48,10 @@ class Ordering:
         dependence: Dependence,
         region: ops.ParallelOp,
         ignored: Collection[Operation] = (),
+        joined: Collection[Operation] = (),
     ) -> None:
+        """Both instances are members of the `joined` teams. Other teams' barriers order nothing."""
+        self.joined = joined
         self.flow, self.dependence, self.region = flow, dependence, region
         self.level = region.at_level
         self.outer_loops = len(flow.points[region].loops) + 1
@@ -65,7 +74,9 @@ class Ordering:
                     self.phases.update(dict.fromkeys(flow.structure.program[start:end], first))
 
     def orders(self, op: Operation) -> bool:
-        return isinstance(op, ops.BarrierOp) and self.is_shared_by(Level.named(op.per))
+        if not (isinstance(op, ops.BarrierOp) and self.is_shared_by(Level.named(op.per))):
+            return False
+        return (team := team_of(op, self.region)) is None or team in self.joined
 
     def is_shared_by(self, per: Level) -> bool:
         """Whether the region's instances have in common what there is one of `per` that level."""
@@ -193,7 +204,7 @@ class Ordering:
         """All of `op`, which holds a barrier, runs without one."""
         if op in self.barriers:
             return FALSE
-        if isinstance(op, ops.BranchOp):
+        if isinstance(op, ops.BranchOp) and op not in self.joined:
             if self.dependence.of(op.operands) & self.level:
                 return self._unknown()
             taken = self.flow.formula(op.condition)

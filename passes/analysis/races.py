@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 from math import gcd
 from typing import NamedTuple
 
@@ -17,19 +17,21 @@ from choreo_dialect.algebra.poly import ZERO, Atom, Poly, Symbol, symbols_of
 from choreo_dialect.algebra.prover import impossible, related
 from choreo_dialect.effects import Access, Kind, accesses
 from choreo_dialect.levels import Level
+from choreo_dialect.traversal import enclosing
 
 from .footprints import Footprint, element_of, footprints
 from .future_faults import follow_futures
 from .future_lattice import Copy, State
 from .future_pools import assigned_futures
-from .ordering import Ordering
-from .uniformity import Dependence
+from .ordering import Meeting, Ordering, team_of
+from .uniformity import Dependence, teams_around
 from .values import ValueFlow
 from .witness import Examples
 
 _SPARE_PAIRS = 400
 _PAIRS_FOR_A_TOUCH = 3
 _MOST_HULLS = 6
+_MOST_TEAMS = 3
 
 Hull = tuple[tuple[Poly, Poly] | None, ...]
 
@@ -64,12 +66,19 @@ class Races:
         *,
         with_calls: bool = False,
         ignored: Collection[Operation] = (),
+        is_exempt: Callable[[Access, Access], bool] = lambda a, b: False,
     ) -> None:
-        """The `ignored` barriers are taken not to be there."""
+        """The `ignored` barriers are taken not to be there, nor are pairs that are exempt."""
+        self.ignored, self.is_exempt = ignored, is_exempt
+        self._orderings: dict[frozenset[Operation], Ordering] = {}
         self.flow, self.dependence, self.region = flow, dependence, region
         self.with_calls = with_calls
         self.ordering = Ordering(flow, dependence, region, ignored)
         self.examples = Examples(flow)
+        barriers = (op for op in flow.structure.inside(region) if isinstance(op, ops.BarrierOp))
+        shared = (op for op in barriers if self.ordering.is_shared_by(Level.named(op.per)))
+        self.teams = list(dict.fromkeys(filter(None, (team_of(op, region) for op in shared))))
+        """Those with barriers of their own."""
         self.loop = flow.loops[region]
         self.own = frozenset(counter.symbol for counter in self.loop.counters)
         self.cleared = 0
@@ -98,7 +107,7 @@ class Races:
             made = [a for a in accesses(op) if a.is_certain or self.with_calls]
             if isinstance(op, ops.RotateOp | ops.DmaOp):
                 made += [Access(op, Kind.WRITE, future) for future in assigned_futures(op)]
-            for access in made if made and not self._is_collective(op) else ():
+            for access in made if made and self._party(op) is not self.region else ():
                 for root in flow.aliases.roots(access.view):
                     if not self.dependence.owners(root) & level:
                         found.setdefault(root, []).append(access)
@@ -113,7 +122,11 @@ class Races:
             yield Touch(access, op, Footprint(access.view, TRUE, ZERO, (), (), (), True))
             return
         yield from (Touch(access, op, footprint) for footprint in footprints(flow, access))
-        if not (self.ordering.barriers and isinstance(op, ops.AsyncOp) and op.asynchronous):
+        if not (
+            (self.ordering.barriers or self.teams)
+            and isinstance(op, ops.AsyncOp)
+            and op.asynchronous
+        ):
             return
         # A copy that is in flight across a barrier is also unordered with what follows it.
         for wait, copy, state in _completions(flow).get(op, ()):
@@ -123,9 +136,21 @@ class Races:
                 footprint = element_of(flow, place, flow.structure.position[wait])
                 yield Touch(access, wait, footprint, state.suffices)
 
-    def _is_collective(self, op: Operation) -> bool:
+    def _party(self, op: Operation) -> Operation | None:
+        """If `op` is collective, the team or region within which its barriers order it."""
         once = op.parent_op()
-        return isinstance(once, ops.OnceOp) and self.ordering.is_shared_by(Level.named(once.per))
+        if not (isinstance(once, ops.OnceOp) and self.ordering.is_shared_by(Level.named(once.per))):
+            return None
+        team = enclosing(once, ops.TeamOp)
+        return team if team and self.flow.structure.contains(self.region, team) else self.region
+
+    def _cannot_race(self, a: Access, b: Access) -> bool:
+        contains = self.flow.structure.contains
+        return (
+            a.kind is b.kind is Kind.ATOMIC
+            or any((p := self._party(x.op)) and contains(p, y.op) for x, y in ((a, b), (b, a)))
+            or self.is_exempt(a, b)
+        )
 
     # The quick way: each instance stays in a box of its own
 
@@ -204,15 +229,39 @@ class Races:
                 if (budget := budget - 1) < 0:
                     yield Conflict(first, second, None, {})
                     return
-                if not first.access.kind is second.access.kind is Kind.ATOMIC:
+                if not self._cannot_race(first.access, second.access):
                     yield from self._unordered(first, second)
 
+    def _meetings(
+        self, a: Operation, b: Operation
+    ) -> Iterator[tuple[Ordering, Meeting, list[tuple[Formula, bool]]]]:
+        """For each choice of the other teams that both instances are in, with those conditions."""
+        flow, contains = self.flow, self.flow.structure.contains
+        common = [team for team in self.teams if contains(team, a) and contains(team, b)]
+        members = {
+            team: all_of(flow.formula(around.condition) for around in teams_around(team))
+            for team in self.teams
+            if team not in common
+        }
+        # A team that shuts out either of the two cannot hold both.
+        others = [t for t, m in members.items() if not any(flow.proves(op, ~m) for op in (a, b))]
+        counts = range(len(others) + 1) if len(others) <= _MOST_TEAMS else (0, len(others))
+        for chosen in (each for count in counts for each in combinations(others, count)):
+            if (joined := frozenset([*common, *chosen])) not in self._orderings:
+                arguments = flow, self.dependence, self.region, self.ignored, joined
+                self._orderings[joined] = Ordering(*arguments) if joined else self.ordering
+            memberships = [(members[team], team in chosen) for team in others]
+            for meeting in self._orderings[joined].meetings(a, b):
+                yield self._orderings[joined], meeting, memberships
+
     def _unordered(self, first: Touch, second: Touch) -> Iterator[Conflict]:
-        ordering, point = self.ordering, self.flow.points[second.at]
-        for meeting in ordering.meetings(first.at, second.at):
+        point = self.flow.points[second.at]
+        for ordering, meeting, memberships in self._meetings(first.at, second.at):
             other_path = self._path(second) & meeting.second
             counters = [c.symbol.poly for loop in point.loops for c in loop.counters]
-            symbols = second.footprint.symbols | symbols_of([other_path, second.happens, *counters])
+            symbols = second.footprint.symbols | symbols_of(
+                [other_path, second.happens, *counters, *(m for m, _ in memberships)]
+            )
             symbols |= symbols_of(
                 self.examples.pinned(self.examples.path(point) or (), also=symbols)
             )
@@ -223,6 +272,9 @@ class Races:
                 & meeting.second.substitute(twins)
                 & ordering.iterations(meeting, twins)
             )
+            for member, is_joined in memberships:
+                both = member & member.substitute(twins)
+                when &= both if is_joined else ~both
             condition = meet & self._distinct(twins) & when
             if condition is FALSE:
                 continue

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial, reduce
 from heapq import heappop, heappush
 from math import inf
 from typing import NamedTuple
+
+from xdsl.ir import Operation
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import maximum
@@ -16,7 +19,9 @@ from choreo_dialect.types import element_type, size_in_bytes
 
 from .coverage import writes_each_once
 from .flow import Flow
+from .future_pools import needed_by
 from .liveness import Lifetime, lifetimes
+from .roles import inner_regions
 
 
 class Buffer(NamedTuple):
@@ -58,9 +63,21 @@ def scratch_buffers(flow: Flow, storage: str) -> list[Buffer]:
     return sorted(buffers.values(), key=lambda buffer: buffer.lifetime)
 
 
-def candidates(flow: Flow, storage: str) -> list[Peak]:
+def is_for_tensor_cores(buffer: ops.AllocOp) -> bool:
+    """Whether a `tma` or a warpgroup's product uses it, so that it cannot leave the chip."""
+
+    def needs_chip(op: Operation) -> bool:
+        group = next(iter(inner_regions(op)), None) if isinstance(op, ops.GroupOp) else None
+        return bool(op.tma if isinstance(op, ops.DmaOp) else group and group.warpgroup)
+
+    return any(map(needs_chip, needed_by(buffer.result)))
+
+
+def candidates(
+    flow: Flow, storage: str, counts: Callable[[ops.AllocOp], bool] = lambda _: True
+) -> list[Peak]:
     """The largest set of live buffers for each way of depending on run-time sizes."""
-    buffers = scratch_buffers(flow, storage)
+    buffers = [buffer for buffer in scratch_buffers(flow, storage) if counts(buffer.op)]
     largest: dict[Poly, tuple[Poly, int]] = {}
     live: list[tuple[int, int]] = []
     total = ZERO

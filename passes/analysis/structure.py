@@ -103,9 +103,14 @@ class Structure:
         """The innermost loop or parallel region around each op that has one."""
         found: dict[Operation, Operation] = {}
         for op in reversed(self.end):
-            if around := op if isinstance(op, (*ops.LOOPS, ops.ParallelOp)) else found.get(op):
+            repeats = isinstance(op, (*ops.LOOPS, ops.ParallelOp, ops.ConcurrentOp))
+            if around := op if repeats else found.get(op):
                 found.update((inner, around) for block in blocks(op) for inner in block.ops)
         return found
+
+    @cached_property
+    def has_teams(self) -> bool:
+        return any(type(op) is ops.TeamOp for op in self.program)
 
     @cached_property
     def regions(self) -> dict[Block | None, Operation]:

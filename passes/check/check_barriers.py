@@ -13,7 +13,7 @@ from ..analysis.certainty import describe_witness, instance_name
 from ..analysis.ordering import Ordering
 from ..analysis.run_time_checks import record
 from ..analysis.structure import Structure
-from ..analysis.uniformity import Dependence
+from ..analysis.uniformity import Dependence, teams_around
 from ..analysis.values import ValueFlow
 from ..analysis.witness import Examples, is_choosable, is_data
 from ..base import FunctionPass
@@ -33,7 +33,7 @@ class CheckBarriers(FunctionPass):
         if not barriers:
             return
         dependence = Dependence(Structure(function))
-        suspects = [(op, r) for op, r in barriers if r and dependence.control[op] & r.at_level]
+        suspects = [(op, r) for op, r in barriers if r and _deciders(op, dependence) & r.at_level]
         record(function, len(barriers) - len(suspects))
         if not suspects:
             return
@@ -47,6 +47,12 @@ class CheckBarriers(FunctionPass):
                 _check(op, orderings[region], diagnostics)
         for op in dead:
             erase(op)
+
+
+def _deciders(barrier: ops.BarrierOp, dependence: Dependence) -> int:
+    """The levels on which it depends whether one of those that it waits for gets there."""
+    selection = 0 if barrier.is_for_team else dependence.selection(barrier)
+    return dependence.control[barrier] | selection
 
 
 def _check(barrier: ops.BarrierOp, ordering: Ordering, diagnostics: Diagnostics) -> None:
@@ -71,6 +77,9 @@ def _check(barrier: ops.BarrierOp, ordering: Ordering, diagnostics: Diagnostics)
 
     misses = ~all_of(filter(is_telling, conjuncts(arrives)))
     formulas = [*path, all_of(examples.pinned([instances.range, misses])).substitute(twins)]
+    if barrier.is_for_team:
+        members = all_of(flow.formula(team.condition) for team in teams_around(barrier))
+        formulas.append(members.substitute(twins))
     if is_choosable(formulas) and (witness := examples.find(formulas, point)):
         level = region.at_level
         one, absent = (instance_name(instances, witness, renaming) for renaming in ({}, twins))
@@ -95,4 +104,8 @@ def _partings(barrier: ops.BarrierOp, ordering: Ordering) -> Iterator[Operation]
                 exits[exit] = None
         if op is region:
             break
-    yield from (exit for exit in exits if dependence.control[exit] & ordering.level)
+    yield from (
+        exit
+        for exit in exits
+        if (dependence.control[exit] | dependence.selection(exit)) & ordering.level
+    )

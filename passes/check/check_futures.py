@@ -12,7 +12,7 @@ from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.ops.base import UNIT
 from choreo_dialect.provenance import declared_at, location_of, name_of
-from choreo_dialect.traversal import walk
+from choreo_dialect.traversal import enclosing, walk
 from choreo_dialect.types import INDEX
 
 from ..analysis.certainty import describe_witness
@@ -118,6 +118,9 @@ class _Verdicts:
         """Whether the same instances issue and wait, so that completing a copy is one's own job."""
         mentions = [op for op in self.rules.mentions if not isinstance(op, ops.FutureDataOp)]
         regions = {self.structure.regions.get(op.parent) for op in mentions}
+        uses = (op for op in mentions if not isinstance(op, ops.FutureOp))
+        if len({enclosing(op, ops.TeamOp) for op in uses}) > 1:
+            return False
         copies = {
             isinstance(op.parent_op(), ops.OnceOp) for op in mentions if isinstance(op, ops.AsyncOp)
         }

@@ -5,7 +5,7 @@ from itertools import islice, takewhile
 from xdsl.ir import Operation
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, eq, lt
+from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, eq, le, lt
 from choreo_dialect.algebra.poly import Atom, Poly, Role, symbols_of
 from choreo_dialect.algebra.prover import impossible
 from choreo_dialect.diagnostics import Diagnostics, Note
@@ -203,6 +203,8 @@ def _is_moved(flow: ValueFlow, read: Access, element: Footprint) -> Formula:
     if not isinstance(op, ops.DmaOp):
         return TRUE
     destination = flow.layout(op.destination)
+    if op.zfill and not flow.proves(op, all_of(map(le, flow.transferred(op), destination.sizes))):
+        return FALSE
     if op.amounts or isinstance(op.source.owner, ops.SpanAsOp):
         return destination.fits
     return all_of(

@@ -1,14 +1,16 @@
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import TRUE, Formula, all_of, any_of, eq, ne
+from choreo_dialect.algebra.formula import TRUE, Formula, all_of, any_of, conjuncts, eq, ne
 from choreo_dialect.algebra.poly import Atom, Poly, Role
 from choreo_dialect.algebra.prover import Witness, impossible, related
 from choreo_dialect.diagnostics import Diagnostics, Note
-from choreo_dialect.effects import Kind
+from choreo_dialect.effects import Access, Kind
+from choreo_dialect.levels import Level
 from choreo_dialect.provenance import location_of, name_of
 from choreo_dialect.traversal import find
 from choreo_dialect.types import FUTURE
@@ -19,7 +21,7 @@ from ..analysis.footprints import element_name
 from ..analysis.races import Conflict, Races, Touch
 from ..analysis.run_time_checks import record
 from ..analysis.tracing import Tracer
-from ..analysis.uniformity import Dependence
+from ..analysis.uniformity import Dependence, is_region_variable
 from ..analysis.values import ValueFlow
 from ..analysis.witness import Renaming, is_choosable, is_data
 from ..base import FunctionPass
@@ -50,7 +52,7 @@ class CheckRaces(FunctionPass):
         possible: list[Conflict] = []
         attempts = _SPARE_ATTEMPTS
         for region in reversed(regions):  # a race between threads is the simplest to show
-            races = Races(flow, dependence, region)
+            races = Races(flow, dependence, region, is_exempt=_left_to_events(flow, region))
             attempts += _ATTEMPTS_FOR_A_REGION
             for conflict in races.conflicts():
                 root = conflict.first.footprint.root
@@ -76,6 +78,35 @@ class CheckRaces(FunctionPass):
             verb = _VERBS[first.access.kind]
             note = Note(location_of(first.access.op), f"the other one {verb} it here")
             diagnostics.warning(location_of(second.access.op), "possible-race", message, [note])
+
+
+def _left_to_events(flow: ValueFlow, region: ops.ParallelOp) -> Callable[[Access, Access], bool]:
+    """Whether a trigger may follow one of two accesses, and a wait precede the other."""
+    structure = flow.structure
+    inside = () if region.at_level is Level.BLOCK else structure.inside(region)
+    triggers = [op for op in inside if isinstance(op, ops.TriggerOp)]
+    waits = [op for op in inside if isinstance(op, ops.AwaitOp)]
+
+    def may_precede(a: Operation, b: Operation) -> bool:
+        loops = (loop.op for loop in flow.points[a].loops if isinstance(loop.op, ops.LOOPS))
+        repeat = any(structure.contains(region, op) and structure.contains(op, b) for op in loops)
+        conditions = [flow.points[op].guards_since(flow.points[region]) for op in (a, b)]
+        own = [
+            c
+            for each in conditions
+            for c in conjuncts(each)
+            if all(map(is_region_variable, c.symbols))
+        ]
+        return (repeat or structure.position[a] < structure.position[b]) and not impossible(own)
+
+    @cache
+    def signals(op: Operation) -> tuple[bool, bool]:
+        return any(may_precede(op, t) for t in triggers), any(may_precede(w, op) for w in waits)
+
+    def is_exempt(a: Access, b: Access) -> bool:
+        return any(signals(x.op)[0] and signals(y.op)[1] for x, y in ((a, b), (b, a)))
+
+    return is_exempt
 
 
 class Harm(NamedTuple):

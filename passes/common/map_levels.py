@@ -1,4 +1,5 @@
 from collections.abc import Iterable
+from functools import cached_property
 
 from xdsl.ir import Operation, SSAValue
 
@@ -8,7 +9,7 @@ from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.effects import Executor, accesses, executor
 from choreo_dialect.levels import INNER_LEVELS, Level
 from choreo_dialect.ops.base import UNIT
-from choreo_dialect.ops.parallel import levels_around
+from choreo_dialect.ops.parallel import level_at, levels_around
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import (
     ancestors,
@@ -22,17 +23,21 @@ from choreo_dialect.traversal import (
 )
 
 from ..analysis.accesses import accesses_by_root
+from ..analysis.flow import Flow
 from ..analysis.future_pools import Pool, declared_futures
+from ..analysis.roles import Roles
 from ..analysis.structure import Structure
 from ..analysis.uniformity import Dependence, union
 from ..base import FunctionPass
+from .teams import dissolve
 
 
 class MapLevels(FunctionPass):
     """State the level of each region, and what its instances share.
 
-    A `shared` buffer that is not private gets `per`. A collective DMA or fill moves into a
-    `choreo.once`, with its barriers. Barriers that do nothing go.
+    A `shared` buffer that is not private gets `per`, as do events and the fragments of threads. A
+    collective DMA or fill, or a product statement of threads, moves into a `choreo.once`, with the
+    barriers of its party. Barriers that do nothing go.
     """
 
     name = "choreo-map-levels"
@@ -40,6 +45,8 @@ class MapLevels(FunctionPass):
 
     def needs_for(self, function: ops.FuncOp) -> Iterable[str]:
         """The extent of a thread's own tile is the same for all, which only scalars show."""
+        if self.is_due(function):
+            yield "form-groups"
         shareable = (
             op for op in walk(function) if isinstance(op, ops.AllocOp) or _is_collective(op)
         )
@@ -53,6 +60,9 @@ class MapLevels(FunctionPass):
         for barrier in find(function, ops.BarrierOp):
             if not levels_around(barrier) & INNER_LEVELS:
                 erase(barrier)
+        for team in find(function, ops.TeamOp):
+            if not levels_around(team) & INNER_LEVELS:
+                dissolve(team)
         if regions:
             _sink_futures(function)
             _Mapper(function, diagnostics).run()
@@ -100,6 +110,7 @@ class _Mapper:
         self.diagnostics = diagnostics
         self.builder = Builder(function)
         self.dependence = self._classify_buffers()
+        self.loners = self._teams_of_one()
 
     def _classify_buffers(self) -> Dependence:
         """A private buffer makes more values depend on the thread, so repeat until none changes."""
@@ -119,7 +130,7 @@ class _Mapper:
                 buffer = op.result
                 for access in by_root.get(buffer, ()):
                     indexed[buffer] |= dependence.of([access.view, *(access.indices or ())])
-                    if _is_collective(access.op):
+                    if executor(access.op) is Executor.PARTY and _is_collective(access.op):
                         paired[buffer] |= dependence.of(a.view for a in accesses(access.op))
                 sized[buffer] |= dependence.of(op.sizes)
                 private[buffer] = (paired[buffer] & ~indexed[buffer]) | sized[buffer]
@@ -136,6 +147,28 @@ class _Mapper:
             op.per = level.word if (level := per[op.result]) else None
         return dependence
 
+    @cached_property
+    def _roles(self) -> Roles:
+        return Roles(Flow(self.structure.function, self.structure))
+
+    def _teams_of_one(self) -> set[ops.TeamOp]:
+        """Nothing is collective in a team of one thread."""
+        teams = [op for op in self.structure.program if isinstance(op, ops.TeamOp)]
+        if not teams:
+            return set()
+        roles = self._roles
+        return {
+            team
+            for team in teams
+            if (first := team.block.first_op)
+            and level_at(team) is Level.THREAD
+            and roles.knows(first)
+            and all(p.bit_count() == 1 for p in roles.parties(first, Level.BLOCK))
+        }
+
+    def _is_alone(self, op: Operation) -> bool:
+        return not self.loners.isdisjoint(ancestors(op))
+
     def _pools(self) -> list[Pool]:
         return list(dict.fromkeys(self.aliases.pools.values()))
 
@@ -143,7 +176,42 @@ class _Mapper:
         dependence = self.dependence
         differs = dependence.of(op.operands) | dependence.control.get(op, 0)
         differs |= union(dependence.owners(r) for view in views for r in self.aliases.roots(view))
-        return _once_per(levels_around(op), differs)
+        return None if self._is_alone(op) else _once_per(levels_around(op), differs)
+
+    def _for_each_group(self, op: Operation) -> None:
+        if level_at(op) is not Level.THREAD:
+            return
+        dependence = self.dependence
+        views = (access.view for access in accesses(op))
+        owners = union(dependence.owners(r) for view in views for r in self.aliases.roots(view))
+        if dependence.of(op.operands) & Level.THREAD:
+            why = "its operands depend on the thread"
+        elif owners & Level.THREAD:
+            why = "each thread has its own buffer"
+        elif self._splits_a_group(op):
+            why = "it depends on the thread whether it runs"
+        else:
+            self._once(op, Level.GROUP, before=True, after=True)
+            return
+        message = f"a group runs this statement together, but {why}"
+        self.diagnostics.error(location_of(op), "misplaced", message)
+
+    def _splits_a_group(self, op: Operation) -> bool:
+        dependence = self.dependence
+        if dependence.control.get(op, 0) & Level.THREAD:
+            return True
+        if not dependence.selection(op) & Level.THREAD:
+            return False
+        roles = self._roles
+        if not (roles.knows(op) and roles.has_fixed_parties(op, Level.GROUP, dependence)):
+            return True
+        return any(p.bit_count() < roles.nest(op).width for p in roles.parties(op, Level.GROUP))
+
+    def _declare_event(self, op: ops.EventOp) -> None:
+        op.per = Level.BLOCK.word
+        if any(isinstance(parent, ops.LOOPS) for parent in ancestors(op)):
+            self._barrier(self.builder.before(op), Level.BLOCK)
+        self._barrier(self.builder.after(op), Level.BLOCK)
 
     def run(self) -> None:
         waits: list[tuple[Operation, SSAValue]] = []
@@ -151,7 +219,13 @@ class _Mapper:
         for op in self.structure.program:
             if isinstance(op.parent_op(), ops.OnceOp):
                 continue
-            if _is_collective(op):
+            if executor(op) is Executor.GROUP:
+                self._for_each_group(op)
+            elif isinstance(op, ops.FragmentOp) and level_at(op) is Level.THREAD:
+                op.per = Level.GROUP.word
+            elif isinstance(op, ops.EventOp) and levels_around(op) & INNER_LEVELS and not op.per:
+                self._declare_event(op)
+            elif _is_collective(op):
                 starts = op if isinstance(op, ops.AsyncOp) else None
                 future = starts.future if starts and starts.asynchronous else None
                 if per := self._collective_level(op, [access.view for access in accesses(op)]):
@@ -184,7 +258,8 @@ class _Mapper:
             if not (pools := [pool for pool in pools if pool in levels]):
                 continue
             differs = self.dependence.control.get(op, 0) | self.dependence.of([future])
-            if _once_per(levels_around(op), differs):
+            issuers = {enclosing(c, ops.TeamOp) for pool in pools for c in pool.copies}
+            if _once_per(levels_around(op), differs) and issuers == {enclosing(op, ops.TeamOp)}:
                 place = (
                     self.builder.after if isinstance(op, ops.WaitLikeOp) else self.builder.before
                 )
@@ -197,7 +272,10 @@ class _Mapper:
 
     def _barrier_level(self, op: Operation, per: Level) -> Level:
         """Threads that only some groups run can still wait for the others of their group."""
-        differs = self.dependence.control.get(op, 0) & Level.GROUP
+        differs = self.dependence.control.get(op, 0)
+        if isinstance(op, ops.BarrierOp) and not op.is_for_team:
+            differs |= self.dependence.selection(op)
+        differs &= Level.GROUP
         return Level.GROUP if differs and levels_around(op) & INNER_LEVELS == INNER_LEVELS else per
 
     def _rotation(self, op: ops.RotateOp) -> None:

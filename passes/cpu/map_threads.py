@@ -15,6 +15,7 @@ from choreo_dialect.types import INDEX
 from ..analysis.cache import flow_of
 from ..analysis.cost import Cost
 from ..base import FunctionPass
+from ..common.teams import decode_instance
 from .serialize_regions import Axis, is_one_instance, move_instance, suits_lanes
 
 
@@ -79,7 +80,6 @@ def _enter_part(
 def _decode(number: SSAValue, axes: Sequence[Axis], builder: Builder) -> None:
     if len(axes) > 1:
         number.name_hint = "instance"
-    for variable, count in reversed(axes[1:]):
-        variable.replace_all_uses_with(builder.binary("rem", number, count))
-        number = builder.binary("div", number, count)
-    axes[0].variable.replace_all_uses_with(number)
+    decode_instance(
+        [axis.variable for axis in axes], [axis.extent for axis in axes], number, builder
+    )

@@ -44,7 +44,7 @@ class NarrowLoops(FunctionPass):
             loops = [loop for loop in find(function, ops.ForOp) if is_rolled(loop)]
 
 
-def _narrow(flow: Flow, loop: ops.ForOp, guard: ops.IfOp) -> bool:
+def _narrow(flow: Flow, loop: ops.ForOp, guard: ops.BranchOp) -> bool:
     if not (taken := range_where(flow, loop, guard)):
         return False
     builder = Builder.around(loop)
@@ -56,7 +56,7 @@ def _narrow(flow: Flow, loop: ops.ForOp, guard: ops.IfOp) -> bool:
     return True
 
 
-def _sole_guard(loop: ops.ForOp) -> ops.IfOp | None:
+def _sole_guard(loop: ops.ForOp) -> ops.BranchOp | None:
     branch = sole_branch(loop)
     return None if branch is None or branch.otherwise.block.ops else branch
 
@@ -65,7 +65,7 @@ def _guard_instead_of_continue(loop: ops.ForOp) -> None:
     skips = [
         op
         for op in loop.block.ops
-        if isinstance(op, ops.IfOp)
+        if isinstance(op, ops.BranchOp)
         and isinstance(op.then.block.first_op, ops.ContinueOp)
         and not op.otherwise.block.ops
     ]

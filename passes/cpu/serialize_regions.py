@@ -55,7 +55,7 @@ class SerializeRegions(FunctionPass):
     """
 
     name = "choreo-serialize-regions"
-    needs = ("split-barriers",)
+    needs = ("lower-fragments", "interleave-teams", "split-barriers")
     reaches = ops.Stage.LOWERED
     runs_once = True
 
@@ -75,7 +75,9 @@ class SerializeRegions(FunctionPass):
             if lanes := _lane_axis(flow, region, axes):
                 axes.sort(key=lambda axis: axis is lanes)
             plans[region] = Plan([], axes)
-            if is_one_instance(region) or not occupied.isdisjoint(ancestors(region)):
+            if is_one_instance(region) or enclosing(region, ops.ConcurrentOp):
+                continue
+            if not occupied.isdisjoint(ancestors(region)):
                 continue
             if Cost(flow).most(region) < tuning().least_threaded_work:
                 self.remark(diagnostics, region, "it is too small for threads, and stays serial")

@@ -5,7 +5,7 @@ from xdsl.ir import Operation
 from choreo_dialect import ops
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.traversal import ancestors, find, move_to_end, walk
+from choreo_dialect.traversal import ancestors, enclosing, find, move_to_end, walk
 from choreo_dialect.types import INDEX
 
 from ..analysis.alias import arguments_may_overlap
@@ -57,6 +57,7 @@ def _leaves_cores_idle(loop: ops.ForOp) -> bool:
     counts = (ops.constant_of(count) for region in regions for count in region.counts)
     return (
         is_rolled(loop)
+        and not enclosing(loop, ops.ConcurrentOp)
         and prod(count or _FEWEST_INSTANCES for count in counts) < _FEWEST_INSTANCES
         and not arguments_may_overlap(loop)
         and all(map(only_touches_memory, walk(loop)))

@@ -1,8 +1,9 @@
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import le
-from choreo_dialect.algebra.poly import Poly
+from choreo_dialect.algebra.atoms import maximum
+from choreo_dialect.algebra.formula import ge, le
+from choreo_dialect.algebra.poly import ZERO, Poly
 from choreo_dialect.attributes import word
 from choreo_dialect.builder import Builder, view_type
 from choreo_dialect.diagnostics import Diagnostics
@@ -135,6 +136,8 @@ class _Legalizer:
             valid = [
                 n if self.flow.proves(user, le(n, room)) else least for n, room, least in pairs
             ]
+            if user.may_pass_edge(view):
+                valid = [n if self.flow.proves(user, ge(n, 0)) else maximum(n, ZERO) for n in valid]
             builder.before(user)
             return self.strided(view, valid)
         if view not in self.legal:

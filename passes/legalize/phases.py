@@ -12,6 +12,8 @@ from choreo_dialect.builder import Builder
 from choreo_dialect.traversal import ancestors, defining_block, move_before, replace, users, walk
 from choreo_dialect.types import SLOTS, PointerType, element_type, is_float, spanned
 
+from ..common.teams import instance_number
+
 
 class Phases:
     """Ops move into phases with their operands unchanged; `connect` then mends every use."""
@@ -39,17 +41,14 @@ class Phases:
         phase = self.builder.add(
             ops.ParallelOp, region.counts, bodies=[region.block.arg_types], level=region.level
         )
+        phase.warpgroup = region.warpgroup
         for new, old in zip(phase.block.args, region.block.args, strict=True):
             new.name_hint = old.name_hint
         self.phases[phase] = None
         return phase
 
     def instance(self, phase: ops.ParallelOp) -> SSAValue:
-        """The number of the current instance of `phase`."""
-        builder, (number, *variables) = self.builder, phase.block.args
-        for variable, count in zip(variables, phase.counts[1:], strict=True):
-            number = builder.binary("add", builder.binary("mul", number, count), variable)
-        return number
+        return instance_number(phase, self.builder)
 
     def _phase_of(self, value: SSAValue) -> ops.ParallelOp | None:
         """The phase at whose top `value` is defined; the region itself for its variables."""
@@ -81,9 +80,10 @@ class Phases:
 
         return list(needed) if all(map(collect, values)) else None
 
-    def run_once(self, op: Operation) -> None:
-        """Give an op that has left the region the values of the first instance."""
-        self._mend(walk(op), None, self.builder.before(op).index(0), {})
+    def run_once(self, op: Operation, instance: SSAValue) -> None:
+        """Give an op that has left the region the values of one instance."""
+        self.builder.before(op)
+        self._mend(walk(op), None, instance, {})
 
     def connect(self) -> None:
         builder = self.builder

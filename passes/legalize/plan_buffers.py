@@ -40,7 +40,7 @@ class PlanBuffers(FunctionPass):
             if not isinstance(op, ops.AllocOp) or op.place or not op.sizes:
                 continue
             size = constant_bytes(op, meaning)
-            owner = enclosing(op, (ops.DistributeOp, ops.DeferOp, ops.FuncOp))
+            owner = enclosing(op, (ops.DistributeOp, ops.ConcurrentOp, ops.DeferOp, ops.FuncOp))
             assert owner is not None
             op.place = word("scratch")
             if (

@@ -17,6 +17,7 @@ from choreo_dialect.traversal import (
     blocks,
     enclosing,
     erase,
+    find,
     move_before,
     move_to_end,
     walk,
@@ -27,6 +28,7 @@ from ..analysis.structure import Structure
 from ..analysis.uniformity import VOLATILE, Dependence
 from ..base import FunctionPass
 from ..common.map_levels import MapLevels
+from ..common.teams import dissolve
 from .phases import Phases
 
 # An instance that has left by an exit waits at its target, which its state names: a `break` from
@@ -45,7 +47,8 @@ class SplitBarriers(FunctionPass):
     reaches = ops.Stage.LOWERED
 
     def is_due(self, function: ops.FuncOp) -> bool:
-        return any(map(shared_per, walk(function))) or MapLevels().is_due(function)
+        has_work = any(shared_per(op) or isinstance(op, ops.TeamOp) for op in walk(function))
+        return has_work or MapLevels().is_due(function)
 
     def needs_for(self, function: ops.FuncOp) -> Iterable[str]:
         yield "map-levels"
@@ -57,10 +60,18 @@ class SplitBarriers(FunctionPass):
             structure = Structure(function)
             shared = (op for op in structure.program if shared_per(op))
             regions = dict.fromkeys(enclosing(op, ops.ParallelOp) for op in shared)
-            regions = [r for r in regions if r and r.at_level is level]
+            regions = [r for r in regions if r and r.at_level is level and not r.resident]
             dependence = Dependence(structure) if regions else None
             for region in regions:
                 Splitter(region, dependence).run()
+        for team in find(function, ops.TeamOp):
+            if not _is_resident(team):
+                dissolve(team)
+
+
+def _is_resident(op: Operation) -> bool:
+    region = enclosing(op, ops.ParallelOp)
+    return bool(region and region.resident)
 
 
 class Splitter:
@@ -97,6 +108,10 @@ class Splitter:
                     if parent is region:
                         break
                     self.outer.add(parent)
+        for team in [op for op in inside if isinstance(op, ops.TeamOp) and op in self.outer]:
+            if not self.dependence or self.dependence.of(team.operands) & self._varying:
+                targets.update([self._mask(team)])
+        builder.at_end(whole.block)
         self.targets = {e: t for e, t in targets.items() if t is region or t in self.outer}
         self.final = {e for e, target in self.targets.items() if self._ends_last_phase(e, target)}
         if len(self.final) < len(self.targets):
@@ -106,6 +121,36 @@ class Splitter:
         self._split(region.block, whole.block, 0)
         self.phases.connect()
         erase(region)
+
+    @property
+    def _varying(self) -> int:
+        return self.region.at_level | VOLATILE
+
+    def _mask(self, team: ops.TeamOp) -> tuple[ops.ExitOp, Operation]:
+        """Make it a loop of one iteration, which those who are not members leave at once."""
+        builder = self.builder.before(team)
+        loop = builder.loop(builder.index(0), builder.index(1))
+        outsider = builder.at_end(loop.block).branch(builder.negate(team.condition))
+        for op in list(team.block.ops):
+            move_to_end(op, loop.block)
+        erase(team)
+        self.outer.add(loop)
+        return builder.at_end(outsider.then.block).add(ops.BreakOp), loop
+
+    def _first_running(self) -> SSAValue:
+        builder = self.builder
+        if not self.state:
+            return builder.index(0)
+        first = builder.variable(self.phases.count)
+
+        def lower(instance: SSAValue, state: SSAValue) -> None:
+            runs, known = builder.compare("eq", state, self._code(_RUNNING)), builder.load(first)
+            builder.store(
+                first, (), builder.choose(runs, builder.binary("min", instance, known), known)
+            )
+
+        self._over_states(lower)
+        return builder.load(first)
 
     def _code(self, number: int) -> SSAValue:
         return self.builder.constant(number, INT)
@@ -206,8 +251,9 @@ class Splitter:
             if self._leave_level(op):
                 into.add_op(op)
         elif shared_per(op):
+            instance = self._first_running()
             into.add_op(op)
-            self.phases.run_once(op)
+            self.phases.run_once(op, instance)
             if not self._leave_level(op) and isinstance(op, ops.OnceOp):
                 scope = builder.before(op).add(ops.ScopeOp, bodies=[()])
                 for inner in list(op.block.ops):
@@ -264,8 +310,8 @@ class Splitter:
             ):
                 builder.add(exit)
 
-    def _require_all_running(self, barrier: Operation) -> None:
-        if self.state and not barrier.properties.get("implied"):
+    def _require_all_running(self, barrier: ops.BarrierOp) -> None:
+        if self.state and not barrier.is_for_team:
             running = self.builder.compare(
                 "eq", self._extreme_state("min", _RUNNING), self._code(_RUNNING)
             )
@@ -278,11 +324,7 @@ class Splitter:
         builder, phases = self.builder, self.phases
         if phases.are_outside([value]):
             return value
-        if (
-            self.dependence
-            and not self.state
-            and not self.dependence.of([value]) & (self.region.at_level | VOLATILE)
-        ):
+        if self.dependence and not self.state and not self.dependence.of([value]) & self._varying:
             return phases.value_for(value, builder.index(0))
         agreed, known = (
             builder.variable(builder.constant(0, value.type)),

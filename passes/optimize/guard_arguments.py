@@ -42,6 +42,8 @@ class GuardArguments(FunctionPass):
         first = first_after_entry(function)
         if not pairs or first is None or any(op.guard for op in find(function, ops.IfOp)):
             return
+        if any(isinstance(op, ops.MmaOp | ops.EventOp) for op in program):
+            return  # its time goes into products, which gain nothing from a second version
         if len(program) > _MOST_OPS:
             self.remark(
                 diagnostics,

@@ -44,7 +44,7 @@ class Load(NamedTuple):
 def is_load(op: ops.DmaOp) -> bool:
     """Whether it moves data towards the threads: from global to shared or local, or on to local."""
     source, destination = (_STORAGES.index(spanned(side).storage) for side in op.operands[:2])
-    return source < destination
+    return source < destination and not op.tma
 
 
 def inputs_of(dma: ops.DmaOp) -> list[SSAValue]:

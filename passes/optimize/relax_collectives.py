@@ -56,6 +56,8 @@ def _obstacle(
 ) -> str | None:
     if any(isinstance(op, ops.BarrierOp) and not op.implied for op in found):
         return "the program has barriers of its own"
+    if find(region, (ops.TeamOp, ops.SignalOp)):
+        return "it has teams or events"
     outer = enclosing(region, ops.ParallelOp)
     if len(find(region, ops.ParallelOp)) > 1 or (outer and outer.at_level is Level.GROUP):
         return "it is one of three levels"

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from choreo.lowering.cpu.cuda_stand_in import (
+from choreo.lowering.host_names import (
     FLOAT_NAMES,
     RUNTIME_NAMES,
     own_name_macros,
