@@ -11,10 +11,12 @@ from xdsl.interpreter import Interpreter, InterpreterFunctions, PythonValues, im
 from xdsl.ir import Operation, SSAValue
 
 from .. import ops
-from ..types import element_type, size_in_bytes
-from .faults import UNINITIALIZED, Fault, Undefined, require
-from .memory import Access, Buffer, Elements, Indices, Moment, Pointer, View, require_extents
+from ..types import element_type, size_in_bytes, spanned
+from .faults import UNINITIALIZED, Fault, Findings, Undefined, require
+from .history import Access, Transfer
+from .memory import Buffer, Elements, Pointer, View, every_index, require_extents
 from .scalars import binary, type_of
+from .strands import Strand
 
 Callees = Mapping[str, Callable[..., Any]]
 """Stand-ins for C++ functions, by name. They get numbers, and `Elements` for pointers."""
@@ -37,7 +39,9 @@ class AccessFunctions(InterpreterFunctions):
     is_checked: bool
     """Whether the function's obligations have become `choreo.check` ops."""
     callees: Callees
-    moment: Moment = ()
+    strand: Strand
+    """The one that is running."""
+    findings: Findings = field(default_factory=Findings)
     output: bytearray = field(default_factory=bytearray)
     warnings: dict[tuple[Operation, str], Fault] = field(
         default_factory=dict[tuple[Operation, str], Fault]
@@ -46,20 +50,21 @@ class AccessFunctions(InterpreterFunctions):
     def warn(self, op: Operation, fault: Fault) -> None:
         self.warnings.setdefault((op, fault.code), fault.at(op))
 
-    def read(self, buffer: Buffer, address: int, access: Access) -> Any:
-        value = buffer.read(address, access)
-        if value is UNINITIALIZED:
-            self.warn(access.op, UNINITIALIZED.fault)
-        return value
+    def access(self, op: Operation, transfer: Transfer | None = None) -> Access:
+        clock, team = self.strand.clock, self.strand.team
+        agent, tick = (transfer, 0) if transfer else (clock, clock.tick)
+        return Access(op, agent, tick, clock, team and team.op, self.findings)
 
-    def read_all(self, view: View, access: Access) -> dict[Indices, Any]:
-        return {at: self.read(view.buffer, n, access) for at, n in view.addresses().items()}
-
-    def _access(self, op: ops.ElementOp) -> Access:
-        if op.indices:
-            return Access(op, self.moment)
+    def _element_access(self, op: ops.ElementOp) -> Access:
+        access, own = self.access(op), self.strand.own_clock
         # `independent` speaks of buffers: such a loop may still sum into a scalar.
-        return Access(op, tuple(step for step in self.moment if step[0].level != "lane"))
+        if access.clock is own or op.indices:
+            return access
+        return access._replace(agent=own, tick=own.tick)
+
+    def note_reading(self, op: Operation, values: Sequence[Any]) -> None:
+        if Undefined in set(map(type, values)) and any(v is UNINITIALIZED for v in values):
+            self.warn(op, UNINITIALIZED.fault)
 
     @impl(ops.AllocOp)
     def alloc(self, _: Interpreter, op: ops.AllocOp, args: PythonValues) -> PythonValues:
@@ -67,12 +72,13 @@ class AccessFunctions(InterpreterFunctions):
             require_extents(args)
         # Nothing touches an arena itself, so its bytes need no cells.
         is_arena = any(isinstance(use.operation, ops.PlaceOp) for use in op.result.uses)
-        return (View.dense(Buffer.undefined(0 if is_arena else prod(args)), args),)
+        buffer = Buffer.undefined(0 if is_arena else prod(args), spanned(op.result).storage)
+        return (View.dense(buffer, args),)
 
     @impl(ops.PlaceOp)
     def place(self, _: Interpreter, op: ops.PlaceOp, args: PythonValues) -> PythonValues:
         arena: View = args[0]
-        buffer = Buffer.undefined(prod(args[1:]))
+        buffer = Buffer.undefined(prod(args[1:]), spanned(op.result).storage)
         start, size = int(op.offset.value), size_in_bytes(element_type(op.result))
         fits = start + size * len(buffer.cells) <= arena.size and start % size == 0
         require(fits, "out-of-bounds", "this buffer is misaligned, or leaves its arena")
@@ -89,11 +95,14 @@ class AccessFunctions(InterpreterFunctions):
 
     @impl(ops.LoadOp)
     def load(self, _: Interpreter, op: ops.LoadOp, args: PythonValues) -> PythonValues:
-        return (self.read(args[0].buffer, args[0].element(args[1:]), self._access(op)),)
+        value = args[0].buffer.read(args[0].element(args[1:]), self._element_access(op))
+        if value is UNINITIALIZED:
+            self.warn(op, UNINITIALIZED.fault)
+        return (value,)
 
     @impl(ops.StoreOp)
     def store(self, _: Interpreter, op: ops.StoreOp, args: PythonValues) -> PythonValues:
-        args[0].buffer.write(args[0].element(args[1:-1]), args[-1], self._access(op))
+        args[0].buffer.write(args[0].element(args[1:-1]), args[-1], self._element_access(op))
         return ()
 
     @impl(ops.AtomicOp)
@@ -107,7 +116,7 @@ class AccessFunctions(InterpreterFunctions):
             new = new if old == args[1] else old
         elif kind != "exch":
             new = binary(kind, old, new, type_of(op.result))
-        buffer.write(address, new, Access(op, self.moment), "atomic")
+        buffer.update_tile([address], [new], self.access(op))
         return (old,)
 
     @impl(ops.PrefetchOp)
@@ -116,36 +125,36 @@ class AccessFunctions(InterpreterFunctions):
 
     @impl(ops.FillOp)
     def fill(self, _: Interpreter, op: ops.FillOp, args: PythonValues) -> PythonValues:
-        view, value = args
-        for address in view.addresses().values():
-            view.buffer.write(address, value, Access(op, self.moment))
+        args[0].fill(args[1], self.access(op))
         return ()
 
     @impl(ops.FillOutsideOp)
     def outside(self, _: Interpreter, op: ops.FillOutsideOp, args: PythonValues) -> PythonValues:
         view, value, *box = args
         sizes, origin = box[: len(box) // 2], box[len(box) // 2 :]
-        for at, address in view.addresses().items():
-            if not all(0 <= i - low < n for i, low, n in zip(at, origin, sizes, strict=True)):
-                view.buffer.write(address, value, Access(op, self.moment))
+        outside = [
+            address
+            for at, address in zip(every_index(view.present), view.addresses(), strict=True)
+            if not all(0 <= i - low < n for i, low, n in zip(at, origin, sizes, strict=True))
+        ]
+        view.buffer.write_tile(outside, [value] * len(outside), self.access(op))
         return ()
 
     @impl(ops.CopyOp)
     def copy(self, _: Interpreter, op: ops.CopyOp, args: PythonValues) -> PythonValues:
-        (source, destination), access = args[:2], Access(op, self.moment)
+        (source, destination), access = args[:2], self.access(op)
         require(source.shape == destination.shape, "shape-mismatch", "the shapes differ")
-        values, addresses = self.read_all(source, access), destination.addresses()
+        self.note_reading(op, values := source.read(access, UNINITIALIZED))
         if not op.may_alias:
-            read = {source.buffer.cell(address) for address in source.addresses().values()}
-            apart = read.isdisjoint(map(destination.buffer.cell, addresses.values()))
+            read, written = (set(view.buffer.cells_at(view.addresses())) for view in args[:2])
+            apart = read.isdisjoint(written)
             require(apart, "dma-overlap", "the sides overlap, and the copy is not `may_alias`")
-        for at, address in addresses.items():
-            destination.buffer.write(address, values[at], access)
+        destination.write(values, access)
         return ()
 
     @impl(ops.CallOp)
     def call(self, _: Interpreter, op: ops.CallOp, args: PythonValues) -> PythonValues:
-        name, access = op.callee.data, Access(op, self.moment)
+        name, access = op.callee.data, self.access(op)
         require(name in self.callees, "unsupported", f"nothing stands in for the C++ of `{name}`")
 
         def passed(argument: Any) -> Any:

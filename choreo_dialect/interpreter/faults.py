@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, Operation
@@ -33,6 +34,46 @@ class Fault(BaseException):
         assert self.op is not None
         notes = tuple(Note(location_of(op), "this is involved") for op in self.others)
         return Diagnostic(severity, location_of(self.op), self.code, self.message, notes)
+
+
+class Deadlock(Fault):
+    """Nobody can run. Without a cycle of waits, a trigger is missing: `event-mismatch`."""
+
+    def __init__(self, message: str, *others: Operation, is_cycle: bool) -> None:
+        super().__init__("deadlock", message, *others)
+        self.is_cycle = is_cycle
+
+
+class Row(IntEnum):
+    """The faults of a region with events are symptoms of each other, so the first row counts."""
+
+    EARLY_READ = auto()
+    EARLY_WRITE = auto()
+    IN_FLIGHT = auto()
+    MISMATCH = auto()
+    RACE = auto()
+
+
+class Findings:
+    """While there are events, a run goes on after a race, in case an earlier row applies too."""
+
+    def __init__(self) -> None:
+        self.live_events = 0
+        self._by_row: dict[Row, Fault] = {}
+
+    def report(self, row: Row, fault: Fault) -> None:
+        if not self.live_events:
+            raise fault
+        first = self._by_row.setdefault(row, fault)
+        if first.code == fault.code:
+            named = (op for op in (*first.others, fault.op, *fault.others) if op is not first.op)
+            first.others = tuple(dict.fromkeys(op for op in named if isinstance(op, Operation)))
+
+    def verdict(self, last: Fault | None) -> Fault | None:
+        """`last` has ended the run. It may be only the result of a race."""
+        if isinstance(last, Deadlock) or not self._by_row:
+            return last
+        return self._by_row[min(self._by_row)]
 
 
 class Undefined(NamedTuple):

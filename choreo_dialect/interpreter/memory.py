@@ -3,96 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from itertools import product
 from math import prod
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.ir import Operation
 
 from .faults import UNINITIALIZED, Fault, require
+from .history import UNTOUCHED, Access, History, Transfer
 
 Indices = tuple[int, ...]
-Kind = Literal["read", "write", "atomic"]
-
-
-@dataclass(eq=False)
-class Team:
-    """One run of a region: its instances, as far as they share anything."""
-
-    level: str
-    barriers: int = 0
-    done: dict[tuple[Operation, int], Any] = field(default_factory=dict[tuple[Operation, int], Any])
-    """What the n-th collective run of an op gave."""
-
-
-Moment = tuple[tuple[Team, int, int], ...]
-"""When something happens. For each region around it, outermost first: the run of the region,
-the instance, and how many barriers that run has passed."""
-
-
-def are_unordered(first: Moment, second: Moment) -> bool:
-    for (run, instance, barriers), other in zip(first, second, strict=False):
-        if run is not other[0] or barriers != other[2]:
-            return False
-        if instance != other[1]:
-            return True
-    return False
-
-
-@dataclass(eq=False)
-class Copy:
-    """A DMA. Its data moves when it is issued, since nothing may look until it is complete."""
-
-    op: Operation
-    destination: View
-    after: list[Copy]
-    is_async: bool
-    touched: list[tuple[Cell, Kind]] = field(default_factory=list[tuple["Cell", Kind]])
-    """The elements that it holds while it is in flight."""
-    is_behind_barrier: bool = False
-    """Whether an `after` has already ordered this collective copy before all threads."""
-
-    def follows(self, other: Copy) -> bool:
-        return self is other or any(copy.follows(other) for copy in self.after)
-
-
-class Access(NamedTuple):
-    op: Operation
-    moment: Moment
-    copy: Copy | None = None
 
 
 class Cell:
     """One element."""
 
-    __slots__ = ("history", "in_flight", "value")
+    __slots__ = ("history", "value")
 
     def __init__(self, value: Any = UNINITIALIZED) -> None:
         self.value = value
-        self.in_flight: dict[Copy, Kind] = {}
-        self.history: dict[Kind, dict[Moment, tuple[Operation, Any]]] = {}
+        self.history = UNTOUCHED
 
-    def touch(self, kind: Kind, access: Access) -> None:
-        """Check and record an access. A write has set `value` already."""
-        for copy, held in self.in_flight.items():
-            if access.copy and access.copy.follows(copy):
-                continue
-            if held == "write":
-                raise Fault("use-before-wait", "a copy to this element is in flight", copy.op)
-            if kind != "read":
-                raise Fault("source-clobbered", "a copy from this element is in flight", copy.op)
-        if not access.moment:
-            self.history.clear()
-            return
-        for other, accesses in self.history.items():
-            if other == kind != "write":
-                continue
-            for moment, (op, value) in accesses.items():
-                equal_writes = other == kind and (value is self.value or value == self.value)
-                if not equal_writes and are_unordered(moment, access.moment):
-                    raise Fault("data-race", f"nothing orders this {kind} and a {other}", op)
-        self.history.setdefault(kind, {})[access.moment] = access.op, self.value
+
+def _are_equal(first: Any, second: Any) -> bool:
+    return first is second or first == second
 
 
 class Buffer:
@@ -101,6 +35,7 @@ class Buffer:
     def __init__(self, cells: list[Cell]) -> None:
         self.cells = cells
         self.is_live = True
+        self.is_shared = False
         self.tenants: dict[Operation, tuple[Buffer, int, int]] = {}
         """Of an arena: the buffers placed in it, with their byte offsets and element sizes."""
         self.overlaid: dict[int, list[Cell]] = {}
@@ -111,8 +46,10 @@ class Buffer:
         return Buffer([Cell(value) for value in values])
 
     @staticmethod
-    def undefined(count: int) -> Buffer:
-        return Buffer([Cell() for _ in range(count)])
+    def undefined(count: int, storage: str = "") -> Buffer:
+        buffer = Buffer([Cell() for _ in range(count)])
+        buffer.is_shared = storage == "shared"
+        return buffer
 
     def part(self, start: int, count: int) -> Buffer:
         """Another argument, in the same memory."""
@@ -124,17 +61,72 @@ class Buffer:
             raise Fault("out-of-bounds", f"this touches element {address} of a buffer that {state}")
         return self.cells[address]
 
+    def cells_at(self, addresses: Sequence[int]) -> list[Cell]:
+        if addresses:
+            self.cell(min(addresses))
+            self.cell(max(addresses))
+        return list(map(self.cells.__getitem__, addresses))
+
     def read(self, address: int, access: Access) -> Any:
         cell = self.cell(address)
-        cell.touch("read", access)
+        cell.history = cell.history.after_read(access, self.is_shared)
         return cell.value
 
-    def write(self, address: int, value: Any, access: Access, kind: Kind = "write") -> None:
+    def write(self, address: int, value: Any, access: Access) -> None:
         cell = self.cell(address)
+        cell.history = cell.history.after_write(access, self.is_shared)
+        if len(cell.history.writes) > 1:
+            cell.history.judge_writes(_are_equal(cell.value, value), self.is_shared)
         cell.value = value
-        cell.touch(kind, access)
-        for other in self.overlaid.get(address, ()):
-            other.value = UNINITIALIZED
+        self._spoil_overlaid((address,))
+
+    def read_tile(self, addresses: Sequence[int], access: Access) -> list[Any]:
+        cells = self.cells_at(addresses)
+        self._record(cells, History.after_read, access)
+        return [cell.value for cell in cells]
+
+    def write_tile(self, addresses: Sequence[int], values: Sequence[Any], access: Access) -> None:
+        cells = self.cells_at(addresses)
+        if any(len(new.writes) > 1 for new in self._record(cells, History.after_write, access)):
+            pairs = zip(cells, values, strict=True)
+            for history, are_equal in dict.fromkeys(
+                (cell.history, _are_equal(cell.value, value)) for cell, value in pairs
+            ):
+                history.judge_writes(are_equal, self.is_shared)
+        self._deliver(addresses, cells, values, access)
+
+    def update_tile(self, addresses: Sequence[int], values: Sequence[Any], access: Access) -> None:
+        """A write that conflicts with no other update: an atomic, or a product into its sums."""
+        cells = self.cells_at(addresses)
+        self._record(cells, History.after_atomic, access)
+        self._deliver(addresses, cells, values, access)
+
+    def _record(
+        self, cells: list[Cell], step: Callable[[History, Access, bool], History], access: Access
+    ) -> Iterable[History]:
+        histories = [cell.history for cell in cells]
+        successors = {old: step(old, access, self.is_shared) for old in dict.fromkeys(histories)}
+        for cell, old in zip(cells, histories, strict=True):
+            cell.history = successors[old]
+        return successors.values()
+
+    def _deliver(
+        self, addresses: Sequence[int], cells: list[Cell], values: Sequence[Any], access: Access
+    ) -> None:
+        def deliver() -> None:
+            for cell, value in zip(cells, values, strict=True):
+                cell.value = value
+            self._spoil_overlaid(addresses)
+
+        if isinstance(access.agent, Transfer):
+            access.agent.deliveries.append(deliver)
+        else:
+            deliver()
+
+    def _spoil_overlaid(self, addresses: Sequence[int]) -> None:
+        for address in addresses if self.overlaid else ():
+            for other in self.overlaid.get(address, ()):
+                other.value = UNINITIALIZED
 
 
 class Pointer(NamedTuple):
@@ -186,6 +178,8 @@ class View(NamedTuple):
     frame: Indices
     origin: Indices
     shape: Indices
+    is_linear: bool = True
+    """Whether `locate` is known to have strides."""
 
     @staticmethod
     def whole(buffer: Buffer, shape: Sequence[int], locate: Callable[[Sequence[int]], int]) -> View:
@@ -203,14 +197,39 @@ class View(NamedTuple):
     def present(self) -> Indices:
         """The shape, less what overhangs the frame."""
         axes = zip(self.shape, self.origin, self.frame, strict=True)
-        return tuple(min(extent, end - start) for extent, start, end in axes)
+        return tuple(max(min(extent, end - start), 0) for extent, start, end in axes)
 
     def address(self, indices: Sequence[int]) -> int:
         return self.locate([a + b for a, b in zip(self.origin, indices, strict=True)])
 
-    def addresses(self) -> dict[Indices, int]:
+    def addresses(self) -> list[int]:
         """Of the elements that exist, in row-major order."""
-        return {indices: self.address(indices) for indices in every_index(self.present)}
+        present = self.present
+        if not self.is_linear or 0 in present:
+            return list(map(self.address, every_index(present)))
+        found = [self.start.address]
+        for extent, stride in zip(present, self.strides, strict=True):
+            steps = [n * stride for n in range(extent)]
+            found = [address + step for address in found for step in steps]
+        return found
+
+    def corner(self, limits: Sequence[int]) -> View:
+        """Its elements whose indices are below the limits."""
+        return self._replace(shape=tuple(map(min, self.shape, limits)))
+
+    def read(self, access: Access, zero: Any) -> list[Any]:
+        """All its elements in row-major order, those past the edge as zeros."""
+        values = self.buffer.read_tile(self.addresses(), access)
+        return refitted(values, self.present, self.shape, zero)
+
+    def write(self, values: list[Any], access: Access) -> None:
+        """`values` has its full shape. Those past the edge are dropped."""
+        kept = refitted(values, self.shape, self.present, None)
+        self.buffer.write_tile(self.addresses(), kept, access)
+
+    def fill(self, value: Any, access: Access) -> None:
+        addresses = self.addresses()
+        self.buffer.write_tile(addresses, [value] * len(addresses), access)
 
     @property
     def start(self) -> Pointer:
@@ -233,10 +252,11 @@ class View(NamedTuple):
                 raise Fault("out-of-bounds", message)
         return self.address(indices)
 
-    def window(self, shape: Sequence[int], offsets: Sequence[int]) -> View:
+    def window(self, shape: Sequence[int], offsets: Sequence[int], may_pass_edge: bool) -> View:
         require_extents(shape)
         origin = tuple(a + b for a, b in zip(self.origin, offsets, strict=True))
-        inside = all(0 <= start < end for start, end in zip(origin, self.frame, strict=True))
+        axes = zip(origin, self.frame, strict=True)
+        inside = all(start >= 0 and (start < end or may_pass_edge) for start, end in axes)
         require(inside, "out-of-bounds", f"a view starts at {origin}, outside {self.frame}")
         return self._replace(origin=origin, shape=tuple(shape))
 
@@ -247,8 +267,22 @@ class View(NamedTuple):
             moved = dict(zip(axes, position, strict=True))
             return self.locate([moved.get(axis, start) for axis, start in enumerate(self.origin)])
 
-        kept = (tuple(values[a] for a in axes) for values in (self.frame, self.origin, self.shape))
-        return View(self.buffer, locate, *kept)
+        ends = self.frame if 0 not in self.present else [0 for _ in self.frame]
+        frame, origin, shape = (tuple(v[a] for a in axes) for v in (ends, self.origin, self.shape))
+        return View(self.buffer, locate, frame, origin, shape, self.is_linear)
+
+
+def refitted(values: list[Any], shape: Indices, wanted: Indices, zero: Any) -> list[Any]:
+    """The common corner of two shapes keeps its values, and the rest of `wanted` is zeros."""
+    if shape == wanted:
+        return values
+    row, common = prod(shape[1:]), min(shape[0], wanted[0])
+    if shape[1:] == wanted[1:]:
+        result = values[: common * row]
+    else:
+        rows = (values[n * row : (n + 1) * row] for n in range(common))
+        result = [value for each in rows for value in refitted(each, shape[1:], wanted[1:], zero)]
+    return result + [zero] * (prod(wanted) - len(result))
 
 
 def require_extents(shape: Sequence[int]) -> None:

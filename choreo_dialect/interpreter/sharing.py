@@ -1,4 +1,4 @@
-"""What the text of a function says about its regions: levels, private buffers, collective DMA."""
+"""What the text of a function says about its regions: private buffers, and parties."""
 
 from __future__ import annotations
 
@@ -12,9 +12,14 @@ from .. import ops
 from ..levels import LEVEL_NAMES
 from ..traversal import ancestors, blocks, find, walk
 from ..types import spanned
+from .forecast import Evaluator
+from .membership import levels_split_by
 
+_COLLECTIVE = (ops.DmaOp, ops.GroupOp, ops.WaitOp, ops.RotateOp, ops.EventOp)
 K = TypeVar("K")
 T = TypeVar("T")
+Causes = set[str | ops.TeamOp]
+"""What something varies with: the variables of levels, and membership of teams."""
 
 
 def _levels_around(op: Operation) -> set[str]:
@@ -29,8 +34,8 @@ def _one_per(op: Operation, depends_on: set[str]) -> str | None:
     return "group" if "group" in levels & depends_on else "block"
 
 
-def shared_ops(function: ops.FuncOp) -> dict[Operation, str]:
-    """The allocations, fills and DMAs that happen once for a block or a group."""
+def shared_ops(function: ops.FuncOp, evaluate: Evaluator) -> dict[Operation, str]:
+    """The statements that happen once for a block or a group, or end in a barrier of one."""
     program = walk(function)
     if not any(isinstance(op, ops.ParallelOp) for op in program):
         return {}
@@ -41,7 +46,7 @@ def shared_ops(function: ops.FuncOp) -> dict[Operation, str]:
         per: dict[Operation, str] = {
             op: level for op, levels in private.items() if (level := _one_per(op, levels))
         }
-        flow = _Dependence(program, per)
+        flow = _Dependence(program, per, evaluate)
         grown = {op: levels | flow.privacy(op) for op, levels in private.items()}
         if grown == private:
             break
@@ -50,25 +55,24 @@ def shared_ops(function: ops.FuncOp) -> dict[Operation, str]:
         if isinstance(op, ops.FillOp) and (alloc := op.view.owner) in per:
             assert isinstance(alloc, Operation)
             per[op] = per[alloc]
-        elif isinstance(op, ops.DmaOp):
-            sides = flow.roots[op.source] | flow.roots[op.destination]
-            levels = flow.of([op.source, op.destination, *op.pad_operands]) | flow.conditions[op]
-            if level := _one_per(op, levels.union(*map(flow.owners, sides))):
-                per[op] = level
+        elif isinstance(op, _COLLECTIVE) and (level := _one_per(op, flow.of_party(op))):
+            per[op] = level
     return per
 
 
 class _Dependence:
     """The levels whose variables reach each value, found by repeating until nothing grows."""
 
-    def __init__(self, program: list[Operation], per: dict[Operation, str]) -> None:
-        self.program, self.per = program, per
-        self.levels: dict[SSAValue, set[str]] = defaultdict(set)
-        self.bounds: dict[SSAValue, set[str]] = defaultdict(set)
+    def __init__(
+        self, program: list[Operation], per: dict[Operation, str], evaluate: Evaluator
+    ) -> None:
+        self.program, self.per, self.evaluate = program, per, evaluate
+        self.levels: dict[SSAValue, Causes] = defaultdict(set)
+        self.bounds: dict[SSAValue, Causes] = defaultdict(set)
         """For a loop variable, what reaches its bound. That is a condition, not its value."""
-        self.contents: dict[SSAValue, set[str]] = defaultdict(set)
-        self.conditions: dict[Operation, set[str]] = defaultdict(set)
-        self.exits: dict[Operation, set[str]] = defaultdict(set)
+        self.contents: dict[SSAValue, Causes] = defaultdict(set)
+        self.conditions: dict[Operation, Causes] = defaultdict(set)
+        self.exits: dict[Operation, Causes] = defaultdict(set)
         """For a loop, what decides whether it is left early."""
         self.roots: dict[SSAValue, set[SSAValue]] = defaultdict(set)
         """The buffers that a view or a future may stand for."""
@@ -81,8 +85,37 @@ class _Dependence:
         self.grew |= not items <= table[key]
         table[key] |= items
 
-    def of(self, values: Iterable[SSAValue]) -> set[str]:
+    def of(self, values: Iterable[SSAValue]) -> Causes:
         return {level for value in values for level in self.levels[value] | self.bounds[value]}
+
+    def _at(self, op: Operation, causes: Causes) -> set[str]:
+        """What a team has done is the same for all who run `op`, unless it splits them."""
+        levels = {cause for cause in causes if isinstance(cause, str)}
+        for team in causes.difference(ancestors(op)):
+            if not isinstance(team, str):
+                split = levels_split_by(team, op, self.evaluate)
+                if split is None:
+                    split = {c for c in self.levels[team.condition] if isinstance(c, str)}
+                levels |= split
+        return levels
+
+    def of_party(self, op: Operation) -> set[str]:
+        """The levels whose instances each run `op` for themselves."""
+        owned: Iterable[SSAValue] = ()
+        operands: Iterable[SSAValue] = op.operands
+        if isinstance(op, ops.DmaOp):
+            owned = self.roots[op.source] | self.roots[op.destination]
+            operands = [op.source, op.destination, *op.pad_operands]
+        elif isinstance(op, ops.RotateOp):
+            owned = op.futures
+        elif isinstance(op, ops.WaitOp):
+            operands = (
+                op.future.owner.operands[:1] if isinstance(op.future.owner, ops.SelectOp) else ()
+            )
+        levels = self._at(op, self.of(operands) | self.conditions[op])
+        if isinstance(op, ops.GroupOp):
+            levels.add("group")
+        return levels.union(*map(self.owners, owned))
 
     def owners(self, root: SSAValue) -> set[str]:
         """The levels whose instances each have their own `root`."""
@@ -99,13 +132,16 @@ class _Dependence:
             if isinstance(op, ops.DmaOp):
                 for side, other in ((op.source, op.destination), (op.destination, op.source)):
                     if alloc.result in self.roots[side]:
-                        indexed |= self.levels[side]
-                        paired |= self.levels[other]
+                        indexed |= self._at(op, self.levels[side])
+                        paired |= self._at(op, self.levels[other])
             elif isinstance(op, ops.ElementOp) and alloc.result in self.roots[op.view]:
-                indexed |= self.of([op.view, *op.indices])
-        return (paired - indexed) | self.of(alloc.sizes)
+                indexed |= self._at(op, self.of([op.view, *op.indices]))
+            elif isinstance(op, ops.GroupOp):
+                views = (view for view in op.operands if alloc.result in self.roots[view])
+                indexed |= self._at(op, self.of(views))
+        return (paired - indexed) | self._at(alloc, self.of(alloc.sizes))
 
-    def _block(self, block: Block, conditions: set[str]) -> list[ops.ExitOp]:
+    def _block(self, block: Block, conditions: Causes) -> list[ops.ExitOp]:
         """Returns the exits that leave the block."""
         exits: list[ops.ExitOp] = []
         for op in block.ops:
@@ -124,11 +160,13 @@ class _Dependence:
         start = self.of([op.low] if isinstance(op, ops.ForeachOp | ops.ForOp) else [])
         if isinstance(op, ops.ParallelOp):
             start = levels | {str(op.at_level)}
+        elif isinstance(op, ops.TeamOp):
+            levels = Causes([op])
         exits: list[ops.ExitOp] = []
         for block in blocks(op):
             for argument in block.args:
                 self._add(self.levels, argument, start)
-                self._add(self.bounds, argument, levels if is_bounded else set[str]())
+                self._add(self.bounds, argument, levels if is_bounded else Causes())
             exits += self._block(block, self.conditions[op] | levels | self.exits[op])
         for exit in exits if isinstance(op, ops.LOOPS) else ():
             if not isinstance(exit, ops.ContinueOp):
@@ -141,12 +179,15 @@ class _Dependence:
         levels = self.of(op.operands)
         roots = {root for value in op.operands for root in self.roots[value]}
 
-        def held(view: SSAValue) -> set[str]:
+        def held(view: SSAValue) -> Causes:
             return {level for root in self.roots[view] for level in self.contents[root]}
 
-        def write(view: SSAValue, levels: set[str]) -> None:
+        def write(view: SSAValue, levels: Causes) -> None:
             for root in self.roots[view]:
-                self._add(self.contents, root, (levels | self.conditions[op]) & self.owners(root))
+                if owners := self.owners(root):
+                    causes = levels | self.conditions[op]
+                    kept = {c for c in causes if c in owners or not isinstance(c, str)}
+                    self._add(self.contents, root, kept)
 
         match op:
             case ops.AllocOp():
@@ -155,6 +196,8 @@ class _Dependence:
                 levels, roots = levels | held(op.view), set[SSAValue]()
             case ops.StoreOp() | ops.FillOp():
                 write(op.view, levels)
+            case ops.MmaStoreOp():
+                write(op.view, levels | {"group"})
             case ops.AtomicOp():
                 levels, roots = levels | _levels_around(op), set[SSAValue]()
                 write(op.address, levels)
@@ -182,7 +225,7 @@ class _Dependence:
             self._add(self.levels, result, levels)
             self._add(self.roots, result, roots)
 
-    def _of_shape(self, view: SSAValue) -> set[str]:
+    def _of_shape(self, view: SSAValue) -> Causes:
         match op := view.owner:
             case ops.ChunkAtOp():
                 bounds = (c.owner.bound for c in op.chunks if isinstance(c.owner, ops.BoundedOp))

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from math import prod
 
 from xdsl.interpreter import Interpreter, InterpreterFunctions, PythonValues, impl, register_impls
+from xdsl.ir import SSAValue
 
 from .. import ops
 from ..traversal import users
+from ..types import spanned
 from .faults import require
 from .memory import Buffer, Indices, Pointer, View, dot, ravel, require_extents, unravel
 
@@ -23,21 +26,50 @@ def _times(first: Sequence[int], second: Sequence[int]) -> list[int]:
     return [a * b for a, b in zip(first, second, strict=True)]
 
 
-def _chunk(view: View, counts: Sequence[int], indices: Sequence[int]) -> View:
+def _chunk(view: View, counts: Sequence[int], indices: Sequence[int], may_pass_edge: bool) -> View:
     axes = list(zip(view.shape, counts, strict=True))
     possible = all(1 <= count <= extent for extent, count in axes)
     require(possible, "invalid-shape", f"{view.shape} cannot be cut into {counts} chunks")
     shape = [extent // count for extent, count in axes]
-    return view.window(shape, _times(indices, shape))
+    return view.window(shape, _times(indices, shape), may_pass_edge)
 
 
-def _has_strides(view: View) -> bool:
-    first, strides = view.start.address, view.strides
-    return all(at == first + dot(indices, strides) for indices, at in view.addresses().items())
+def has_strides(view: View) -> bool:
+    return view.is_linear or view.addresses() == view._replace(is_linear=True).addresses()
+
+
+def _is_contiguous(view: View) -> bool:
+    if not view.is_linear:
+        return view.addresses() == list(range(view.start.address, view.start.address + view.size))
+    axes = enumerate(zip(view.shape, view.strides, strict=True))
+    return all(n == 1 or stride == prod(view.shape[axis + 1 :]) for axis, (n, stride) in axes)
+
+
+def _only_feeds_tiles(view: SSAValue) -> bool:
+    """Whether nothing touches it but `tma`, `mma.load` and `mma.store`."""
+    uses = [user for user in users(view) if not isinstance(user, ops.SpanOp | ops.ExtentOp)]
+    return bool(uses) and all(
+        _only_feeds_tiles(user.result)
+        if isinstance(user, ops.ViewOp)
+        else isinstance(user, ops.MmaLoadOp | ops.MmaStoreOp)
+        or (isinstance(user, ops.DmaOp) and user.tma is not None)
+        for user in uses
+    )
 
 
 @register_impls
+@dataclass
 class ViewFunctions(InterpreterFunctions):
+    is_checked: bool
+    """Then a check refuses a global view that starts past the edge, where that is a fault."""
+    _lenient: dict[ops.ViewOp, bool] = field(default_factory=dict[ops.ViewOp, bool])
+
+    def _may_pass_edge(self, op: ops.ViewOp) -> bool:
+        if op not in self._lenient:
+            is_global = spanned(op.result).storage == "global"
+            self._lenient[op] = is_global and (self.is_checked or _only_feeds_tiles(op.result))
+        return self._lenient[op]
+
     @impl(ops.SpanOp)
     def span(self, _: Interpreter, op: ops.SpanOp, args: PythonValues) -> PythonValues:
         return (args[0].shape,)
@@ -49,16 +81,17 @@ class ViewFunctions(InterpreterFunctions):
     @impl(ops.ChunkAtOp)
     def chunkat(self, _: Interpreter, op: ops.ChunkAtOp, args: PythonValues) -> PythonValues:
         indices, counts = zip(*args[1:], strict=True)
-        return (_chunk(args[0], counts, indices),)
+        return (_chunk(args[0], counts, indices, self._may_pass_edge(op)),)
 
     @impl(ops.ChunkOp)
     def chunk(self, _: Interpreter, op: ops.ChunkOp, args: PythonValues) -> PythonValues:
-        return (_chunk(args[0], *_lists(args[1:], 2)),)
+        counts, indices = _lists(args[1:], 2)
+        return (_chunk(args[0], counts, indices, self._may_pass_edge(op)),)
 
     @impl(ops.SubspanOp)
     def subspan(self, _: Interpreter, op: ops.SubspanOp, args: PythonValues) -> PythonValues:
         shape, steps, indices = _lists(args[1:], 3)
-        return (args[0].window(shape, _times(indices, steps)),)
+        return (args[0].window(shape, _times(indices, steps), self._may_pass_edge(op)),)
 
     @impl(ops.ModspanOp)
     def modspan(self, _: Interpreter, op: ops.ModspanOp, args: PythonValues) -> PythonValues:
@@ -71,11 +104,11 @@ class ViewFunctions(InterpreterFunctions):
             full, rest = divmod(extent, tile)
             shape.append(extent if op.whole and axis in op.whole.data else rest or 1)
             offsets.append(tile * (indices[axis] if indices else full if rest else 0))
-        return (view.window(shape, offsets),)
+        return (view.window(shape, offsets, self._may_pass_edge(op)),)
 
     @impl(ops.WindowOp)
     def window(self, _: Interpreter, op: ops.WindowOp, args: PythonValues) -> PythonValues:
-        return (args[0].window(*_lists(args[1:], 2)),)
+        return (args[0].window(*_lists(args[1:], 2), self._may_pass_edge(op)),)
 
     @impl(ops.RestrideOp)
     def restride(self, _: Interpreter, op: ops.RestrideOp, args: PythonValues) -> PythonValues:
@@ -84,8 +117,7 @@ class ViewFunctions(InterpreterFunctions):
         require_extents(shape)
         view.require_whole()
         start = view.start.address
-        contiguous = list(view.addresses().values()) == list(range(start, start + view.size))
-        require(contiguous, "invalid-shape", "explicit strides need contiguous data")
+        require(_is_contiguous(view), "invalid-shape", "explicit strides need contiguous data")
         require(min(strides) >= 0, "invalid-shape", "a stride is negative")
         first = dot(origin, strides)
         last = first + dot([extent - 1 for extent in shape], strides)
@@ -99,11 +131,14 @@ class ViewFunctions(InterpreterFunctions):
         require_extents(shape)
         require(prod(shape) == view.size, "shape-mismatch", f"{view.shape} cannot become {shape}")
         view.require_whole()
+        if _is_contiguous(view):
+            start = view.start.address
+            return (View.whole(view.buffer, shape, lambda at: start + ravel(at, shape)),)
         result = View.whole(
             view.buffer, shape, lambda at: view.address(unravel(ravel(at, shape), view.shape))
-        )
+        )._replace(is_linear=False)
         if not all(isinstance(u, ops.DmaOp | ops.SpanOp | ops.OverlapOp) for u in users(op.result)):
-            require(_has_strides(result), "invalid-shape", "no strides express this shape")
+            require(has_strides(result), "invalid-shape", "no strides express this shape")
         return (result,)
 
     @impl(ops.SqueezeOp)
@@ -114,7 +149,8 @@ class ViewFunctions(InterpreterFunctions):
     def pick(self, _: Interpreter, op: ops.PickOp, args: PythonValues) -> PythonValues:
         view, index = args
         inner = range(1, len(view.shape))
-        return (view.window(view.shape, [index, *(0 for _ in inner)]).keep(inner),)
+        chosen = view.window(view.shape, [index, *(0 for _ in inner)], may_pass_edge=False)
+        return (chosen.keep(inner),)
 
     @impl(ops.StridedOp)
     def strided(self, _: Interpreter, op: ops.StridedOp, args: PythonValues) -> PythonValues:
@@ -150,7 +186,7 @@ class ViewFunctions(InterpreterFunctions):
 
     @impl(ops.OverlapOp)
     def overlap(self, _: Interpreter, op: ops.OverlapOp, args: PythonValues) -> PythonValues:
-        cells = [[view.buffer.cell(at) for at in view.addresses().values()] for view in args]
+        cells = [view.buffer.cells_at(view.addresses()) for view in args]
         if len(cells) == 1:
             return (int(len(set(cells[0])) < len(cells[0])),)
         return (int(not set(cells[0]).isdisjoint(cells[1])),)

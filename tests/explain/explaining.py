@@ -56,6 +56,18 @@ class _Watched(Buffer):
         self._written.add(address)
         super().write(address, *rest)
 
+    def read_tile(self, addresses: list[int], *rest: object) -> list[object]:
+        self._read.update(addresses)
+        return super().read_tile(addresses, *rest)
+
+    def write_tile(self, addresses: list[int], *rest: object) -> None:
+        self._written.update(addresses)
+        super().write_tile(addresses, *rest)
+
+    def update_tile(self, addresses: list[int], *rest: object) -> None:
+        self._written.update(addresses)
+        super().update_tile(addresses, *rest)
+
 
 def observe_generated(seeds: Iterable[int]) -> Iterator[Observed]:
     for seed in seeds:

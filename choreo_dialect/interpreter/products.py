@@ -1,0 +1,195 @@
+"""The `mma` statements, on whole tiles. Only a product needs NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.interpreter import PythonValues
+from xdsl.ir import SSAValue
+
+from .. import ops
+from ..ops.products import computed_in, is_fragment
+from ..scalar_table import ROWS
+from ..types import SCALARS, Scalar, element_type, scalar
+from .accesses import AccessFunctions
+from .clocks import Fork
+from .faults import Undefined, require
+from .futures import Issued
+from .history import Access, Transfer
+from .memory import Buffer, View
+from .scalars import binary, convert
+
+_STALE = Undefined("uninitialized-read", "this was computed from what nothing has written")
+"""Rows of an operand may hold anything, as long as nothing depends on their results."""
+
+
+class BlockFragment(Buffer):
+    """One that block code declares. Its own cells are those of a group that has not used it."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(Buffer.undefined(count).cells)
+        self.by_group: dict[int, Buffer] = {}
+
+    def of_group(self, group: int | None) -> Buffer:
+        if group is None:
+            return self
+        if group not in self.by_group:
+            self.by_group[group] = Buffer.of(cell.value for cell in self.cells)
+            for own, cell in zip(self.by_group[group].cells, self.cells, strict=True):
+                own.history = cell.history
+        return self.by_group[group]
+
+
+def _element(view: SSAValue) -> Scalar:
+    info = scalar(element_type(view))
+    assert info is not None
+    return info
+
+
+def _kept_in(view: SSAValue) -> Scalar:
+    """Sums of narrow floats are kept in f32, as the language allows."""
+    info = scalar(computed_in(element_type(view)))
+    assert info is not None
+    return info
+
+
+def _zero(view: SSAValue) -> float:
+    return 0.0 if _element(view).is_float else 0
+
+
+def _mapped(values: Sequence[Any], function: Callable[[Any], Any]) -> list[Any]:
+    """Tiles repeat few values. Zeros are not looked up, as -0.0 equals 0.0."""
+    table = {v: _STALE if isinstance(v, Undefined) else function(v) for v in set(values) if v}
+    return [table[v] if v else function(v) for v in values]
+
+
+class Products:
+    def __init__(self, memory: AccessFunctions) -> None:
+        self._memory = memory
+        self._in_flight: list[Transfer] = []
+
+    def note_trigger(self, op: ops.TriggerOp, threads: int) -> None:
+        self._in_flight = [product for product in self._in_flight if product.is_in_flight]
+        for product in self._in_flight:
+            if product.party & threads and op not in product.releases:
+                product.releases.append(op)
+
+    def run(self, op: ops.GroupOp, args: PythonValues) -> Issued | None:
+        strand = self._memory.strand
+        sets = [
+            a.buffer for a in args if isinstance(a, View) and isinstance(a.buffer, BlockFragment)
+        ]
+        groups: list[int | None] = [strand.group]
+        if strand.group is None and sets:
+            groups = [*sorted({group for each in sets for group in each.by_group}), None]
+        for product in self._in_flight if isinstance(op, ops.MmaOp) or sets else ():
+            if product.party & strand.threads:  # the products of a group run in order
+                product.land()
+        operands = [[_in_group(arg, group) for arg in args] for group in groups]
+
+        if isinstance(op, ops.MmaOp):
+            product = Transfer(op, strand.clock, [])
+            self._in_flight = [other for other in self._in_flight if other.is_in_flight]
+            self._in_flight += [product] if op.asynchronous else []
+            access = self._memory.access(op, product if op.asynchronous else None)
+            for each in operands:
+                _multiply(op, *each[:3], access=access)
+            return Issued(product)
+        access = self._memory.access(op)
+        if isinstance(op, ops.MmaStoreOp) and len(groups) > 1:
+            fork = Fork(strand.clock)
+            for each in operands[:-1]:
+                clock = fork.child()
+                _store(op, each, access._replace(agent=clock, tick=0, clock=clock))
+            fork.join()
+        else:
+            for each in operands:
+                _STATEMENTS[type(op)](op, each, access)
+        return None
+
+
+def _in_group(operand: Any, group: int | None) -> Any:
+    if isinstance(operand, View) and isinstance(operand.buffer, BlockFragment):
+        return operand._replace(buffer=operand.buffer.of_group(group))
+    return operand
+
+
+def _fill(op: ops.MmaFillOp, args: Sequence[Any], access: Access) -> None:
+    args[0].fill(args[1], access)
+
+
+def _update(op: ops.MmaUpdateOp, args: Sequence[Any], access: Access) -> None:
+    (sums, value), kind, type = args, op.kind.data, _kept_in(op.fragment)
+
+    def updated(sum: Any) -> Any:
+        if type.is_float:
+            return binary(kind, sum, value, type)
+        wide = binary(kind, sum, value, SCALARS["s64"])  # integer sums wrap
+        return wide if isinstance(wide, Undefined) else convert(wide, type)
+
+    sums.write(_mapped(sums.read(access, 0), updated), access)
+
+
+def _load(op: ops.MmaLoadOp, args: Sequence[Any], access: Access) -> None:
+    view, fragment = args
+    _require_shape(view, fragment.shape, view.shape == fragment.shape)
+    values, type = view.read(access, _zero(op.view)), _element(op.fragment)
+    if type != _element(op.view):
+        values = _mapped(values, lambda value: convert(value, type))
+    fragment.write(values, access)
+
+
+def _store(op: ops.MmaStoreOp, args: Sequence[Any], access: Access) -> None:
+    fragment, view, *limits = args
+    fragment = fragment.keep((1, 0)) if op.transposed else fragment
+    fits = all(size <= room for size, room in zip(view.shape, fragment.shape, strict=True))
+    _require_shape(view, fragment.shape, fits if op.corner else view.shape == fragment.shape)
+    view = view.corner(op.oriented(limits)) if limits else view
+    values, type = fragment.corner(view.present).read(access, 0), _element(op.view)
+    converted = _mapped(values, lambda value: convert(value, type))
+    view.buffer.write_tile(view.addresses(), converted, access)
+
+
+def _require_shape(view: View, shape: Sequence[int], fits: bool) -> None:
+    require(fits, "shape-mismatch", f"the view is {list(view.shape)}, the matrix {list(shape)}")
+
+
+_STATEMENTS: dict[type[ops.GroupOp], Callable[[Any, Sequence[Any], Access], None]] = {
+    ops.MmaFillOp: _fill,
+    ops.MmaUpdateOp: _update,
+    ops.MmaLoadOp: _load,
+    ops.MmaStoreOp: _store,
+}
+
+
+def _multiply(op: ops.MmaOp, *views: View, access: Access) -> None:
+    import numpy
+
+    sums, a, b = views
+    kept, addresses = _kept_in(op.sums), sums.addresses()
+    exact = numpy.float64 if kept.is_float else numpy.int64
+
+    def matrix(values: list[Any], shape: Sequence[int]) -> tuple[Any, Any]:
+        """The numbers, and where there are none."""
+        stale = numpy.zeros(len(values), bool)
+        if Undefined in set(map(type, values)):
+            stale = numpy.array([isinstance(value, Undefined) for value in values])
+            values = [0 if isinstance(value, Undefined) else value for value in values]
+        return numpy.array(values, exact).reshape(shape), stale.reshape(shape)
+
+    # Both become [rows, K].
+    a, b = (v if axis else v.keep((1, 0)) for v, axis in zip((a, b), op.depth_axes, strict=True))
+    (left, left_stale), (right, right_stale) = (matrix(v.read(access, 0), v.shape) for v in (a, b))
+    old, stale = matrix([cell.value for cell in sums.buffer.cells_at(addresses)], sums.shape)
+    with numpy.errstate(all="ignore"):
+        new = (old + left @ right.T).astype(ROWS[kept.name].numpy)
+    values: list[Any] = new.ravel().tolist()
+    stale = stale | left_stale.any(axis=1)[:, None] | right_stale.any(axis=1)
+    for n in numpy.flatnonzero(stale):
+        values[n] = _STALE
+    if is_fragment(op.sums):  # a product may follow one that is in flight
+        sums.buffer.update_tile(addresses, values, access)
+    else:
+        sums.buffer.read_tile(addresses, access)
+        sums.buffer.write_tile(addresses, values, access)
