@@ -198,9 +198,3 @@ def _with_caret(line: str, column: int, underlined: range) -> str:
             mark = "\t"
         marks.append(mark)
     return f"{shown}\n{''.join(marks).rstrip()}\n"
-
-
-
-
-
-

@@ -182,6 +182,8 @@ class Symbolic:
                 return self._counter(argument, self.poly(op.low), self.poly(op.high))
             case ops.ParallelOp():
                 return self._counter(argument, ZERO, self.poly(op.counts[argument.index]))
+            case ops.ApplyOp():
+                return self._counter(argument, ZERO, Poly.of(op.shape[argument.index]))
             case ops.ConcurrentOp():
                 return self._counter(argument, ZERO, self.poly(op.count))
             case ops.DistributeOp():

@@ -248,13 +248,21 @@ class EventSlotType(ParametrizedAttribute, TypeAttribute):
     name = "choreo.event_slot"
 
 
+@irdl_attr_definition
+class StreamType(ParametrizedAttribute, TypeAttribute):
+    """A parameter that names a queue of a GPU: `!choreo.stream`."""
+
+    name = "choreo.stream"
+
+
 EVENT_SLOT = EventSlotType()
+STREAM = StreamType()
 FUTURE = FutureType()
 SLOTS = SlotsType()
 TYPES = (
     *(MdspanType, ItupleType, BoundedType, SpannedType),
     *(FutureType, SlotsType, PointerType, ForeignType),
-    *(EventType, EventSlotType),
+    *(EventType, EventSlotType, StreamType),
 )
 
 

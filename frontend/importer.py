@@ -25,14 +25,26 @@ class ImportedFile(NamedTuple):
 
 
 def import_choreo(
-    data: bytes, file_name: str, defines: Mapping[str, str], diagnostics: Diagnostics
+    data: bytes,
+    file_name: str,
+    defines: Mapping[str, str],
+    diagnostics: Diagnostics,
+    *,
+    partial_copies: bool = False,
 ) -> ModuleOp:
     """After errors the module has `choreo.invalid` ops, and is only fit for further checks."""
-    return import_with_symbols(data, file_name, defines, diagnostics).module
+    return import_with_symbols(
+        data, file_name, defines, diagnostics, partial_copies=partial_copies
+    ).module
 
 
 def import_with_symbols(
-    data: bytes, file_name: str, defines: Mapping[str, str], diagnostics: Diagnostics
+    data: bytes,
+    file_name: str,
+    defines: Mapping[str, str],
+    diagnostics: Diagnostics,
+    *,
+    partial_copies: bool = False,
 ) -> ImportedFile:
     """As `import_choreo`, for tools that show what the source's names mean."""
     file = read(data, file_name, defines, diagnostics)
@@ -45,7 +57,9 @@ def import_with_symbols(
     defined: dict[object, syntax.Name] = {}
     for piece in file.pieces:
         if isinstance(piece, syntax.Function):
-            tables.append(build_function(piece, file, names, diagnostics))
+            tables.append(
+                build_function(piece, file, names, diagnostics, partial_copies=partial_copies)
+            )
             body.append(function := tables[-1].function)
             # Inside a C++ scope, only the C++ compiler knows which functions meet.
             is_whole = piece.body and len(piece.parameters) == len(function.block.args)

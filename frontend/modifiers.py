@@ -26,11 +26,13 @@ _MMA_MODIFIERS = {
     "store": ("transp", "mask", *_SWIZZLES),
     **dict.fromkeys(_LAYOUTS, ("async", "scale", "sp")),
 }
+_FURTHER_OPERANDS = {"sp": ("metadata",), "scale": ("rows", "factor")}
 _FORMS = {
     "fill": "'c = mma.fill value;' or 'mma.fill c, value;'",
     "load": "'x = mma.load view;' or 'mma.load view, x;'",
     "store": "'mma.store c, view;'",
     "mask": "'mma.store.mask c, view, rows, columns;', where the columns are optional",
+    "scale": "'mma.scale c, rows, factor;'",
     "commit": "'mma.commit;'",
     "wait": "'mma.wait<n>;'",
 }
@@ -148,7 +150,9 @@ def mma_statement(
         modifiers = [head.operation]
     form = "mask" if head.find("mask") else operation
     if not _fits(form, head, result is not None, len(operands)):
-        written = _FORMS.get(form, f"'mma.{operation} c, a, b;'")
+        suffix = "".join(f".{name}" for name in _FURTHER_OPERANDS if head.find(name))
+        listed = ", ".join(_product_operands(head))
+        written = _FORMS.get(form, f"'mma.{operation}{suffix} {listed};'")
         raise ReadError(head.operation.at, f"this is written {written}")
     return syntax.Mma(at, result, operation, type, modifiers, operands)
 
@@ -156,8 +160,14 @@ def mma_statement(
 def _fits(form: str, head: Head, has_result: bool, operands: int) -> bool:
     if form in ("fill", "load"):
         return has_result + operands == 2
-    if form == "scale" or head.find("scale") or head.find("sp"):
-        return True  # the elaborator refuses these by name
     if form not in _FORMS:
-        return operands == 3
-    return not has_result and operands in {"store": (2,), "mask": (3, 4)}.get(form, (0,))
+        return operands == len(_product_operands(head))
+    counts = {"store": (2,), "mask": (3, 4), "scale": (3,)}
+    return not has_result and operands in counts.get(form, (0,))
+
+
+def _product_operands(head: Head) -> list[str]:
+    further = (
+        each for name, added in _FURTHER_OPERANDS.items() if head.find(name) for each in added
+    )
+    return ["c", "a", "b", *further]

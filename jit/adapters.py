@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from .elements import is_real
+from .elements import STREAM, is_real
 
 
 def as_array(given: Any) -> object:
@@ -30,6 +30,8 @@ def as_array(given: Any) -> object:
 
 def as_scalar(given: Any, element: str) -> object:
     """A Python number of the same value and kind, or else `given`."""
+    if element == STREAM and given is None:
+        return 0
     if getattr(given, "ndim", None) == 0 and hasattr(given, "item"):
         return float(given) if type(given) is numpy.longdouble else given.item()
     if hasattr(given, "ndim") or element == "bool":

@@ -5,14 +5,20 @@ from typing import Any
 
 import numpy
 
-from choreo_dialect.scalar_table import ROWS
+from choreo_dialect.scalar_table import ROWS, ScalarRow
 
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+STREAM = "stream"
+"""A parameter of this type is passed as its address, a u64."""
+
+
+def _row(element: str) -> ScalarRow:
+    return ROWS["u64" if element == STREAM else element]
 
 
 def dlpack_type(element: str) -> tuple[int, int]:
     """The type code, and the bits."""
-    return ROWS[element].dlpack_code, 8 * ROWS[element].bytes
+    return _row(element).dlpack_code, 8 * _row(element).bytes
 
 
 def dlpack_name(code: int, bits: int, lanes: int = 1) -> str:
@@ -22,7 +28,7 @@ def dlpack_name(code: int, bits: int, lanes: int = 1) -> str:
 
 
 def numpy_name(element: str) -> str:
-    return ROWS[element].numpy
+    return _row(element).numpy
 
 
 def numpy_dtype(element: str) -> numpy.dtype[Any] | None:
@@ -37,4 +43,4 @@ def numpy_dtype(element: str) -> numpy.dtype[Any] | None:
 
 
 def is_real(element: str) -> bool:
-    return ROWS[element].format is not None
+    return _row(element).format is not None

@@ -7,6 +7,8 @@ template <class co_T>
 co_T co_jit_scalar(const co_jit_value& co_value) {
   if constexpr (std::is_integral_v<co_T>)
     return co_T(co_value.co_integer);
+  else if constexpr (std::is_pointer_v<co_T>)
+    return reinterpret_cast<co_T>(co_value.co_integer);
   else
     return co_T(co_value.co_real);
 }

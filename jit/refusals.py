@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .elements import dlpack_name, dlpack_type, is_real, numpy_name
+from .elements import STREAM, dlpack_name, dlpack_type, is_real, numpy_name
 from .signatures import Signature
 
 _PLAIN = {
@@ -59,7 +59,7 @@ def _limits(element: str) -> str:
     if is_real(element):
         return ""
     bits = dlpack_type(element)[1]
-    low = -(1 << bits - 1) if element.startswith("s") else 0
+    low = -(1 << bits - 1) if element.startswith("s") and element != STREAM else 0
     return f" ({low} to {low + (1 << bits) - 1})"
 
 

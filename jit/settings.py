@@ -18,6 +18,7 @@ class Settings(TypedDict, total=False):
     local_bytes: int
     shared_bytes: int
     fast_math: bool
+    partial_copies: bool
     sanitize: bool
     stages: int
     remarks: bool

@@ -10,7 +10,7 @@ from choreo_dialect import ops
 from choreo_dialect.attributes import Text
 from choreo_dialect.provenance import name_of
 from choreo_dialect.traversal import find, walk
-from choreo_dialect.types import is_spanned, scalar
+from choreo_dialect.types import STREAM, is_spanned, scalar
 
 from ..passes.analysis.accesses import accesses_by_root
 from ..passes.analysis.alias import Aliases
@@ -68,6 +68,8 @@ def _type(type: Attribute | None) -> Type:
         return Type("void")
     if is_spanned(type):
         return Type(_type(type.data.element).element, type.data.dims)
+    if type == STREAM:
+        return Type("stream")
     return Type(info.name if (info := scalar(type)) else "auto")
 
 
@@ -92,6 +94,7 @@ def _entry(number: int, signature: Signature) -> str:
     arguments: list[str] = []
     for position, (_, (element, dims), _) in enumerate(signature.parameters):
         type = element if element == "bool" else f"::choreo::{element}"
+        type = "::choreo::detail::stream" if element == "stream" else type
         reader = f"co_jit_view<{type}, {len(dims)}>" if dims else f"co_jit_scalar<{type}>"
         arguments.append(f"::{reader}(co_in[{position}])")
     return (

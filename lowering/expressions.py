@@ -18,6 +18,7 @@ from choreo_dialect.types import (
     INDEX,
     INT,
     INT_MAX,
+    STREAM,
     ForeignType,
     PointerType,
     is_integer,
@@ -29,6 +30,7 @@ from .inlining import Inlining
 from .names import IDENTIFIER, Names, quoted
 
 ATOM, UNARY, PRODUCT, SUM, SHIFT, COMPARISON, BITWISE, LOGICAL, CONDITIONAL = range(9)
+STREAM_TYPE = "::choreo::detail::stream"
 _OPERATORS = {
     **{"mul": ("*", PRODUCT), "div": ("/", PRODUCT), "rem": ("%", PRODUCT)},
     **{"add": ("+", SUM), "sub": ("-", SUM), "shl": ("<<", SHIFT), "shr": (">>", SHIFT)},
@@ -111,6 +113,8 @@ class Expressions:
             return self.type(type.data) + "*"
         if isinstance(type, ForeignType):
             return self._foreign(type)
+        if type == STREAM:
+            return STREAM_TYPE
         info = scalar(type)
         assert info is not None, type
         if info.name not in _BUILTIN_TYPES:

@@ -47,7 +47,7 @@ def printed_operands(op: Operation) -> Sequence[SSAValue]:
         case ops.FillOp() | ops.FillOutsideOp():
             return [*op.operands, *geometry(op.view, "sizes", "strides")]
         case ops.MmaOp():
-            return [*op.operands, *geometry(op.a, "strides"), *geometry(op.b, "strides")]
+            return [*op.operands, *(v for view in op.inputs for v in geometry(view, "strides"))]
         case ops.OverlapOp():
             pointers = op.views if len(op.views) > 1 else ()
             return [

@@ -111,7 +111,8 @@ class Compilation:
             return parse_ir(data, name, self.diagnostics)
         from ..frontend.importer import import_choreo
 
-        return import_choreo(data, name, self.options.macros, self.diagnostics)
+        macros, partial = self.options.macros, self.options.partial_copies
+        return import_choreo(data, name, macros, self.diagnostics, partial_copies=partial)
 
     def configured(self, short_name: str) -> FunctionPass:
         return configured(short_name, self.options)

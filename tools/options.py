@@ -21,6 +21,7 @@ class Options(NamedTuple):
     local_bytes: int = 0
     shared_bytes: int = 0
     fast_math: bool = False
+    partial_copies: bool = False
     sanitize: bool = False
     stages: int = 0
     """How many buffers `--pipeline` asks for."""
@@ -111,6 +112,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="the capacity of `shared` for a block",
     )
     add("--fast-math", action="store_true", help="let all float sums be reordered")
+    add(
+        "--partial-copies",
+        action="store_true",
+        help="let the extents of every copy differ, as with .zfill",
+    )
     add(
         "--sanitize",
         action="store_true",

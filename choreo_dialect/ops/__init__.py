@@ -17,6 +17,7 @@ from .control import (
     YieldOp,
 )
 from .events import AwaitOp, BindOp, EventOp, EventSlotOp, ResetOp, SignalOp, TriggerOp, slot_of
+from .fragments import AccumulateOp, AllReduceOp, ApplyOp, ReduceOp
 from .functions import FuncOp, Stage
 from .gpu import GPU_OPS
 from .host import (
@@ -109,8 +110,11 @@ __all__ = [
     "GPU_OPS",
     "LOOPS",
     "SHAPE_QUERIES",
+    "AccumulateOp",
     "AddressOp",
+    "AllReduceOp",
     "AllocOp",
+    "ApplyOp",
     "AsyncOp",
     "AtomicOp",
     "AwaitOp",
@@ -185,6 +189,7 @@ __all__ = [
     "PrefetchOp",
     "PrintOp",
     "PureOp",
+    "ReduceOp",
     "RegionOp",
     "ReserveOp",
     "ResetOp",

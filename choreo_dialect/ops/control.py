@@ -31,6 +31,7 @@ from .base import (
     require,
     require_word,
 )
+from .fragments import ApplyOp
 from .loops import LOOPS
 from .memory import DisjointOp
 from .parallel import ConcurrentOp, DeferOp, DistributeOp, OnceOp, ParallelOp
@@ -170,7 +171,7 @@ class ResultOp(ChoreoOp):
         require(isinstance(self.parent_op(), IfOp) and not self.next_op, "must end a choreo.if")
 
 
-_SEALED = (ConcurrentOp, ParallelOp, DistributeOp, OnceOp, DeferOp)
+_SEALED = (ApplyOp, ConcurrentOp, ParallelOp, DistributeOp, OnceOp, DeferOp)
 
 
 class ExitOp(ChoreoOp):

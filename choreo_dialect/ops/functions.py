@@ -13,9 +13,10 @@ from xdsl.traits import IsolatedFromAbove
 from ..attributes import Integers, Number, Word, Words, word
 from ..effects import Effect
 from ..traversal import find
-from ..types import is_spanned, scalar
+from ..types import STREAM, is_spanned, scalar
 from .base import require, require_word
 from .control import ReturnOp
+from .parallel import ParallelOp
 from .regions import Header, RegionOp, write
 
 if TYPE_CHECKING:
@@ -114,7 +115,11 @@ class FuncOp(RegionOp):
         require_word(self.stage, [stage.name.lower() for stage in Stage if stage])
         for type in (argument.type for argument in self.block.args):
             is_buffer = is_spanned(type) and type.data.rank and scalar(type.data.element)
-            require(is_buffer or scalar(type), "a parameter is a scalar or a buffer")
+            is_passable = is_buffer or scalar(type) or type == STREAM
+            require(is_passable, "a parameter is a scalar, a buffer or a stream")
+        streams = [argument.index for argument in self.block.args if argument.type == STREAM]
+        for region in find(self, ParallelOp):
+            require(not region.stream or region.stream.value in streams, "no such stream")
         for op in find(self, ReturnOp):
             returned = op.value.type if op.value else None
             require(_kind(returned) == _kind(self.result_type), "a return has the wrong type")

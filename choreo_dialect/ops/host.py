@@ -22,7 +22,7 @@ from ..attributes import Integers, Text, Texts
 from ..diagnostics import ERROR_CODES, WARNING_CODES
 from ..effects import Access, Effect, Kind, passed_memory
 from ..obligations import Obligation, whole_views
-from ..types import BOOL, ForeignType, PointerType, is_spanned
+from ..types import BOOL, ForeignType, PointerType, SpannedType, StreamType
 from .base import ChoreoOp, PureOp, require
 from .scalars import require_scalars
 
@@ -75,7 +75,7 @@ class CallOp(ChoreoOp):
     def verify_(self) -> None:
         require(re.fullmatch(r"(::)?[\w$]+(::[\w$]+)*", self.callee.data), "bad callee")
         for argument in self.arguments:
-            if not is_spanned(argument.type) and not isinstance(argument.type, PointerType):
+            if not isinstance(argument.type, SpannedType | PointerType | StreamType):
                 require_scalars(argument)
         pointers = (p for p, a in enumerate(self.arguments) if isinstance(a.type, PointerType))
         require(set(self.references) <= set(pointers), "only a pointer gives a reference")

@@ -40,7 +40,10 @@ if TYPE_CHECKING:
     from ..symbolic import Symbolic
 
 
-_REGION_FLAGS = ("warpgroup", "resident")
+_REGION_FLAGS = {"warpgroup": "warpgroup", "resident": "resident", "async": "asynchronous"}
+_REGION_NUMBERS = ("min_blocks", "stream")
+LAUNCH_PROPERTIES = ("asynchronous", *_REGION_NUMBERS)
+"""What only an outermost region says."""
 
 
 @irdl_op_definition
@@ -50,6 +53,9 @@ class ParallelOp(RegionOp):
     A group has 32 threads, or as a `warpgroup` 128. `min_blocks` is a hint: how many blocks should
     fit on one multiprocessor of a GPU. There, each instance of a `resident` region has hardware
     threads of its own, so its barriers stay in place.
+
+    An outermost region is launched on the `stream` parameter at that position. With the hint
+    `async`, the function may return before the region ends.
     """
 
     name = "choreo.parallel"
@@ -57,14 +63,20 @@ class ParallelOp(RegionOp):
     level = opt_prop_def(Word)
     warpgroup = opt_prop_def(UnitAttr)
     resident = opt_prop_def(UnitAttr)
+    asynchronous = opt_prop_def(UnitAttr)
     min_blocks = opt_prop_def(Number)
+    stream = opt_prop_def(Number)
     EFFECTS: ClassVar[Effect] = Effect.NONE
 
     def print_header(self, printer: Printer) -> None:
         print_bindings(printer, self, "by")
         write(printer, f" : {self.level.data}" if self.level else None)
-        write(printer, *(f" {name}" for name in _REGION_FLAGS if name in self.properties))
-        write(printer, f" min_blocks {self.min_blocks.data}" if self.min_blocks else None)
+        write(
+            printer, *(f" {key}" for key, name in _REGION_FLAGS.items() if name in self.properties)
+        )
+        for name in _REGION_NUMBERS:
+            if isinstance(number := self.properties.get(name), Number):
+                write(printer, f" {name} {number.data}")
 
     @classmethod
     def parse_header(cls, parser: Parser) -> Header:
@@ -73,9 +85,11 @@ class ParallelOp(RegionOp):
         level = word(parser.parse_keyword_in(LEVEL_NAMES)) if stated else None
         arguments = [variable.resolve(INDEX) for variable, _ in bindings]
         properties: dict[str, Attribute | None] = {"level": level}
-        properties |= {name: flag(parser.parse_optional_keyword(name)) for name in _REGION_FLAGS}
-        if parser.parse_optional_keyword("min_blocks"):
-            properties["min_blocks"] = Number.of(parser.parse_integer())
+        for keyword, name in _REGION_FLAGS.items():
+            properties[name] = flag(parser.parse_optional_keyword(keyword))
+        for name in _REGION_NUMBERS:
+            if parser.parse_optional_keyword(name):
+                properties[name] = Number.of(parser.parse_integer())
         return [count for _, count in bindings], arguments, properties
 
     def verify_(self) -> None:

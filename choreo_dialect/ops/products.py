@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, ClassVar, TypeVar
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
+    AttrSizedOperandSegments,
     irdl_op_definition,
     operand_def,
     opt_operand_def,
@@ -22,14 +23,16 @@ from xdsl.irdl import (
 
 from ..algebra.formula import Formula, eq, le
 from ..algebra.poly import Poly
-from ..attributes import Word, word
+from ..attributes import Number, Word, word
 from ..effects import Access, Effect, Executor, Kind
-from ..obligations import Obligation, listed, nonzero
+from ..obligations import Obligation, listed, nonzero, whole
+from ..provenance import view_name
 from ..types import (
     F32,
     FUTURE,
     INDEX,
     SCALARS,
+    Dim,
     Spanned,
     SpannedType,
     element_type,
@@ -42,7 +45,7 @@ from ..types import (
 )
 from .base import AsyncOp, ChoreoOp, Shareable, flag, require, require_word
 from .transfers import FutureOp
-from .views import ViewOp
+from .views import PickOp, ViewOp
 
 if TYPE_CHECKING:
     from ..symbolic import Symbolic
@@ -51,6 +54,8 @@ _BYTES, _BYTE_FLOATS = {"s8", "u8"}, {"f8_e4m3", "f8_e5m2"}
 _SUMS = {"f16": ("f16", "f32"), "bf16": ("f32",), "f32": ("f32",), "f64": ("f64",)}
 T = TypeVar("T")
 UPDATES = ("add", "sub", "mul", "div")
+SPARSE_TYPES = [SCALARS[name].type for name in ("f16", "bf16", *sorted(_BYTE_FLOATS))]
+METADATA_TYPES = [SCALARS[name].type for name in ("u8", "u32")]
 
 
 def sum_types(a: Attribute, b: Attribute) -> list[Attribute]:
@@ -72,6 +77,22 @@ def is_fragment(value: SSAValue) -> bool:
     return is_spanned(value.type) and value.type.data.storage == "frag"
 
 
+def is_whole_fragment(value: SSAValue) -> bool:
+    """Whether it is one fragment, and neither an array of them nor a part of one."""
+    is_named = is_fragment(value) and isinstance(value.owner, FragmentOp | PickOp)
+    return is_named and spanned(value).rank == fragment_of(value).rank
+
+
+def metadata_width(depth: int, element: Attribute) -> int:
+    """The elements in a row of a sparse product's metadata, which has a bit for each of K."""
+    return -(-depth // (8 * size_in_bytes(element)))
+
+
+def vector_axis(dims: Sequence[Dim], length: int) -> int:
+    """The dimension along which a view of `[length]`, `[length, 1]` or `[1, length]` runs."""
+    return int(len(dims) == 2 and dims[1] != 1 and (dims[0] == 1 or dims[1] == length))
+
+
 def matrix_shape(value: SSAValue) -> tuple[int, int]:
     """The extents of a fragment, or of an operand of a product, which its type states."""
     rows, columns = spanned(value).dims
@@ -87,22 +108,38 @@ def _require_matrices(*values: SSAValue) -> None:
 
 @irdl_op_definition
 class FragmentOp(Shareable):
-    """An accumulator or a loaded value: a buffer of which each group has its own, in registers.
+    """An accumulator, a loaded value or a `frag`: a buffer of which each group has its own.
 
-    That holds wherever it is declared. Dimensions before the last two number an array of them.
+    That holds wherever it is declared. Its own dimensions are the last two, or with `rank 1` the
+    last; those before number an array of fragments. It is meant for registers.
     On a GPU, `holds` says which elements each thread has: those of the `sums`, or of the operand
     `a` or `b`, or of one whose rows run along K (`a_transposed`, `b_transposed`).
     """
 
     name = "choreo.fragment"
+    own_rank = opt_prop_def(Number)
     per = opt_prop_def(Word)
     holds = opt_prop_def(Word)
     result = result_def(SpannedType)
-    assembly_format = "(`per` $per^)? (`holds` $holds^)? attr-dict `:` type($result)"
+    assembly_format = (
+        "(`rank` $own_rank^)? (`per` $per^)? (`holds` $holds^)? attr-dict `:` type($result)"
+    )
     EFFECTS: ClassVar[Effect] = Effect.DECLARES
 
-    def __init__(self, element: Attribute, dims: Sequence[int]) -> None:
-        super().__init__(result_types=[SpannedType(Spanned(element, tuple(dims), "frag"))])
+    def __init__(self, element: Attribute, dims: Sequence[int], rank: int = 2) -> None:
+        super().__init__(
+            result_types=[SpannedType(Spanned(element, tuple(dims), "frag"))],
+            properties={"own_rank": None if rank == 2 else Number.of(rank)},
+        )
+
+    @property
+    def rank(self) -> int:
+        return int(self.own_rank.value) if self.own_rank else 2
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of one fragment of the array."""
+        return tuple(self.dims[-self.rank :])
 
     @property
     def dims(self) -> list[int]:
@@ -111,7 +148,9 @@ class FragmentOp(Shareable):
     def verify_(self) -> None:
         self.require_level()
         require(is_fragment(self.result), "the storage must be `frag`")
-        require(len(self.dims) == spanned(self.result).rank >= 2, "expected constant extents")
+        require(not self.own_rank or self.own_rank.value in (1, 2), "the rank is 1 or 2")
+        is_constant = len(self.dims) == spanned(self.result).rank >= self.rank
+        require(is_constant, "expected constant extents")
         require_word(self.holds, ("sums", "a", "b", "a_transposed", "b_transposed"))
 
 
@@ -131,10 +170,16 @@ class GroupOp(ChoreoOp):
     def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
         return ()
 
+    def whole_parts(self, meaning: Symbolic) -> Iterator[Obligation]:
+        """Unlike a view of memory, a part of a fragment is never ragged."""
+        for view in self.operands:
+            if is_fragment(view) and not is_whole_fragment(view):
+                yield whole(meaning.layout(view), view_name(view), "a fragment has no more")
+
 
 @irdl_op_definition
 class MmaFillOp(GroupOp):
-    """Set every element of an accumulator to a value of its type."""
+    """Set every element of a fragment to a value of its type."""
 
     name = "choreo.mma.fill"
     fragment = operand_def(SpannedType)
@@ -180,15 +225,26 @@ class MmaUpdateOp(GroupOp):
 
 @irdl_op_definition
 class MmaLoadOp(GroupOp):
-    """Give a fragment the elements of a view, converted; those past the edge are zeros."""
+    """Give a fragment the elements of a view, converted; those past the edge are zeros.
+
+    The view may be another fragment, or a part of one. A fragment of rank 1 takes a view of `[M]`,
+    `[M, 1]` or `[1, M]`. With `corner`, the view may be smaller, and the rest is zeros too.
+    """
 
     name = "choreo.mma.load"
     view = operand_def(SpannedType)
     fragment = operand_def(SpannedType)
-    assembly_format = "$view `to` $fragment attr-dict"
+    corner = opt_prop_def(UnitAttr)
+    assembly_format = "$view `to` $fragment (`corner` $corner^)? attr-dict"
 
-    def __init__(self, view: SSAValue, fragment: SSAValue) -> None:
-        super().__init__(operands=[view, fragment])
+    def __init__(self, view: SSAValue, fragment: SSAValue, *, corner: bool = False) -> None:
+        super().__init__(operands=[view, fragment], properties={"corner": flag(corner)})
+
+    @property
+    def axes(self) -> Sequence[int]:
+        """For each dimension of the fragment, the view's."""
+        shape = fragment_of(self.fragment).shape
+        return (0, 1) if len(shape) == 2 else (vector_axis(spanned(self.view).dims, shape[0]),)
 
     def accesses(self) -> Sequence[Access]:
         return [Access(self, Kind.READ, self.view), Access(self, Kind.WRITE, self.fragment)]
@@ -197,12 +253,16 @@ class MmaLoadOp(GroupOp):
         return True
 
     def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
-        return _shapes_agree(meaning.layout(self.view).sizes, matrix_shape(self.fragment), eq)
+        sizes = meaning.layout(self.view).sizes
+        extents = dict(zip(self.axes, fragment_of(self.fragment).shape, strict=True))
+        shape = [extents.get(axis, 1) for axis in range(len(sizes))]
+        yield from _shapes_agree(sizes, shape, le if self.corner else eq)
+        yield from self.whole_parts(meaning)
 
     def verify_(self) -> None:
-        require(is_fragment(self.fragment) and not is_fragment(self.view), "expected one fragment")
-        require(spanned(self.view).rank == 2, "expected a view of rank 2")
-        _require_matrices(self.fragment)
+        require(is_whole_fragment(self.fragment), "expected a fragment")
+        ranks = spanned(self.fragment).rank, spanned(self.view).rank
+        require(ranks[0] <= ranks[1] <= 2, "the view has another rank")
 
 
 @irdl_op_definition
@@ -252,7 +312,8 @@ class MmaStoreOp(GroupOp):
         return _shapes_agree(meaning.layout(self.view).sizes, shape, le if self.corner else eq)
 
     def verify_(self) -> None:
-        require(is_fragment(self.fragment) and not is_fragment(self.view), "expected one fragment")
+        is_one = is_whole_fragment(self.fragment) and not is_fragment(self.view)
+        require(is_one, "expected one fragment")
         require(spanned(self.view).rank == 2, "expected a view of rank 2")
         require(len(self.limits) in (0, 2), "expected two limits")
         _require_matrices(self.fragment)
@@ -268,25 +329,31 @@ def _shapes_agree(
 
 @irdl_op_definition
 class MmaOp(GroupOp, AsyncOp):
-    """`sums += A * B`. An operand is a fragment or a view; `as` assigns a future.
+    """`sums += A * B`. An operand is a view, a fragment or a part of one; `as` assigns a future.
 
     K runs along the rows of a `row` operand, and along the columns of a `col` one. So `row col` is
     the textbook product, and `row row` multiplies by the transpose of `b`. On a GPU, `by wgmma`
     only issues it: it is complete after a `choreo.drain`.
+
+    With `sparse`, `a` keeps two of each four columns of A. Row i of that operand is a string of K
+    bits, lowest first, in which each four hold the two positions.
     """
 
     name = "choreo.mma"
     sums = operand_def(SpannedType)
     a = operand_def(SpannedType)
     b = operand_def(SpannedType)
+    metadata = opt_operand_def(SpannedType)
     future = opt_operand_def(FUTURE)
     a_layout = prop_def(Word)
     b_layout = prop_def(Word)
     asynchronous = opt_prop_def(UnitAttr)
     in_flight = opt_prop_def(UnitAttr)
     instruction = opt_prop_def(Word)
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
-        "$a_layout $b_layout (`async` $asynchronous^)? $sums `,` $a `,` $b (`as` $future^)?"
+        "$a_layout $b_layout (`async` $asynchronous^)? $sums `,` $a `,` $b"
+        " (`sparse` $metadata^)? (`as` $future^)?"
         " (`in_flight` $in_flight^)? (`by` $instruction^)? attr-dict"
     )
     NOUN: ClassVar[str] = "product"
@@ -301,10 +368,11 @@ class MmaOp(GroupOp, AsyncOp):
         future: SSAValue | None = None,
         *,
         asynchronous: bool = False,
+        metadata: SSAValue | None = None,
     ) -> None:
         properties = {"a_layout": word(layouts[0]), "b_layout": word(layouts[1])}
         super().__init__(
-            operands=[sums, a, b, future],
+            operands=[sums, a, b, metadata, future],
             properties={**properties, "asynchronous": flag(asynchronous)},
         )
 
@@ -316,23 +384,44 @@ class MmaOp(GroupOp, AsyncOp):
     @property
     def shape(self) -> tuple[int, int, int]:
         """M, N and K."""
-        return *matrix_shape(self.sums), matrix_shape(self.a)[self.depth_axes[0]]
+        return *matrix_shape(self.sums), matrix_shape(self.b)[self.depth_axes[1]]
+
+    @property
+    def inputs(self) -> list[SSAValue]:
+        """`a`, `b` and any metadata: the operands after the first."""
+        return [self.a, self.b, *filter(None, [self.metadata])]
 
     def accesses(self) -> Sequence[Access]:
-        reads = (Access(self, Kind.READ, view) for view in (self.a, self.b, self.sums))
+        reads = (Access(self, Kind.READ, view) for view in (*self.inputs, self.sums))
         return [*reads, Access(self, Kind.WRITE, self.sums)]
 
+    def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
+        return self.whole_parts(meaning)
+
     def may_follow(self, earlier: AsyncOp) -> bool:
-        return isinstance(earlier, MmaOp)
+        """Products run in order, but one in flight cannot hand its sums to another's operand."""
+        if not isinstance(earlier, MmaOp):
+            return False
+        return not (self._reads_sums_of(earlier) or earlier._reads_sums_of(self))
+
+    def _reads_sums_of(self, other: MmaOp) -> bool:
+        read = (fragment_of(view) for view in self.inputs if is_fragment(view))
+        return is_fragment(other.sums) and fragment_of(other.sums) in read
 
     def verify_(self) -> None:
         for layout in (self.a_layout, self.b_layout):
             require_word(layout, ("row", "col"))
         require_word(self.instruction, ("wgmma", "mma_sync"))
-        _require_matrices(self.sums, self.a, self.b)
+        _require_matrices(self.sums, *self.inputs)
         m, n, k = self.shape
-        for operand, axis, other in zip((self.a, self.b), self.depth_axes, (m, n), strict=True):
-            require(matrix_shape(operand) == ((other, k) if axis else (k, other)), "shapes differ")
+        shapes = (m, k // 2 if self.metadata else k), (n, k)
+        for operand, axis, shape in zip((self.a, self.b), self.depth_axes, shapes, strict=True):
+            require(matrix_shape(operand) == shape[:: 1 if axis else -1], "shapes differ")
+        if self.metadata:
+            bits = element_type(self.metadata)
+            require(bits in METADATA_TYPES and element_type(self.a) in SPARSE_TYPES, "wrong types")
+            require(self.depth_axes[0] and k % 8 == 0, "a sparse `a` has rows of whole bytes")
+            require(matrix_shape(self.metadata) == (m, metadata_width(k, bits)), "shapes differ")
         allowed = sum_types(element_type(self.a), element_type(self.b))
         require(element_type(self.sums) in allowed, "these types cannot be multiplied and summed")
         require(self.future or not self.asynchronous, "an async product needs a future")

@@ -22,7 +22,8 @@ class Weight(IntEnum):
     STATED = 0
     PRODUCT = 1
     STORE = 2
-    DEFAULT = 3
+    USE = 3
+    DEFAULT = 4
 
 
 class Claim(NamedTuple, Generic[_T]):
@@ -56,9 +57,11 @@ class Inferred(Generic[_T]):
 
 
 class Accumulator:
-    """Also describes a loaded value, which is an accumulator once a statement adds to it."""
+    """Also describes a `frag`, and a loaded value, which is an accumulator once it is added to."""
 
     def __init__(self) -> None:
         self.element = Inferred[Attribute](F32)
         self.shape = Inferred[tuple[int, ...]](_ANY_SHAPE)
         self.accumulates = False
+        self.metadata_width = 0
+        """The most elements that a sparse product takes from each row of this loaded value."""

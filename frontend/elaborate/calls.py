@@ -20,7 +20,7 @@ from .errors import Rejected, suggestion
 from .scalars import Scalars
 from .shapes import Shapes, rank
 from .spelling import count, spell, unparenthesized
-from .values import Bounded, Scalar, Tuple, Value, Variable, View, named_type
+from .values import Bounded, Scalar, Stream, Tuple, Value, Variable, View, named_type
 from .views import Views, is_element
 
 _RENAMED = {"exp2": "exp2f", "rcp": "frcp_rn", "fma": "fmaf", "abs": "fabs"}
@@ -67,9 +67,7 @@ class Calls(Part):
             if declared and position in declared.by_reference and self._is_place(argument)
         )
         arguments = [
-            self.ir.address(*self.views.place(argument))
-            if position in lent
-            else self._argument(argument)
+            self.views.address(argument) if position in lent else self._argument(argument)
             for position, argument in enumerate(node.arguments)
         ]
         constant = tuple(p for p in range(len(arguments)) if declared and p in declared.read_only)
@@ -108,7 +106,7 @@ class Calls(Part):
     def _argument(self, node: syntax.Expr) -> SSAValue:
         match node := unparenthesized(node):
             case syntax.Unary(operator="&"):
-                return self.ir.address(*self.views.place(node.operand))
+                return self.views.address(node.operand)
             case syntax.Word(text="nullptr"):
                 return self.ir.value(ops.HostLiteralOp, (), self.context.foreign_type())
             case syntax.String():
@@ -120,8 +118,8 @@ class Calls(Part):
                 return self.host_cast(self._argument(node.operand), target)
             case _:
                 value = self.context.value(node)
-                if isinstance(value, View):
-                    return value.ssa
+                if isinstance(value, View | Stream):
+                    return value[0]
                 if not isinstance(value, Scalar | Tuple | Bounded) or rank(value) > 1:
                     self.errors.expected("a buffer, a view or a scalar", value, node)
                 return self.scalars.as_scalar(value, node)
@@ -178,7 +176,7 @@ class Calls(Part):
         target, *others = node.arguments
         if isinstance(target, syntax.Unary) and target.operator == "&":
             target = target.operand
-        address = self.ir.address(*self.views.place(target))
+        address = self.views.address(target)
         element = element_type(address)
         values = [self.ir.cast(self.scalars.scalar(other), element) for other in others]
         if kind in ("and", "or", "xor"):

@@ -40,6 +40,13 @@ class Region(NamedTuple):
     instances: Poly | None
 
 
+class Pass(NamedTuple):
+    """The body of an `apply`, with the names in its extents."""
+
+    op: ops.ApplyOp
+    shaped_by: frozenset[str]
+
+
 class Context:
     # Expressions and statements nest, so every part can call the two that dispatch on them.
     value: Callable[[syntax.Expr], Value]
@@ -51,19 +58,23 @@ class Context:
         file: syntax.File,
         choreo_functions: Mapping[str, set[str]],
         inference: Inference,
+        *,
+        partial_copies: bool,
     ) -> None:
         self.file = file
         self.choreo_functions = choreo_functions
         """For each Choreo function of the file, the names of the C++ scopes around it."""
         self.inference = inference
+        self.partial_copies = partial_copies
         self.ir = Builder(function)
         self.meaning = Symbolic()
         self.errors = Errors()
         self.names = Names(self.errors, file.host_functions)
         self.reads: int = 0
         """How many elements, assignable variables and calls have been read so far."""
-        self.around: list[Region | Literal["loop"]] = []
-        """From the outside in, "loop" for each enclosing loop, or an enclosing region."""
+        self.around: list[Region | Literal["loop", "apply"]] = []
+        """From the outside in, each enclosing region, loop and `apply`."""
+        self.current_pass: Pass | None = None
         self.regions: list[Region] = []
         """All regions so far, closed ones too."""
         self.has_unread_statement = False
@@ -122,7 +133,7 @@ class Context:
         return [region.level for region in self.open_regions]
 
     @contextmanager
-    def within(self, kind: Region | Literal["loop"], block: Block) -> Generator[None]:
+    def within(self, kind: Region | Literal["loop", "apply"], block: Block) -> Generator[None]:
         self.around.append(kind)
         try:
             with self.ir.inside(block):

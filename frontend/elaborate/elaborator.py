@@ -15,6 +15,7 @@ from .. import syntax
 from .calls import Calls
 from .context import Context
 from .declarations import Declarations
+from .elementwise import Elementwise
 from .events import Events
 from .expressions import Expressions
 from .fragments import Fragments
@@ -22,10 +23,13 @@ from .functions import Functions
 from .groups import Groups
 from .inference import Inference
 from .loops import Loops
+from .partial_sums import check_partial_sums
 from .products import Products
 from .regions import Regions
 from .scalars import Scalars
+from .scales import Scales
 from .shapes import Shapes
+from .sparsity import Sparsity
 from .statements import Statements
 from .symbols import SymbolTable
 from .transfers import Transfers, swapped_names
@@ -39,11 +43,16 @@ def build_function(
     file: syntax.File,
     choreo_functions: Mapping[str, set[str]],
     diagnostics: Diagnostics,
+    *,
+    partial_copies: bool = False,
 ) -> SymbolTable:
     """`choreo_functions` has the file's Choreo functions, each with the C++ scopes around it."""
     inference, attempts = Inference(), 0
     while True:
-        context = Context(_empty_function(node), file, choreo_functions, inference)
+        function = _empty_function(node)
+        context = Context(
+            function, file, choreo_functions, inference, partial_copies=partial_copies
+        )
         _build(context, node)
         if inference.end_attempt():
             break
@@ -76,16 +85,22 @@ def _build(context: Context, node: syntax.Function) -> None:
     swapped = swapped_names(node)
     transfers = Transfers(context, scalars, shapes, views, declarations, events, swapped)
     groups = Groups(context)
-    fragments = Fragments(context, scalars, views, transfers, groups)
-    products = Products(context, scalars, transfers, groups, fragments)
+    fragments = Fragments(context, scalars, shapes, views, transfers, groups)
+    scales = Scales(context, scalars, views, groups, fragments)
+    sparsity = Sparsity(context, views, fragments)
+    products = Products(context, scalars, transfers, groups, fragments, scales, sparsity)
     loops = Loops(context, scalars, shapes)
+    elementwise = Elementwise(context, scalars, shapes, groups, fragments, loops)
     regions = Regions(context, scalars, shapes, loops)
     functions = Functions(context, scalars, shapes, views, expressions, declarations, node)
     statements = Statements(
         context,
         *(scalars, shapes, calls, declarations, transfers, events),
-        *(fragments, products, loops, regions, functions),
+        *(fragments, products, elementwise, loops, regions, functions),
     )
     context.value, context.body = expressions.value, statements.body
     functions.build()
-    products.finish()
+    groups.finish()
+    if not context.has_errors:
+        check_partial_sums(context)
+        scales.finish()

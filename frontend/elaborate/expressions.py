@@ -14,7 +14,6 @@ from choreo_dialect.types import BOOL, F32, INDEX, INT, element_type, is_float, 
 from .. import syntax
 from .calls import Calls
 from .context import Part
-from .errors import Rejected
 from .literals import parse_literal
 from .scalars import ARITHMETIC, BITWISE, Scalars, promoted
 from .shapes import Shapes, rank
@@ -113,8 +112,7 @@ class Expressions(Part):
 
     def scalar_type(self, node: syntax.TypeName) -> Attribute:
         if node.text == "stream":
-            self.errors.unsupported(node, "`stream`")
-            raise Rejected
+            self.errors.reject(node, "type-mismatch", "only a parameter can be a `stream`")
         type = named_type(node.text)
         if type is None:
             self.errors.reject(

@@ -1,16 +1,17 @@
-"""Accumulators and loaded values: how they are declared, filled, updated and stored."""
+"""Fragments, accumulators and loaded values: how they are declared, filled, updated and stored."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 
 from xdsl.ir import Attribute, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.diagnostics import Note
 from choreo_dialect.layout import shape_text
-from choreo_dialect.ops.products import computed_in
+from choreo_dialect.ops.products import computed_in, is_fragment
 from choreo_dialect.types import F32, F64, INT, INT_MAX, is_integer, spanned
 
 from .. import syntax
@@ -19,7 +20,7 @@ from .context import Part, named
 from .errors import Rejected
 from .groups import Groups
 from .scalars import ARITHMETIC, Scalars
-from .shapes import static_dims
+from .shapes import Shapes, static_dims
 from .spelling import spell, unparenthesized
 from .transfers import Transfers
 from .values import POISON, Fragment, Poison, Value, named_type, type_name
@@ -27,11 +28,13 @@ from .views import Views
 
 _ACCUMULATOR_TYPES = ("f16", "f32", "f64", "s32")
 _MOST_ARRAY_DIMENSIONS = 6
+_MOST_ELEMENTS = 1 << 24
 
 
 @dataclass
 class Fragments(Part):
     scalars: Scalars
+    shapes: Shapes
     views: Views
     transfers: Transfers
     groups: Groups
@@ -61,22 +64,57 @@ class Fragments(Part):
         return not facts.accumulates
 
     def declaration(self, node: syntax.DeclareFragments) -> None:
-        has_extents = node.type and (node.type.dims is not None or node.type.rank)
-        if has_extents:
-            self.errors.unsupported(node, "a `frag` with extents")
         failed = False
         for declarator in node.declarators:
             name, type = declarator.name, node.type and node.type.name
             try:
-                if has_extents:
-                    raise Rejected
                 counts = [self._array_length(length) for length in declarator.array]
-                self._declare_accumulator(node, name, type, counts, declarator.value)
+                if node.type and (node.type.dims is not None or node.type.rank):
+                    self._declare_with_extents(node, node.type, declarator, counts)
+                else:
+                    self._declare_accumulator(node, name, type, counts, declarator.value)
             except Rejected:
                 self.names.declare(name, POISON)
                 failed = True
         if failed:
             raise Rejected
+
+    def _declare_with_extents(
+        self,
+        node: syntax.Statement,
+        type: syntax.Type,
+        declarator: syntax.Declarator,
+        counts: Sequence[int],
+    ) -> None:
+        element = self.transfers.declarations.element_type(type.name)
+        if type.dims is None or type.storage:
+            message = "a fragment has extents and no storage, as in `frag f32 [64] v`"
+            self.errors.reject(type, "type-mismatch", message)
+        sizes = self.shapes.spliced(type.dims)
+        if len(sizes) > 2:
+            message = f"a fragment has rank 1 or 2, not {len(sizes)}"
+            self.errors.reject(type, "rank-mismatch", message)
+        facts = self._new_facts(node, declarator.name)
+        facts.accumulates = True
+        facts.element.declare(element, type)
+        facts.shape.declare(self.constant_extents(type, sizes), type)
+        value = declarator.value and self.scalars.scalar(declarator.value)
+        buffer = self._declare(declarator.name, facts, counts)
+        if value:
+            self._fill(node, buffer, value)
+
+    def constant_extents(self, node: syntax.Node, sizes: Sequence[SSAValue]) -> tuple[int, ...]:
+        polys = self.meaning.polys(sizes)
+        extents = tuple(poly.constant or 0 for poly in polys)
+        if any(poly.constant is None for poly in polys):
+            message = f"fragments have constant extents, not {shape_text(polys)}"
+            self.errors.reject(node, "mma-shape", message)
+        if min(extents) < 1:
+            message = f"an extent is at least 1, but this is {shape_text(extents)}"
+            self.errors.reject(node, "invalid-shape", message)
+        if prod(extents) > _MOST_ELEMENTS:
+            self.errors.reject(node, "limit", f"a fragment has at most {_MOST_ELEMENTS} elements")
+        return extents
 
     def _array_length(self, node: syntax.Expr) -> int:
         length = self.scalars.constant(node, "the length of an array of accumulators")
@@ -93,9 +131,6 @@ class Fragments(Part):
         counts: Sequence[int],
         initial: syntax.Expr | None,
     ) -> None:
-        if len(counts) > _MOST_ARRAY_DIMENSIONS:
-            message = f"an array of accumulators has at most {_MOST_ARRAY_DIMENSIONS} dimensions"
-            self.errors.reject(name, "limit", message)
         facts = self._new_facts(node, name)
         facts.accumulates = True
         if type:
@@ -110,7 +145,11 @@ class Fragments(Part):
         return facts
 
     def _declare(self, name: syntax.Name, facts: Accumulator, counts: Sequence[int]) -> SSAValue:
-        op = ops.FragmentOp(facts.element.value, (*counts, *facts.shape.value))
+        if len(counts) > _MOST_ARRAY_DIMENSIONS:
+            message = f"an array of accumulators has at most {_MOST_ARRAY_DIMENSIONS} dimensions"
+            self.errors.reject(name, "limit", message)
+        shape = facts.shape.value
+        op = ops.FragmentOp(facts.element.value, (*counts, *shape), len(shape))
         buffer = named(self.context.locate(name).insert(op).result, name)
         self.names.declare(name, Fragment(buffer, facts, len(counts)), again=self._is_free(name))
         return buffer
@@ -149,9 +188,30 @@ class Fragments(Part):
         return fragment
 
     def _fragment(self, value: Value, node: syntax.Expr, *, arrays_too: bool = False) -> Fragment:
-        if not isinstance(value, Fragment) or (value.array_rank and not arrays_too):
+        if (
+            not isinstance(value, Fragment)
+            or value.is_part
+            or (value.array_rank and not arrays_too)
+        ):
             self.errors.expected("an accumulator", value, node)
         return value
+
+    def whole(self, value: Value, node: syntax.Expr) -> Fragment:
+        if not isinstance(value, Fragment) or value.is_part or value.array_rank:
+            self.errors.expected("a fragment", value, node)
+        return value
+
+    def require_rank(self, fragment: Fragment, node: syntax.Expr, rank: int, what: str) -> None:
+        if len(shape := fragment.facts.shape.value) != rank:
+            message = f"{what} needs rank {rank}, but {spell(node)} is {shape_text(shape)}"
+            self.errors.reject(node, "rank-mismatch", message)
+
+    def operand(self, value: Value, node: syntax.Expr) -> SSAValue:
+        """What a product or a load reads: a fragment too, or a part of one."""
+        if not isinstance(value, Fragment) or value.array_rank:
+            return self.matrix(value, node)
+        self.require_rank(value, node, 2, "`mma`")
+        return value.ssa
 
     def matrix(self, value: Value, node: syntax.Expr) -> SSAValue:
         """A buffer, view or future of rank 2."""
@@ -177,6 +237,9 @@ class Fragments(Part):
             with self.names.poisoning(node.result):
                 facts = self._new_facts(node, node.result)
                 view, shape = self._loaded_view(node)
+                if facts.metadata_width > shape[1] and not is_fragment(view):
+                    shape = shape[0], facts.metadata_width
+                    view = self.views.corner(view, list(map(self.ir.index, shape)))
                 facts.element.declare(spanned(view).element, node)
                 facts.shape.declare(shape, node)
                 buffer = self._declare(node.result, facts, [])
@@ -189,7 +252,7 @@ class Fragments(Part):
     def _loaded_view(self, node: syntax.Mma) -> tuple[SSAValue, tuple[int, int]]:
         self.transfers.check_hints(node.modifiers)
         source = node.operands[0]
-        view = self.matrix(self.context.value(source), source)
+        view = self.operand(self.context.value(source), source)
         return view, self.constant_shape(view, source)
 
     def _loaded_into(
@@ -199,7 +262,8 @@ class Fragments(Part):
         facts = fragment.facts
         facts.element.claim(_holding(view), Weight.STORE, node)
         facts.shape.claim(shape, Weight.STORE, node)
-        if shape != facts.shape.value:
+        is_vector = 1 in shape and (prod(shape),) == facts.shape.value and not is_fragment(view)
+        if shape != facts.shape.value and not is_vector:
             self.reject_shape(node, target, facts, f"the view is {shape_text(shape)}")
         return fragment.ssa
 
@@ -210,8 +274,9 @@ class Fragments(Part):
         values = self.context.value(source), self.context.value(target)
         mask = [self.scalars.index(limit) for limit in limits]
         fragment, view = self._fragment(values[0], source), self.matrix(values[1], target)
+        self.require_rank(fragment, source, 2, "`mma.store`")
         transposed = any(modifier.name == "transp" for modifier in node.modifiers)
-        corner = _has_written_run_time_extent(view)
+        corner = has_written_run_time_extent(view)
         self._require_room(node, fragment.facts, view, transposed=transposed, corner=corner)
         if len(mask) == 1:
             mask.append(self.ir.index(fragment.facts.shape.value[1]))
@@ -243,19 +308,10 @@ class Fragments(Part):
             self.reject_shape(node, node.operands[0], facts, what)
 
     def reject_shape(
-        self, node: syntax.Mma, accumulator: syntax.Expr, facts: Accumulator, what: str
+        self, node: syntax.Statement, accumulator: syntax.Expr, facts: Accumulator, what: str
     ) -> None:
         message = f"{what}, but {spell(accumulator)} is {shape_text(facts.shape.value)}"
         self.errors.reject(node, "shape-mismatch", message, *origin(facts.shape.settled, "shape"))
-
-    def command(self, node: syntax.Command) -> None:
-        """`copy` and the reductions. Without a fragment, the user has meant a C++ function."""
-        values = [self.context.value(argument) for argument in node.arguments]
-        if not any(isinstance(value, Fragment | Poison) for value in values):
-            message = f"`{node.word}` takes fragments; C++ is called with `call {node.word}(..)`"
-            self.errors.reject(node, "type-mismatch", message)
-        self.errors.unsupported(node, f"`{node.word}` on fragments")
-        raise Rejected
 
     def is_target(self, node: syntax.Assign) -> bool:
         """Whether the statement is such as `c += e` or `c[i] *= e`."""
@@ -284,7 +340,7 @@ def _holding(view: SSAValue) -> Attribute:
     return INT if is_integer(element) else F64 if element == F64 else F32
 
 
-def _has_written_run_time_extent(view: SSAValue) -> bool:
+def has_written_run_time_extent(view: SSAValue) -> bool:
     """Whether it is such as `y.view(rows, 96)`, which may take a corner of an accumulator."""
     while isinstance(op := view.owner, ops.ViewOp):
         if isinstance(op, ops.WindowOp | ops.SubspanOp | ops.RestrideOp | ops.SpanAsOp):

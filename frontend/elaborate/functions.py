@@ -12,7 +12,17 @@ from choreo_dialect.attributes import Integers
 from choreo_dialect.diagnostics import Note
 from choreo_dialect.provenance import location_attribute
 from choreo_dialect.traversal import erase
-from choreo_dialect.types import BOOL, INT, INT_MAX, Dim, Spanned, SpannedType, is_spanned, spanned
+from choreo_dialect.types import (
+    BOOL,
+    INT,
+    INT_MAX,
+    STREAM,
+    Dim,
+    Spanned,
+    SpannedType,
+    is_spanned,
+    spanned,
+)
 
 from .. import syntax
 from .context import Part, named
@@ -22,7 +32,7 @@ from .expressions import Expressions
 from .scalars import Scalars
 from .shapes import Shapes, is_whole
 from .spelling import descendants
-from .values import POISON, Future, Scalar, Tuple, View, type_name
+from .values import POISON, Future, Scalar, Stream, Tuple, View, type_name
 from .views import Views
 
 
@@ -109,7 +119,14 @@ class Functions(Part):
     def _parameter(self, node: syntax.Parameter) -> None:
         block, at = self.ir.function.block, location_attribute(node.at)
         self.context.locate(node)
-        if not self._require_passable(node.type):
+        is_buffer = self._require_passable(node.type)
+        if node.type.name.text == "stream" and not is_buffer:
+            argument = block.insert_arg(STREAM, len(block.args), at)
+            named(argument, node.name)
+            if node.name:
+                self.names.declare(node.name, Stream(argument))
+            return
+        if not is_buffer:
             argument = block.insert_arg(
                 self.expressions.scalar_type(node.type.name), len(block.args), at
             )

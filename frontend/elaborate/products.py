@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute
 
 from choreo_dialect import ops
 from choreo_dialect.ops.products import sum_types
@@ -13,13 +13,14 @@ from choreo_dialect.types import size_in_bytes, spanned
 from .. import syntax
 from .accumulators import Accumulator, Weight
 from .context import Part
-from .errors import Rejected
 from .fragments import Fragments, origin
 from .groups import Groups
 from .scalars import Scalars
+from .scales import Scales, zeros_like
+from .sparsity import Sparsity
 from .spelling import spell
 from .transfers import Transfers
-from .values import Fragment, Future, Value, type_name
+from .values import Future, type_name
 
 _WIDEST_WARPGROUP_PRODUCT = 256
 
@@ -30,9 +31,8 @@ class Products(Part):
     transfers: Transfers
     groups: Groups
     fragments: Fragments
-    _loaded_operands: list[tuple[syntax.Expr, Accumulator]] = field(
-        default_factory=list[tuple[syntax.Expr, Accumulator]]
-    )
+    scales: Scales
+    sparsity: Sparsity
 
     def statement(self, node: syntax.Mma) -> None:
         match node.operation:
@@ -45,8 +45,7 @@ class Products(Part):
             case "commit" | "wait":
                 self._hint(node)
             case "scale":
-                self.errors.unsupported(node, "`mma.scale`")
-                raise Rejected
+                self.scales.scale(node)
             case _ if node.result is None:
                 self._product(node, None)
             case _:
@@ -82,23 +81,23 @@ class Products(Part):
 
     def _product(self, node: syntax.Mma, name: syntax.Name | None) -> Future | None:
         modifiers = [modifier.name for modifier in node.modifiers]
-        for modifier in ("scale", "sp"):
-            if modifier in modifiers:
-                self.errors.unsupported(node, f"`.{modifier}` on a product")
-                raise Rejected
-        groups = self.groups.running(node)
-        c, *sides = node.operands
+        groups, is_sparse = self.groups.running(node), "sp" in modifiers
+        c, *sides = node.operands[:3]
         values = [self.context.value(side) for side in sides]
         accumulator = self.fragments.accumulator(c)
-        a, b = map(self._operand, values, sides)
+        self.fragments.require_rank(accumulator, c, 2, "`mma`")
+        a, b = map(self.fragments.operand, values, sides)
         a_layout, b_layout = node.operation.split(".")
-        m, k = self.fragments.constant_shape(a, sides[0])[:: 1 if a_layout == "row" else -1]
-        n, b_k = self.fragments.constant_shape(b, sides[1])[:: 1 if b_layout == "row" else -1]
+        m, a_k = self.fragments.constant_shape(a, sides[0])[:: 1 if a_layout == "row" else -1]
+        n, k = self.fragments.constant_shape(b, sides[1])[:: 1 if b_layout == "row" else -1]
         facts, element = accumulator.facts, spanned(a).element
-        if k != b_k:
-            self._reject_depths(node, k, b_k)
+        if is_sparse:
+            self.sparsity.check_operands(node, element, a_k, k)
+        elif a_k != k:
+            self._reject_depths(node, a_k, k)
         facts.shape.claim((m, n), Weight.PRODUCT, node)
         self._require_types(node, facts, element, spanned(b).element)
+        metadata = self.sparsity.metadata(node.operands[3], m, k) if is_sparse else None
         if (m, n) != facts.shape.value:
             self.fragments.reject_shape(node, c, facts, f"this product is [{m}, {n}]")
         self.groups.check_when_known(
@@ -107,20 +106,30 @@ class Products(Part):
             lambda is_warpgroup: self._check_shape(node, is_warpgroup, (m, n, k), element),
         )
         self.context.locate(node)
-        asynchronous = "async" in modifiers
+        asynchronous, layouts = "async" in modifiers, (a_layout, b_layout)
         handle = self.transfers.new_future(name) if name or asynchronous else None
-        layouts = a_layout, b_layout
-        self.ir.insert(ops.MmaOp(accumulator.ssa, a, b, layouts, handle, asynchronous=asynchronous))
+        if "scale" not in modifiers:
+            self.ir.insert(
+                ops.MmaOp(
+                    accumulator.ssa,
+                    a,
+                    b,
+                    layouts,
+                    handle,
+                    asynchronous=asynchronous,
+                    metadata=metadata,
+                )
+            )
+            return handle and Future(handle, None)
+        if asynchronous and not name:
+            message = "this product is `.async`, but has no future to wait for"
+            self.errors.reject(node, "missing-wait", message)
+        # The factors need the finished product, so an `.async` one leaves its future empty.
+        factors = self.scales.factors(node, accumulator, *node.operands[-2:])
+        sums, future = zeros_like(accumulator.ssa, self.ir), None if asynchronous else handle
+        self.ir.insert(ops.MmaOp(sums, a, b, layouts, future, metadata=metadata))
+        self.scales.add_scaled(accumulator.ssa, sums, *factors)
         return handle and Future(handle, None)
-
-    def _operand(self, value: Value, node: syntax.Expr) -> SSAValue:
-        if isinstance(value, Fragment) and not value.array_rank:
-            if value.facts.accumulates:
-                self.errors.unsupported(node, "an accumulator as an operand")
-                raise Rejected
-            self._loaded_operands.append((node, value.facts))
-            return value.ssa
-        return self.fragments.matrix(value, node)
 
     def _reject_depths(self, node: syntax.Mma, a: int, b: int) -> None:
         a_layout, b_layout = node.operation.split(".")
@@ -149,6 +158,8 @@ class Products(Part):
     ) -> None:
         width = size_in_bytes(type)
         multiples = (64, 8, 32 // width) if is_warpgroup else (8, 8, 16 if width == 1 else 4)
+        if any(modifier.name == "sp" for modifier in node.modifiers):
+            multiples = *multiples[:2], 64 // width if is_warpgroup or width == 1 else 16
         faults = [
             f"{letter} must be a multiple of {multiple}"
             for letter, extent, multiple in zip("MNK", shape, multiples, strict=True)
@@ -163,10 +174,3 @@ class Products(Part):
             self.errors.error(
                 node, "mma-shape", f"{message}; under `{level}`, {' and '.join(faults)}"
             )
-
-    def finish(self) -> None:
-        """The checks that need the whole function."""
-        self.groups.finish()
-        for node, facts in self._loaded_operands:
-            if facts.accumulates:
-                self.errors.unsupported(node, "an accumulator as an operand")

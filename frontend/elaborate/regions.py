@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
@@ -13,7 +14,7 @@ from choreo_dialect.attributes import Number
 from choreo_dialect.levels import Level
 from choreo_dialect.ops.base import flag
 from choreo_dialect.ops.parallel import implied_level
-from choreo_dialect.types import INDEX
+from choreo_dialect.types import INDEX, STREAM
 
 from .. import syntax
 from .context import Part, Region
@@ -22,7 +23,7 @@ from .loops import Loops
 from .scalars import Scalars
 from .shapes import Shapes, is_whole
 from .spelling import descendants
-from .values import Bounded
+from .values import Bounded, Stream
 
 LAUNCH_HINTS = {"launch_bounds": 3, "maxnreg": 1}
 """The attributes of a region, each with the most arguments that it takes."""
@@ -47,8 +48,10 @@ class Regions(Part):
         stated: str | None,
         hints: Sequence[syntax.Hint],
         cluster: tuple[syntax.Binding, SSAValue | None] | None = None,
+        launches: Sequence[syntax.Hint] = (),
     ) -> None:
-        self._refuse_streams(node)
+        launches = [*launches, *filter(None, [node.launch])]
+        stream = self._stream(launches)
         min_blocks = self._min_blocks(hints)
         level = self._level(node, stated)
         outer = self.context.levels
@@ -67,6 +70,8 @@ class Regions(Part):
             level=level.word if stated and not misplaced else None,
             warpgroup=flag(stated == "group-4" and not misplaced),
             min_blocks=Number.of(min_blocks) if min_blocks else None,
+            stream=None if stream is None else Number.of(stream),
+            asynchronous=flag(not outer and any(hint.name == "async" for hint in launches)),
         )
         variables = op.block.args[: len(bounds)]
         self.loops.name_variables(node.binding, variables)
@@ -87,11 +92,19 @@ class Regions(Part):
         has_inner = any(isinstance(statement, syntax.Parallel) for statement in inner)
         return implied_level(bool(self.context.levels), has_inner)
 
-    def _refuse_streams(self, node: syntax.Parallel) -> None:
-        if node.launch and node.launch.name == "async":
-            self.errors.unsupported(node, "`parallel.async`")
-        elif node.launch:
-            self.errors.unsupported(node.launch, "`stream`")
+    def _stream(self, launches: Sequence[syntax.Hint]) -> int | None:
+        """The position of the parameter that an outermost region is launched on."""
+        if self.context.levels:
+            for hint in launches:
+                message = "only an outermost `parallel` is launched, so only it takes this"
+                self.errors.error(hint, "misplaced", message)
+            return None
+        for node in (argument for hint in launches for argument in hint.arguments):
+            with suppress(Rejected):
+                if not isinstance(value := self.context.value(node), Stream):
+                    self.errors.expected("a stream", value, node)
+                return value.parameter.index
+        return next((a.index for a in self.ir.function.block.args if a.type == STREAM), None)
 
     def _min_blocks(self, hints: Sequence[syntax.Hint]) -> int | None:
         """Check the hints, and give the one that is used: how many blocks share a processor."""
@@ -120,7 +133,6 @@ class Regions(Part):
 
     def _cluster(self, node: syntax.Parallel, hints: Sequence[syntax.Hint]) -> None:
         """A cluster adds no blocks, so it has no op: its variable comes from theirs."""
-        self._refuse_streams(node)
         match node.body.statements:
             case [syntax.Annotated(statements=inner) as annotated] if all(
                 hint.name in LAUNCH_HINTS for hint in annotated.attributes
@@ -131,7 +143,7 @@ class Regions(Part):
         match inner:
             case [syntax.Parallel(level="block" | None) as blocks] if not self.context.levels:
                 cluster = node.binding, self._cluster_size(node.binding)
-                self._region(blocks, "block", hints, cluster)
+                self._region(blocks, "block", hints, cluster, [*filter(None, [node.launch])])
             case [syntax.Invalid()]:
                 raise Rejected
             case _:

@@ -15,6 +15,7 @@ from ..keywords import ATTRIBUTES
 from .calls import Calls
 from .context import Part
 from .declarations import Declarations
+from .elementwise import Elementwise
 from .errors import Rejected, suggestion
 from .events import Events
 from .fragments import Fragments
@@ -39,6 +40,7 @@ class Statements(Part):
     events: Events
     fragments: Fragments
     products: Products
+    elementwise: Elementwise
     loops: Loops
     regions: Regions
     functions: Functions
@@ -59,11 +61,14 @@ class Statements(Part):
     def _statement(self, node: syntax.Statement) -> None:
         self.context.locate(node)
         try:
+            if self.context.current_pass:
+                self.elementwise.require_fit_for_a_pass(node)
             self._dispatch(node)
         except Rejected:
             self.context.locate(node)
             names = names_in(node) + self._misspelt_futures(node)
-            self.context.mark_invalid(names, exits=isinstance(node, syntax.Return | syntax.Jump))
+            exits = isinstance(node, syntax.Return | syntax.Jump) and not self.context.current_pass
+            self.context.mark_invalid(names, exits=exits)
 
     def _misspelt_futures(self, node: syntax.Statement) -> list[str]:
         """Where a future is wanted, a name that is not declared may have meant any of them."""
@@ -106,8 +111,7 @@ class Statements(Part):
             case syntax.DeclareFragments():
                 self.fragments.declaration(node)
             case syntax.Elementwise():
-                self.errors.unsupported(node, "`apply`")
-                raise Rejected
+                self.elementwise.apply(node)
             case syntax.Annotated():
                 self._annotated(node)
             case syntax.Sync():
@@ -210,7 +214,7 @@ class Statements(Part):
             message = self._message(node.arguments)
             self.context.locate(node).print([*message, "\n" if node.word == "println" else ""])
         else:
-            self.fragments.command(node)
+            self.elementwise.command(node)
 
     def _message(self, nodes: list[syntax.Expr]) -> list[str | bytes | SSAValue]:
         pieces: list[str | bytes | SSAValue] = []

@@ -22,6 +22,7 @@ from .values import (
     Future,
     Poison,
     Scalar,
+    Stream,
     Tuple,
     Variable,
     View,
@@ -39,6 +40,7 @@ _KINDS: dict[type, str] = {
     Future: "future",
     Event: "event",
     Fragment: "fragment",
+    Stream: "stream",
     Poison: "invalid",
 }
 

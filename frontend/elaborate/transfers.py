@@ -139,20 +139,35 @@ class Transfers(Part):
         self._record(contents, destination)
 
         is_swizzled = any(hint.name in _SWIZZLES for hint in node.hints)
-        self.context.locate(node).dma(
+        written, zfill = destination, node.zfill or (is_swizzled and not node.tma)
+        self.context.locate(node)
+        if self.context.partial_copies and not node.zfill:
+            written, differ = self._corner(destination, self._result_sizes(source, order, amounts))
+            zfill |= differ
+        self.ir.dma(
             source,
-            destination,
+            written,
             padding=amounts + padding,
             future=handle,
             after=after,
             permutation=Integers(order) if order else None,
             asynchronous=flag(node.asynchronous),
-            zfill=flag(node.zfill or (is_swizzled and not node.tma)),
+            zfill=flag(zfill),
             tma=flag(node.tma),
         )
         if handle and slot:
             self.events.bind(node, handle, slot)
         return handle and Future(handle, contents or destination)
+
+    def _corner(self, destination: SSAValue, sizes: list[SSAValue]) -> tuple[SSAValue, bool]:
+        """What a partial copy of `sizes` writes, and whether the extents may differ."""
+        if self.meaning.polys(sizes) == self.meaning.layout(destination).sizes:
+            return destination, False
+        if spanned(destination).storage != "global":
+            return destination, True
+        room = (self.views.extent(destination, axis) for axis in range(len(sizes)))
+        common = [self.ir.binary("min", *pair) for pair in zip(sizes, room, strict=True)]
+        return self.views.corner(destination, common), True
 
     def check_hints(self, hints: Sequence[syntax.Hint]) -> None:
         """The compiler chooses layouts and cache policies itself, so these are only checked."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, BlockArgument, SSAValue
 
 from choreo_dialect.types import ALIASES, INT, SCALARS, Spanned, scalar, spanned
 
+from .. import syntax
 from .accumulators import Accumulator
 
 
@@ -102,11 +103,17 @@ class Event(NamedTuple):
 
 
 class Fragment(NamedTuple):
-    """An accumulator or a loaded value. The first `array_rank` dimensions number an array."""
+    """An accumulator, a loaded value or a `frag`. `array_rank` dimensions number an array."""
 
     ssa: SSAValue
     facts: Accumulator
     array_rank: int = 0
+    is_part: bool = False
+    """Whether it is a view of the fragment, which can only be read."""
+
+
+class Stream(NamedTuple):
+    parameter: BlockArgument
 
 
 class Poison:
@@ -114,7 +121,7 @@ class Poison:
 
 
 POISON = Poison()
-Value = Scalar | Tuple | Bounded | View | Future | Event | Fragment | Poison
+Value = Scalar | Tuple | Bounded | View | Future | Event | Fragment | Stream | Poison
 Binding = Value | Variable | WithVariable
 
 
@@ -148,6 +155,12 @@ def describe(value: Binding) -> str:
             return "an array of events" if value.is_array else "an event"
         case Fragment() if value.array_rank:
             return "an array of accumulators"
+        case Fragment() if value.is_part:
+            return "a part of a fragment"
+        case Fragment() if isinstance(value.facts.shape.settled.node, syntax.Type):
+            return "a fragment"
+        case Stream():
+            return "a stream"
         case Fragment():
             return "an accumulator" if value.facts.accumulates else "a loaded value"
         case Future(data=None):

@@ -12,18 +12,22 @@ from choreo_dialect import ops
 from choreo_dialect.attributes import Integers
 from choreo_dialect.layout import shape_text
 from choreo_dialect.ops.base import segments
+from choreo_dialect.ops.products import is_fragment
+from choreo_dialect.provenance import name_of
 from choreo_dialect.types import FUTURE, INDEX, MdspanType, Spanned, SpannedType, spanned
 
 from .. import syntax
 from ..tokens import VIEW_MEMBERS
+from .accumulators import Weight
 from .context import Part
 from .errors import Rejected, suggestion
 from .scalars import Scalars
 from .shapes import Shapes, is_whole, static_dims
-from .spelling import count, spell, unparenthesized
+from .spelling import count, names_in, spell, unparenthesized
 from .values import Fragment, Future, Selection, Tuple, Value, Variable, View, type_name
 
 TILINGS = ("chunk", "subspan", "step", "modspan")
+_WINDOWS = ("chunkat", "chunk", "subspan", "view")
 
 
 def is_member(node: syntax.Expr, *names: str) -> bool:
@@ -177,9 +181,8 @@ class Views(Part):
         node = unparenthesized(node)
         if isinstance(node, syntax.Member) and is_element(node):
             base = self.context.value(node.base)
-            if isinstance(base, Fragment):
-                message = "the elements of a fragment are reached only inside `apply`"
-                self.errors.reject(node, "misplaced", f"{message}; store it with `mma.store`")
+            if isinstance(base, Fragment) and not base.array_rank:
+                return base.ssa, self._own_indices(node, base)
             indices = self.shapes.spliced(self.arguments(node))
             view = self.as_buffer(base, node.base)
             self.require_count(node, view, len(indices), "index", "indices")
@@ -192,6 +195,37 @@ class Views(Part):
             self.errors.expected("an element or an assignable scalar", value, node)
         self.context.locate(node)
         return value.buffer, []
+
+    def address(self, node: syntax.Expr) -> SSAValue:
+        view, indices = self.place(node)
+        if is_fragment(view):
+            message = "an element of a fragment has no address; copy it to a scalar first"
+            self.errors.reject(node, "type-mismatch", message)
+        return self.ir.address(view, indices)
+
+    def _own_indices(self, node: syntax.Member, fragment: Fragment) -> list[SSAValue]:
+        """The variables of the `apply` around an element of a fragment."""
+        if (current := self.context.current_pass) is None:
+            message = "the elements of a fragment are reached only inside `apply`"
+            self.errors.reject(node, "misplaced", f"{message}; store it with `mma.store`")
+        op, given = current.op, self.shapes.spliced(self.arguments(node))
+        self.require_count(node, fragment.ssa, len(given), "index", "indices")
+        variables = {self.meaning.poly(variable): variable for variable in op.block.args}
+        indices = [variables.get(self.meaning.poly(index), index) for index in given]
+        if len(indices) == len(op.shape) == 2 and current.shaped_by.isdisjoint(names_in(node.base)):
+            fragment.facts.shape.claim(op.shape, Weight.USE, node)
+        if not op.reaches(fragment.ssa, indices):
+            own = ", ".join(f"`{name_of(variable)}`" for variable in op.block.args)
+            shape = self.shape_of(fragment.ssa)
+            message = f"this `apply` reaches fragments only at {own}, with the extents"
+            message += f" {shape_text(op.shape)}; {spell(node.base)} is {shape}"
+            self.errors.reject(node, "misplaced", message)
+        self.context.locate(node)
+        return indices
+
+    def corner(self, view: SSAValue, sizes: Sequence[SSAValue]) -> SSAValue:
+        """A view that starts where `view` does, and may be smaller or larger."""
+        return self.view(ops.WindowOp, view, *sizes, *[self.ir.index(0)] * len(sizes))
 
     def arguments(self, node: syntax.Member) -> list[syntax.Expr]:
         if node.arguments is None:
@@ -237,9 +271,9 @@ class Views(Part):
                 return span
             base = syntax.Member(node.at, node.base, "span", None, None)
             return self.shapes.apply(span, syntax.Apply(node.at, base, node.arguments))
-        return View(self._chain(node))
+        return self._chain(node)
 
-    def _chain(self, node: syntax.Member) -> SSAValue:
+    def _chain(self, node: syntax.Member) -> View | Fragment:
         """One view, with the `.step`, `.at` or `.from` that complete it."""
         suffixes: dict[str, syntax.Member] = {}
         for suffix, bases in (("at", TILINGS), ("from", ("view",)), ("step", ("subspan",))):
@@ -250,13 +284,15 @@ class Views(Part):
                     )
                 suffixes[suffix], node = node, node.base
         base = self.context.value(node.base)
-        if isinstance(base, Fragment):
-            self.errors.unsupported(node, "a view of a fragment")
-            raise Rejected
-        source = self.as_buffer(base, node.base, or_future=True)
+        is_window = node.name in _WINDOWS and node.strides is None
+        fragment = (
+            base if isinstance(base, Fragment) and is_window and not base.array_rank else None
+        )
+        source = fragment.ssa if fragment else self.as_buffer(base, node.base, or_future=True)
         kind, operands, properties = self._view_operands(node, source, suffixes)
         self.context.locate(node)
-        return self.view(kind, source, *operands, **properties)
+        view = self.view(kind, source, *operands, **properties)
+        return fragment._replace(ssa=view, is_part=True) if fragment else View(view)
 
     def _view_operands(
         self, node: syntax.Member, source: SSAValue, suffixes: dict[str, syntax.Member]

@@ -17,6 +17,7 @@ from choreo_dialect.traversal import is_defined_in, users, walk
 from choreo_dialect.types import (
     INDEX,
     SLOTS,
+    STREAM,
     ForeignType,
     element_type,
     is_spanned,
@@ -24,7 +25,7 @@ from choreo_dialect.types import (
     size_in_bytes,
 )
 
-from ..expressions import ATOM, Expr, NotLegalized, call
+from ..expressions import ATOM, STREAM_TYPE, Expr, NotLegalized, call
 from ..host_names import stand_in_preamble
 from ..inlining import printed_operands, streamed_store
 from ..names import quoted
@@ -45,6 +46,8 @@ def public_type(type: Attribute | None, wrapper: str) -> str:
     """A type as a signature spells it, where no alias is in scope."""
     if type is None or isinstance(type, ForeignType):
         return "auto" if type else "void"
+    if type == STREAM:
+        return STREAM_TYPE
     if is_spanned(type):
         return f"::choreo::{wrapper}<{public_type(type.data.element, '')}, {type.data.rank}>"
     info = scalar(type)
@@ -257,10 +260,11 @@ class CpuPrinter(Statements):
         if is_fragment(op.sums):
             raise NotLegalized(op)
         arguments = self.texts([op.sums])
-        for view, depth in zip((op.a, op.b), op.depth_axes, strict=True):
+        for view, depth in zip(op.inputs, (*op.depth_axes, 1), strict=False):
             strides = self.geometry(view, "strides")
             arguments += map(self.index, (view, strides[1 - depth], strides[depth]))
-        self._call(op, f"multiply_add<{', '.join(map(str, op.shape))}>", *arguments)
+        function = "multiply_add_sparse" if op.metadata else "multiply_add"
+        self._call(op, f"{function}<{', '.join(map(str, op.shape))}>", *arguments)
 
     def _signal(self, op: ops.SignalOp) -> None:
         slot = ops.slot_of(op.slot)

@@ -238,6 +238,9 @@ class Flow(Symbolic):
             case ops.ParallelOp() | ops.ConcurrentOp():
                 pairs = zip(self.polys(op.block.args), self.polys(op.operands), strict=True)
                 return [Counter(symbol(variable), ZERO, count) for variable, count in pairs]
+            case ops.ApplyOp():
+                pairs = zip(self.polys(op.block.args), map(Poly.of, op.shape), strict=True)
+                return [Counter(symbol(variable), ZERO, extent) for variable, extent in pairs]
             case ops.DistributeOp():
                 end = self.poly(op.count) + 1
                 return [Counter(symbol(v), ZERO, end) for v in self.polys(op.block.args)]

@@ -35,7 +35,7 @@ class Meeting(NamedTuple):
     second_is_later: bool = True
 
 
-def team_of(barrier: ops.BarrierOp, region: ops.ParallelOp) -> ops.TeamOp | None:
+def team_of(barrier: ops.BarrierOp, region: Operation) -> ops.TeamOp | None:
     """The team inside `region` whose members alone wait at `barrier`."""
     team = enclosing(barrier, ops.TeamOp) if barrier.is_for_team else None
     return team if team and region in ancestors(team) else None
@@ -46,14 +46,14 @@ class Ordering:
         self,
         flow: ValueFlow,
         dependence: Dependence,
-        region: ops.ParallelOp,
+        region: ops.ParallelOp | ops.ApplyOp,
         ignored: Collection[Operation] = (),
         joined: Collection[Operation] = (),
     ) -> None:
         """Both instances are members of the `joined` teams. Other teams' barriers order nothing."""
         self.joined = joined
         self.flow, self.dependence, self.region = flow, dependence, region
-        self.level = region.at_level
+        self.level = region.at_level if isinstance(region, ops.ParallelOp) else Level.THREAD
         self.outer_loops = len(flow.points[region].loops) + 1
         self.barriers = {
             op for op in flow.structure.inside(region) if self.orders(op) and op not in ignored
@@ -88,8 +88,8 @@ class Ordering:
         """New names for what may differ in another instance, which is at `op`."""
         structure = self.flow.structure
         loops = self.flow.points[op].loops[self.outer_loops :]
-        serial = (loop.op for loop in loops if loop not in shared)
-        own_loop = next((loop for loop in serial if isinstance(loop, ops.LOOPS)), None)
+        serial = (self.region, *(loop.op for loop in loops if loop not in shared))
+        own_loop = next((op for op in serial if isinstance(op, (*ops.LOOPS, ops.ApplyOp))), None)
         varying = VOLATILE | union(level for level in Level if level >= self.level)
 
         def may_differ(symbol: Symbol) -> bool:

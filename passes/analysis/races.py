@@ -1,4 +1,4 @@
-"""Finding pairs of accesses by two instances of a region that may touch one element."""
+"""Accesses by two instances of a region, or passes of an `apply`, that may touch one element."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from choreo_dialect.algebra.poly import ZERO, Atom, Poly, Symbol, symbols_of
 from choreo_dialect.algebra.prover import impossible, related
 from choreo_dialect.effects import Access, Kind, accesses
 from choreo_dialect.levels import Level
+from choreo_dialect.ops.fragments import group_statement
 from choreo_dialect.traversal import enclosing
 
 from .footprints import Footprint, element_of, footprints
@@ -62,7 +63,7 @@ class Races:
         self,
         flow: ValueFlow,
         dependence: Dependence,
-        region: ops.ParallelOp,
+        region: ops.ParallelOp | ops.ApplyOp,
         *,
         with_calls: bool = False,
         ignored: Collection[Operation] = (),
@@ -101,7 +102,7 @@ class Races:
 
     def _shared_touches(self) -> Iterator[list[Touch]]:
         """The touches of each buffer or future that the instances have in common and write."""
-        flow, level = self.flow, self.ordering.level
+        flow = self.flow
         found: dict[SSAValue, list[Access]] = {}
         for op in flow.structure.inside(self.region):
             made = [a for a in accesses(op) if a.is_certain or self.with_calls]
@@ -109,12 +110,17 @@ class Races:
                 made += [Access(op, Kind.WRITE, future) for future in assigned_futures(op)]
             for access in made if made and self._party(op) is not self.region else ():
                 for root in flow.aliases.roots(access.view):
-                    if not self.dependence.owners(root) & level:
+                    if self._is_common(root):
                         found.setdefault(root, []).append(access)
         for root, made in found.items():
             if any(access.writes for access in made):
                 touches = (touch for access in made for touch in self._touches(access))
                 yield [touch for touch in touches if touch.footprint.root is root]
+
+    def _is_common(self, root: SSAValue) -> bool:
+        if isinstance(self.region, ops.ApplyOp):
+            return not self.flow.structure.is_inside(root, self.region)
+        return not self.dependence.owners(root) & self.ordering.level
 
     def _touches(self, access: Access) -> Iterator[Touch]:
         flow, op = self.flow, access.op
@@ -138,7 +144,9 @@ class Races:
 
     def _party(self, op: Operation) -> Operation | None:
         """If `op` is collective, the team or region within which its barriers order it."""
-        once = op.parent_op()
+        if isinstance(self.region, ops.ApplyOp):
+            return None
+        once = group_statement(op).parent_op()
         if not (isinstance(once, ops.OnceOp) and self.ordering.is_shared_by(Level.named(once.per))):
             return None
         team = enclosing(once, ops.TeamOp)

@@ -103,7 +103,7 @@ class Structure:
         """The innermost loop or parallel region around each op that has one."""
         found: dict[Operation, Operation] = {}
         for op in reversed(self.end):
-            repeats = isinstance(op, (*ops.LOOPS, ops.ParallelOp, ops.ConcurrentOp))
+            repeats = isinstance(op, (*ops.LOOPS, ops.ParallelOp, ops.ConcurrentOp, ops.ApplyOp))
             if around := op if repeats else found.get(op):
                 found.update((inner, around) for block in blocks(op) for inner in block.ops)
         return found

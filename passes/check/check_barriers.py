@@ -81,7 +81,7 @@ def _check(barrier: ops.BarrierOp, ordering: Ordering, diagnostics: Diagnostics)
         members = all_of(flow.formula(team.condition) for team in teams_around(barrier))
         formulas.append(members.substitute(twins))
     if is_choosable(formulas) and (witness := examples.find(formulas, point)):
-        level = region.at_level
+        level = ordering.level
         one, absent = (instance_name(instances, witness, renaming) for renaming in ({}, twins))
         what = "the barrier after this fill" if barrier.implied else "this barrier"
         when = describe_witness(witness, point, {}, instances)

@@ -117,7 +117,9 @@ class _Buffer:
         before = bisect_left(self.writes, position[read.op], key=lambda write: position[write.op])
         for write in self.writes[max(before - _NEAREST_WRITES, 0) : before]:
             around = (
-                op for op in ancestors(write.op) if isinstance(op, ops.ForOp | ops.ParallelOp)
+                op
+                for op in ancestors(write.op)
+                if isinstance(op, ops.ForOp | ops.ParallelOp | ops.ApplyOp)
             )
             for nest in takewhile(lambda op: not self.flow.structure.contains(op, read.op), around):
                 is_above = nest.parent and ancestor_in(nest.parent, read.op)
@@ -171,7 +173,7 @@ class _Buffer:
         ):
             same = all_of(eq(twins[c.symbol], c.symbol.poly) for c in loop.counters)
             symbol = loop.counters[0].symbol
-            other = ~same if isinstance(loop.op, ops.ParallelOp) else lt(twins[symbol], symbol.poly)
+            other = lt(twins[symbol], symbol.poly) if isinstance(loop.op, ops.LOOPS) else ~same
             earlier = other | (same & earlier)
         return earlier
 

@@ -36,14 +36,15 @@ _VERBS = {Kind.READ: "reads", Kind.WRITE: "writes", Kind.ATOMIC: "updates"}
 class CheckRaces(FunctionPass):
     """Check that no two instances of a region touch one element unordered, one of them writing.
 
-    A race that is neither ruled out nor shown by an example is a `possible-race`.
+    The same holds for two passes of an `apply`. A race that is neither ruled out nor shown by an
+    example is a `possible-race`.
     """
 
     name = "choreo-check-races"
     needs = ("resolve-with", "map-levels")
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        regions = find(function, ops.ParallelOp)
+        regions = find(function, (ops.ParallelOp, ops.ApplyOp))
         if not regions:
             return
         flow = ValueFlow(function, distinct_arguments=True)
@@ -80,10 +81,11 @@ class CheckRaces(FunctionPass):
             diagnostics.warning(location_of(second.access.op), "possible-race", message, [note])
 
 
-def _left_to_events(flow: ValueFlow, region: ops.ParallelOp) -> Callable[[Access, Access], bool]:
+def _left_to_events(flow: ValueFlow, region: Operation) -> Callable[[Access, Access], bool]:
     """Whether a trigger may follow one of two accesses, and a wait precede the other."""
     structure = flow.structure
-    inside = () if region.at_level is Level.BLOCK else structure.inside(region)
+    is_block = isinstance(region, ops.ParallelOp) and region.at_level is Level.BLOCK
+    inside = () if is_block else structure.inside(region)
     triggers = [op for op in inside if isinstance(op, ops.TriggerOp)]
     waits = [op for op in inside if isinstance(op, ops.AwaitOp)]
 
@@ -191,11 +193,12 @@ def _report(races: Races, conflict: Conflict, witness: Witness, diagnostics: Dia
         if root.type == FUTURE
         else element_name(races.flow, first.footprint, witness)
     )
-    level = races.region.at_level
+    level = "pass" if isinstance(races.region, ops.ApplyOp) else str(races.ordering.level)
     one, other = (instance_name(races.loop, witness, renaming) for renaming in ({}, twins))
     verbs = [_VERBS[touch.access.kind] for touch in (first, second)]
     if verbs[0] == verbs[1]:
-        message = f"{level}s {one} and {other} both write {element}"
+        plural = "passes" if level == "pass" else f"{level}s"
+        message = f"{plural} {one} and {other} both write {element}"
     else:
         message = f"{level} {other} {verbs[1]} {element}, which {level} {one} {verbs[0]}"
         message += ", with nothing to order them"

@@ -9,8 +9,8 @@ from choreo_dialect.levels import MOST_THREADS, WARPGROUP, Level
 from choreo_dialect.materialize import Materializer, insert_check
 from choreo_dialect.obligations import Obligation
 from choreo_dialect.ops.base import UNIT, flag
-from choreo_dialect.ops.parallel import level_at, levels_around
-from choreo_dialect.ops.products import fragment_of, is_fragment
+from choreo_dialect.ops.fragments import fragments_in, group_statement
+from choreo_dialect.ops.parallel import LAUNCH_PROPERTIES, level_at, levels_around
 from choreo_dialect.provenance import location_of
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import ancestor_in, ancestors, find, move_to_end, walk
@@ -64,6 +64,8 @@ def _surround(op: Operation, level: Level, builder: Builder) -> ops.ParallelOp:
     one = [builder.before(op).index(1)]
     region = builder.add(ops.ParallelOp, one, bodies=[[INDEX]], level=level.word)
     move_to_end(op, region.block)
+    for name in (name for name in LAUNCH_PROPERTIES if name in op.properties):
+        region.properties[name] = op.properties.pop(name)
     return region
 
 
@@ -84,11 +86,13 @@ def _form_groups_in(block: ops.ParallelOp, builder: Builder) -> None:
 
 def _model(statement: Operation, groups: list[ops.ParallelOp]) -> ops.ParallelOp | None:
     """A region of the groups that have the statement's fragments, if the block has any."""
-    own = [fragment_of(value) for value in statement.operands if is_fragment(value)]
-    partners = [op for fragment in own for op in needed_by(fragment.result)]
-    own += [fragment_of(v) for op in partners for v in op.operands if is_fragment(v)]
-    using = {r for fragment in own for op in needed_by(fragment.result) for r in ancestors(op)}
-    in_scope = [r for r in groups if own[0].parent and ancestor_in(own[0].parent, r)]
+    own, using = fragments_in(statement), set[Operation]()
+    for fragment in own:  # and those that statements tie to them
+        for user in dict.fromkeys(map(group_statement, needed_by(fragment.result))):
+            using.update(ancestors(user))
+            own += [other for other in fragments_in(user) if other not in own]
+    scope = (own[0] if own else statement).parent
+    in_scope = [r for r in groups if scope and ancestor_in(scope, r)]
     return next(iter([r for r in groups if r in using] or in_scope or groups), None)
 
 

@@ -22,7 +22,7 @@ from choreo_dialect.traversal import (
     walk,
 )
 
-from ..analysis.accesses import accesses_by_root
+from ..analysis.accesses import accesses_by_root, accesses_of
 from ..analysis.flow import Flow
 from ..analysis.future_pools import Pool, declared_futures
 from ..analysis.roles import Roles
@@ -182,9 +182,12 @@ class _Mapper:
         if level_at(op) is not Level.THREAD:
             return
         dependence = self.dependence
-        views = (access.view for access in accesses(op))
-        owners = union(dependence.owners(r) for view in views for r in self.aliases.roots(view))
-        if dependence.of(op.operands) & Level.THREAD:
+        roots = (r for access in accesses_of(walk(op)) for r in self.aliases.roots(access.view))
+        owners = union(dependence.owners(r) for r in roots if not self.structure.is_inside(r, op))
+        if (
+            dependence.of(op.captured if isinstance(op, ops.ApplyOp) else op.operands)
+            & Level.THREAD
+        ):
             why = "its operands depend on the thread"
         elif owners & Level.THREAD:
             why = "each thread has its own buffer"

@@ -7,12 +7,21 @@ from choreo_dialect.algebra.formula import le
 from choreo_dialect.algebra.poly import product
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.effects import accesses
 from choreo_dialect.levels import MOST_THREADS, WARP, Level
 from choreo_dialect.materialize import Materializer
+from choreo_dialect.ops.base import UNIT
 from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.ops.products import computed_in, fragment_of, is_fragment, matrix_shape
-from choreo_dialect.traversal import erase, find
-from choreo_dialect.types import INDEX, INT, element_type, spanned
+from choreo_dialect.traversal import erase, find, is_defined_in, move_to_end
+from choreo_dialect.types import (
+    INDEX,
+    SpannedType,
+    element_type,
+    is_integer,
+    size_in_bytes,
+    spanned,
+)
 
 from ..analysis.flow import Flow
 from ..analysis.future_pools import needed_by
@@ -23,7 +32,7 @@ from ..common.teams import instance_number
 
 
 class LowerFragments(FunctionPass):
-    """Turn fragments into local buffers, and their fills, loads and stores into loops and copies.
+    """Turn fragments into local buffers, and the statements on them into loops and copies.
 
     Sums of narrow floats are kept in f32. Products stay, on operands that are not ragged.
     """
@@ -56,10 +65,11 @@ class _Lowering:
                 self.buffers[op] = self.declare(op)
             elif isinstance(op, ops.MmaOp):
                 builder.before(op)
-                op.operands = [
-                    self.buffer(op.sums, op),
-                    *(self.operand(v, op) for v in (op.a, op.b)),
-                ]
+                op.operands = [self.buffer(op.sums, op), *(self.operand(v, op) for v in op.inputs)]
+            elif isinstance(op, ops.ElementOp) and is_fragment(op.view):
+                builder.before(op)
+                self.element(op)
+                erase(op)
             elif isinstance(op, ops.GroupOp):
                 builder.before(op)
                 self.lower(op)
@@ -67,7 +77,7 @@ class _Lowering:
 
     def declare(self, op: ops.FragmentOp) -> SSAValue:
         builder, element = self.builder.before(op), element_type(op.result)
-        statements = [user for user in needed_by(op.result) if isinstance(user, ops.GroupOp)]
+        statements = [user for user in needed_by(op.result) if accesses(user)]
         if any(_computes_in(user, op) for user in statements):
             element = computed_in(element)
         sizes = list(map(builder.index, op.dims))
@@ -81,17 +91,22 @@ class _Lowering:
     def buffer(self, fragment: SSAValue, user: Operation) -> SSAValue:
         """What stands for `fragment` in the group that runs `user`."""
         builder, op = self.builder, fragment.owner
-        if isinstance(op, ops.PickOp):
-            return builder.pick(self.buffer(op.source, user), op.index)
+        if isinstance(op, ops.ViewOp):
+            parent = self.buffer(op.parent_view, user)
+            type_ = SpannedType(spanned(parent)._replace(dims=spanned(fragment).dims))
+            return builder.value(type(op), (parent, *op.operands[1:]), type_, **op.properties)
         assert isinstance(op, ops.FragmentOp)
         if level_at(op) is not Level.BLOCK:
             return self.buffers[op]
         return builder.pick(self.buffers[op], instance_number(inner_regions(user)[0], builder))
 
-    def operand(self, view: SSAValue, user: Operation) -> SSAValue:
-        source = self.buffer(view, user) if is_fragment(view) else view
-        is_whole = is_fragment(view) or self.flow.proves(user, self.flow.layout(view).fits)
-        if is_whole and element_type(source) == element_type(view):
+    def operand(self, view: SSAValue, user: ops.MmaOp) -> SSAValue:
+        if is_fragment(view):
+            source = self.buffer(view, user)
+            is_usable = fragment_of(view) is not fragment_of(user.sums)
+        else:
+            source, is_usable = view, self.flow.proves(user, self.flow.layout(view).fits)
+        if is_usable and element_type(source) == element_type(view):
             return source
         sizes = list(map(self.builder.index, matrix_shape(view)))
         staged = self.builder.alloc(element_type(view), sizes, "local")
@@ -110,12 +125,18 @@ class _Lowering:
                 builder.add(ops.FillOp, (sums, builder.cast(op.value, element_type(sums))))
             case ops.MmaUpdateOp():
                 sums = self.buffer(op.fragment, op)
-                at = self.enter_loops(list(map(builder.index, matrix_shape(op.fragment))))
+                at = self.enter_loops(list(map(builder.index, fragment_of(op.fragment).shape)))
                 builder.store(
                     sums, at, _updated(op.kind.data, builder.load(sums, at), op.value, builder)
                 )
             case ops.MmaLoadOp():
-                self.load(op.view, self.buffer(op.fragment, op), op)
+                self.load(op.view, self.buffer(op.fragment, op), op, op.axes)
+            case ops.ApplyOp():
+                self.apply(op)
+            case ops.ReduceOp():
+                reduce(op, self.buffer(op.vector, op), self.buffer(op.matrix, op), builder)
+            case ops.AllReduceOp():
+                pass  # the sums are whole
             case _:
                 assert isinstance(op, ops.MmaStoreOp)
                 sizes = self.existing(op.view, op)
@@ -125,6 +146,40 @@ class _Lowering:
                     ]
                 self.convert(self.buffer(op.fragment, op), op.view, sizes, op.oriented)
 
+    def apply(self, op: ops.ApplyOp) -> None:
+        """Each row sums into a variable of its own, so that the sum can be split into lanes."""
+        builder = self.builder
+        indices = self.enter_loops(list(map(builder.index, op.shape)))
+        for variable, index in zip(op.block.args, indices, strict=True):
+            index.name_hint = variable.name_hint
+            variable.replace_all_uses_with(index)
+        sums = [each for each in find(op, ops.AccumulateOp) if not is_defined_in(each.view, op)]
+        loop = builder.block.parent_op()
+        assert isinstance(loop, ops.ForOp)
+        for inner in list(op.block.ops):
+            move_to_end(inner, loop.block)
+        for each in sums:
+            loop.vectorize = UNIT
+            share = builder.before(loop).variable(builder.constant(0, each.value.type))
+            share.name_hint = each.view.name_hint
+            total = _updated("add", builder.before(each).load(share), each.value, builder)
+            builder.store(share, (), total)
+            each.detach()
+            each.operands[-1] = builder.after(loop).load(share)
+            builder.insert(each)
+
+    def element(self, op: ops.ElementOp) -> None:
+        builder, buffer = self.builder, self.buffer(op.view, op)
+        if isinstance(op, ops.LoadOp):
+            value = builder.cast(builder.load(buffer, op.indices), op.result.type)
+            value.name_hint = op.result.name_hint
+            op.result.replace_all_uses_with(value)
+            return
+        value = op.operands[-1]
+        if isinstance(op, ops.AccumulateOp):
+            value = _updated("add", builder.load(buffer, op.indices), value, builder)
+        builder.store(buffer, op.indices, builder.cast(value, element_type(buffer)))
+
     def existing(self, view: SSAValue, user: Operation) -> list[SSAValue]:
         """The sizes of the view's part inside its frame, which may be negative."""
         layout = self.flow.layout(view)
@@ -132,11 +187,21 @@ class _Lowering:
         sizes = [n if self.flow.proves(user, le(n, room)) else valid for n, room, valid in axes]
         return Materializer(self.builder).values(sizes)
 
-    def load(self, view: SSAValue, buffer: SSAValue, user: Operation) -> None:
-        builder, sizes = self.builder, self.existing(view, user)
-        if tuple(map(ops.constant_of, sizes)) != spanned(buffer).dims:
+    def load(
+        self, view: SSAValue, buffer: SSAValue, user: Operation, axes: Sequence[int] = (0, 1)
+    ) -> None:
+        """`axes` are the view's dimensions that the buffer has. Any other has the extent 1."""
+        builder, sizes, zero = self.builder, self.existing(view, user), self.builder.index(0)
+        kept = [sizes[axis] for axis in axes]
+        for size in (size for axis, size in enumerate(sizes) if axis not in axes):
+            kept[0] = builder.choose(builder.compare("gt", size, zero), kept[0], zero)
+        if tuple(map(ops.constant_of, kept)) != spanned(buffer).dims:
             builder.add(ops.FillOp, (buffer, builder.constant(0, element_type(buffer))))
-        self.convert(view, buffer, sizes)
+
+        def in_view(at: Sequence[SSAValue]) -> list[SSAValue]:
+            return [at[axes.index(axis)] if axis in axes else zero for axis in range(len(sizes))]
+
+        self.convert(self.buffer(view, user) if is_fragment(view) else view, buffer, kept, in_view)
 
     def convert(
         self,
@@ -161,15 +226,48 @@ class _Lowering:
         return indices
 
 
-def _computes_in(op: ops.GroupOp, fragment: ops.FragmentOp) -> bool:
-    sums = op.operands[0] if isinstance(op, ops.MmaOp | ops.MmaUpdateOp) else None
+def reduce(op: ops.ReduceOp, vector: SSAValue, matrix: SSAValue, builder: Builder) -> None:
+    """The inner loop runs along the rows of `matrix` for either dimension."""
+    type, kind = op.combined_in, "add" if op.kind.data == "sum" else "max"
+    zero, (rows, columns) = builder.index(0), map(builder.index, matrix_shape(op.matrix))
+    builder.at_end(builder.add(ops.ScopeOp, bodies=[()]).block)
+
+    def element(row: SSAValue, column: SSAValue) -> SSAValue:
+        return builder.cast(builder.load(matrix, (row, column)), type)
+
+    if op.axis == 1:
+        builder.at_end((outer := builder.loop(zero, rows)).block)
+        first = builder.constant(0, type) if kind == "add" else element(outer.variable, zero)
+        total, inner = builder.variable(first), builder.loop(zero, columns)
+        inner.vectorize, at = UNIT, ()
+        builder.store(
+            vector, [outer.variable], builder.cast(builder.load(total), element_type(vector))
+        )
+    else:
+        total = builder.alloc(type, [columns], "local")
+        with builder.inside((start := builder.loop(zero, columns)).block):
+            builder.store(total, [start.variable], element(zero, start.variable))
+        outer = builder.loop(builder.index(1), rows)
+        with builder.inside((end := builder.loop(zero, columns)).block):
+            result = builder.cast(builder.load(total, [end.variable]), element_type(vector))
+            builder.store(vector, [end.variable], result)
+        inner = builder.at_end(outer.block).loop(zero, columns)
+        at = (inner.variable,)
+    total.name_hint = op.vector.name_hint
+    builder.at_end(inner.block)
+    both = builder.load(total, at), element(outer.variable, inner.variable)
+    builder.store(total, at, builder.binary(kind, *both))
+
+
+def _computes_in(op: Operation, fragment: ops.FragmentOp) -> bool:
+    computes = isinstance(op, ops.MmaOp | ops.MmaUpdateOp | ops.AccumulateOp)
+    sums = op.operands[0] if computes else None
     return sums is not None and fragment_of(sums) is fragment
 
 
 def _updated(kind: str, sum: SSAValue, value: SSAValue, builder: Builder) -> SSAValue:
     """Integer sums wrap, which signed arithmetic may not."""
-    if sum.type != INT:
+    if not is_integer(sum.type) or size_in_bytes(sum.type) == 8:
         return builder.binary(kind, sum, value)
-    return builder.cast(
-        builder.binary(kind, builder.cast(sum, INDEX), builder.cast(value, INDEX)), INT
-    )
+    wide = builder.binary(kind, builder.cast(sum, INDEX), builder.cast(value, INDEX))
+    return builder.cast(wide, sum.type)

@@ -8,9 +8,9 @@ from choreo_dialect.builder import Builder, view_type
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.effects import Effect, effects
 from choreo_dialect.levels import Level
-from choreo_dialect.ops.products import fragment_of, is_fragment, matrix_shape
+from choreo_dialect.ops.products import fragment_of, is_fragment, is_whole_fragment, matrix_shape
 from choreo_dialect.traversal import ancestor_in, erase, find, replace, users, walk
-from choreo_dialect.types import element_type, spanned
+from choreo_dialect.types import element_type, size_in_bytes, spanned
 
 from ..analysis.accesses import accesses_of
 from ..analysis.alias import touching
@@ -92,9 +92,12 @@ def _can_wait(flow: Flow, load: ops.MmaLoadOp) -> bool:
         return False
     span = structure.between(statement, max(filter(None, uses), key=structure.position.__getitem__))
     writes = (access for access in accesses_of(span) if access.writes)
+    is_part = is_fragment(load.view)
     return (
         not any(map(_lets_others_write, span))
-        and not touching(flow, load.view, (a for a in writes if not is_fragment(a.view)), load)
+        and not touching(
+            flow, load.view, (a for a in writes if is_fragment(a.view) == is_part), load
+        )
         and flow.proves(load, flow.layout(load.view).fits)
     )
 
@@ -110,6 +113,11 @@ def _only_multiplies(loop: ops.ForOp) -> bool:
     return any(isinstance(op, ops.MmaOp) for op in inside) and all(
         isinstance(op, kinds) or (isinstance(op, ops.BarrierOp) and op.implied) for op in inside
     )
+
+
+def _is_steady_part(view: SSAValue, products: list[ops.MmaOp]) -> bool:
+    written = (fragment_of(op.sums) for op in products)
+    return not is_whole_fragment(view) and fragment_of(view) not in written
 
 
 def _deepen(flow: Flow, loop: ops.ForOp) -> bool:
@@ -129,18 +137,20 @@ def _deepen(flow: Flow, loop: ops.ForOp) -> bool:
         is_known = all(
             s in flow.counters or not flow.varies([s.poly], loop) for s in layout.symbols
         )
-        is_view = axis is None or not is_fragment(view)
+        is_view = axis is None or not is_fragment(view) or _is_steady_part(view, products)
         is_fixed = not flow.structure.is_inside(layout.base, loop) and symbol not in layout.symbols
         return is_known and is_view and is_fixed
 
     for op in products:
-        sides = zip((op.sums, op.a, op.b), (None, *op.depth_axes), strict=True)
+        if op.metadata and op.shape[2] % (8 * size_in_bytes(element_type(op.metadata))):
+            return False  # the bits of two iterations are not adjacent
+        sides = zip((op.sums, *op.inputs), (None, *op.depth_axes, 1), strict=False)
         if op.shape[2] * trips > _DEEPEST_PRODUCT or not all(advances(*side) for side in sides):
             return False
     builder = Builder.around(loop)
     loop.operands[1] = builder.binary("add", loop.low, builder.index(1))
     for op in products:
-        for position, axis in enumerate(op.depth_axes, 1):
+        for position, axis in enumerate((*op.depth_axes, 1)[: len(op.inputs)], 1):
             view, shape = op.operands[position], list(matrix_shape(op.operands[position]))
             shape[axis] *= trips
             sizes, zero = list(map(builder.before(op).index, shape)), builder.index(0)

@@ -15,16 +15,16 @@
   _do(LogHead) _do(Low) _do(M) _do(Meta) _do(Method) _do(Mirrored) _do(N) _do(NonDeduced) \
   _do(None) _do(O) _do(Offsets) _do(Origin) _do(Other) _do(OtherBits) _do(OtherRank) \
   _do(OutputLock) _do(Overflow) _do(P) _do(Parameters) _do(Piece) _do(Pieces) _do(Places) \
-  _do(Plane) _do(PlaneKernel) _do(Predicate) _do(ProductCheck) _do(Q) _do(R) _do(RandomBits) \
-  _do(RangeFunction) _do(Raw) _do(Real) _do(Region) _do(Registers) _do(Remaining) _do(Resources) \
-  _do(Result) _do(Row) _do(Rows) _do(Runs) _do(S) _do(SampledVerifierConfig) _do(Scheduler) \
-  _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) _do(Shared) _do(Side) _do(Size) _do(Slot) \
-  _do(Slots) _do(Span) _do(SparseHostPolicy) _do(SparsePolicy) _do(SparsePolicyK16) \
-  _do(SparsePolicyK32) _do(SparsePolicyWGMMA) _do(SquareBlock) _do(Squares) _do(Status) \
-  _do(Stored) _do(StreamRow) _do(StrideEquation) _do(Sum) _do(Sums) _do(T) _do(Team) _do(Term) \
-  _do(Threads) _do(TimerOption) _do(To) _do(Types) _do(U) _do(Unit) _do(Update) _do(V) _do(Value) \
-  _do(Values) _do(Vec) _do(Vector) _do(VectorOf) _do(Vectors) _do(Viewed) _do(W) _do(Wait) \
-  _do(Where) _do(Whole) _do(Word) _do(Wrapping) _do(X) _do(Y) _do(Z) _do(a) _do(a_axes) \
+  _do(Plane) _do(PlaneKernel) _do(Predicate) _do(ProductCheck) _do(Q) _do(Quad) _do(R) \
+  _do(RandomBits) _do(RangeFunction) _do(Raw) _do(Real) _do(Region) _do(Registers) _do(Remaining) \
+  _do(Resources) _do(Result) _do(Row) _do(Rows) _do(Runs) _do(S) _do(SampledVerifierConfig) \
+  _do(Scheduler) _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) _do(Shared) _do(Side) \
+  _do(Size) _do(Slot) _do(Slots) _do(Span) _do(SparseHostPolicy) _do(SparsePolicy) \
+  _do(SparsePolicyK16) _do(SparsePolicyK32) _do(SparsePolicyWGMMA) _do(SquareBlock) _do(Squares) \
+  _do(Status) _do(Stored) _do(StreamRow) _do(StrideEquation) _do(Sum) _do(Sums) _do(T) _do(Team) \
+  _do(Term) _do(Threads) _do(TimerOption) _do(To) _do(Types) _do(U) _do(Unit) _do(Update) _do(V) \
+  _do(Value) _do(Values) _do(Vec) _do(Vector) _do(VectorOf) _do(Vectors) _do(Viewed) _do(W) \
+  _do(Wait) _do(Where) _do(Whole) _do(Word) _do(Wrapping) _do(X) _do(Y) _do(Z) _do(a) _do(a_axes) \
   _do(a_count) _do(a_stride_i) _do(a_stride_k) _do(abend_true) _do(abort) _do(abort_with) \
   _do(above) _do(abs) _do(absorbed) _do(acos) _do(acosf) _do(across) _do(action) _do(add) \
   _do(add_columns) _do(add_panel) _do(address) _do(address_sanitizer) _do(addresses) _do(after) \
@@ -46,8 +46,8 @@
   _do(card) _do(cbrt) _do(ceil) _do(ceilf) _do(check) _do(check_failure) _do(checked) _do(choose) \
   _do(choose_rows) _do(chrono) _do(chunk) _do(chunk_count) _do(clamped) _do(clear) _do(clock) \
   _do(clockRate) _do(closure) _do(clusterLaunch) _do(co) _do(coarsened) _do(code) _do(codes) \
-  _do(column) _do(column_stride) _do(columns) _do(committed) _do(common_divisor) \
-  _do(common_type_t) _do(computeMode) _do(computed) _do(concurrentKernels) \
+  _do(codes_in_word) _do(column) _do(column_stride) _do(columns) _do(committed) \
+  _do(common_divisor) _do(common_type_t) _do(computeMode) _do(computed) _do(concurrentKernels) \
   _do(concurrentManagedAccess) _do(condition) _do(conditional_t) _do(config) _do(const_iterator) \
   _do(constant) _do(context) _do(contiguous) _do(contiguous_plane) _do(convert_rows) \
   _do(converted) _do(cooperativeLaunch) _do(copy) _do(copy_as_spanned) _do(copy_constant_row) \
@@ -61,65 +61,66 @@
   _do(device_update) _do(diagnostic) _do(digits) _do(dim) _do(dim3) _do(dims) _do(directed) \
   _do(direction) _do(distance) _do(dividend) _do(dividing_lanes) _do(divisor) _do(done) _do(down) \
   _do(download) _do(dropped) _do(dst) _do(dst_pitch) _do(dst_stride) _do(duration) _do(e) \
-  _do(each) _do(element) _do(element_bytes) _do(element_count) _do(elements) _do(emplace_back) \
-  _do(empty) _do(enable_if_t) _do(encode) _do(encode_bf16) _do(encode_f16) _do(encode_f8) \
-  _do(encoded) _do(end) _do(end_mark) _do(entries) _do(entry) _do(eof) _do(equation) _do(erase) \
-  _do(erased) _do(erf) _do(erfc) _do(event) _do(event_name) _do(events) _do(exception_ptr) \
-  _do(exchange) _do(exchange_with) _do(exists) _do(exp) _do(exp2) _do(exp2_f32) _do(exp_f32) \
-  _do(exp_of_negative) _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) _do(extent_v) \
-  _do(extents) _do(f) _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) _do(f32_infinity) \
-  _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) _do(f8_e5m2) \
-  _do(fabs) _do(fabsf) _do(factor) _do(factors) _do(fail) _do(failed) _do(failed_chunk) \
-  _do(failure) _do(failure_entry) _do(fake_stack) _do(fflush) _do(fiber) _do(file) _do(fill) \
-  _do(fill_alone) _do(fill_border_inline) _do(fill_border_planned) _do(fill_inline) \
-  _do(fill_planned) _do(fill_random) _do(fill_randomly) _do(filled_plane) _do(find) _do(finish) \
-  _do(finish_action) _do(finish_slot) _do(first) _do(fits) _do(fits_double) _do(flag) _do(flags) \
-  _do(float_of) _do(flockfile) _do(floor) _do(floorf) _do(flush) _do(flush_output) _do(fma) \
-  _do(fmaf) _do(fmax) _do(fmin) _do(fmod) _do(footprint) _do(for_each_row) _do(for_good) \
-  _do(fork_range) _do(forks) _do(format) _do(found) _do(four) _do(fraction) _do(fraction_bits) \
-  _do(frame) _do(free) _do(free_scratch) _do(free_threads) _do(from) _do(from_bits) \
-  _do(from_double) _do(from_f32) _do(from_float) _do(from_int) _do(from_unsigned) _do(front) \
-  _do(function) _do(funlockfile) _do(g) _do(gelu_f32) _do(generation) _do(generator) _do(get) \
-  _do(getcontext) _do(given) _do(given_rank) _do(global) _do(good) _do(grain) _do(grains) \
-  _do(greater) _do(greatest) _do(grid) _do(group) _do(groups) _do(grown) _do(guard) \
-  _do(guard_bytes) _do(h) _do(half) _do(half_turns) _do(halved) _do(has_ended) _do(has_failed) \
-  _do(has_fma) _do(has_left) _do(head) _do(headline) _do(height) _do(held) _do(high) _do(higher) \
-  _do(history) _do(holder) _do(holder_of) _do(holds) _do(holds_pointers) _do(home) _do(host) \
-  _do(hostPointer) _do(hours) _do(huge) _do(huge_page) _do(hyperbolic) _do(hypot) _do(i) _do(id) \
-  _do(idle) _do(idle_fiber) _do(ignored) _do(in) _do(in_f32) _do(in_f64) _do(in_square) _do(index) \
-  _do(index_sequence) _do(index_sequence_for) _do(indices) _do(infinity) \
-  _do(init_structured_sparse_A) _do(init_structured_sparse_A_ones) _do(initializer_list) \
-  _do(inline_fill_bytes) _do(inner) _do(inner_fills_better) _do(innermost) _do(inside) \
-  _do(int16_t) _do(int32_t) _do(int64_t) _do(int8_t) _do(integer_sequence) _do(integrated) \
-  _do(interleave) _do(into) _do(inverse) _do(ios_base) _do(isMultiGpuBoard) _do(is_aligned) \
-  _do(is_argument) _do(is_arithmetic_v) _do(is_array_v) _do(is_class_v) _do(is_const_v) \
-  _do(is_convertible_v) _do(is_current) _do(is_e4m3) _do(is_f8) _do(is_floating_point_v) \
-  _do(is_huge) _do(is_int) _do(is_integral_v) _do(is_managed) _do(is_nan) _do(is_narrow) \
-  _do(is_native) _do(is_negative) _do(is_over) _do(is_pointer_v) _do(is_possible) _do(is_ready) \
-  _do(is_same_v) _do(is_subnormal) _do(is_timed) _do(is_transpose) _do(is_trivially_copyable_v) \
-  _do(is_unsigned_v) _do(isfinite) _do(isinf) _do(islessgreater) _do(isnan) _do(iterator) _do(j) \
-  _do(join) _do(k) _do(keep) _do(kept) _do(kept_places) _do(kernel) _do(kernelExecTimeoutEnabled) \
-  _do(key) _do(kind) _do(l) _do(l2CacheSize) _do(lacks_operators) _do(lambda) _do(lane) \
-  _do(lane_chunks) _do(lane_count) _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) \
-  _do(largest) _do(last) _do(last_error) _do(last_handle) _do(launch) _do(layout) _do(lead) \
-  _do(leaf) _do(least) _do(leaves_cores_idle) _do(left) _do(length) _do(lesser) _do(level) \
-  _do(limit) _do(limited) _do(limits) _do(line) _do(line_bytes) _do(lines) _do(ln2_high) \
-  _do(ln2_low) _do(load_factors) _do(load_vector) _do(loaded) _do(lock) _do(lock_guard) _do(log) \
-  _do(log10) _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) _do(log_f32) _do(lost) _do(low) \
-  _do(lowest) _do(lround) _do(m) _do(madvise) _do(magnitude) _do(major) _do(make_index_sequence) \
-  _do(make_integer_sequence) _do(make_spandata) _do(make_spanned) _do(make_spanview) \
-  _do(make_unsigned_t) _do(makecontext) _do(malloc) _do(managed) _do(managedMemory) _do(map) \
-  _do(mapped) _do(mapping) _do(mask) _do(max) _do(maxBlocksPerMultiProcessor) _do(maxGridSize) \
-  _do(maxThreadsDim) _do(maxThreadsPerBlock) _do(maxThreadsPerMultiProcessor) _do(max_blocks) \
-  _do(max_bytes) _do(max_depth) _do(max_idle_bytes) _do(max_lanes) _do(max_rank) \
-  _do(max_spare_bytes) _do(may_be_shared) _do(maybe_unused) _do(mdspan) _do(mean) _do(measure) \
-  _do(mebibyte) _do(medium) _do(meets) _do(memPitch) _do(member) _do(memory) _do(memoryBusWidth) \
-  _do(memoryClockRate) _do(memoryPoolsSupported) _do(merge_dense_terms) _do(message) _do(meta) \
-  _do(milli) _do(milliseconds) _do(min) _do(min_fork_ticks) _do(min_fork_work) \
-  _do(min_streamed_bytes) _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) _do(mirrors) \
-  _do(missing) _do(mixed) _do(mmap) _do(mode) _do(most) _do(move) _do(move_alone) _do(move_unit) \
-  _do(move_units) _do(mprotect) _do(mt19937) _do(mul_add) _do(multiProcessorCount) _do(multiple) \
-  _do(multiply_add) _do(munmap) _do(mutex) _do(n) _do(name) _do(nanoseconds) _do(narrow) \
+  _do(each) _do(element) _do(element_bits) _do(element_bytes) _do(element_count) _do(elements) \
+  _do(emplace_back) _do(empty) _do(enable_if_t) _do(encode) _do(encode_bf16) _do(encode_f16) \
+  _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) _do(entry) _do(eof) \
+  _do(equation) _do(erase) _do(erased) _do(erf) _do(erfc) _do(event) _do(event_name) _do(events) \
+  _do(exception_ptr) _do(exchange) _do(exchange_with) _do(exists) _do(exp) _do(exp2) _do(exp2_f32) \
+  _do(exp_f32) _do(exp_of_negative) _do(expand_sparse) _do(expm1) _do(expm1_f32) _do(exponent) \
+  _do(extent) _do(extent_v) _do(extents) _do(f) _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) \
+  _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) \
+  _do(f8_e5m2) _do(fabs) _do(fabsf) _do(factor) _do(factors) _do(fail) _do(failed) \
+  _do(failed_chunk) _do(failure) _do(failure_entry) _do(fake_stack) _do(fflush) _do(fiber) \
+  _do(file) _do(fill) _do(fill_alone) _do(fill_border_inline) _do(fill_border_planned) \
+  _do(fill_inline) _do(fill_planned) _do(fill_random) _do(fill_randomly) _do(filled_plane) \
+  _do(find) _do(finish) _do(finish_action) _do(finish_slot) _do(first) _do(fits) _do(fits_double) \
+  _do(flag) _do(flags) _do(float_of) _do(flockfile) _do(floor) _do(floorf) _do(flush) \
+  _do(flush_output) _do(fma) _do(fmaf) _do(fmax) _do(fmin) _do(fmod) _do(footprint) \
+  _do(for_each_row) _do(for_good) _do(fork_range) _do(forks) _do(format) _do(found) _do(four) \
+  _do(fraction) _do(fraction_bits) _do(frame) _do(free) _do(free_scratch) _do(free_threads) \
+  _do(from) _do(from_bits) _do(from_double) _do(from_f32) _do(from_float) _do(from_int) \
+  _do(from_unsigned) _do(front) _do(function) _do(funlockfile) _do(g) _do(gelu_f32) \
+  _do(generation) _do(generator) _do(get) _do(getcontext) _do(given) _do(given_rank) _do(global) \
+  _do(good) _do(grain) _do(grains) _do(greater) _do(greatest) _do(grid) _do(group) _do(groups) \
+  _do(grown) _do(guard) _do(guard_bytes) _do(h) _do(half) _do(half_turns) _do(halved) \
+  _do(has_ended) _do(has_failed) _do(has_fma) _do(has_left) _do(head) _do(headline) _do(height) \
+  _do(held) _do(high) _do(higher) _do(history) _do(holder) _do(holder_of) _do(holds) \
+  _do(holds_pointers) _do(home) _do(host) _do(hostPointer) _do(hours) _do(huge) _do(huge_page) \
+  _do(hyperbolic) _do(hypot) _do(i) _do(id) _do(idle) _do(idle_fiber) _do(ignored) _do(in) \
+  _do(in_f32) _do(in_f64) _do(in_square) _do(index) _do(index_sequence) _do(index_sequence_for) \
+  _do(indices) _do(infinity) _do(init_structured_sparse_A) _do(init_structured_sparse_A_ones) \
+  _do(initializer_list) _do(inline_fill_bytes) _do(inner) _do(inner_fills_better) _do(innermost) \
+  _do(inside) _do(int16_t) _do(int32_t) _do(int64_t) _do(int8_t) _do(integer_sequence) \
+  _do(integrated) _do(interleave) _do(into) _do(inverse) _do(ios_base) _do(isMultiGpuBoard) \
+  _do(is_aligned) _do(is_argument) _do(is_arithmetic_v) _do(is_array_v) _do(is_class_v) \
+  _do(is_const_v) _do(is_convertible_v) _do(is_current) _do(is_e4m3) _do(is_f8) \
+  _do(is_floating_point_v) _do(is_huge) _do(is_int) _do(is_integral_v) _do(is_managed) _do(is_nan) \
+  _do(is_narrow) _do(is_native) _do(is_negative) _do(is_over) _do(is_pointer_v) _do(is_possible) \
+  _do(is_ready) _do(is_same_v) _do(is_subnormal) _do(is_timed) _do(is_transpose) \
+  _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(isfinite) _do(isinf) _do(islessgreater) \
+  _do(isnan) _do(iterator) _do(j) _do(join) _do(k) _do(keep) _do(kept) _do(kept_places) \
+  _do(kernel) _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(l) _do(l2CacheSize) \
+  _do(lacks_operators) _do(lambda) _do(lane) _do(lane_chunks) _do(lane_count) _do(lanes) \
+  _do(large) _do(large_block) _do(large_copy_bytes) _do(largest) _do(last) _do(last_error) \
+  _do(last_handle) _do(launch) _do(layout) _do(lead) _do(leaf) _do(least) _do(leaves_cores_idle) \
+  _do(left) _do(length) _do(lesser) _do(level) _do(limit) _do(limited) _do(limits) _do(line) \
+  _do(line_bytes) _do(lines) _do(ln2_high) _do(ln2_low) _do(load_factors) _do(load_vector) \
+  _do(loaded) _do(lock) _do(lock_guard) _do(log) _do(log10) _do(log1p) _do(log1p_f32) _do(log2) \
+  _do(log2_e) _do(log_f32) _do(lost) _do(low) _do(lowest) _do(lround) _do(m) _do(madvise) \
+  _do(magnitude) _do(major) _do(make_index_sequence) _do(make_integer_sequence) _do(make_spandata) \
+  _do(make_spanned) _do(make_spanview) _do(make_unsigned_t) _do(makecontext) _do(malloc) \
+  _do(managed) _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) _do(max) \
+  _do(maxBlocksPerMultiProcessor) _do(maxGridSize) _do(maxThreadsDim) _do(maxThreadsPerBlock) \
+  _do(maxThreadsPerMultiProcessor) _do(max_blocks) _do(max_bytes) _do(max_depth) \
+  _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) \
+  _do(maybe_unused) _do(mdspan) _do(mean) _do(measure) _do(mebibyte) _do(medium) _do(meets) \
+  _do(memPitch) _do(member) _do(memory) _do(memoryBusWidth) _do(memoryClockRate) \
+  _do(memoryPoolsSupported) _do(merge_dense_terms) _do(message) _do(meta) _do(milli) \
+  _do(milliseconds) _do(min) _do(min_fork_ticks) _do(min_fork_work) _do(min_streamed_bytes) \
+  _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) _do(mirrors) _do(missing) _do(mixed) \
+  _do(mmap) _do(mode) _do(most) _do(move) _do(move_alone) _do(move_unit) _do(move_units) \
+  _do(mprotect) _do(mt19937) _do(mul_add) _do(multiProcessorCount) _do(multiple) _do(multiply_add) \
+  _do(multiply_add_sparse) _do(munmap) _do(mutex) _do(n) _do(name) _do(nanoseconds) _do(narrow) \
   _do(native) _do(nearbyint) _do(nearest) _do(needed) _do(negative) _do(nested) _do(next) \
   _do(next_places) _do(next_value) _do(noinline) _do(nonzero) _do(noreturn) _do(normal) \
   _do(not_a_number) _do(notes) _do(now) _do(nullopt) _do(num) _do(num_samples) _do(number) \
@@ -134,43 +135,44 @@
   _do(pays_for_fork) _do(pciBusID) _do(pciDeviceID) _do(pciDomainID) _do(period) \
   _do(persistingL2CacheMaxSize) _do(piece) _do(piece_of) _do(pieces) _do(pinned) _do(pitch) \
   _do(place) _do(places) _do(plan) _do(plane) _do(plane_kernel) _do(pointer) _do(pointers) \
-  _do(poison) _do(polynomial) _do(pop_back) _do(pos) _do(position) _do(positive) \
+  _do(poison) _do(polynomial) _do(pop_back) _do(pos) _do(position) _do(positions) _do(positive) \
   _do(positive_part) _do(posix_memalign) _do(pow) _do(power) _do(precision) _do(predicate) \
   _do(prepack) _do(prepack_v2) _do(prepack_v2_16bit_reorder) _do(prepack_v2_fp8_reorder) _do(prev) \
   _do(previous) _do(print_pieces) _do(property) _do(provide) _do(provided) _do(push_back) _do(q) \
-  _do(quiet) _do(r) _do(random) _do(random_integers) _do(random_places) _do(random_reals) \
-  _do(range) _do(range_function) _do(rank) _do(rank_v) _do(ratio) _do(reach) _do(reaches) \
-  _do(read) _do(read_entry) _do(ready) _do(real_kind) _do(reaper) _do(rebias) _do(recorded) \
-  _do(reduce) _do(reduced) _do(reduced_exp) _do(reduced_expm1) _do(reduced_log) _do(registered) \
-  _do(registers) _do(regrow) _do(regsPerBlock) _do(regsPerMultiprocessor) _do(reinterpret) \
-  _do(rel_tol) _do(relative) _do(release) _do(release_block) _do(relocate_all) _do(relocated) \
-  _do(remaining) _do(remembered) _do(remove) _do(remove_all_extents_t) _do(remove_cv_t) _do(rep) \
-  _do(repeat) _do(replay) _do(require) _do(require_rows) _do(require_stream) _do(require_success) \
-  _do(reservedSharedMemPerBlock) _do(reset) _do(resources) _do(rest) _do(result) _do(resume) \
-  _do(rethrow_exception) _do(return_overflow) _do(right) _do(rint) _do(room) _do(root) \
-  _do(root_high) _do(root_low) _do(rough) _do(round) _do(round_f32) _do(round_to_odd) \
-  _do(round_up) _do(rounder) _do(row) _do(row_bytes) _do(row_col) _do(row_row) _do(row_stride) \
-  _do(rows) _do(run) _do(run_chunk) _do(run_concurrently) _do(run_concurrently_n) _do(run_crew) \
-  _do(run_member) _do(run_range) _do(run_region) _do(run_timed) _do(runnable_fiber) _do(running) \
-  _do(runs) _do(runs_fibers) _do(runtime_check) _do(runtime_error) _do(s) _do(s16) _do(s32) \
-  _do(s64) _do(s8) _do(same) _do(sample) _do(sampled) _do(saturated) _do(saturation) _do(saved) \
-  _do(scale) _do(scatter) _do(scheduler) _do(scratch) _do(scratch_stack) _do(second) _do(seconds) \
-  _do(seed) _do(seen) _do(self) _do(serve_crews) _do(session) _do(setcontext) _do(severity) \
-  _do(shape) _do(share) _do(shared) _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) \
-  _do(sharedMemPerMultiprocessor) _do(shared_bytes) _do(shared_limit) _do(shared_ptr) _do(shift) \
-  _do(shift_rounding) _do(shifted_sine) _do(shifter) _do(shorts) _do(side) _do(side_of) \
-  _do(sigmoid_f32) _do(sign) _do(signbit) _do(signed_kind) _do(sin) _do(sin_f32) _do(sine) \
-  _do(sinh) _do(sinh_f32) _do(sinh_r) _do(size) _do(size_t) _do(sizes) _do(skew) _do(skipped) \
-  _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) _do(space) \
-  _do(span) _do(spanned_data) _do(spanned_view) _do(spare) _do(spares) _do(spent) _do(spilled) \
-  _do(split) _do(splits) _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(squares) \
-  _do(src) _do(src_pitch) _do(src_stride) _do(ss_size) _do(ss_sp) _do(stack) _do(stack_bytes) \
-  _do(start) _do(start_and_join) _do(start_region) _do(started) _do(state) _do(status) \
-  _do(status_text) _do(stays) _do(std) _do(stddev) _do(steady_clock) _do(step) _do(steps) \
-  _do(sticky) _do(stop) _do(storage) _do(stored) _do(str) _do(stream) \
-  _do(streamPrioritiesSupported) _do(stream_flags) _do(stream_line) _do(stream_row) _do(streamed) \
-  _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) _do(strided_plane) _do(string) \
-  _do(strip) _do(subnormal) _do(subset) _do(suits_streaming) _do(sum) _do(suspend) _do(swap) \
+  _do(quad) _do(quiet) _do(r) _do(random) _do(random_integers) _do(random_places) \
+  _do(random_reals) _do(range) _do(range_function) _do(rank) _do(rank_v) _do(ratio) _do(reach) \
+  _do(reaches) _do(read) _do(read_entry) _do(ready) _do(real_kind) _do(reaper) _do(rebias) \
+  _do(recorded) _do(reduce) _do(reduced) _do(reduced_exp) _do(reduced_expm1) _do(reduced_log) \
+  _do(registered) _do(registers) _do(regrow) _do(regsPerBlock) _do(regsPerMultiprocessor) \
+  _do(reinterpret) _do(rel_tol) _do(relative) _do(release) _do(release_block) _do(relocate_all) \
+  _do(relocated) _do(remaining) _do(remembered) _do(remove) _do(remove_all_extents_t) \
+  _do(remove_cv_t) _do(rep) _do(repeat) _do(replay) _do(require) _do(require_rows) \
+  _do(require_stream) _do(require_success) _do(reservedSharedMemPerBlock) _do(reset) \
+  _do(resources) _do(rest) _do(result) _do(resume) _do(rethrow_exception) _do(return_overflow) \
+  _do(right) _do(rint) _do(room) _do(root) _do(root_high) _do(root_low) _do(rough) _do(round) \
+  _do(round_f32) _do(round_to_odd) _do(round_up) _do(rounder) _do(row) _do(row_bytes) _do(row_col) \
+  _do(row_row) _do(row_stride) _do(rows) _do(run) _do(run_chunk) _do(run_concurrently) \
+  _do(run_concurrently_n) _do(run_crew) _do(run_member) _do(run_range) _do(run_region) \
+  _do(run_timed) _do(runnable_fiber) _do(running) _do(runs) _do(runs_fibers) _do(runtime_check) \
+  _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) _do(same) _do(sample) _do(sampled) \
+  _do(saturated) _do(saturation) _do(saved) _do(scale) _do(scatter) _do(scheduler) _do(scratch) \
+  _do(scratch_stack) _do(second) _do(seconds) _do(seed) _do(seen) _do(self) _do(serve_crews) \
+  _do(session) _do(setcontext) _do(severity) _do(shape) _do(share) _do(shared) \
+  _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) _do(sharedMemPerMultiprocessor) \
+  _do(shared_bytes) _do(shared_limit) _do(shared_ptr) _do(shift) _do(shift_rounding) \
+  _do(shifted_sine) _do(shifter) _do(shorts) _do(side) _do(side_of) _do(sigmoid_f32) _do(sign) \
+  _do(signbit) _do(signed_kind) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) \
+  _do(sinh_r) _do(size) _do(size_t) _do(sizes) _do(skew) _do(skipped) _do(slot) _do(slots) \
+  _do(small) _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) _do(space) _do(span) \
+  _do(spanned_data) _do(spanned_view) _do(spare) _do(spares) _do(spent) _do(spilled) _do(split) \
+  _do(splits) _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(squares) _do(src) \
+  _do(src_pitch) _do(src_stride) _do(ss_size) _do(ss_sp) _do(stack) _do(stack_bytes) _do(start) \
+  _do(start_and_join) _do(start_region) _do(started) _do(state) _do(status) _do(status_text) \
+  _do(stays) _do(std) _do(stddev) _do(steady_clock) _do(step) _do(steps) _do(sticky) _do(stop) \
+  _do(storage) _do(stored) _do(str) _do(stream) _do(streamPrioritiesSupported) _do(stream_flags) \
+  _do(stream_line) _do(stream_row) _do(streamed) _do(streamed_transpose) _do(streaming) \
+  _do(streams) _do(stride) _do(stride_i) _do(stride_k) _do(strided_plane) _do(string) _do(strip) \
+  _do(subnormal) _do(subset) _do(suits_streaming) _do(sum) _do(suspend) _do(swap) \
   _do(switch_fiber) _do(switch_registers) _do(switch_to) _do(symbol) _do(symbol_bytes) _do(sync) \
   _do(sync_with_stdio) _do(t) _do(tail) _do(take) _do(take_overflow) _do(taken) _do(tan) _do(tanf) \
   _do(tanh) _do(tanh_f32) _do(target) _do(term) _do(terms) _do(text) _do(text_kind) \
@@ -311,6 +313,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Predicate
 #undef ProductCheck
 #undef Q
+#undef Quad
 #undef R
 #undef RandomBits
 #undef RangeFunction
@@ -520,6 +523,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef coarsened
 #undef code
 #undef codes
+#undef codes_in_word
 #undef column
 #undef column_stride
 #undef columns
@@ -610,6 +614,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef e
 #undef each
 #undef element
+#undef element_bits
 #undef element_bytes
 #undef element_count
 #undef elements
@@ -643,6 +648,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef exp2_f32
 #undef exp_f32
 #undef exp_of_negative
+#undef expand_sparse
 #undef expm1
 #undef expm1_f32
 #undef exponent
@@ -975,6 +981,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef multiProcessorCount
 #undef multiple
 #undef multiply_add
+#undef multiply_add_sparse
 #undef munmap
 #undef mutex
 #undef n
@@ -1076,6 +1083,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef pop_back
 #undef pos
 #undef position
+#undef positions
 #undef positive
 #undef positive_part
 #undef posix_memalign
@@ -1095,6 +1103,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef provided
 #undef push_back
 #undef q
+#undef quad
 #undef quiet
 #undef r
 #undef random
@@ -1298,6 +1307,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef streaming
 #undef streams
 #undef stride
+#undef stride_i
+#undef stride_k
 #undef strided_plane
 #undef string
 #undef strip

@@ -97,4 +97,41 @@ CHOREO_INLINE void multiply_add(Sum* c, const A* a, s64 a_stride_i, s64 a_stride
                                         b + end * b_stride_k, b_stride_j, b_stride_k);
 }
 
+namespace co_impl {
+
+// Fills the row-major `dense`. Four columns are one word, into which the kept two are shifted.
+template <int M, int K, class A, class Bits>
+CHOREO_INLINE void expand_sparse(A* dense, const A* a, s64 a_stride_i, s64 a_stride_k,
+                                 const Bits* positions, s64 stride_i, s64 stride_k) {
+  using Element = std::conditional_t<sizeof(A) == 1, u8, u16>;
+  using Quad = std::conditional_t<sizeof(A) == 1, u32, u64>;
+  constexpr int element_bits = 8 * sizeof(A), codes_in_word = 2 * sizeof(Bits);
+  for (int i = 0; i < M; ++i) {
+    Quad codes[K / 4];
+    for (int q = 0; q < K / 4; ++q)
+      codes[q] = positions[i * stride_i + q / codes_in_word * stride_k] >> q % codes_in_word * 4;
+    for (int q = 0; q < K / 4; ++q) {
+      Element first, second;
+      std::memcpy(&first, a + i * a_stride_i + 2 * q * a_stride_k, sizeof first);
+      std::memcpy(&second, a + i * a_stride_i + (2 * q + 1) * a_stride_k, sizeof second);
+      const Quad quad = Quad(first) << (codes[q] & 3) * element_bits |
+                        Quad(second) << (codes[q] >> 2 & 3) * element_bits;
+      std::memcpy(static_cast<void*>(dense + i * K + 4 * q), &quad, sizeof quad);
+    }
+  }
+}
+
+}  // namespace co_impl
+
+// The same, where `a` keeps two of each four columns, and `positions` has four bits to say which.
+template <int M, int N, int K, class Sum, class A, class B, class Bits>
+CHOREO_INLINE void multiply_add_sparse(Sum* c, const A* a, s64 a_stride_i, s64 a_stride_k,
+                                       const B* b, s64 b_stride_j, s64 b_stride_k,
+                                       const Bits* positions, s64 stride_i, s64 stride_k) {
+  const co_scratch<A> dense(M * K);
+  co_impl::expand_sparse<M, K>(dense.data(), a, a_stride_i, a_stride_k, positions, stride_i,
+                               stride_k);
+  detail::multiply_add<M, N, K>(c, dense.data(), K, 1, b, b_stride_j, b_stride_k);
+}
+
 }  // namespace choreo::detail

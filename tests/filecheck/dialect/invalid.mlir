@@ -279,7 +279,7 @@ choreo.func @f() {
 // expected-error @below {{choreo.constant: it must stand inside a function}}
 %r = choreo.constant 1 : si64
 // -----
-// expected-error @below {{choreo.func: a parameter is a scalar or a buffer}}
+// expected-error @below {{choreo.func: a parameter is a scalar, a buffer or a stream}}
 choreo.func @f(%s: !choreo.mdspan<[4]>) {}
 // -----
 // expected-error @below {{choreo.macros must be a list of texts}}
