@@ -17,7 +17,8 @@ ERROR_CODES = (
 EXTRA_WARNING_CODES = ("possible-race", "unwritten-result")
 WARNING_CODES = (
     *("chunk-remainder", "uninitialized-read", "strided-call", "precedence"),
-    *("shadowed-assignment", "source-clobbered", "repeated-priming", *EXTRA_WARNING_CODES),
+    *("shadowed-assignment", "source-clobbered", "repeated-priming", "macro-extent"),
+    *EXTRA_WARNING_CODES,
 )
 _WIDEST_EXCERPT = 160
 _MOST_MERGED_NOTES = 6

@@ -1,4 +1,4 @@
-"""The value of an `#if` condition, where the file alone decides it."""
+"""The value of an `#if` condition, as far as the macros at hand decide it."""
 
 import operator
 from collections.abc import Callable
@@ -55,7 +55,7 @@ def _wrapped(value: int, unsigned: bool) -> _Integer:
 
 
 def is_defined(name: str, macros: Macros) -> bool | Note:
-    if macro := macros.table.get(name):
+    if macro := macros.consult(name):
         return macro.doubt or True
     return name in _COMPILER_QUERIES
 
@@ -190,7 +190,7 @@ class _Condition:
             raise self._unexpected(token)
         if token.text == "defined":
             return self._defined()
-        macro = self._macros.table.get(token.text)
+        macro = self._macros.consult(token.text)
         doubt = macro.doubt if macro else None
         if self._token.kind == "(":
             self._skip_arguments()

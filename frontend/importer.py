@@ -1,6 +1,7 @@
 """The frontend's entry point: a `.co` file becomes a module."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -15,7 +16,10 @@ from choreo_dialect.provenance import location_attribute
 from . import syntax
 from .elaborate.elaborator import build_function
 from .elaborate.symbols import SymbolTable
-from .reader import read
+from .outside_macros import HostCompiler
+from .reader import read, read_with_compiler, read_without_asking
+
+_CURED_BY_MACROS = ("syntax", "unsupported", "undefined-name")
 
 
 class ImportedFile(NamedTuple):
@@ -29,12 +33,13 @@ def import_choreo(
     file_name: str,
     defines: Mapping[str, str],
     diagnostics: Diagnostics,
+    compiler: HostCompiler | None = None,
     *,
     partial_copies: bool = False,
 ) -> ModuleOp:
     """After errors the module has `choreo.invalid` ops, and is only fit for further checks."""
     return import_with_symbols(
-        data, file_name, defines, diagnostics, partial_copies=partial_copies
+        data, file_name, defines, diagnostics, compiler, partial_copies=partial_copies
     ).module
 
 
@@ -43,11 +48,30 @@ def import_with_symbols(
     file_name: str,
     defines: Mapping[str, str],
     diagnostics: Diagnostics,
+    compiler: HostCompiler | None = None,
     *,
     partial_copies: bool = False,
 ) -> ImportedFile:
     """As `import_choreo`, for tools that show what the source's names mean."""
-    file = read(data, file_name, defines, diagnostics)
+    elaborate = partial(_elaborate, file_name=file_name, partial_copies=partial_copies)
+    if compiler is None:
+        return elaborate(read(data, file_name, defines, diagnostics), diagnostics)
+    file, found, needs_compiler, _ = read_without_asking(
+        data, file_name, defines, compiler, diagnostics
+    )
+    imported = None if needs_compiler else elaborate(file, found)
+    if imported is None or any(each.code in _CURED_BY_MACROS for each in found.reported):
+        file, found, *_ = read_with_compiler(data, file_name, defines, compiler, diagnostics)
+        imported = elaborate(file, found)
+    diagnostics.sources |= found.sources
+    diagnostics.ranges |= found.ranges
+    diagnostics.extend(found.reported)
+    return imported
+
+
+def _elaborate(
+    file: syntax.File, diagnostics: Diagnostics, *, file_name: str, partial_copies: bool
+) -> ImportedFile:
     names: dict[str, set[str]] = {}
     for piece in file.pieces:
         if isinstance(piece, syntax.Function):

@@ -1,16 +1,29 @@
 """Macro definitions, and their expansion by C++'s rules."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Container, Generator
+from contextlib import contextmanager
 from functools import cached_property
 
 from choreo_dialect.diagnostics import Location, Note
 
 from .source import DEEPEST_NESTING, LimitError, ReadError, too_deep
-from .tokens import END, NOWHERE, WORD_KINDS, Token, has_more_tokens, spell, tokenize
+from .tokens import (
+    END,
+    NOWHERE,
+    RESERVED_WORDS,
+    WORD_KINDS,
+    Token,
+    has_more_tokens,
+    spell,
+    tokenize,
+)
 
 LARGEST_EXPANSION = 1_000_000
 # Each use earns back this much of the limit, so the work on a file stays linear in its size.
 _ALLOWANCE_PER_USE = 2_000
+PLACES = ("__LINE__", "__FILE__")
+DEFINITION = re.compile(r"([^\W\d]\w*+)(\([^()]*\)?)?")
 _LEAVE = "$LEAVE"
 _END = Token(END, "", NOWHERE)
 _NOTHING = Token("$NOTHING", "", NOWHERE)
@@ -19,8 +32,7 @@ _NOTHING = Token("$NOTHING", "", NOWHERE)
 class Macro:
     """`parameters` is None for an object-like macro; a variadic one's last takes the rest.
 
-    `doubt` is the condition, which only the C++ compiler can decide, that the definition (or an
-    `#undef`) stands under.
+    `doubt` is the condition without one answer that the definition, or an `#undef`, stands under.
     """
 
     def __init__(
@@ -60,19 +72,58 @@ class Macro:
             for token, following in zip(self.body, [*self.body[1:], _END], strict=False)
         )
 
+    @property
+    def is_like_a_name(self) -> bool:
+        """Whether text that parses with it expanded also parses without."""
+        if self.parameters is not None or not self.body:
+            return False
+        return self.body[0].kind in ("NUMBER", "(", "-", "+", "~") or self.body[0].text == self.name
+
     @cached_property
     def leave(self) -> Token:
         """Marks where the replacement ends, and the macro may be expanded again."""
         return Token(_LEAVE, self.name, NOWHERE)
 
 
+def parse_definition(text: str, at: Location, doubt: Note | None = None) -> Macro:
+    """`text` is what follows `#define`."""
+    head = DEFINITION.match(text)
+    if not head or head[1] == "defined":
+        raise ReadError(at, "'#define' needs the name of a macro")
+    parameters, variadic = _parameters(head[2], at) if head[2] else (None, False)
+    return Macro(head[1], text[head.end() :], parameters, variadic, doubt)
+
+
+def _parameters(text: str, at: Location) -> tuple[list[str], bool]:
+    """The names in `(a, b, ...)`, and whether the last takes all remaining arguments."""
+    names = [name.strip() for name in text[1:-1].split(",")] if text[1:-1].strip() else []
+    variadic = bool(names) and names[-1].endswith("...")
+    if variadic:
+        names[-1] = names[-1].removesuffix("...").strip() or "__VA_ARGS__"
+    if text[-1] != ")" or len(set(names)) < len(names) or not all(map(str.isidentifier, names)):
+        raise ReadError(at, "the parameters of a macro are distinct names, such as '(a, b)'")
+    return names, variadic
+
+
 class Macros:
     """The macros in force, and what is left of the limit on expansion."""
 
     def __init__(self) -> None:
-        self.table = {name: Macro(name, "") for name in ("__LINE__", "__FILE__")}
+        self.table = {name: Macro(name, "") for name in PLACES}
         self.table["__cplusplus"] = Macro("__cplusplus", "201703L")
+        varies = Note(NOWHERE, "'__CUDA_ARCH__' differs between host code and device code")
+        self.table["__CUDA_ARCH__"] = Macro("__CUDA_ARCH__", "", doubt=varies)
         self.ever_defined: set[str] = set()
+        self.claimed = {"__cplusplus"}
+        """The names that the file or a `-D` defines, in this build or in another."""
+        self.foreign: set[str] = set()
+        """Those that only the compiler or a header defines."""
+        self.withheld: Container[str] | None = None
+        """The foreign macros that this function's own text must not expand; None for all."""
+        self.passed_over: dict[str, Macro] = {}
+        self.consulted: set[str] = set()
+        """The names that have been looked up, other than the function's own macros."""
+        self.consulted_own = False
         self.allowance = LARGEST_EXPANSION
         self._hidden: dict[str, Macro | None] | None = None
 
@@ -80,14 +131,43 @@ class Macros:
         self.undefine(macro.name)
         self.table[macro.name] = macro
         self.ever_defined.add(macro.name)
+        if self._hidden is None:
+            self.claim(macro.name)
+
+    def claim(self, name: str) -> None:
+        self.claimed.add(name)
+        self.foreign.discard(name)
+
+    def consult(self, name: str) -> Macro | None:
+        if self._is_own(name):
+            self.consulted_own = True
+        else:
+            self.consulted.add(name)
+        return self.table.get(name)
+
+    def is_foreign(self, name: str) -> bool:
+        return name in self.foreign and not self._is_own(name)
+
+    def _is_own(self, name: str) -> bool:
+        return self._hidden is not None and name in self._hidden
+
+    @contextmanager
+    def watching(self) -> Generator[set[str]]:
+        """Gives what is consulted meanwhile, apart from all else. No macro is withheld."""
+        outer = self.consulted, self.withheld
+        self.consulted, self.withheld, self.consulted_own = set(), (), False
+        try:
+            yield self.consulted
+        finally:
+            self.consulted, self.withheld = outer
 
     def undefine(self, name: str) -> None:
         old = self.table.pop(name, None)
         if self._hidden is not None:
             self._hidden.setdefault(name, old)
 
-    def enter_function(self) -> None:
-        self._hidden = {}
+    def enter_function(self, withheld: Container[str] | None) -> None:
+        self._hidden, self.withheld, self.passed_over, self.consulted = {}, withheld, {}, set()
 
     def leave_function(self, *, restore: bool) -> None:
         hidden, self._hidden = self._hidden or {}, None
@@ -174,7 +254,10 @@ class Expander:
                 output.append(token)
             elif macro.name in active:
                 output.append(_painted(token))
-            elif (replacement := self._replace(macro, token, pending, may_pull)) is None:
+            elif (
+                self._is_withheld(macro, token)
+                or (replacement := self._replace(macro, token, pending, may_pull)) is None
+            ):
                 output.append(token)
             else:
                 self._spend(len(replacement))
@@ -185,6 +268,19 @@ class Expander:
                     pending[-1] = pending[-1].copy()
                     pending[-1].spaced = token.spaced
         return output
+
+    def _is_withheld(self, macro: Macro, token: Token) -> bool:
+        macros = self._macros
+        if self._condition or not macros.is_foreign(macro.name):
+            return False
+        if token.at is NOWHERE and any(map(macros.is_foreign, self._active)):
+            return False  # A header's macro means what it means in C++.
+        if token.kind not in ("NAME", "BUILTIN") or token.text in RESERVED_WORDS:
+            return True
+        if macros.withheld is None or macro.name in macros.withheld:
+            macros.passed_over[macro.name] = macro
+            return True
+        return False
 
     def _is_shielded(self, token: Token) -> bool:
         shielded = self._asks_defined
@@ -201,15 +297,17 @@ class Expander:
         self, macro: Macro, name: Token, pending: list[Token], may_pull: bool
     ) -> list[Token] | None:
         """What stands for this mention of `macro`; None if it is not a use."""
+        self._macros.consult(macro.name)
         if macro.doubt:
             if self._condition:
                 return None
-            message = f"the macro '{macro.name}' depends on a condition that needs the C++ compiler"
-            raise ReadError(self._use.at, message, [macro.doubt], "unsupported")
+            message = f"the macro '{macro.name}' depends on a condition that has no one answer"
+            notes = [located(macro.doubt, self._use.at)]
+            raise ReadError(self._use.at, message, notes, "unsupported")
         if macro.is_too_long:
             self._spend(LARGEST_EXPANSION + 1)
         if macro.parameters is None:
-            if macro.name in ("__LINE__", "__FILE__"):
+            if macro.name in PLACES:
                 return [_place(macro.name, self._use.at if name.at is NOWHERE else name.at)]
             return macro.body if macro.is_verbatim else self._substitute(macro, {})
         last_pulled = self._last_pulled
@@ -329,6 +427,11 @@ class Expander:
             raise ReadError(self._use.at, message)
         tokens[0].spaced = left.spaced
         return tokens[0]
+
+
+def located(doubt: Note, at: Location) -> Note:
+    """The doubt about a predefined macro has no place of its own."""
+    return doubt._replace(location=at) if doubt.location is NOWHERE else doubt
 
 
 def _painted(token: Token) -> Token:

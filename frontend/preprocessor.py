@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Generator, Mapping
+from typing import NamedTuple
 
 from choreo_dialect.diagnostics import Diagnostics, Location, Note
 
 from .conditions import evaluate, is_defined
-from .macros import Macro, Macros
+from .macro_guards import Guard, branch_guard, macro_guard
+from .macro_origins import Origin, Origins
+from .macros import DEFINITION, Macro, Macros, located, parse_definition
+from .outside_macros import HostCompiler, OutsideMacros, is_built_in
 from .source import DEEPEST_NESTING, ReadError, Source, too_deep
 from .tokens import BLOCK_COMMENT, CHARACTER, END, RAW_STRING, SPLICE, STRING, UNCLOSED, Token, scan
 
@@ -15,7 +19,8 @@ _LANDMARK = re.compile(r"""["'#]|/[/*]|__cok?__""")
 _OPAQUE = re.compile(f"{_LINE_COMMENT}|{BLOCK_COMMENT}|{STRING}|{CHARACTER}|{UNCLOSED}")
 _DIRECTIVE_PART = re.compile(r"[^\n\\/\"']++|[\\/]")
 _DIRECTIVE_NAME = re.compile(r"\s*(\w*)\s*")
-_DEFINITION = re.compile(r"([^\W\d]\w*+)(\([^()]*\)?)?")
+_MACRO_STACK = re.compile(r'(push|pop)_macro\s*\(\s*"(\w+)"')
+_INCLUDES = ("include", "include_next", "import")
 _CONDITIONALS = ("if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else", "endif")
 # In a Choreo function any other `#name` is an operator, as are these when an operator follows.
 _CHOREO_DIRECTIVE = re.compile(
@@ -26,11 +31,33 @@ _CHOREO_DIRECTIVE = re.compile(
 )
 
 
+class Environment(NamedTuple):
+    """What a file is read under, besides its own text."""
+
+    defines: Mapping[str, str]
+    forces_headers: bool = False
+    compiler: HostCompiler | None = None
+    withheld: Mapping[int, frozenset[str]] = {}
+    """By a function's offset, the foreign macros that it leaves alone. By default it is all."""
+
+
+class Choice(NamedTuple):
+    """A conditional of C++ text whose branch another build might choose otherwise."""
+
+    at: Location
+    start: int
+    end: int
+    guards: list[Guard]
+
+
 class _Conditional:
     """An open `#if`. Under a `doubt`, every branch that may be the chosen one counts as live."""
 
-    def __init__(self, at: Location, enclosing: "_Conditional | None") -> None:
+    def __init__(self, at: Location, start: int, enclosing: "_Conditional | None") -> None:
         self.at = at
+        self.start = start
+        self.origin: Origin = enclosing.origin if enclosing else Origin()
+        self.guards: list[Guard] = []
         self.live = False
         self.settled = enclosing is not None and not enclosing.live
         self.doubt: Note | None = enclosing.doubt if enclosing else None
@@ -42,20 +69,29 @@ class _Conditional:
 class Preprocessor:
     """Reads on from `position`, as C++ (`host_text`) or as Choreo (`next_token`)."""
 
-    def __init__(
-        self, source: Source, defines: Mapping[str, str], diagnostics: Diagnostics
-    ) -> None:
+    def __init__(self, source: Source, environment: Environment, diagnostics: Diagnostics) -> None:
         self.position = 0
         self.macros = Macros()
+        self.origins = Origins(forced_headers=environment.forces_headers)
+        self.choices: list[Choice] = []
+        self.directives: list[str] = []
+        """Those of the C++ text, dead ones too."""
+        self._function_guards: list[Guard] = []
+        self._function_names: set[str] = set()
+        self._outside = OutsideMacros(self.macros, environment.compiler)
+        self._withheld = environment.withheld
+        self._pushed: dict[str, list[tuple[Macro | None, Origin]]] = {}
         self._source = source
         self._diagnostics = diagnostics
         self._conditionals: list[_Conditional] = []
         self._function_errors: list[ReadError] | None = None
         self._open_at_entry = self._fewest_open = 0
         self._last_defined: Macro | None = None
-        for name, text in defines.items():
+        for name, text in environment.defines.items():
             try:
-                self._define(f"{name} {text}", Location(source.name, 1, 1))
+                macro = parse_definition(f"{name} {text}", Location(source.name, 1, 1))
+                self.macros.define(macro)
+                self.origins.give(macro.name)
             except ReadError as error:
                 diagnostics.error(error.at, error.code, f"in '-D{name}': {error.message}")
 
@@ -72,6 +108,11 @@ class Preprocessor:
     @property
     def _in_function(self) -> bool:
         return self._function_errors is not None
+
+    @property
+    def _origin(self) -> Origin:
+        """What decides whether the text at `position` is live."""
+        return self._conditionals[-1].origin if self._conditionals else Origin()
 
     @property
     def _live(self) -> bool:
@@ -123,10 +164,12 @@ class Preprocessor:
         if self._conditionals:
             self._diagnostics.error(self._conditionals[-1].at, "syntax", "this has no '#endif'")
 
-    def enter_function(self, errors: list[ReadError]) -> None:
+    def enter_function(self, errors: list[ReadError], start: int = 0) -> None:
+        self._outside.update()
+        self._function_guards, self._function_names = [], set()
         self._function_errors = errors
         self._open_at_entry = self._fewest_open = len(self._conditionals)
-        self.macros.enter_function()
+        self.macros.enter_function(self._withheld.get(start))
 
     def leave_function(self, *, closed: bool) -> str:
         """Gives the directives that stand in for the halves of conditionals in the function.
@@ -138,6 +181,16 @@ class Preprocessor:
         ended = self._open_at_entry - self._fewest_open
         begun = len(self._conditionals) - self._fewest_open
         return "#endif\n" * ended + "#if 1\n" * begun
+
+    def function_guards(self, at: Location, words: set[str]) -> list[Guard]:
+        """For the function that has just been left, whose expanded text has these words."""
+        absent = (words & self.origins.conditional).difference(self.macros.table)
+        guards = list(self._function_guards)
+        for name in sorted(self.macros.consulted | self._function_names | absent):
+            origin = self.origins.of(name)
+            if origin.reach and (guard := macro_guard(at, name, origin, self.macros)):
+                guards.append(guard)
+        return guards
 
     def next_token(self) -> Token:
         """The next live token of a Choreo function. The next function's marker is an END."""
@@ -167,11 +220,15 @@ class Preprocessor:
         assert head
         name, rest = head[1], line[head.end() :].rstrip()
         at = self._source.locate(start)
+        if not self._in_function:
+            self.directives.append(rest)
         try:
             if name in _CONDITIONALS:
-                self._conditional(name, rest, at)
+                self._conditional(name, rest, at, start)
             elif self._live:
                 self._command(name, rest, at)
+            elif self._origin.reach and not self._in_function:
+                self._skipped_command(name, rest)
         except ReadError as error:
             if self._function_errors is None:
                 error.report(self._diagnostics)
@@ -210,16 +267,28 @@ class Preprocessor:
         elif name == "error" and self._in_function:
             raise ReadError(at, f"#error {rest}".rstrip())
         elif name == "include" and self._in_function:
-            message = "'#include' inside a Choreo function is not supported: files are not read"
+            message = "'#include' inside a Choreo function is not supported"
             raise ReadError(at, message, code="unsupported")
+        elif name in _INCLUDES:
+            self.origins.include(rest)
+            if not self.doubt:
+                self._outside.include(f"#include {rest}")
+        elif name == "pragma" and not self._in_function and (found := _MACRO_STACK.match(rest)):
+            (self._push if found[1] == "push" else self._pop)(found[2])
+
+    def _skipped_command(self, name: str, rest: str) -> None:
+        """One that is live in another build."""
+        if name in _INCLUDES:
+            self.origins.include(rest)
+        elif name in ("define", "undef") and (head := DEFINITION.match(rest)):
+            self.origins.state(head[1], self._origin, live=False)
+            if name == "define":
+                self.macros.claim(head[1])
 
     def _define(self, text: str, at: Location) -> None:
-        head = _DEFINITION.match(text)
-        if not head or head[1] == "defined":
-            raise ReadError(at, "'#define' needs the name of a macro")
-        parameters, variadic = _parameters(head[2], at) if head[2] else (None, False)
-        self._last_defined = Macro(head[1], text[head.end() :], parameters, variadic, self.doubt)
-        self.macros.define(self._last_defined)
+        macro = self._last_defined = parse_definition(text, at, self.doubt)
+        self.macros.define(macro)
+        self._changed(macro.name, "" if macro.is_choreo_only else f"#define {text}")
 
     def _undefine(self, text: str, at: Location) -> None:
         name = _macro_name(text, "undef", at)
@@ -227,17 +296,41 @@ class Preprocessor:
             self.macros.undefine(name)
         elif name in self.macros.table:
             self.macros.define(Macro(name, "", doubt=self.doubt))
+        self._changed(name, f"#undef {name}")
 
-    def _conditional(self, name: str, rest: str, at: Location) -> None:
+    def _push(self, name: str) -> None:
+        self._outside.update()
+        saved = self.macros.table.get(name), self.origins.of(name).joined(self._origin)
+        self._pushed.setdefault(name, []).append(saved)
+        self._outside.change(name, f'#pragma push_macro("{name}")')
+
+    def _pop(self, name: str) -> None:
+        if not self._pushed.get(name):
+            return
+        macro, origin = self._pushed[name].pop()
+        self.macros.undefine(name)
+        if macro := Macro(name, "", doubt=self.doubt) if self.doubt else macro:
+            self.macros.table[name] = macro
+        self.origins.state(name, origin.joined(self._origin), live=True)
+        self._outside.change(name, f'#pragma pop_macro("{name}")')
+
+    def _changed(self, name: str, directive: str) -> None:
+        if not self._in_function:
+            self.origins.state(name, self._origin, live=True)
+            if not self.doubt:
+                self._outside.change(name, directive)
+
+    def _conditional(self, name: str, rest: str, at: Location, start: int) -> None:
         conditionals = self._conditionals
         if name.startswith("if"):
             if len(conditionals) == DEEPEST_NESTING:
                 raise too_deep(at, "conditionals")
-            conditionals.append(_Conditional(at, conditionals[-1] if conditionals else None))
+            conditionals.append(_Conditional(at, start, conditionals[-1] if conditionals else None))
         elif not conditionals:
             raise ReadError(at, f"'#{name}' has no '#if' before it")
         if name == "endif":
-            conditionals.pop()
+            if (ended := conditionals.pop()).guards:
+                self.choices.append(Choice(ended.at, ended.start, start, ended.guards))
             self._fewest_open = min(self._fewest_open, len(conditionals))
             return
         current = conditionals[-1]
@@ -247,9 +340,9 @@ class Preprocessor:
         current.has_else = name == "else"
         if current.settled:
             return
-        truth = self._truth(name, rest, at)
+        truth = name == "else" or self._decide(current, name, rest, at)
         if isinstance(truth, Note) and self._in_function:
-            message = "this condition needs the C++ compiler, but Choreo text depends on it"
+            message = "this condition has no one answer, but Choreo text depends on it"
             raise ReadError(at, message, [truth], "unsupported")
         current.live = truth is not False
         current.settled = truth is True
@@ -258,12 +351,35 @@ class Preprocessor:
         if isinstance(truth, Note):
             current.doubt = truth
 
+    def _decide(self, current: _Conditional, name: str, rest: str, at: Location) -> bool | Note:
+        macros = self.macros
+        self._outside.update()
+        with macros.watching() as names:
+            truth = self._truth(name, rest, at)
+        origin = self.origins.of_all(names)
+        current.origin = current.origin.joined(origin)
+        if macros.consulted_own:  # C++ lacks the function's macros, so it cannot repeat this.
+            self._function_names |= names
+            return truth
+        condition = rest
+        if name.endswith("def") and (head := DEFINITION.match(rest)):
+            condition = f"{'!' * name.endswith('ndef')}defined({head[1]})"
+        known = [macros.table[each] for each in names if each in macros.table]
+        if any(macro.doubt or macro.is_choreo_only for macro in known):
+            return located(truth, at) if isinstance(truth, Note) else truth
+        if isinstance(truth, Note) or any(map(is_built_in, names)):
+            answer = self._outside.decide(condition) if names else None
+            truth = truth if answer is None else answer
+        if origin.reach and not isinstance(truth, Note):
+            uncertain = (each for each in names if self.origins.of(each).reach)
+            guard = branch_guard(at, condition, uncertain, origin, holds=truth)
+            (self._function_guards if self._in_function else current.guards).append(guard)
+        return truth
+
     def _truth(self, name: str, rest: str, at: Location) -> bool | Note:
         try:
             if name in ("if", "elif"):
                 return evaluate(rest, at, self.macros)
-            if name == "else":
-                return True
             defined = is_defined(_macro_name(rest, name, at), self.macros)
         except ReadError as error:
             if self._in_function:
@@ -274,20 +390,9 @@ class Preprocessor:
 
 
 def _macro_name(text: str, directive: str, at: Location) -> str:
-    if head := _DEFINITION.match(text):
+    if head := DEFINITION.match(text):
         return head[1]
     raise ReadError(at, f"'#{directive}' needs the name of a macro")
-
-
-def _parameters(text: str, at: Location) -> tuple[list[str], bool]:
-    """The names in `(a, b, ...)`, and whether the last takes all remaining arguments."""
-    names = [name.strip() for name in text[1:-1].split(",")] if text[1:-1].strip() else []
-    variadic = bool(names) and names[-1].endswith("...")
-    if variadic:
-        names[-1] = names[-1].removesuffix("...").strip() or "__VA_ARGS__"
-    if text[-1] != ")" or len(set(names)) < len(names) or not all(map(str.isidentifier, names)):
-        raise ReadError(at, "the parameters of a macro are distinct names, such as '(a, b)'")
-    return names, variadic
 
 
 def _opaque_end(text: str, start: int) -> int:

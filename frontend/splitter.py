@@ -1,16 +1,20 @@
 """Splits a file into C++ text, which passes through, and Choreo functions, which are parsed."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from choreo_dialect.diagnostics import Diagnostics, Note
+from choreo_dialect.diagnostics import Diagnostics, Location, Note
 
 from . import syntax
+from .declared_names import symbolic_extents
 from .host_functions import find_host_functions
 from .indentation import ends_early
-from .macros import Expander
+from .macro_guards import Guard, guard_text, split_at
+from .macro_origins import Reach
+from .macros import Expander, Macro
 from .parser import parse_function
-from .preprocessor import Preprocessor
+from .preprocessor import Environment, Preprocessor
 from .source import ReadError, Source, encode
 from .token_buffer import TokenBuffer
 from .tokens import END, scan
@@ -19,14 +23,24 @@ _BRACE = re.compile(r"[{}]|\b(?:namespace|struct|class)\s+([\w:]+)")
 _WIDEST_MARGIN = 200
 
 
+class ForeignUse(NamedTuple):
+    """A function with words that are macros of the compiler or a header, and were not expanded."""
+
+    start: int
+    function: syntax.Function | None
+    is_whole: bool
+    macros: Mapping[str, Macro]
+
+
 class Splitter:
-    def __init__(
-        self, source: Source, defines: Mapping[str, str], diagnostics: Diagnostics
-    ) -> None:
+    def __init__(self, source: Source, environment: Environment, diagnostics: Diagnostics) -> None:
+        self.needs_compiler = False
+        self.foreign_uses: list[ForeignUse] = []
+        self._words: set[str] = set()
         self._source = source
         self._diagnostics = diagnostics
-        self._preprocessor = Preprocessor(source, defines, diagnostics)
-        self._pieces: list[syntax.HostText | syntax.Function] = []
+        self._preprocessor = Preprocessor(source, environment, diagnostics)
+        self._pieces: list[syntax.HostText | syntax.Function | Guard] = []
         self._piece_start = source.locate(0)
         self._piece: list[str] = []
         self._copied = 0
@@ -60,7 +74,49 @@ class Splitter:
             self._diagnostics.error(self._source.locate(start), "syntax", message)
         self._end_piece(len(text))
         macros = frozenset(self._preprocessor.macros.ever_defined)
-        return syntax.File(self._pieces, find_host_functions(" ".join(self._code), macros), macros)
+        host_functions = find_host_functions(" ".join(self._code), macros)
+        pieces = list(self._with_guarded_choices(host_functions))
+        return syntax.File(self._with_guards_spelled(pieces), host_functions, macros)
+
+    def _with_guarded_choices(
+        self, host_functions: Mapping[str, syntax.HostFunction]
+    ) -> Iterator[syntax.HostText | syntax.Function | Guard]:
+        """A choice matters if it holds a function, or says that a callee only reads."""
+        readers = (name for name, found in host_functions.items() if found.read_only)
+        called = (rf"\b{name}\s*\(" for name in readers if name in self._words)
+        matters = re.compile("|".join(("__co__", *called)))
+        guards: dict[Location, list[Guard]] = {
+            choice.at: choice.guards
+            for choice in sorted(self._preprocessor.choices, key=lambda choice: -choice.start)
+            if matters.search(self._source.text, choice.start, choice.end)
+        }
+        pending = list(guards)
+        for piece in self._pieces:
+            if not pending or not isinstance(piece, syntax.HostText):
+                yield piece
+                continue
+            places: list[Location] = []
+            end = piece.at.line + piece.text.count(b"\n")
+            while pending and pending[-1].line <= end:
+                if (place := pending.pop()) >= piece.at:
+                    places.append(place)
+            for part in split_at(piece, places):
+                yield from guards.get(part.at, ())
+                yield part
+
+    def _with_guards_spelled(
+        self, pieces: list[syntax.HostText | syntax.Function | Guard]
+    ) -> list[syntax.HostText | syntax.Function]:
+        preprocessor = self._preprocessor
+        origins = [piece.origin for piece in pieces if isinstance(piece, Guard)]
+        self.needs_compiler |= any(origin.reach is Reach.OUTSIDE for origin in origins)
+        unseen = {name for origin in origins for name in origin.causes}
+        if preprocessor.origins.headers:
+            unseen.clear()
+        elif unseen:
+            cpp = " ".join((*self._code, *preprocessor.directives))
+            unseen.difference_update(re.findall(r"\w+", cpp))
+        return [guard_text(each, unseen) if isinstance(each, Guard) else each for each in pieces]
 
     def _blank(self, start: int, end: int) -> None:
         text = self._source.text
@@ -105,13 +161,13 @@ class Splitter:
         preprocessor = self._preprocessor
         at = self._source.locate(start)
         if doubt := preprocessor.doubt:
-            message = "this function stands under a condition that needs the C++ compiler"
+            message = "this function stands under a condition that has no one answer"
             self._diagnostics.error(at, "unsupported", message, [doubt])
         line_start = start + 1 - at.column
         line = self._source.text[line_start : line_start + _WIDEST_MARGIN]
         margin = len(line) - len(line.lstrip()) + 1
         errors: list[ReadError] = []
-        preprocessor.enter_function(errors)
+        preprocessor.enter_function(errors, start)
         expander = Expander(preprocessor.macros, preprocessor.next_token, errors.append)
         tokens = TokenBuffer(expander.next, expander.expand_all)
         first = 0
@@ -131,6 +187,13 @@ class Splitter:
             if ends_early(tokens, margin):
                 self._ended_early = function
         balance = preprocessor.leave_function(closed=tokens.read[-1].kind != END)
+        words = {token.text for token in tokens.read}
+        self._words |= words
+        self._pieces += preprocessor.function_guards(at, words)
+        if passed_over := preprocessor.macros.passed_over:
+            self.foreign_uses.append(ForeignUse(start, function, not errors, passed_over))
+        extents = symbolic_extents(function) if function else ()
+        self.needs_compiler |= any(preprocessor.origins.may_be_defined(e.text) for e in extents)
         self._copied = preprocessor.position
         self._piece_start = self._source.locate(self._copied)
         self._code.append(";")

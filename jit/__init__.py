@@ -11,6 +11,7 @@ from choreo_dialect.diagnostics import CompileError
 
 from ..tools.cache import cached_build
 from ..tools.errors import ToolError
+from ..tools.forks import without_forks
 from ..tools.toolchain import build_for
 from .errors import ArgumentError, CheckError, CompileWarning, KernelError
 from .native import Library, has_address_sanitizer
@@ -46,7 +47,7 @@ def compile(source: str | bytes, *, name: str = "<source>", **options: Unpack[Se
 
 
 def _build(data: bytes, name: str, settings: Settings) -> Kernels:
-    options = options_from(settings)
+    options = options_from(settings)._replace(product="library")
     if not find_spec("numpy"):
         raise ImportError("choreo.jit needs NumPy: pip install numpy", name="numpy")
     if options.sanitize and not has_address_sanitizer():  # which would end the process
@@ -54,7 +55,6 @@ def _build(data: bytes, name: str, settings: Settings) -> Kernels:
             "sanitize=True needs Python to be started with "
             'LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)"'
         )
-    from .kernels import Kernels
 
     def translate() -> tuple[bytes, str]:
         from .translation import translate  # a cached build never needs xDSL
@@ -62,10 +62,13 @@ def _build(data: bytes, name: str, settings: Settings) -> Kernels:
         return translate(data, name, options)
 
     try:
-        key = ["jit", data, name, repr(options)]
-        path, text = cached_build(key, build_for(name, options, shared=True), translate)
-        manifest = Manifest.decode(text)
-        kernels = Kernels((data, name, options), Library(path, name), manifest.signatures)
+        with without_forks():
+            from .kernels import Kernels
+
+            key = ["jit", data, name, repr(options)]
+            path, text = cached_build(key, build_for(name, options), translate)
+            manifest = Manifest.decode(text)
+            kernels = Kernels((data, name, options), Library(path, name), manifest.signatures)
     except ToolError as error:
         raise CompileError(f"{error}\n{error.output}".strip()) from None
     except CompileError as error:

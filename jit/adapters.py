@@ -20,12 +20,22 @@ def as_array(given: Any) -> object:
     if hasattr(given, "__dlpack__"):
         try:
             return given.__dlpack__(max_version=(1, 0), copy=False)
-        except TypeError:  # from before DLPack 1.0
-            return given.__dlpack__()
+        except TypeError:  # Before DLPack 1.0, only the buffer protocol says what is writable.
+            pass
     try:
         return numpy.asarray(memoryview(given))
-    except TypeError:
-        return given
+    except Exception as error:
+        if hasattr(given, "__dlpack__"):
+            return given.__dlpack__()
+        if isinstance(error, TypeError):
+            return given
+        raise
+
+
+def is_always_mutable(given: object) -> bool:
+    """Whether it may be written even if its capsule does not say so."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(given, torch.Tensor)
 
 
 def as_scalar(given: Any, element: str) -> object:

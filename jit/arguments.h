@@ -22,6 +22,7 @@ struct Tensor {
   int rank = 0;
   const std::int64_t* shape = nullptr;
   bool has_element_type = false, contiguous = false, writable = false;
+  bool is_unversioned = false;  // Such a capsule cannot say whether it is writable.
   const dlpack::Tensor* exported = nullptr;
 };
 
@@ -48,7 +49,6 @@ inline Fault read_numpy(PyObject* object, PyObject* dtype, Tensor& tensor) {
 
 // The capsule is left unconsumed: it keeps the memory alive, and frees it when it dies.
 inline Fault read_dlpack(PyObject* capsule, const Parameter& parameter, Tensor& tensor) {
-  tensor.writable = true;
   if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
     const auto* versioned =
         static_cast<dlpack::Versioned*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
@@ -57,6 +57,7 @@ inline Fault read_dlpack(PyObject* capsule, const Parameter& parameter, Tensor& 
     tensor.writable = !(versioned->flags & (dlpack::read_only | dlpack::is_copied));
   } else if (PyCapsule_IsValid(capsule, "dltensor")) {
     tensor.exported = static_cast<dlpack::Tensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
+    tensor.is_unversioned = true;
   } else {
     return unknown_type;
   }
@@ -94,19 +95,20 @@ inline Fault take_buffer(const Tensor& tensor, const Parameter& parameter, co_ji
   if (!tensor.data) return "storage";
   if (reinterpret_cast<std::uintptr_t>(tensor.data) & std::uintptr_t(parameter.bits / 8 - 1))
     return "misaligned";
-  if (parameter.written && !tensor.writable) return "read-only";
+  if (parameter.written && !tensor.writable)
+    return tensor.is_unversioned ? "unversioned" : "read-only";
   values[position].co_elements = tensor.data;
   return nullptr;
 }
 
 inline Fault take_scalar(PyObject* object, const Parameter& parameter, co_jit_value& value) {
   bool fits = true;
-  if (parameter.code == dlpack::float_code || parameter.code == dlpack::bfloat_code) {
-    if (!is_instance(object, &PyFloat_Type) && !is_instance(object, &PyLong_Type))
+  if (parameter.code > dlpack::unsigned_code && parameter.code != dlpack::bool_code) {
+    if (!is_instance(object, PyFloat_Type) && !is_instance(object, PyLong_Type))
       return unknown_type;
     value.co_real = PyFloat_AsDouble(object);
   } else if (!is_instance(object,
-                          parameter.code == dlpack::bool_code ? &PyBool_Type : &PyLong_Type)) {
+                          parameter.code == dlpack::bool_code ? PyBool_Type : PyLong_Type)) {
     return unknown_type;
   } else if (parameter.code == dlpack::unsigned_code) {
     const std::uint64_t number = PyLong_AsUnsignedLongLong(object);

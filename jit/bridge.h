@@ -7,7 +7,15 @@
 #include "results.h"
 
 // The `self` of a call is a tuple of these. The hooks are the methods of `Hooks` in function.py.
-enum Item { table_item, dtypes_item, adapt_hook, refuse_hook, miscounted_hook, fail_hook };
+enum Item {
+  table_item,
+  dtypes_item,
+  adapt_hook,
+  mutable_hook,
+  refuse_hook,
+  miscounted_hook,
+  fail_hook,
+};
 
 struct Table {
   co_jit_entry entry;
@@ -51,6 +59,7 @@ class Call {
     Fault fault = read(position, object, tensor);
     if (fault == unknown_type) {
       if (!(object = adapt(position, given))) return false;
+      tensor.writable = table.parameter(position).written && is_mutable(given);
       fault = read(position, object, tensor);
     }
     if (fault) refuse(position, fault, object, tensor);
@@ -64,6 +73,14 @@ class Call {
                             ? read_numpy(object, dtype(position), tensor)
                             : read_dlpack(object, parameter, tensor);
     return fault ? fault : take_buffer(tensor, parameter, values, position);
+  }
+
+  bool is_mutable(PyObject* given) const {
+    PyObject* answer = PyObject_CallFunction(item(mutable_hook), "(O)", given);
+    if (!answer) PyErr_Clear();
+    const bool truth = answer && PyLong_AsLongLong(answer);
+    Py_DecRef(answer);
+    return truth;
   }
 
   // What Python makes of an object, kept alive until the call ends.
@@ -138,7 +155,9 @@ inline PyObject* call_kernel(PyObject* binding, PyObject* const* arguments, Py_s
   return result;
 }
 
-CHOREO_JIT_EXPORT void choreo_jit_start(PyObject* numpy_api, std::size_t header_bytes) {
+CHOREO_JIT_EXPORT void choreo_jit_start(SymbolFinder find, PyObject* numpy_api,
+                                        std::size_t header_bytes) {
+  find_python_symbols(find);
   void** slots = static_cast<void**>(PyCapsule_GetPointer(numpy_api, nullptr));
   if (!slots) return;
   auto& api = numpy::api;

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy
 
 from . import native
-from .adapters import as_array, as_scalar
+from .adapters import as_array, as_scalar, is_always_mutable
 from .elements import dlpack_type, numpy_dtype, numpy_name
 from .errors import ArgumentError, CheckError, KernelError
 from .refusals import complaint
@@ -67,15 +67,15 @@ class Overload:
         self._hooks = hooks = Hooks(signature)
         types = [*(parameter.type for parameter in signature.parameters), signature.result]
         dtypes: list[object] = [numpy_dtype(t.element) if t.dims else None for t in types]
-        lacks_bfloat = bool(signature.result.dims) and dtypes[-1] is None
-        if lacks_bfloat:
-            dtypes[-1] = numpy.dtype(numpy.int16)
+        lacks_dtype = bool(signature.result.dims) and dtypes[-1] is None
+        if lacks_dtype:
+            dtypes[-1] = numpy.dtype(f"int{dlpack_type(signature.result.element)[1]}")
         # To NumPy, None means float64, while no dtype equals False.
         known = tuple(False if dtype is None else dtype for dtype in dtypes)
-        methods = hooks.adapt, hooks.refuse, hooks.miscounted, hooks.fail
+        methods = hooks.adapt, is_always_mutable, hooks.refuse, hooks.miscounted, hooks.fail
         self.call = native.bind(_table(signature, entry), known, *methods)
-        if lacks_bfloat:
-            self.call = _returning_torch_bfloat(self.call, signature.name)
+        if lacks_dtype:
+            self.call = _returning_tensor(self.call, signature)
         if signature.prints:
             self.call = _after_flushing(self.call)
 
@@ -192,10 +192,12 @@ def _after_flushing(call: Callable[..., Any]) -> Callable[..., Any]:
     return flush_and_call
 
 
-def _returning_torch_bfloat(call: Callable[..., Any], name: str) -> Callable[..., Any]:
+def _returning_tensor(call: Callable[..., Any], signature: Signature) -> Callable[..., Any]:
+    name, dtype = signature.name, numpy_name(signature.result.element)
+
     def call_and_wrap(*arguments: object) -> Any:
         if not (torch := sys.modules.get("torch")):
             raise ImportError(f"{name}() returns a type that NumPy lacks: pip install ml_dtypes")
-        return torch.from_numpy(call(*arguments)).view(torch.bfloat16)
+        return torch.from_numpy(call(*arguments)).view(getattr(torch, dtype))
 
     return call_and_wrap

@@ -14,8 +14,7 @@ from ..tools.toolchain import Build
 from .signatures import ENTRY, SCOPE
 
 _BRIDGE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bridge.h")
-_OMP_PAUSE_SOFT = 1
-_paused_before_fork: set[int | None] = set()
+_FINDER = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
 
 
 class Library:
@@ -27,7 +26,6 @@ class Library:
         except OSError as error:
             reason = _demangled(str(error).removeprefix(f"{path}: "))
             raise ToolError(f"cannot load the code built from {source_name}: {reason}") from None
-        _survive_forks(self._handle)
 
     def entry(self, number: int) -> int:
         return _address(self._handle[ENTRY.format(number)]) or 0
@@ -53,26 +51,22 @@ def _bridge() -> ctypes.PyDLL:
     source = os.fsencode(f'#include "{_BRIDGE}"\n')
     path, _ = cached_build([source], Build(_BRIDGE, shared=True), lambda: (source, ""))
     bridge = ctypes.PyDLL(path)
-    bridge.choreo_jit_start.argtypes = ctypes.py_object, ctypes.c_size_t
+    bridge.choreo_jit_start.argtypes = _FINDER, ctypes.py_object, ctypes.c_size_t
     bridge.choreo_jit_start.restype = None
     bridge.choreo_jit_bind.argtypes = (ctypes.py_object,)
     bridge.choreo_jit_bind.restype = ctypes.py_object
     numpy_api = import_module("numpy._core._multiarray_umath")._ARRAY_API
-    bridge.choreo_jit_start(numpy_api, object.__basicsize__)
+    find = _FINDER(_python_symbol)
+    bridge.choreo_jit_start(find, numpy_api, object.__basicsize__)
     return bridge
+
+
+def _python_symbol(name: bytes) -> int | None:
+    return _address(ctypes.pythonapi[name.decode()])
 
 
 def _address(function: Any) -> int | None:
     return ctypes.cast(function, ctypes.c_void_p).value
-
-
-def _survive_forks(handle: ctypes.CDLL) -> None:
-    """GNU OpenMP would make a forked child wait for threads that only its parent has."""
-    pause = getattr(handle, "omp_pause_resource_all", None)
-    is_llvm = hasattr(handle, "__kmpc_fork_call")
-    if pause and not is_llvm and _address(pause) not in _paused_before_fork:
-        _paused_before_fork.add(_address(pause))
-        os.register_at_fork(before=lambda: pause(_OMP_PAUSE_SOFT))
 
 
 def _demangled(text: str) -> str:

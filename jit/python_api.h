@@ -17,37 +17,50 @@ struct PyMethodDef {
 };
 constexpr int METH_FASTCALL = 0x80, Py_EQ = 2;
 
-extern "C" {
-void Py_IncRef(PyObject*);
-void Py_DecRef(PyObject*);
-PyObject* Py_BuildValue(const char* format, ...);
-PyObject* PyBool_FromLong(long);
-char* PyBytes_AsString(PyObject*);
-PyObject* PyCFunction_NewEx(PyMethodDef*, PyObject* self, PyObject* module);
-void* PyCapsule_GetPointer(PyObject*, const char* name);
-int PyCapsule_IsValid(PyObject*, const char* name);
-PyObject* PyCapsule_New(void*, const char* name, void (*destructor)(PyObject*));
-void PyErr_Clear();
-void PyErr_Fetch(PyObject** type, PyObject** value, PyObject** traceback);
-PyObject* PyErr_NoMemory();
-PyObject* PyErr_Occurred();
-void PyErr_Restore(PyObject* type, PyObject* value, PyObject* traceback);
-void PyEval_RestoreThread(PyThreadState*);
-PyThreadState* PyEval_SaveThread();
-double PyFloat_AsDouble(PyObject*);
-PyObject* PyFloat_FromDouble(double);
-int PyList_Append(PyObject*, PyObject*);
-PyObject* PyList_New(Py_ssize_t);
-long long PyLong_AsLongLong(PyObject*);
-unsigned long long PyLong_AsUnsignedLongLong(PyObject*);
-PyObject* PyLong_FromLongLong(long long);
-PyObject* PyLong_FromUnsignedLongLong(unsigned long long);
-PyObject* PyObject_CallFunction(PyObject*, const char* format, ...);
-int PyObject_RichCompareBool(PyObject*, PyObject*, int operation);
-PyObject* PyObject_Type(PyObject*);
-PyObject* PyTuple_GetItem(PyObject*, Py_ssize_t);
-int PyType_IsSubtype(PyObject*, PyObject*);
-extern PyObject PyBool_Type, PyFloat_Type, PyLong_Type;
+// The bridge is handed their addresses, as some linkers refuse a library with undefined symbols.
+#define PYTHON_FUNCTIONS(X) \
+  X(void, Py_IncRef, (PyObject*)) \
+  X(void, Py_DecRef, (PyObject*)) \
+  X(PyObject*, Py_BuildValue, (const char* format, ...)) \
+  X(PyObject*, PyBool_FromLong, (long)) \
+  X(char*, PyBytes_AsString, (PyObject*)) \
+  X(PyObject*, PyCFunction_NewEx, (PyMethodDef*, PyObject* self, PyObject* module)) \
+  X(void*, PyCapsule_GetPointer, (PyObject*, const char* name)) \
+  X(int, PyCapsule_IsValid, (PyObject*, const char* name)) \
+  X(PyObject*, PyCapsule_New, (void*, const char* name, void (*destructor)(PyObject*))) \
+  X(void, PyErr_Clear, ()) \
+  X(void, PyErr_Fetch, (PyObject** type, PyObject** value, PyObject** traceback)) \
+  X(PyObject*, PyErr_NoMemory, ()) \
+  X(PyObject*, PyErr_Occurred, ()) \
+  X(void, PyErr_Restore, (PyObject* type, PyObject* value, PyObject* traceback)) \
+  X(void, PyEval_RestoreThread, (PyThreadState*)) \
+  X(PyThreadState*, PyEval_SaveThread, ()) \
+  X(double, PyFloat_AsDouble, (PyObject*)) \
+  X(PyObject*, PyFloat_FromDouble, (double)) \
+  X(int, PyList_Append, (PyObject*, PyObject*)) \
+  X(PyObject*, PyList_New, (Py_ssize_t)) \
+  X(long long, PyLong_AsLongLong, (PyObject*)) \
+  X(unsigned long long, PyLong_AsUnsignedLongLong, (PyObject*)) \
+  X(PyObject*, PyLong_FromLongLong, (long long)) \
+  X(PyObject*, PyLong_FromUnsignedLongLong, (unsigned long long)) \
+  X(PyObject*, PyObject_CallFunction, (PyObject*, const char* format, ...)) \
+  X(int, PyObject_RichCompareBool, (PyObject*, PyObject*, int operation)) \
+  X(PyObject*, PyObject_Type, (PyObject*)) \
+  X(PyObject*, PyTuple_GetItem, (PyObject*, Py_ssize_t)) \
+  X(int, PyType_IsSubtype, (PyObject*, PyObject*))
+
+#define PYTHON_DECLARE(result, name, parameters) static result(*name) parameters;
+PYTHON_FUNCTIONS(PYTHON_DECLARE)
+static PyObject *PyBool_Type, *PyFloat_Type, *PyLong_Type;
+
+using SymbolFinder = void* (*)(const char* name);
+
+static void find_python_symbols(SymbolFinder find) {
+#define PYTHON_FIND(result, name, parameters) name = reinterpret_cast<decltype(name)>(find(#name));
+  PYTHON_FUNCTIONS(PYTHON_FIND)
+  PYTHON_FIND(, PyBool_Type, )
+  PYTHON_FIND(, PyFloat_Type, )
+  PYTHON_FIND(, PyLong_Type, )
 }
 
 namespace numpy {
@@ -91,7 +104,7 @@ inline const Array& fields(PyObject* array) {
 
 namespace dlpack {
 
-enum Code { signed_code = 0, unsigned_code = 1, float_code = 2, bfloat_code = 4, bool_code = 6 };
+enum Code { signed_code = 0, unsigned_code = 1, bool_code = 6 };  // We use no others but floats.
 constexpr int cpu = 1, cuda_host = 3, rocm_host = 11;
 
 struct Tensor {

@@ -11,6 +11,7 @@ _PLAIN = {
     "storage": "has no memory behind it",
     "misaligned": "is not aligned to the size of its elements; pass a copy",
     "read-only": "is read-only, but the function may write to it",
+    "unversioned": "comes through a DLPack before 1.0, which cannot say that it may be written",
     "strided": "is not C-contiguous; pass numpy.ascontiguousarray(..) or .contiguous() of it",
 }
 

@@ -43,6 +43,7 @@ def print_unit(
     )
     own = own_name_macros(host_text(module), (op.sym_name.data for op in functions(module)))
     parts = [f'{own}#include "{header}"\n{preamble}using namespace choreo;\n'.encode()]
+    parts.append(b'#include "choreo/exact_floats.h"\n')
     for op in module.ops:
         if not parts[-1].endswith(b"\n"):
             parts.append(b"\n")

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 
 from .compiler import Compiler
+from .dependencies import include_folders, libraries, watch, with_flags
 from .errors import ToolError
-from .store import Store, digest, stamp, stamps_since
-from .toolchain import Build, compile_in
+from .store import Store, digest, stamp
+from .toolchain import Build, compile_in, search_paths
 
 
 def cached_build(
@@ -20,29 +21,33 @@ def cached_build(
     `key` must cover all that `translate` depends on, other than this compiler itself.
     """
     compiler, store = Compiler(build.machine.toolchain), Store()
-    folders = tuple(os.path.abspath(folder) for folder in build.include_dirs)
-    settings = repr(build._replace(include_dirs=folders))
+    settings = repr(build.in_any_folder())
     name = digest([digest(key), settings, compiler.identity, compiler.flags_identity(), _version()])
     if entry := store.lookup(name):
         return entry.path, entry.text
 
-    text, started_ns = "", 0
+    cpp, text, started_ns = b"", "", time.time_ns()
 
     def generate() -> bytes:
-        nonlocal text, started_ns
+        nonlocal cpp, text
         cpp, text = translate()
-        started_ns = time.time_ns()
         return cpp
 
     try:
         with store.workspace() as folder:
             built = os.path.join(folder, "program.so" if build.shared else "program")
             headers = compile_in(folder, generate, build, built, compiler, store)
-            searched = [*folders, *_folders_in(compiler.user_flags)]
-            stamps = stamps_since(started_ns, [*headers, *_shadows(headers, searched)])
-            # A header that has vanished would pass for one that must stay absent.
-            complete = stamps and all(stamps[header] for header in headers)
-            return store.publish(name, built, text, stamps if complete else None), text
+            verbose = search_paths(folder, compiler)
+            searched = [*build.in_any_folder().include_dirs, *include_folders(verbose)]
+            linked = libraries(compiler.all_flags, verbose)
+            stamps = watch(
+                started_ns,
+                with_flags(cpp, [*build.defines, *compiler.all_flags]),
+                headers,
+                searched,
+                linked,
+            )
+            return store.publish(name, built, text, stamps), text
     except OSError as error:
         raise ToolError(f"cannot build {build.source_name}: {error}") from None
 
@@ -68,36 +73,3 @@ def _files_under(root: str) -> Iterator[str]:
     for folder, children, names in os.walk(root):
         children[:] = [child for child in children if child != "__pycache__"]
         yield from (os.path.join(folder, name) for name in names if not name.startswith("."))
-
-
-def _folders_in(flags: list[str]) -> Iterator[str]:
-    """The include folders that CXXFLAGS and the environment add."""
-    for flag, following in zip(flags, [*flags[1:], ""], strict=False):
-        for option in ("-I", "-iquote", "-isystem"):
-            if flag.startswith(option):
-                yield os.path.abspath(flag.removeprefix(option) or following)
-    for variable in ("CPATH", "CPLUS_INCLUDE_PATH"):
-        yield from map(
-            os.path.abspath, filter(None, os.environ.get(variable, "").split(os.pathsep))
-        )
-
-
-def _shadows(headers: list[str], searched: list[str]) -> set[str]:
-    """Absent paths where a new file could be found instead of one of the headers.
-
-    The compiler does not say how a header was spelled, so every ending of its path counts.
-    """
-    own = [header for header in headers if header.startswith(tuple(f + os.sep for f in searched))]
-    folders = {*searched, *map(os.path.dirname, own)}  # #include "..." also looks beside its file
-    paths = [os.path.normpath(header).split(os.sep) for header in headers]
-    endings = {tuple(parts[start:]) for parts in paths for start in range(1, len(parts))}
-    absent: set[str] = set()
-    for folder in folders:
-        for ending in endings:
-            path = folder
-            for part in ending:
-                path = os.path.join(path, part)
-                if path in absent or not os.path.exists(path):
-                    absent.add(path)
-                    break
-    return absent

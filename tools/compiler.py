@@ -3,17 +3,25 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
+from itertools import dropwhile
 from typing import NamedTuple
 
 from ..targets.base import Toolchain
 from ..targets.cpu import Cpu
 from .errors import ToolError
+from .forks import while_waiting
 from .store import Store, digest, stamp
+from .user_flags import (
+    restoring_exact_maths,
+    unwrapped,
+    without_baselines,
+    without_fast_maths,
+)
 
+_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 ENVIRONMENT = (
-    "CPATH",
-    "CPLUS_INCLUDE_PATH",
-    "LIBRARY_PATH",
+    *_PATHS,
     "LD_RUN_PATH",
     "COMPILER_PATH",
     "GCC_EXEC_PREFIX",
@@ -32,12 +40,18 @@ class Features(NamedTuple):
 
 
 class Compiler:
-    """Reads CXX and CXXFLAGS, or NVCC and NVCCFLAGS. Only `run` and `features` start processes."""
+    """Reads CXX and CXXFLAGS, or NVCC and NVCCFLAGS. Making one starts no process."""
 
     def __init__(self, toolchain: Toolchain | None = None) -> None:
         language, variable, package, usual = toolchain or Cpu().toolchain
         self.command = _words(variable) or [next(filter(_find, usual), usual[0])]
-        self.user_flags = _words(f"{variable}FLAGS")
+        self.is_nvcc = variable == "NVCC"
+        self.stated_flags = _words(f"{variable}FLAGS")
+        self.all_flags = given_flags(toolchain or Cpu().toolchain)
+        kept = without_fast_maths(without_baselines(self.stated_flags))
+        undoing = restoring_exact_maths(list(unwrapped([*self.command, *kept])))
+        self.user_flags = [*kept, *self.for_host(undoing)]
+        """What Choreo's own builds take from CXXFLAGS."""
         if not _find(self.command[0]):
             advice = f"install {package}, or set {variable}"
             raise ToolError(f"cannot find the {language} compiler {self.command[0]!r}: {advice}")
@@ -53,24 +67,42 @@ class Compiler:
 
     def flags_identity(self) -> str:
         """Covers CXXFLAGS, the files that it names, and the folder its paths are relative to."""
-        relative = any(re.match(r"(-[IL]|-i[a-z]+|@|)[^-/]", flag) for flag in self.user_flags)
-        files = (stamp(flag.removeprefix("@")) for flag in self.user_flags)
-        return digest([*self.user_flags, *files, os.getcwd() if relative else ""])
+        relative = any(re.match(r"(-[IL]|-i[a-z]+|@|)[^-/]", flag) for flag in self.all_flags)
+        paths = (os.environ[name].split(os.pathsep) for name in _PATHS if os.environ.get(name))
+        relative |= any(not os.path.isabs(path) for several in paths for path in several)
+        files = (stamp(flag.removeprefix("@")) for flag in self.all_flags)
+        return digest([*self.all_flags, *files, os.getcwd() if relative else ""])
+
+    def for_host(self, flags: list[str]) -> list[str]:
+        """The flags, spelled so that they reach the C++ compiler behind nvcc."""
+        return [f"-Xcompiler={flag}" for flag in flags] if self.is_nvcc else flags
 
     def run(self, arguments: list[str]) -> tuple[int, str]:
         """Returns the exit status, and everything printed."""
-        import subprocess
+        status, printed, log = self._communicate(arguments, os.environ)
+        return status, (printed + log).decode(errors="replace")
 
+    def query(self, arguments: list[str]) -> tuple[str, str]:
+        """Returns the output and the messages, which are in English so that they can be parsed."""
+        _, printed, log = self._communicate(arguments, {**os.environ, "LC_ALL": "C"})
+        return printed.decode(errors="surrogateescape"), os.fsdecode(log)
+
+    def _communicate(
+        self, arguments: list[str], environment: Mapping[str, str]
+    ) -> tuple[int, bytes, bytes]:
+        from subprocess import DEVNULL, PIPE, Popen
+
+        command = [*self.command, *arguments]
         try:
-            done = subprocess.run(
-                [*self.command, *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-            )
+            process = Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, env=environment)
         except OSError as error:
             raise ToolError(f"cannot run {self.command[0]!r}: {error.strerror}") from None
-        return done.returncode, done.stdout.decode(errors="replace")
+        with process, while_waiting():
+            try:
+                printed, log = process.communicate()
+            finally:
+                process.kill()
+        return process.returncode, printed, log
 
     def features(self, store: Store) -> Features:
         key = digest(["features", self.identity])
@@ -102,6 +134,15 @@ class Compiler:
             if status == 0:
                 return flags, macros
         return [], ""
+
+
+def given_flags(toolchain: Toolchain) -> list[str]:
+    """Every flag that the environment gives this compiler, however it is wrapped."""
+    variable = toolchain.variable
+    added = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS") if variable == "NVCC" else ()
+    flags = [flag for name in (f"{variable}FLAGS", *added) for flag in _words(name)]
+    in_command = dropwhile(lambda word: not word.startswith(("-", "@")), _words(variable))
+    return list(unwrapped([*in_command, *flags]))
 
 
 def _words(variable: str) -> list[str]:

@@ -2,11 +2,8 @@
 
 import json
 import re
-import sys
-import threading
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager
-from contextvars import copy_context
 from dataclasses import fields
 from typing import TypeVar
 
@@ -24,47 +21,21 @@ from ..passes import registry
 from ..passes.base import FunctionPass, run_pass
 from ..passes.context import Observer, PassContext
 from ..targets import TARGETS
+from .deep_stack import with_deep_stack as with_deep_stack
 from .errors import ToolError
+from .host_compiler import HostCompiler
 from .options import Options
+from .toolchain import build_for
 
 T = TypeVar("T")
 
-_STACK_BYTES = 512 << 20
-_RECURSION_LIMIT = 200_000
 _SHAPE_ERRORS = ("shape-mismatch", "invalid-shape", "invalid-value", "assertion")
 _UNCHECKABLE = (ops.DistributeOp, ops.PlaceOp, ops.SlotsOp, ops.NullOp, *ops.GPU_OPS)
 _IR_START = re.compile(rb'(?:\s+|//[^\n]*)*+"?(builtin\.module|module\b|choreo\.(func|host)\b)')
-_deep_stack = threading.Lock()
 
 
 def is_ir(data: bytes, name: str) -> bool:
     return name.endswith(".mlir") or (not name.endswith(".co") and bool(_IR_START.match(data)))
-
-
-def with_deep_stack(work: Callable[[], T]) -> T:
-    """Run `work` where it can recurse over a 5,000-term sum or a 500-arm `else if`."""
-    results: list[T] = []
-    failures: list[BaseException] = []
-
-    def run() -> None:
-        try:
-            results.append(work())
-        except BaseException as failure:
-            failures.append(failure)
-
-    with _deep_stack:  # both limits belong to the whole process
-        limit, size = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
-        sys.setrecursionlimit(_RECURSION_LIMIT)
-        try:
-            thread = threading.Thread(target=copy_context().run, args=(run,), daemon=True)
-            thread.start()
-            thread.join()
-        finally:
-            threading.stack_size(size)
-            sys.setrecursionlimit(limit)
-    if failures:
-        raise failures[0]
-    return results[0]
 
 
 def pipeline(options: Options, function: ops.FuncOp | None = None) -> list[str]:
@@ -102,6 +73,7 @@ class Compilation:
             self.diagnostics = Diagnostics(options.warnings, remarks=options.remarks)
         except ValueError as error:
             raise ToolError(str(error)) from None
+        self.host_compiler = HostCompiler(build_for(name, options))
         self.module = self._load(data, name)
 
     def _load(self, data: bytes, name: str) -> ModuleOp:
@@ -112,7 +84,9 @@ class Compilation:
         from ..frontend.importer import import_choreo
 
         macros, partial = self.options.macros, self.options.partial_copies
-        return import_choreo(data, name, macros, self.diagnostics, partial_copies=partial)
+        return import_choreo(
+            data, name, macros, self.diagnostics, self.host_compiler, partial_copies=partial
+        )
 
     def configured(self, short_name: str) -> FunctionPass:
         return configured(short_name, self.options)

@@ -25,6 +25,11 @@ _VERSION = re.compile(
 _BAD_STRING = re.compile(
     r'(?:[^"/]++|//[^\n]*+|/|"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+")*+"'
 )
+# FileCheck's `PREFIX:` at the start of a comment, or in capitals anywhere; what MLIR escapes.
+_ESCAPED = re.compile(
+    rb"(?:(?<=/[/*])[ \t]*+[\w-]++|(?<![\w-])[A-Z][A-Z0-9_-]++)(?:\{LITERAL\})?:(?!:)[^\n]*"
+    rb'|["\\]|[^ -~]'
+)
 
 
 def new_context() -> Context:
@@ -106,7 +111,18 @@ def parse_ir(data: bytes, name: str, diagnostics: Diagnostics) -> ModuleOp:
     return new_module([])
 
 
+class _Printer(Printer):
+    """Spells the test directives of C++ comments in hex, or each would match itself."""
+
+    def print_bytes_literal(self, bytestring: bytes) -> None:
+        self.print_string(f'"{_ESCAPED.sub(_escaped, bytestring).decode()}"')
+
+
+def _escaped(found: re.Match[bytes]) -> bytes:
+    return b"\\\\" if found[0] == b"\\" else b"".join(b"\\%02X" % byte for byte in found[0])
+
+
 def print_ir(module: ModuleOp, *, locations: bool = True, generic: bool = False) -> str:
     text = StringIO()
-    Printer(text, print_generic_format=generic, print_debuginfo=locations).print_op(module)
+    _Printer(text, print_generic_format=generic, print_debuginfo=locations).print_op(module)
     return text.getvalue() + "\n"

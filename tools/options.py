@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from typing import NamedTuple, NoReturn
+from typing import Literal, NamedTuple, NoReturn
 
 from ..targets import TARGETS
 from ..targets.base import Target
@@ -31,6 +31,8 @@ class Options(NamedTuple):
     """Fields of the target's `Tuning`, each with another value."""
     remarks: bool = False
     diagnostics_format: str = "text"
+    product: Literal["source", "program", "library"] = "source"
+    """What is being made. It decides the C++ compiler's flags, and so its own macros."""
 
     @property
     def machine(self) -> Target:

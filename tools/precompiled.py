@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import re
 import signal
 import subprocess
 import time
@@ -11,22 +10,12 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from ..runtime import INCLUDE_DIR
 from .compiler import Compiler
+from .dependencies import read_dependencies
+from .forks import while_waiting
 from .store import Entry, Store, digest, stamps_since
 
 HEADER = os.path.join(INCLUDE_DIR, "choreo.h")
 MIN_CACHE_BYTES = 256 << 20  # In less, precompiled headers would crowd out the programs.
-
-
-def read_dependencies(path: str) -> list[str]:
-    """The prerequisites in a Makefile rule that `-MD -MT built` wrote."""
-    try:
-        with open(path, "rb") as file:
-            rule = os.fsdecode(file.read()).replace("\\\n", " ").partition("\n")[0]
-    except FileNotFoundError:
-        return []
-    words: list[str] = re.findall(r"(?:\\[ \t#]|[^ \t])+", rule.partition(":")[2])
-    names = (re.sub(r"\\([ \t#])", r"\1", word).replace("$$", "$") for word in words)
-    return [os.path.join(os.getcwd(), name) if not os.path.isabs(name) else name for name in names]
 
 
 class PrecompiledHeader:
@@ -54,7 +43,7 @@ class PrecompiledHeader:
             folder = stack.enter_context(self._store.workspace())
             built, rule = os.path.join(folder, "choreo.gch"), os.path.join(folder, "rule")
             arguments = ["-c", "-x", "c++-header", HEADER, "-MD", "-MT", "built", "-MF", rule]
-            started_ns = time.time_ns()
+            started_ns, owner = time.time_ns(), os.getpid()
             process = subprocess.Popen(
                 [*self._command, *arguments, "-o", built],
                 stdin=subprocess.DEVNULL,
@@ -65,9 +54,10 @@ class PrecompiledHeader:
             )
             try:
                 yield
-                process.wait()
+                with while_waiting():
+                    process.wait()
             finally:
-                if process.returncode is None:
+                if process.returncode is None and os.getpid() == owner:
                     with suppress(OSError):
                         os.killpg(process.pid, signal.SIGKILL)
                     process.wait()

@@ -2,6 +2,7 @@
 
 An entry is a manifest, `KEY.json`, and a file with a name that is never reused. Both appear by
 renaming, the manifest last, so readers need no lock and an interrupted writer leaves no entry.
+The manifest starts with a checksum of itself, and holds one of the file.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ import os
 import re
 import stat
 import time
+import zlib
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
@@ -43,7 +45,7 @@ def stamp(path: str) -> str:
         return ""
     if stat.S_ISDIR(status.st_mode):
         return "folder"
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
 
 def stamps_since(started_ns: int, paths: Iterable[str]) -> Stamps | None:
@@ -52,6 +54,15 @@ def stamps_since(started_ns: int, paths: Iterable[str]) -> Stamps | None:
     now_ns = time.time_ns()
     changed = (int(text.split()[2]) for text in stamps.values() if " " in text)
     return None if any(started_ns < moment <= now_ns for moment in changed) else stamps
+
+
+def _checksum(path: str) -> str:
+    """Covers the permissions too, since a program that has lost them cannot run."""
+    checksum = 0
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+        return f"{file.tell()} {checksum} {os.fstat(file.fileno()).st_mode & 0o700}"
 
 
 class Entry(NamedTuple):
@@ -69,13 +80,16 @@ class Store:
         manifest = self._manifest(key)
         try:
             with open(manifest, "rb") as file:
-                name, size, text, stamps = json.load(file)
+                seal, _, content = file.read().partition(b"\n")
+            if seal != digest([content]).encode():
+                return None
+            name, checksum, text, stamps = json.loads(content)
             path = os.path.join(self.folder, name)
-            if os.path.getsize(path) != size or any(stamp(p) != s for p, s in stamps.items()):
+            if any(stamp(p) != s for p, s in stamps.items()) or _checksum(path) != checksum:
                 return None
             os.utime(path)
             os.utime(manifest)
-        except (OSError, ValueError, TypeError, AttributeError):
+        except OSError:
             return None
         return Entry(path, text, list(stamps))
 
@@ -83,11 +97,14 @@ class Store:
         """Moves `built` into the store and returns its path. Without stamps, no lookup finds it."""
         name = f"{key}-{os.urandom(6).hex()}{os.path.splitext(built)[1]}"
         path = os.path.join(self.folder, name)
-        size = os.path.getsize(built)
+        checksum = _checksum(built)
         os.replace(built, path)
         os.utime(path)
         if stamps is not None:
-            replace_file(self._manifest(key), json.dumps([name, size, text, stamps]).encode())
+            content = json.dumps([name, checksum, text, stamps])
+            with suppress(OSError):  # The build serves all the same.
+                self.forget(key)  # or the new manifest would take over its permissions
+                replace_file(self._manifest(key), f"{digest([content])}\n{content}".encode())
         self._trim(keep=(name, key + ".json"))
         return path
 
@@ -98,12 +115,16 @@ class Store:
     @contextmanager
     def workspace(self) -> Generator[str]:
         """A temporary folder on the store's file system."""
+        import shutil
         import tempfile
 
-        with tempfile.TemporaryDirectory(
-            prefix=WORK_PREFIX, dir=self.folder, ignore_cleanup_errors=True
-        ) as folder:
+        # TemporaryDirectory would be removed by any forked child that exits.
+        folder, owner = tempfile.mkdtemp(prefix=WORK_PREFIX, dir=self.folder), os.getpid()
+        try:
             yield folder
+        finally:
+            if os.getpid() == owner:
+                shutil.rmtree(folder, ignore_errors=True)
 
     def _manifest(self, key: str) -> str:
         return os.path.join(self.folder, key + ".json")

@@ -3,19 +3,21 @@
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
+
+from choreo_dialect.files import replace_file
 
 from ..runtime import INCLUDE_DIR
 from ..targets.base import Target
 from ..targets.cpu import Cpu
 from ..targets.cuda import ARCHITECTURES, Cuda
 from .compiler import Compiler, Features
+from .dependencies import prerequisites, read_dependencies
 from .errors import ToolError
 from .options import Options
 from .store import Entry, Store
-
-SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
+from .user_flags import SOURCE_SUFFIXES
 
 
 class Build(NamedTuple):
@@ -26,39 +28,65 @@ class Build(NamedTuple):
     sanitize: bool = False
     shared: bool = False
     cuda_arch: str = ""  # "sm_80" builds with nvcc
+    is_users: bool = False  # the user compiles it, with flags that are not tied to this machine
 
     @property
     def machine(self) -> Target:
         return Cuda(self.cuda_arch) if self.cuda_arch else Cpu()
 
+    def in_any_folder(self) -> "Build":
+        return self._replace(include_dirs=tuple(map(os.path.abspath, self.include_dirs)))
 
-def build_for(name: str, options: Options, *, shared: bool = False) -> Build:
+
+def build_for(name: str, options: Options) -> Build:
     """How the C++ compiler is to treat what the source `name` translates to."""
     folders = (os.path.dirname(name) or ".", *options.include_dirs)
-    build = Build(name, folders, options.defines, options.optimize, options.sanitize, shared)
-    return build._replace(cuda_arch=options.arch if options.target == "cuda" else "")
+    return Build(
+        *(name, folders, options.defines, options.optimize, options.sanitize),
+        shared=options.product == "library",
+        cuda_arch=options.arch if options.target == "cuda" else "",
+        is_users=options.product == "source",
+    )
+
+
+def compile_program(cpp: bytes, build: Build) -> tuple[bytes, list[str]]:
+    """The built file's contents, and the headers that the compiler read."""
+    compiler, store = Compiler(build.machine.toolchain), Store()
+    with store.workspace() as folder:
+        built = os.path.join(folder, "program")
+        headers = compile_in(folder, lambda: cpp, build, built, compiler, store)
+        with open(built, "rb") as file:
+            return file.read(), headers
 
 
 def compile_cpp(cpp: bytes, build: Build, output: str) -> list[str]:
     """Replaces `output` in one step, and returns the headers that the compiler read."""
-    import shutil
-    import tempfile
-
-    compiler, store = Compiler(build.machine.toolchain), Store()
     try:
-        with store.workspace() as folder:
-            built = os.path.join(folder, "program")
-            headers = compile_in(folder, lambda: cpp, build, built, compiler, store)
-            if os.path.exists(output) and not os.path.isfile(output):  # such as /dev/null
-                with open(built, "rb") as source, open(output, "wb") as target:
-                    shutil.copyfileobj(source, target)
-                return headers
-            beside = os.path.dirname(os.path.abspath(output))
-            with tempfile.TemporaryDirectory(prefix=".choreo-", dir=beside) as staging:
-                os.replace(shutil.move(built, staging), output)
+        program, headers = compile_program(cpp, build)
+        replace_file(output, program, executable=True)
     except OSError as error:
         raise ToolError(f"cannot write {output}: {error.strerror}") from None
     return headers
+
+
+def preprocessing_flags(folder: str, build: Build, compiler: Compiler, store: Store) -> list[str]:
+    """The flags under which the compiler has the macros that it has in `build`."""
+    if build.cuda_arch:
+        flags = _cuda_flags(build, _links(folder, build), build.defines)
+    else:
+        flags = _flags(build, compiler.features(store))
+        flags += (f"-I{path}" for path in build.in_any_folder().include_dirs)
+        flags += (f"-D{define}" for define in build.defines)
+    users = compiler.stated_flags if build.is_users else compiler.user_flags
+    return [*flags, *_sources_and_rest(users)[1]]
+
+
+def search_paths(folder: str, compiler: Compiler) -> str:
+    """What the compiler says with `-v` of where it looks for headers and libraries."""
+    empty = os.path.join(folder, "empty.cpp")
+    open(empty, "w").close()
+    flags = _sources_and_rest(compiler.user_flags)[1]
+    return compiler.query(["-E", *compiler.for_host(["-v"]), *flags, empty])[1]
 
 
 def compile_in(
@@ -73,21 +101,20 @@ def compile_in(
 
     The source comes from a function so that a first build can precompile choreo.h meanwhile.
     """
-    from .precompiled import PrecompiledHeader, read_dependencies
+    from .precompiled import PrecompiledHeader
 
     if build.cuda_arch:
         return _compile_cuda(folder, generate, build, output, compiler)
     features = compiler.features(store)
-    early = [define for define in build.defines if _configures_headers(define)]
-    late = [define for define in build.defines if define not in early]
+    early, late = _early_and_late(build, compiler)
     flags = _flags(build, features) + [f"-D{define}" for define in early]
     source, rule = os.path.join(folder, "program.cpp"), os.path.join(folder, "rule")
     # Each source rewrites the rule, so ours comes last; libraries must follow it.
-    sources = [flag for flag in compiler.user_flags if flag.endswith(SOURCE_SUFFIXES)]
-    user_flags = [flag for flag in compiler.user_flags if flag not in sources]
+    sources, user_flags = _sources_and_rest(compiler.user_flags)
+    folders = [f"-I{path}" for path in build.in_any_folder().include_dirs]
 
     def attempt(cpp: bytes, header: Entry | None) -> tuple[int, str]:
-        arguments = [*flags, *(f"-I{os.path.abspath(path)}" for path in build.include_dirs)]
+        arguments = [*flags, *folders]
         if header:
             cpp = _definitions(late) + cpp
             # g++ adds the suffix itself.
@@ -116,36 +143,24 @@ def compile_in(
             raise ToolError(f"the C++ compiler failed on {build.source_name}", printed)
         sys.stderr.write(printed)
     read: list[str] = [*(header.inputs if header else []), *read_dependencies(rule)]
+    if sources:
+        listing = [*flags, *folders, *(f"-D{define}" for define in late), *user_flags, *sources]
+        read += prerequisites(compiler.query(["-M", "-MT", "built", *listing])[0])
     return [path for path in dict.fromkeys(read) if not path.startswith(store.folder + os.sep)]
 
 
 def _compile_cuda(
     folder: str, generate: Callable[[], bytes], build: Build, output: str, compiler: Compiler
 ) -> list[str]:
-    from .precompiled import read_dependencies
-
     if build.sanitize:
         raise ToolError("--sanitize is for the CPU; run a CUDA build under compute-sanitizer")
-    early = [define for define in build.defines if _configures_headers(define)]
-    late = [define for define in build.defines if define not in early]
+    early, late = _early_and_late(build, compiler)
     source, rule = os.path.join(folder, "program.cu"), os.path.join(folder, "rule")
     with open(source, "wb") as file:
         include = b'#include "choreo_cuda.h"\n'
         file.write(generate().replace(include, include + _definitions(late), 1))
-    # nvcc hands paths to a shell and splits them at commas, so it only gets names of our own.
-    links = {
-        os.path.join(folder, f"include{number}"): os.path.abspath(path)
-        for number, path in enumerate((INCLUDE_DIR, *build.include_dirs))
-    }
-    for link, path in links.items():
-        os.symlink(path, link)
-    architecture = ARCHITECTURES[build.cuda_arch].nvcc_flag
-    arguments = ["-std=c++17", architecture, "-lineinfo", "--expt-relaxed-constexpr"]
-    arguments.append("-diag-suppress=20208")  # of a `long double` in constexpr host code
-    arguments += ["-O3"] if build.optimize else ["-O0", "-g"]
-    arguments += ["-shared", "-Xcompiler=-fPIC,-fvisibility=hidden"] if build.shared else []
-    arguments += [f"-I{link}" for link in links]
-    arguments += ["-D" + define.replace(",", "\\,") for define in early]
+    links = _links(folder, build)
+    arguments = _cuda_flags(build, links, early)
     arguments += [*compiler.user_flags, source, "-MD", "-MT", "built", "-MF", rule, "-o", output]
     status, printed = compiler.run(arguments)
     for link, path in links.items():
@@ -153,15 +168,38 @@ def _compile_cuda(
     if status:
         raise ToolError(f"nvcc failed on {build.source_name}", printed)
     sys.stderr.write(printed)
-    read = (os.path.realpath(path) for path in read_dependencies(rule))
-    own = os.path.realpath(folder) + os.sep
-    return [
-        path for path in dict.fromkeys(read) if not path.startswith(own) and os.path.exists(path)
-    ]
+    read = dict.fromkeys(behind_link(folder, path) for path in read_dependencies(rule))
+    return [path for path in read if not path.startswith(folder) and os.path.exists(path)]
+
+
+def _links(folder: str, build: Build) -> dict[str, str]:
+    """nvcc hands paths to a shell and splits them at commas, so it only gets names of our own."""
+    paths = (INCLUDE_DIR, *build.in_any_folder().include_dirs)
+    links = {os.path.join(folder, f"include{number}"): path for number, path in enumerate(paths)}
+    for link, path in links.items():
+        os.symlink(path, link)
+    return links
+
+
+def behind_link(folder: str, path: str) -> str:
+    """The path that a link made by `_links` stands for."""
+    found = re.match(re.escape(os.path.join(folder, "include")) + r"\d+", path)
+    return os.readlink(found[0]) + path[found.end() :] if found else path
+
+
+def _cuda_flags(build: Build, folders: Iterable[str], defines: Iterable[str]) -> list[str]:
+    architecture = ARCHITECTURES[build.cuda_arch].nvcc_flag
+    flags = ["-std=c++17", architecture, "-lineinfo", "--expt-relaxed-constexpr"]
+    flags.append("-diag-suppress=20208")  # of a `long double` in constexpr host code
+    flags += ["-O3"] if build.optimize else ["-O0", "-g"]
+    flags += ["-shared", "-Xcompiler=-fPIC,-fvisibility=hidden"] if build.shared else []
+    flags += [f"-I{folder}" for folder in folders]
+    return flags + ["-D" + define.replace(",", "\\,") for define in defines]
 
 
 def _flags(build: Build, features: Features) -> list[str]:
-    flags = ["-std=c++17", "-pipe", f"-I{INCLUDE_DIR}", *features.machine_flags]
+    flags = ["-std=c++17", "-pipe", f"-I{INCLUDE_DIR}"]
+    flags += [] if build.is_users else features.machine_flags
     # Neither changes a result, and loops with sqrt or comparisons do not vectorise without them.
     flags += ["-fno-math-errno", "-fno-trapping-math"]
     flags.append("-fopenmp" if features.openmp else "-pthread")
@@ -173,6 +211,22 @@ def _flags(build: Build, features: Features) -> list[str]:
     if build.shared:
         flags += ["-fPIC", "-fno-semantic-interposition", "-fvisibility=hidden"]
     return flags
+
+
+def _sources_and_rest(flags: list[str]) -> tuple[list[str], list[str]]:
+    sources = [flag for flag in flags if flag.endswith(SOURCE_SUFFIXES) and flag[0] != "-"]
+    return sources, [flag for flag in flags if flag not in sources]
+
+
+def _early_and_late(build: Build, compiler: Compiler) -> tuple[list[str], list[str]]:
+    """The macros for the command line, where CXXFLAGS overrides them, and those for later."""
+    mentioned = set(re.findall(r"(?:-[DU])?(\w+)", " ".join(compiler.all_flags)))
+    early = [
+        define
+        for define in build.defines
+        if _configures_headers(define) or re.split("[=(]", define)[0] in mentioned
+    ]
+    return early, [define for define in build.defines if define not in early]
 
 
 def _configures_headers(define: str) -> bool:

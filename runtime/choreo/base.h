@@ -52,6 +52,10 @@
 #define CHOREO_UNROLL(times) CHOREO_PRAGMA(GCC unroll times)
 #endif
 
+// The tokens that a macro expands to, as a string.
+#define CHOREO_SPELLED(...) #__VA_ARGS__
+#define CHOREO_EXPANDED(...) CHOREO_SPELLED(__VA_ARGS__)
+
 namespace choreo {
 
 using u8 = std::uint8_t;
@@ -106,6 +110,15 @@ CHOREO_SCALAR constexpr T greater(T a, NonDeduced<T> b) {
 }
 
 }  // namespace co_impl
+
+// Whether two expansions are the same but for the spaces between their tokens.
+constexpr bool co_same_tokens(const char* a, const char* b) {
+  for (;; ++a, ++b) {
+    while (*a == ' ') ++a;
+    while (*b == ' ') ++b;
+    if (*a != *b || !*a) return *a == *b;
+  }
+}
 
 // One dimension of a copy, and one of a single view. Strides count elements.
 struct co_dim {

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <new>
 
+#include <pthread.h>
+
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
@@ -91,6 +93,11 @@ class BlockCache {
     held += block.capacity;
   }
 
+  // In a forked child: the thread that held the lock is gone, and may have left a change half made.
+  void co_recover() {
+    if (busy) *this = {};
+  }
+
  private:
   static constexpr int max_blocks = 16;
   static constexpr size_t max_bytes = 512 * mebibyte, max_idle_bytes = 32 * mebibyte;
@@ -118,6 +125,9 @@ class BlockCache {
 };
 
 __attribute__((__visibility__("default"))) inline BlockCache block_cache;
+
+inline void co_recover_blocks() { block_cache.co_recover(); }
+inline const int co_blocks_fork_handler = pthread_atfork(nullptr, nullptr, co_recover_blocks);
 
 CHOREO_OUTLINE Block allocate_block(size_t bytes) {
   if (bytes >= large_block) {

@@ -65,17 +65,17 @@
   _do(emplace_back) _do(empty) _do(enable_if_t) _do(encode) _do(encode_bf16) _do(encode_f16) \
   _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) _do(entry) _do(eof) \
   _do(equation) _do(erase) _do(erased) _do(erf) _do(erfc) _do(event) _do(event_name) _do(events) \
-  _do(exception_ptr) _do(exchange) _do(exchange_with) _do(exists) _do(exp) _do(exp2) _do(exp2_f32) \
-  _do(exp_f32) _do(exp_of_negative) _do(expand_sparse) _do(expm1) _do(expm1_f32) _do(exponent) \
-  _do(extent) _do(extent_v) _do(extents) _do(f) _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) \
-  _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) \
-  _do(f8_e5m2) _do(fabs) _do(fabsf) _do(factor) _do(factors) _do(fail) _do(failed) \
-  _do(failed_chunk) _do(failure) _do(failure_entry) _do(fake_stack) _do(fflush) _do(fiber) \
-  _do(file) _do(fill) _do(fill_alone) _do(fill_border_inline) _do(fill_border_planned) \
-  _do(fill_inline) _do(fill_planned) _do(fill_random) _do(fill_randomly) _do(filled_plane) \
-  _do(find) _do(finish) _do(finish_action) _do(finish_slot) _do(first) _do(fits) _do(fits_double) \
-  _do(flag) _do(flags) _do(float_of) _do(flockfile) _do(floor) _do(floorf) _do(flush) \
-  _do(flush_output) _do(fma) _do(fmaf) _do(fmax) _do(fmin) _do(fmod) _do(footprint) \
+  _do(except) _do(exception_ptr) _do(exchange) _do(exchange_with) _do(exists) _do(exp) _do(exp2) \
+  _do(exp2_f32) _do(exp_f32) _do(exp_of_negative) _do(expand_sparse) _do(expm1) _do(expm1_f32) \
+  _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(f) _do(f16) _do(f16_rebias) \
+  _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) \
+  _do(f64) _do(f8) _do(f8_e4m3) _do(f8_e5m2) _do(fabs) _do(fabsf) _do(factor) _do(factors) \
+  _do(fail) _do(failed) _do(failed_chunk) _do(failure) _do(failure_entry) _do(fake_stack) \
+  _do(fflush) _do(fiber) _do(file) _do(fill) _do(fill_alone) _do(fill_border_inline) \
+  _do(fill_border_planned) _do(fill_inline) _do(fill_planned) _do(fill_random) _do(fill_randomly) \
+  _do(filled_plane) _do(find) _do(finish) _do(finish_action) _do(finish_slot) _do(first) _do(fits) \
+  _do(fits_double) _do(flag) _do(flags) _do(float_of) _do(flockfile) _do(floor) _do(floorf) \
+  _do(flush) _do(flush_output) _do(fma) _do(fmaf) _do(fmax) _do(fmin) _do(fmod) _do(footprint) \
   _do(for_each_row) _do(for_good) _do(fork_range) _do(forks) _do(format) _do(found) _do(four) \
   _do(fraction) _do(fraction_bits) _do(frame) _do(free) _do(free_scratch) _do(free_threads) \
   _do(from) _do(from_bits) _do(from_double) _do(from_f32) _do(from_float) _do(from_int) \
@@ -125,40 +125,41 @@
   _do(next_places) _do(next_value) _do(noinline) _do(nonzero) _do(noreturn) _do(normal) \
   _do(not_a_number) _do(notes) _do(now) _do(nullopt) _do(num) _do(num_samples) _do(number) \
   _do(numeric_limits) _do(o) _do(of) _do(offset) _do(offsets_of) _do(old) _do(omp_get_max_threads) \
-  _do(omp_get_thread_num) _do(omp_in_parallel) _do(on_device) _do(on_host) _do(once) \
-  _do(one_buffer) _do(only) _do(option) _do(optional) _do(origin) _do(ostream) _do(other) \
-  _do(otherwise) _do(out) _do(out_of_memory) _do(outer) _do(outer_strides) _do(outermost) \
-  _do(output_entry) _do(overflow) _do(overflows) _do(overshot) _do(own) _do(owner) _do(p) \
-  _do(pack_operand) _do(pack_square) _do(pack_straight) _do(pack_strided) _do(packed) \
-  _do(packed_a) _do(padded) _do(padding) _do(page) _do(pages) _do(pair) _do(pairs) _do(panel) \
-  _do(panel_size) _do(parallel) _do(param) _do(part) _do(part_of_stream) _do(parts) _do(passed) \
-  _do(pays_for_fork) _do(pciBusID) _do(pciDeviceID) _do(pciDomainID) _do(period) \
-  _do(persistingL2CacheMaxSize) _do(piece) _do(piece_of) _do(pieces) _do(pinned) _do(pitch) \
-  _do(place) _do(places) _do(plan) _do(plane) _do(plane_kernel) _do(pointer) _do(pointers) \
-  _do(poison) _do(polynomial) _do(pop_back) _do(pos) _do(position) _do(positions) _do(positive) \
-  _do(positive_part) _do(posix_memalign) _do(pow) _do(power) _do(precision) _do(predicate) \
-  _do(prepack) _do(prepack_v2) _do(prepack_v2_16bit_reorder) _do(prepack_v2_fp8_reorder) _do(prev) \
-  _do(previous) _do(print_pieces) _do(property) _do(provide) _do(provided) _do(push_back) _do(q) \
-  _do(quad) _do(quiet) _do(r) _do(random) _do(random_integers) _do(random_places) \
-  _do(random_reals) _do(range) _do(range_function) _do(rank) _do(rank_v) _do(ratio) _do(reach) \
-  _do(reaches) _do(read) _do(read_entry) _do(ready) _do(real_kind) _do(reaper) _do(rebias) \
-  _do(recorded) _do(reduce) _do(reduced) _do(reduced_exp) _do(reduced_expm1) _do(reduced_log) \
-  _do(registered) _do(registers) _do(regrow) _do(regsPerBlock) _do(regsPerMultiprocessor) \
-  _do(reinterpret) _do(rel_tol) _do(relative) _do(release) _do(release_block) _do(relocate_all) \
-  _do(relocated) _do(remaining) _do(remembered) _do(remove) _do(remove_all_extents_t) \
-  _do(remove_cv_t) _do(rep) _do(repeat) _do(replay) _do(require) _do(require_rows) \
-  _do(require_stream) _do(require_success) _do(reservedSharedMemPerBlock) _do(reset) \
-  _do(resources) _do(rest) _do(result) _do(resume) _do(rethrow_exception) _do(return_overflow) \
-  _do(right) _do(rint) _do(room) _do(root) _do(root_high) _do(root_low) _do(rough) _do(round) \
-  _do(round_f32) _do(round_to_odd) _do(round_up) _do(rounder) _do(row) _do(row_bytes) _do(row_col) \
-  _do(row_row) _do(row_stride) _do(rows) _do(run) _do(run_chunk) _do(run_concurrently) \
-  _do(run_concurrently_n) _do(run_crew) _do(run_member) _do(run_range) _do(run_region) \
-  _do(run_timed) _do(runnable_fiber) _do(running) _do(runs) _do(runs_fibers) _do(runtime_check) \
-  _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) _do(same) _do(sample) _do(sampled) \
-  _do(saturated) _do(saturation) _do(saved) _do(scale) _do(scatter) _do(scheduler) _do(scratch) \
-  _do(scratch_stack) _do(second) _do(seconds) _do(seed) _do(seen) _do(self) _do(serve_crews) \
-  _do(session) _do(setcontext) _do(severity) _do(shape) _do(share) _do(shared) \
-  _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) _do(sharedMemPerMultiprocessor) \
+  _do(omp_get_thread_num) _do(omp_in_parallel) _do(omp_pause_resource_all) _do(omp_pause_soft) \
+  _do(on) _do(on_device) _do(on_host) _do(once) _do(one_buffer) _do(only) _do(option) \
+  _do(optional) _do(origin) _do(ostream) _do(other) _do(otherwise) _do(out) _do(out_of_memory) \
+  _do(outer) _do(outer_strides) _do(outermost) _do(output_entry) _do(overflow) _do(overflows) \
+  _do(overshot) _do(own) _do(owner) _do(p) _do(pack_operand) _do(pack_square) _do(pack_straight) \
+  _do(pack_strided) _do(packed) _do(packed_a) _do(padded) _do(padding) _do(page) _do(pages) \
+  _do(pair) _do(pairs) _do(panel) _do(panel_size) _do(parallel) _do(param) _do(part) \
+  _do(part_of_stream) _do(parts) _do(passed) _do(pays_for_fork) _do(pciBusID) _do(pciDeviceID) \
+  _do(pciDomainID) _do(period) _do(persistingL2CacheMaxSize) _do(piece) _do(piece_of) _do(pieces) \
+  _do(pinned) _do(pitch) _do(place) _do(places) _do(plan) _do(plane) _do(plane_kernel) \
+  _do(pointer) _do(pointers) _do(poison) _do(polynomial) _do(pop) _do(pop_back) _do(pos) \
+  _do(position) _do(positions) _do(positive) _do(positive_part) _do(posix_memalign) _do(pow) \
+  _do(power) _do(precision) _do(predicate) _do(prepack) _do(prepack_v2) \
+  _do(prepack_v2_16bit_reorder) _do(prepack_v2_fp8_reorder) _do(prev) _do(previous) \
+  _do(print_pieces) _do(property) _do(provide) _do(provided) _do(pthread_atfork) _do(push) \
+  _do(push_back) _do(q) _do(quad) _do(quiet) _do(r) _do(random) _do(random_integers) \
+  _do(random_places) _do(random_reals) _do(range) _do(range_function) _do(rank) _do(rank_v) \
+  _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) _do(ready) _do(real_kind) \
+  _do(reaper) _do(rebias) _do(recorded) _do(reduce) _do(reduced) _do(reduced_exp) \
+  _do(reduced_expm1) _do(reduced_log) _do(registered) _do(registers) _do(regrow) _do(regsPerBlock) \
+  _do(regsPerMultiprocessor) _do(reinterpret) _do(rel_tol) _do(relative) _do(release) \
+  _do(release_block) _do(relocate_all) _do(relocated) _do(remaining) _do(remembered) _do(remove) \
+  _do(remove_all_extents_t) _do(remove_cv_t) _do(rep) _do(repeat) _do(replay) _do(require) \
+  _do(require_rows) _do(require_stream) _do(require_success) _do(reservedSharedMemPerBlock) \
+  _do(reset) _do(resources) _do(rest) _do(result) _do(resume) _do(rethrow_exception) \
+  _do(return_overflow) _do(right) _do(rint) _do(room) _do(root) _do(root_high) _do(root_low) \
+  _do(rough) _do(round) _do(round_f32) _do(round_to_odd) _do(round_up) _do(rounder) _do(row) \
+  _do(row_bytes) _do(row_col) _do(row_row) _do(row_stride) _do(rows) _do(run) _do(run_chunk) \
+  _do(run_concurrently) _do(run_concurrently_n) _do(run_crew) _do(run_member) _do(run_range) \
+  _do(run_region) _do(run_timed) _do(runnable_fiber) _do(running) _do(runs) _do(runs_fibers) \
+  _do(runtime_check) _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) _do(same) \
+  _do(sample) _do(sampled) _do(saturated) _do(saturation) _do(saved) _do(scale) _do(scatter) \
+  _do(scheduler) _do(scratch) _do(scratch_stack) _do(second) _do(seconds) _do(seed) _do(seen) \
+  _do(self) _do(serve_crews) _do(session) _do(setcontext) _do(severity) _do(shape) _do(share) \
+  _do(shared) _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) _do(sharedMemPerMultiprocessor) \
   _do(shared_bytes) _do(shared_limit) _do(shared_ptr) _do(shift) _do(shift_rounding) \
   _do(shifted_sine) _do(shifter) _do(shorts) _do(side) _do(side_of) _do(sigmoid_f32) _do(sign) \
   _do(signbit) _do(signed_kind) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) \
@@ -201,6 +202,7 @@
 #define CHOREO_PUSH(_name) CHOREO_PRAGMA(push_macro(#_name))
 #define CHOREO_POP(_name) CHOREO_PRAGMA(pop_macro(#_name))
 CHOREO_HIDDEN(CHOREO_PUSH)
+#ifndef CHOREO_LISTING_MACROS  // g++ -dM runs no _Pragma, so it would not restore them.
 #undef A
 #undef Action
 #undef Address
@@ -639,6 +641,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef event
 #undef event_name
 #undef events
+#undef except
 #undef exception_ptr
 #undef exchange
 #undef exchange_with
@@ -1017,6 +1020,9 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef omp_get_max_threads
 #undef omp_get_thread_num
 #undef omp_in_parallel
+#undef omp_pause_resource_all
+#undef omp_pause_soft
+#undef on
 #undef on_device
 #undef on_host
 #undef once
@@ -1080,6 +1086,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef pointers
 #undef poison
 #undef polynomial
+#undef pop
 #undef pop_back
 #undef pos
 #undef position
@@ -1101,6 +1108,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef property
 #undef provide
 #undef provided
+#undef pthread_atfork
+#undef push
 #undef push_back
 #undef q
 #undef quad
@@ -1466,3 +1475,4 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef y
 #undef z
 #undef zip
+#endif

@@ -6,6 +6,7 @@
 
 #ifdef _OPENMP
 #include <omp.h>
+#include <pthread.h>
 #endif
 
 #include "streaming.h"
@@ -32,6 +33,13 @@ inline thread_local bool runs_fibers = false;
 #ifdef _OPENMP
 
 inline s64 free_threads() { return runs_fibers || omp_in_parallel() ? 1 : omp_get_max_threads(); }
+
+// GNU OpenMP would make a forked child wait for threads that only its parent has. Once they are
+// dismissed, each process starts its own.
+#if defined(_LIBGOMP_OMP_LOCK_DEFINED) && (__GNUC__ >= 9 || defined(__clang__))
+inline void co_dismiss_threads() { omp_pause_resource_all(omp_pause_soft); }
+inline const int co_fork_handler = pthread_atfork(co_dismiss_threads, nullptr, nullptr);
+#endif
 
 #ifdef __x86_64__
 inline s64 ticks() { return s64(__builtin_ia32_rdtsc()); }

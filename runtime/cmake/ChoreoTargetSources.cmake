@@ -14,8 +14,14 @@ function(choreo_target_sources target)
   set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES Choreo::runtime)
   set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES Choreo::runtime)
 
+  # Kernels need IEEE arithmetic, whatever the project's other files are built with.
+  set(compile_options -fno-fast-math)
+  if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+    list(APPEND compile_options -Wno-unknown-warning-option -Wno-overriding-t-option
+         -Wno-overriding-option)
+  endif()
   # Neither changes a result, and loops with sqrt or comparisons do not vectorise without them.
-  set(compile_options -fno-math-errno -fno-trapping-math)
+  list(APPEND compile_options -fno-math-errno -fno-trapping-math)
   foreach(option IN LISTS arg_OPTIONS)
     if(option MATCHES "^-[DI]$")
       message(FATAL_ERROR "choreo_target_sources: write ${option} and its value as one word")
@@ -57,16 +63,16 @@ function(_choreo_add_source target source options compile_options)
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}.choreo/${hash}")
   set(output "${folder}/$<CONFIG>/${name}.cpp")
 
-  # This file is rewritten only when it changes, and then causes a new translation.
-  _choreo_macros_of(${target} macros)
-  file(GENERATE OUTPUT "${output}.flags" CONTENT "${macros};${options}"
-       CONDITION "$<COMPILE_LANGUAGE:CXX>")
+  set_property(TARGET ${target} PROPERTY "CHOREO_FLAGS_${output}" ${compile_options})
+  set_property(TARGET ${target} PROPERTY "CHOREO_OPTIONS_${output}" ${options})
+  cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY [[${CMAKE_SOURCE_DIR}]]
+                            CALL _choreo_write_settings [[${target}]] [[${output}]])")
   set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/ChoreoTranslate.cmake")
   add_custom_command(
     OUTPUT "${output}"
     COMMAND "${CMAKE_COMMAND}" "-DTRANSLATE=${Choreo_TRANSLATE}" "-DSOURCE=${source}"
             "-DOUTPUT=${output}" -P "${script}"
-    DEPENDS "${source}" "${output}.flags" "${Choreo_TRANSLATE}" "${script}"
+    DEPENDS "${source}" "${output}.settings" "${Choreo_TRANSLATE}" "${script}"
     DEPFILE "${output}.d"
     COMMENT "Translating ${name}"
     VERBATIM)
@@ -93,23 +99,74 @@ function(_choreo_configurations result)
   set(${result} ${CMAKE_CONFIGURATION_TYPES} ${CMAKE_BUILD_TYPE} PARENT_SCOPE)
 endfunction()
 
-# The -D flags that the C++ compiler will get, in its order, as generator expressions.
-function(_choreo_macros_of target result)
-  set(definitions "$<FILTER:$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>,INCLUDE,.>")
-  set(macros "$<$<NOT:$<STREQUAL:${definitions},>>:-D$<JOIN:${definitions},$<SEMICOLON>-D>>")
-  _choreo_configurations(configurations)
-  foreach(configuration IN ITEMS "" LISTS configurations)
-    string(TOUPPER "_${configuration}" suffix)
-    string(REGEX REPLACE "^_$" "" suffix "${suffix}")
-    string(REGEX REPLACE "(^| )-D +" " -D" flags "${CMAKE_CXX_FLAGS${suffix}}")
-    separate_arguments(flags NATIVE_COMMAND "${flags}")
-    list(FILTER flags INCLUDE REGEX "^-D")
-    string(REPLACE ">" "$<ANGLE-R>" flags "${flags}")
-    if(configuration)
-      set(flags "$<$<CONFIG:${configuration}>:${flags}>")
-    endif()
-    string(APPEND macros ";${flags}")
+# Writes what the C++ compiler will get for the source, once the project has set all flags. The
+# file changes only with them, and then causes a new translation.
+function(_choreo_write_settings target output)
+  get_target_property(home ${target} SOURCE_DIR)
+  get_property(own TARGET ${target} PROPERTY "CHOREO_FLAGS_${output}")
+  get_property(options TARGET ${target} PROPERTY "CHOREO_OPTIONS_${output}")
+  foreach(name COMPILER COMPILER_ARG1 COMPILER_TARGET FLAGS COMPILE_OPTIONS_PIC COMPILE_OPTIONS_PIE)
+    get_directory_property(${name} DIRECTORY "${home}" DEFINITION CMAKE_CXX_${name})
   endforeach()
-  set(${result} "${macros};$<FILTER:$<TARGET_PROPERTY:${target},COMPILE_OPTIONS>,INCLUDE,^-D.>"
-      PARENT_SCOPE)
+  _choreo_literal(FLAGS)
+  set(link_options "")
+  _choreo_exact_linking("${FLAGS}" 1)
+  _choreo_configurations(configurations)
+  list(REMOVE_DUPLICATES configurations)
+  foreach(configuration IN LISTS configurations)
+    string(TOUPPER "${configuration}" suffix)
+    get_directory_property(more DIRECTORY "${home}" DEFINITION CMAKE_CXX_FLAGS_${suffix})
+    _choreo_literal(more)
+    string(APPEND FLAGS " $<$<CONFIG:${configuration}>:${more}>")
+    _choreo_exact_linking("${more}" "$<CONFIG:${configuration}>")
+  endforeach()
+  target_link_options(${target} PRIVATE ${link_options})
+
+  get_target_property(type ${target} TYPE)
+  get_target_property(export ${target} DEFINE_SYMBOL)
+  if(NOT export)
+    string(MAKE_C_IDENTIFIER "${target}_EXPORTS" export)
+  endif()
+  get_target_property(exports ${target} ENABLE_EXPORTS)
+  if(NOT type MATCHES "SHARED|MODULE" AND NOT (exports AND type STREQUAL "EXECUTABLE"))
+    set(export "")
+  endif()
+  if(type STREQUAL "EXECUTABLE")
+    set(COMPILE_OPTIONS_PIC "${COMPILE_OPTIONS_PIE}")
+  endif()
+  set(of "$<TARGET_PROPERTY:${target}")
+  set(settings
+      "set(COMPILER [==[${COMPILER}]==])"
+      "set(COMPILER_ARGUMENTS [==[${COMPILER_ARG1}]==])"
+      "set(COMPILER_TARGET [==[${COMPILER_TARGET}]==])"
+      "set(SYSROOT [==[${CMAKE_SYSROOT}]==])"
+      "set(DEFINITIONS [==[${export}$<SEMICOLON>${of},COMPILE_DEFINITIONS>]==])"
+      "set(FOLDERS [==[${of},INCLUDE_DIRECTORIES>]==])"
+      "set(FLAGS [==[${FLAGS} ${of},COMPILE_FLAGS>]==])"
+      "set(STANDARD [==[${of},CXX_STANDARD>]==])"
+      "set(FEATURES [==[${of},COMPILE_FEATURES>]==])"
+      "set(EXTENSIONS [==[${of},CXX_EXTENSIONS>]==])"
+      "set(INDEPENDENT [==[$<$<BOOL:${of},POSITION_INDEPENDENT_CODE>>:${COMPILE_OPTIONS_PIC}>]==])"
+      "set(COMPILE_OPTIONS [==[${of},COMPILE_OPTIONS>]==])"
+      "set(FORCED [==[${of},PRECOMPILE_HEADERS>]==])")
+  list(JOIN settings "\n" settings)
+  file(GENERATE OUTPUT "${output}.settings"
+       CONTENT "${settings}\nset(OWN [==[${own}]==])\nset(OPTIONS [==[${options}]==])\n"
+       CONDITION "$<COMPILE_LANGUAGE:CXX>" TARGET ${target})
+endfunction()
+
+# Makes a variable's text safe inside a generator expression.
+function(_choreo_literal variable)
+  string(REPLACE ">" "$<ANGLE-R>" text "${${variable}}")
+  string(REPLACE ";" "$<SEMICOLON>" text "${text}")
+  set(${variable} "${text}" PARENT_SCOPE)
+endfunction()
+
+# These flags would link in code that flushes subnormal numbers to zero in the whole process.
+function(_choreo_exact_linking flags condition)
+  if(flags MATCHES "-Ofast|-ffast-math|-funsafe-math-optimizations")
+    list(APPEND link_options "$<${condition}:-fno-fast-math>"
+         "$<${condition}:-fno-unsafe-math-optimizations>" "$<${condition}:-O3>")
+    set(link_options "${link_options}" PARENT_SCOPE)
+  endif()
 endfunction()

@@ -95,7 +95,7 @@ def test_rebuilds_what_changed_and_no_more(tmp_path: Path, generator: str) -> No
     project.configure()
     assert steps() == (False, False, "21")
     project.write("kernels/offset.h", "inline int offset() { return 5; }\n")
-    assert steps() == (False, True, "25")
+    assert steps() == (True, True, "25")
     project.configure("-DSCALE=3")
     assert steps() == (True, True, "35")
 
@@ -138,9 +138,37 @@ __co__ int other() { return 0; }
     project.configure("-DCMAKE_CXX_FLAGS=-D FLAG=3", "-DChoreo_OPENMP=OFF")
     project.build("--config", "Release")
     assert project.output("Release/app") == "123 20 1"
-    debug = [path.read_text() for path in project.built.glob("**/Debug/k.co.cpp.flags")]
+    debug = [path.read_text() for path in project.built.glob("**/Debug/k.co.cpp.settings")]
     assert len(debug) == 2
-    assert all("-DFLAG=3" in flags and "NDEBUG" not in flags for flags in debug)
+    assert all("-D FLAG=3" in flags and "NDEBUG" not in flags for flags in debug)
+
+
+def test_every_flag_reaches_choreo_text_and_none_breaks_the_maths(tmp_path: Path) -> None:
+    files = {
+        "CMakeLists.txt": FOUND
+        + """
+add_executable(app)
+choreo_target_sources(app k.co)
+target_compile_options(app PRIVATE "SHELL:-D A=1" -UGONE)
+set_target_properties(app PROPERTIES COMPILE_FLAGS -DB=2 CXX_EXTENSIONS ON)
+target_include_directories(app PRIVATE far)
+add_compile_definitions(C=3 GONE "WORDS=\\"it's so\\"")
+string(APPEND CMAKE_CXX_FLAGS " -DD=4 -Ofast")
+""",
+        "far/e.h": "#define E 5",
+        "k.co": """#include <e.h>
+__co__ void f(f32 x) {
+#if !defined(GONE) && !defined(__STRICT_ANSI__) && !defined(__FAST_MATH__)
+  println(A, B, C, D, E, WORDS, " ", __sin(x), " ", __exp(-100 * x) > 0);
+#endif
+}
+int main(int count, char**) { f(count); }
+""",
+    }
+    project = Project(tmp_path, files)
+    project.configure("-DChoreo_OPENMP=OFF")
+    project.build()
+    assert project.output() == "12345it's so 0.841471 true"
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ for name in ("HOME", "CXX", "CHOREO_CACHE_DIR", "XDG_CACHE_HOME"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
 
-# Host text is left out of what is matched, as it holds the CHECK lines themselves.
+# Host text is left out of what is matched, as its comments speak of the ops.
 config.substitutions += [
     ("%opt", "choreo-opt %s --no-print-debuginfo --remarks --verify-diagnostics"),
     ("%checked", "choreo-check,choreo-lower-shapes,choreo-canonicalize,choreo-cse"),

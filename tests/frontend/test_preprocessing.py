@@ -3,7 +3,7 @@
 import pytest
 from choreo.frontend import syntax
 from choreo.frontend.macros import Expander
-from choreo.frontend.preprocessor import Preprocessor
+from choreo.frontend.preprocessor import Environment, Preprocessor
 from choreo.frontend.reader import read
 from choreo.frontend.source import Source
 from choreo.frontend.tokens import END
@@ -30,7 +30,9 @@ def errors(text: str) -> list[tuple[int, str]]:
 
 def expand(text: str, defines=None) -> str:
     diagnostics, problems = Diagnostics(), []
-    preprocessor = Preprocessor(Source(f"\n{text}".encode(), "f.co"), defines or {}, diagnostics)
+    preprocessor = Preprocessor(
+        Source(f"\n{text}".encode(), "f.co"), Environment(defines or {}), diagnostics
+    )
     preprocessor.enter_function(problems)
     expander = Expander(preprocessor.macros, preprocessor.next_token, problems.append)
     words = []

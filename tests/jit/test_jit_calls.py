@@ -43,14 +43,6 @@ class Exporter:
         return capsule
 
 
-class OldExporter:
-    def __init__(self, x: np.ndarray) -> None:
-        self.x = x
-
-    def __dlpack__(self, stream: None = None) -> object:
-        return self.x.__dlpack__()
-
-
 def test_arrays_by_position_and_name(k) -> None:
     a, b = floats(3, 5), floats(3, 5) ** 2
     for result in (k.add(a, b), k.add(a, b=b), k.add(b=b, a=a)):
@@ -61,9 +53,7 @@ def test_arrays_by_position_and_name(k) -> None:
     assert k["lambda"](self=4) == 4
 
 
-@pytest.mark.parametrize(
-    "wrap", [np.asarray, Exporter, OldExporter, memoryview, lambda x: x.view(np.recarray)]
-)
+@pytest.mark.parametrize("wrap", [np.asarray, Exporter, memoryview, lambda x: x.view(np.recarray)])
 def test_arguments_are_not_copied(k, wrap) -> None:
     x = floats(8)[2:]
     assert k.address(wrap(x)) == x.ctypes.data
@@ -177,7 +167,6 @@ REFUSALS = [
     ("same", (None,), "x", "not None"),
     ("same", (Exporter(floats(2), device=2),), "x", "not in CPU memory"),
     ("same", (Exporter(floats(2), major=2),), "x", "version of DLPack"),
-    ("same", (OldExporter(frozen(floats(2))),), "x", "cannot be passed: .*readonly"),
     ("scale", (Exporter(frozen(floats(2))), 1), "x", "read-only"),
     ("scale", (memoryview(bytes(8)).cast("f"), 1), "x", "read-only"),
     ("scale", (floats(2), "2"), "factor", "a real number, not str"),

@@ -181,3 +181,30 @@ except jit.CheckError as error:
 """
     printed = python(code, LD_PRELOAD=f"{runtime} {library}", ASAN_OPTIONS="detect_leaks=0")
     assert printed == "[ 1. nan] nan\ninvalid-shape\n"
+
+
+def test_a_child_forked_during_a_translation_can_translate(k, kernels_path: Path) -> None:
+    code = """
+import os, signal, sys, threading
+from choreo import jit
+from choreo.tools.deep_stack import with_deep_stack
+k, usual, begun = jit.load(sys.argv[1]), sys.getrecursionlimit(), threading.Event()
+work = lambda: (begun.set(), __import__("xdsl.ir"))
+other = threading.Thread(target=with_deep_stack, args=[work])
+other.start()
+begun.wait()
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(not ("choreo.func" in k.ir and sys.getrecursionlimit() == usual))
+print(os.wait()[1])
+"""
+    assert python(code, kernels_path) == "0\n"
+
+
+def test_the_bridge_leaves_no_symbol_undefined(tmp_path: Path) -> None:
+    """Apple's linker insists on that."""
+    bridge = Path(jit.__file__).with_name("bridge.h")
+    strict = ["-Wl,--no-undefined"] * (sys.platform == "linux")
+    command = ["g++", "-std=c++17", "-shared", "-fPIC", *strict, "-xc++", "-", "-o", tmp_path / "b"]
+    done = subprocess.run(command, input=f'#include "{bridge}"', capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

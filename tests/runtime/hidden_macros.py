@@ -63,7 +63,10 @@ def hide_header() -> str:
         "#define CHOREO_PRAGMA(_text) _Pragma(#_text)\n"
         "#define CHOREO_PUSH(_name) CHOREO_PRAGMA(push_macro(#_name))\n"
         "#define CHOREO_POP(_name) CHOREO_PRAGMA(pop_macro(#_name))\n"
-        "CHOREO_HIDDEN(CHOREO_PUSH)\n" + "".join(f"#undef {name}\n" for name in names)
+        "CHOREO_HIDDEN(CHOREO_PUSH)\n"
+        "#ifndef CHOREO_LISTING_MACROS  // g++ -dM runs no _Pragma, so it would not restore them.\n"
+        + "".join(f"#undef {name}\n" for name in names)
+        + "#endif\n"
     )
 
 

@@ -32,6 +32,7 @@ SPECIAL = {
 QUICK = {
     "copies": ["fast"],
     "regions": ["fast", "sanitized", "clang"],
+    "forks": ["unoptimised"],
     "host": ["unoptimised"],
     "floats": ["unoptimised", "clang"],
     "host_tools": ["clang"],

@@ -46,7 +46,6 @@ def project(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Project:
     monkeypatch.setenv("CHOREO_CACHE_BYTES", "10000000")  # too small for a precompiled header
     monkeypatch.delenv("CXX", raising=False)
     monkeypatch.delenv("CXXFLAGS", raising=False)
-    monkeypatch.setattr(cache, "PACKAGES", (str(tmp_path / "package"),))
     return Project(tmp_path)
 
 
@@ -66,7 +65,7 @@ def test_imports_are_light() -> None:
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
-    assert not {"xdsl", "lark", "choreo_dialect", "subprocess"} & set(done.stdout.split())
+    assert not {"xdsl", "lark", "subprocess"} & set(done.stdout.split())
 
 
 def test_everything_that_matters_is_in_the_key(
@@ -83,8 +82,8 @@ def test_everything_that_matters_is_in_the_key(
         wrapper.write_text(f'#!/bin/sh\n# version {version}\nexec g++ "$@"\n')
         wrapper.chmod(0o700)
         paths.append(project.path())
-    (tmp_path / "package").mkdir()
-    (tmp_path / "package" / "new_pass.py").touch()
+    (tmp_path / "new_pass.py").touch()
+    monkeypatch.setattr(cache, "_files_under", lambda _: [str(tmp_path / "new_pass.py")])
     paths.append(project.path())
     assert len(set(paths)) == len(paths) == project.translations
 
@@ -116,6 +115,50 @@ def test_damaged_entries_are_rebuilt(project: Project) -> None:
             manifest.write_text(damage)
         assert project.value() == 1
     assert project.translations == 5
+
+
+def test_damage_that_keeps_the_size(project: Project) -> None:
+    path = project.path()
+    path.write_bytes(bytes(path.stat().st_size))
+    assert project.value() == 1
+    project.path().chmod(0o600)
+    assert project.value() == 1
+    for manifest in project.folder.glob("*.json"):
+        manifest.write_text(manifest.read_text().replace("warning", "warming"))
+    assert project.value() == 1 and project.translations == 4
+
+
+@pytest.mark.parametrize("name", ['"late.h"', "<late.h>", "NAME"])
+def test_a_header_that_was_looked_for_appears(project: Project, name: str) -> None:
+    query = f"#if __has_include({name})\n#define VALUE 7\n#else\n#define VALUE 1\n#endif\n"
+    project.header.write_text("#define NAME <late.h>\n" + query)
+    assert (project.value(), project.value(), project.translations) == (1, 1, 1)
+    late = (project.header.parent if name[0] == '"' else project.first) / "late.h"
+    late.touch()
+    assert project.value() == 7
+    late.unlink()
+    assert project.value() == 1
+
+
+def test_what_the_flags_bring_in_is_tracked(
+    project: Project, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    def archive(value: int) -> None:
+        line = "g++ -xc++ -c - -o one.o && ar rc libone.a one.o"
+        source = f"int one() {{ return {value}; }}"
+        subprocess.run(line, shell=True, input=source, text=True, check=True)
+
+    monkeypatch.chdir(tmp_path)
+    project.header.write_text("int one(), ten();\n#define VALUE one() + ten()\n")
+    Path("ten.cpp").write_text('#include "ten.h"\nint ten() { return TEN; }')
+    Path("ten.h").write_text("#define TEN 10")
+    archive(1)
+    monkeypatch.setenv("CXXFLAGS", "ten.cpp -L. -lone")
+    assert project.value() == 11
+    archive(2)
+    assert project.value() == 12
+    Path("ten.h").write_text("#define TEN 20")
+    assert project.value() == 22
 
 
 def test_interrupted_builds_leave_nothing(

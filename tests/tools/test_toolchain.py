@@ -129,8 +129,8 @@ def test_one_precompiled_header_serves_all_ordinary_macros(
     manifest = cache / (header.name.partition("-")[0] + ".json")
     assert list(cache.glob("*.gch")) == [header] and manifest.exists()
 
-    # Only a build that really reads the header can notice that it is damaged.
+    before = manifest.read_text()
     with header.open("r+b") as file:
         file.write(bytes(4096))
     assert status_of(cpp, build, tmp_path) == 5
-    assert not manifest.exists()
+    assert manifest.read_text() != before

@@ -8,10 +8,14 @@ from typing import NoReturn
 
 from ..errors import ToolError
 from ..options import ArgumentParser, Options, add_options, options_from, output_path
-from ..toolchain import build_for, compile_cpp
-from .process import read_input, require_distinct, run_tool
+from ..toolchain import build_for, compile_program
+from .process import read_input, run_tool
 
 _CXX_FLAGS = ("-f", "-g", "-l", "-L", "-m", "-pthread", "-std")
+
+
+def _options(arguments: argparse.Namespace) -> Options:
+    return options_from(arguments)._replace(product="program")
 
 
 def _translate(data: bytes, name: str, options: Options) -> tuple[bytes, str]:
@@ -28,7 +32,7 @@ def _check(arguments: argparse.Namespace) -> int:
         compilation.check()
         return statistics(compilation.module) if arguments.stats else ""
 
-    options, status = options_from(arguments), 0
+    options, status = _options(arguments), 0
     as_json, collected = options.diagnostics_format == "json", list[object]()
     for path in arguments.inputs:
         try:
@@ -47,22 +51,28 @@ def _check(arguments: argparse.Namespace) -> int:
 
 
 def _build(arguments: argparse.Namespace) -> int:
-    options, (data, name) = options_from(arguments), read_input(arguments.input)
+    from .outputs import PROGRAM_MARK, protect, protect_inputs, require_program, write_output
+
+    options, (data, name) = _options(arguments), read_input(arguments.input)
     stem = os.path.splitext(os.path.basename(name))[0]
     output = arguments.output or ("a.out" if arguments.input == "-" else stem)
     if output == "-":
         raise ToolError("a program cannot go to the standard output; give -o a file")
-    require_distinct(output, arguments.input)
+    protect_inputs(output, arguments.input, data, options)
+    if not arguments.output:
+        require_program(output)
     cpp, warnings = _translate(data, name, options)
     sys.stderr.write(warnings)
-    compile_cpp(cpp, build_for(name, options), output)
+    program, headers = compile_program(cpp + PROGRAM_MARK, build_for(name, options))
+    protect(output, headers)
+    write_output(output, program, is_program=True)
     return 0
 
 
 def _run(arguments: argparse.Namespace) -> int:
     from ..cache import cached_build
 
-    options, (data, name) = options_from(arguments), read_input(arguments.input)
+    options, (data, name) = _options(arguments), read_input(arguments.input)
     key, build = [data, name, repr(options)], build_for(name, options)
     program, warnings = cached_build(key, build, lambda: _translate(data, name, options))
     sys.stderr.write(warnings)
@@ -75,14 +85,11 @@ def _run(arguments: argparse.Namespace) -> int:
 
 def _explain(arguments: argparse.Namespace) -> int:
     from ..explain.command import explain
+    from .outputs import protect_inputs
 
-    require_distinct(arguments.html, arguments.input)
-    return explain(
-        *read_input(arguments.input),
-        options_from(arguments),
-        arguments.shapes or (),
-        arguments.html,
-    )
+    options, (data, name) = _options(arguments), read_input(arguments.input)
+    protect_inputs(arguments.html, arguments.input, data, options)
+    return explain(data, name, options, arguments.shapes or (), arguments.html)
 
 
 _COMMANDS = {

@@ -20,7 +20,8 @@ from ..errors import ToolError
 from ..ir_text import print_ir
 from ..options import ArgumentParser, add_options, options_from, output_path
 from .expectations import mismatches
-from .process import read_input, require_distinct, run_tool, write_output
+from .outputs import protect_inputs, write_output
+from .process import read_input, run_tool
 
 _SEPARATOR = b"// -----"
 
@@ -161,8 +162,8 @@ def _opt() -> int:
             print(f"{name:28} pipeline: {', '.join(passes)}")
         return 0
 
-    require_distinct(arguments.output, arguments.input)
     data, name = read_input(arguments.input)
+    protect_inputs(arguments.output, arguments.input, data, options_from(arguments))
     chunks = _chunks(data) if arguments.split_input_file else [data]
     results = with_deep_stack(lambda: [_process(chunk, name, arguments) for chunk in chunks])
     succeeded = all(ok for _, ok in results)

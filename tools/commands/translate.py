@@ -1,10 +1,13 @@
 """`choreo-translate`: Choreo source to IR, and either to C++."""
 
+import os
 import sys
 
 from ...runtime import CMAKE_DIR, INCLUDE_DIR
+from ..dependencies import make_rule
 from ..options import ArgumentParser, add_options, options_from, output_path
-from .process import read_input, require_distinct, run_tool, write_output
+from .outputs import protect, protect_inputs, write_output
+from .process import read_input, run_tool
 
 
 def _translate() -> int:
@@ -22,14 +25,21 @@ def _translate() -> int:
     parser.add_argument(
         "-o", dest="output", type=output_path, metavar="FILE", help="write here, not to stdout"
     )
+    meaning = "write a Makefile rule: the headers whose macros the output depends on"
+    parser.add_argument("--depfile", type=output_path, metavar="FILE", help=meaning)
     add_options(parser)
     arguments = parser.parse_args()
     if arguments.mode in ("--include-dir", "--cmake-dir"):
         print(INCLUDE_DIR if arguments.mode == "--include-dir" else CMAKE_DIR)
         return 0
 
-    require_distinct(arguments.output, arguments.input)
-    data, name = read_input(arguments.input)
+    target = {"--to-cpp": "cpu", "--to-cuda": "cuda"}.get(arguments.mode)
+    if target and arguments.target not in (None, target):
+        parser.error(f"{arguments.mode} contradicts --target={arguments.target}")
+    arguments.target = target or arguments.target
+    options, (data, name) = options_from(arguments), read_input(arguments.input)
+    for path in (arguments.output, arguments.depfile):
+        protect_inputs(path, arguments.input, data, options)
     from ..driver import Compilation, compile_with
 
     def to_ir(compilation: Compilation) -> bytes:
@@ -38,11 +48,17 @@ def _translate() -> int:
         compilation.check_shapes()
         return print_ir(compilation.module).encode()
 
-    stages = {"--to-cpp": Compilation.to_cpp, "--to-cuda": Compilation.to_cuda}
-    stage = stages.get(arguments.mode, to_ir)
-    output, warnings = compile_with(data, name, options_from(arguments), stage)
+    def translate(compilation: Compilation) -> tuple[bytes, list[str]]:
+        output = compilation.translate() if target else to_ir(compilation)
+        return output, list(compilation.host_compiler.headers)
+
+    (output, headers), warnings = compile_with(data, name, options, translate)
     sys.stderr.write(warnings)
+    for path in (arguments.output, arguments.depfile):
+        protect(path, headers)
     write_output(arguments.output, output)
+    if arguments.depfile:
+        write_output(arguments.depfile, os.fsencode(make_rule(arguments.output or "-", headers)))
     return 0
 
 

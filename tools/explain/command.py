@@ -10,7 +10,7 @@ from choreo_dialect.diagnostics import Diagnostics, Location
 from choreo_dialect.module import functions
 
 from ...passes import registry
-from ..commands.process import write_output
+from ..commands.outputs import write_output
 from ..driver import Compilation, compile_with, is_ir, pipeline
 from ..errors import ToolError
 from ..options import Options
@@ -50,7 +50,9 @@ def describe(
     if is_ir(data, name):
         written = declarations.in_ir(compilation.module)
     else:
-        written = declarations.in_source(data, name, compilation.options.macros)
+        written = declarations.in_source(
+            data, name, compilation.options.macros, compilation.host_compiler
+        )
     remarks = _elision_remarks(compilation)
     pairs = zip(written, functions(compilation.module), strict=True)
     keep = compilation.options.runtime_check

@@ -16,6 +16,7 @@ from choreo_dialect.provenance import declared_at, name_of
 from choreo_dialect.traversal import blocks, walk
 
 from ...frontend.importer import import_with_symbols
+from ..host_compiler import HostCompiler
 
 
 class Declaration(NamedTuple):
@@ -30,14 +31,16 @@ class Declarations(NamedTuple):
     names: list[Declaration]
 
 
-def in_source(data: bytes, name: str, macros: Mapping[str, str]) -> list[Declarations]:
+def in_source(
+    data: bytes, name: str, macros: Mapping[str, str], compiler: HostCompiler
+) -> list[Declarations]:
     """For each function that a file without errors defines."""
     return [
         Declarations(
             table.function,
             [Declaration(s.at.line, s.name, s.values) for s in table.symbols if s.values],
         )
-        for table in import_with_symbols(data, name, macros, Diagnostics()).symbol_tables
+        for table in import_with_symbols(data, name, macros, Diagnostics(), compiler).symbol_tables
         if table.node.body is not None
     ]
 
