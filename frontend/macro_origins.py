@@ -12,7 +12,6 @@ _STANDARD_HEADER = re.compile(
         |unistd|sys/\w+)\.h[>"]""",
     re.VERBOSE,
 )
-_STANDARD_MACRO = re.compile(r"_\w+|\w+_(?:MAX|BIT|DIG)|BUFSIZ")
 _OWN_WORDS = frozenset(("__LINE__", "__FILE__", "true", "false"))
 
 
@@ -71,7 +70,3 @@ class Origins:
 
     def include(self, header: str) -> None:
         self.headers += not _STANDARD_HEADER.fullmatch(header)
-
-    def may_be_defined(self, name: str) -> bool:
-        """Whether a header could well have a macro named like this name of the program's."""
-        return bool(self.headers or _STANDARD_MACRO.fullmatch(name))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from choreo_dialect.diagnostics import Diagnostics, Location
 
 from . import syntax
-from .declared_names import declared_names, symbolic_extents
+from .declared_names import declared_names
 from .elaborate.spelling import names_in
 from .outside_macros import HostCompiler, with_command_line
 from .preprocessor import Environment
@@ -86,7 +86,7 @@ def _to_withhold(use: ForeignUse, *, is_last: bool) -> frozenset[str]:
 
 
 def _warn_of_extents(use: ForeignUse, diagnostics: Diagnostics) -> None:
-    for extent in symbolic_extents(use.function) if use.function else ():
+    for extent in use.extents:
         if (macro := use.macros.get(extent.text)) and macro.parameters is None:
             message = (
                 f"`{extent.text}` takes the argument's extent here, though C++ has a macro of that "

@@ -30,6 +30,7 @@ class ForeignUse(NamedTuple):
     function: syntax.Function | None
     is_whole: bool
     macros: Mapping[str, Macro]
+    extents: list[syntax.Name]
 
 
 class Splitter:
@@ -190,10 +191,11 @@ class Splitter:
         words = {token.text for token in tokens.read}
         self._words |= words
         self._pieces += preprocessor.function_guards(at, words)
+        # The names of the standard library are free for extents, so only other headers count.
+        extents = symbolic_extents(function) if function and preprocessor.origins.headers else []
+        self.needs_compiler |= bool(extents)
         if passed_over := preprocessor.macros.passed_over:
-            self.foreign_uses.append(ForeignUse(start, function, not errors, passed_over))
-        extents = symbolic_extents(function) if function else ()
-        self.needs_compiler |= any(preprocessor.origins.may_be_defined(e.text) for e in extents)
+            self.foreign_uses.append(ForeignUse(start, function, not errors, passed_over, extents))
         self._copied = preprocessor.position
         self._piece_start = self._source.locate(self._copied)
         self._code.append(";")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+# Its fork handlers must precede ours, which may wait while a compilation imports it.
+import logging as logging
 import os
 import warnings
 from importlib.util import find_spec

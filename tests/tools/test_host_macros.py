@@ -120,6 +120,7 @@ def test_extents(monkeypatch: pytest.MonkeyPatch) -> None:
     cpp, warnings = translated(CONFIG + function)
     assert re.match(r"k\.co:2:19: warning: .*\[macro-extent\]", warnings)
     assert "return 32" not in cpp
+    assert translated("__co__ void f(f32 [EOF, BUFSIZ] x) {}")[1] == ""
     assert returned(CONFIG + function.replace("[TILE]", "[(TILE)]")) == [32]
     assert returned(f"{CONFIG}#ifndef TILE\n#define TILE 4\n#endif\n{function}") == [32]
     monkeypatch.setenv("CXXFLAGS", "-D TILE=16")
