@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, var_operand_def
 
 from ..attributes import Integers, Number, Word, word
 from ..effects import Access, Kind
 from ..traversal import enclosing, find, is_defined_in, walk
 from ..types import F64, INDEX, SpannedType, element_type, is_integer, spanned
-from .base import region_with, require, require_word
-from .memory import AddressOp, ElementOp
+from .base import flag, region_with, require, require_word
+from .memory import AddressOp, ElementOp, StoreOp
 from .products import FragmentOp, GroupOp, computed_in, fragment_of, is_fragment, is_whole_fragment
 from .regions import Header, RegionOp, write
 
@@ -28,10 +29,13 @@ class ApplyOp(RegionOp, GroupOp):
 
     The group runs it as one statement. The body reaches a fragment's elements only at its own
     variables: `[%i, %j]`, `[%i]` or `[%j]`, where the extents agree. Nothing in it synchronises.
+
+    `scaling` marks the one that adds a `.scale` product, times its factors, to the accumulator.
     """
 
     name = "choreo.apply"
     extents = prop_def(Integers)
+    scaling = opt_prop_def(UnitAttr)
 
     def __init__(self, shape: Sequence[int]) -> None:
         body = region_with([INDEX] * len(shape))
@@ -56,6 +60,7 @@ class ApplyOp(RegionOp, GroupOp):
     def print_header(self, printer: Printer) -> None:
         for axis, (variable, extent) in enumerate(zip(self.block.args, self.shape, strict=True)):
             write(printer, ", " if axis else " ", variable, f" in {extent}")
+        write(printer, " scaling" if self.scaling else None)
 
     @classmethod
     def parse_header(cls, parser: Parser) -> Header:
@@ -66,12 +71,15 @@ class ApplyOp(RegionOp, GroupOp):
 
         bindings = parser.parse_comma_separated_list(parser.Delimiter.NONE, binding)
         extents = Integers(tuple(extent for _, extent in bindings))
-        return (), [variable for variable, _ in bindings], {"extents": extents}
+        scaling = flag(parser.parse_optional_keyword("scaling"))
+        return (), [variable for variable, _ in bindings], {"extents": extents, "scaling": scaling}
 
     def verify_(self) -> None:
         require(len(self.shape) in (1, 2) and min(self.shape) > 0, "expected one or two extents")
         self.require_arguments([INDEX] * len(self.shape))
         require(find(self, (GroupOp, FragmentOp)) == [self], "its body has a group's statement")
+        stored = [is_fragment(op.view) for op in find(self, StoreOp)]
+        require(not self.scaling or stored == [True], "expected one store, to the accumulator")
         for op in (op for op in find(self, ElementOp) if is_fragment(op.view)):
             is_own = len(op.indices) == spanned(op.view).rank and self.reaches(op.view, op.indices)
             require(is_own and not isinstance(op, AddressOp), "an element is not this pass's own")

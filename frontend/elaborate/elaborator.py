@@ -101,6 +101,6 @@ def _build(context: Context, node: syntax.Function) -> None:
     context.value, context.body = expressions.value, statements.body
     functions.build()
     groups.finish()
+    check_partial_sums(context)
     if not context.has_errors:
-        check_partial_sums(context)
         scales.finish()

@@ -100,7 +100,7 @@ def check_partial_sums(context: Context) -> None:
                     yield op
 
     def step(statement: Operation, partial: frozenset[_Partial]) -> frozenset[_Partial]:
-        for op in walk(statement) if isinstance(statement, ops.GroupOp) else ():
+        for op in walk(statement) if isinstance(statement, ops.GroupOp | ops.InvalidOp) else ():
             if isinstance(op, ops.AccumulateOp):
                 partial |= {_Partial(*_place(op.view, meaning))}
             elif not _only_multiplies(op, meaning):

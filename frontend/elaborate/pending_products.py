@@ -125,7 +125,8 @@ class Hidden:
             return
         for inner in (inner for inner in find(op, ops.ElementOp) if self._is_own(inner.view)):
             if isinstance(inner, ops.StoreOp):
-                inner.operands[-1] = self._combine("sub", inner.value, inner, builder.before(inner))
+                rest = self._combine("sub", inner.value, inner, builder.before(inner))
+                inner.operands = [inner.view, *inner.indices, rest]
             else:
                 uses = list(inner.results[0].uses)
                 total = self._combine("add", inner.results[0], inner, builder.after(inner))

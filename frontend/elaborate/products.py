@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from xdsl.ir import Attribute
 
 from choreo_dialect import ops
+from choreo_dialect.ops.base import UNIT
 from choreo_dialect.ops.products import sum_types
 from choreo_dialect.types import size_in_bytes, spanned
 
@@ -128,7 +129,7 @@ class Products(Part):
         factors = self.scales.factors(node, accumulator, *node.operands[-2:])
         sums, future = zeros_like(accumulator.ssa, self.ir), None if asynchronous else handle
         self.ir.insert(ops.MmaOp(sums, a, b, layouts, future, metadata=metadata))
-        self.scales.add_scaled(accumulator.ssa, sums, *factors)
+        self.scales.add_scaled(accumulator.ssa, sums, *factors).scaling = UNIT
         return handle and Future(handle, None)
 
     def _reject_depths(self, node: syntax.Mma, a: int, b: int) -> None:

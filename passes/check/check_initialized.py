@@ -26,6 +26,7 @@ from ..base import FunctionPass
 _MOST_QUERIES = 40
 _MOST_CORNERS = 8
 _NEAREST_WRITES = 4
+_Declaration = ops.AllocOp | ops.FragmentOp
 
 
 class CheckInitialized(FunctionPass):
@@ -39,7 +40,9 @@ class CheckInitialized(FunctionPass):
         flow: ValueFlow | None = None
         for root, accesses in accesses_by_root(structure.program, structure.aliases).items():
             alloc = root.owner
-            if not isinstance(alloc, ops.AllocOp) or not alloc.sizes or alloc.owned:
+            if isinstance(alloc, ops.FragmentOp):  # a product may read rows whose sums go unused
+                accesses = [a for a in accesses if a.writes or a.indices is not None]
+            elif not isinstance(alloc, ops.AllocOp) or not alloc.sizes or alloc.owned:
                 continue
             reads = [a for a in _reads_before_cover(alloc, accesses) if diagnostics.wants(_code(a))]
             if reads:
@@ -52,7 +55,7 @@ def _code(read: Access) -> str:
     return "unwritten-result" if isinstance(read.op, ops.ReturnOp) else "uninitialized-read"
 
 
-def _reads_before_cover(alloc: ops.AllocOp, accesses: list[Access]) -> Iterator[Access]:
+def _reads_before_cover(alloc: _Declaration, accesses: list[Access]) -> Iterator[Access]:
     """The reads that no write of the whole buffer stands above."""
     covered: set[object] = set()
     for access in accesses:
@@ -70,11 +73,12 @@ def _reads_before_cover(alloc: ops.AllocOp, accesses: list[Access]) -> Iterator[
 def _initialises(access: Access) -> bool:
     """An atomic update of nothing gives nothing."""
     op = access.op
-    return access.writes and not (isinstance(op, ops.AtomicOp) and op.kind.data != "exch")
+    is_exchange = isinstance(op, ops.AtomicOp) and op.kind.data == "exch"
+    return access.writes and (access.kind is not Kind.ATOMIC or is_exchange)
 
 
 class _Buffer:
-    def __init__(self, examples: Examples, alloc: ops.AllocOp, writes: list[Access]) -> None:
+    def __init__(self, examples: Examples, alloc: _Declaration, writes: list[Access]) -> None:
         self.examples, self.flow, self.alloc, self.writes = examples, examples.flow, alloc, writes
         self.queries = _MOST_QUERIES
 

@@ -198,6 +198,7 @@ class _Mapper:
             return
         message = f"a group runs this statement together, but {why}"
         self.diagnostics.error(location_of(op), "misplaced", message)
+        self._once(op, Level.GROUP, before=False, after=False)  # or its threads would seem to race
 
     def _splits_a_group(self, op: Operation) -> bool:
         dependence = self.dependence

@@ -165,7 +165,7 @@ class _Lowering:
             total = _updated("add", builder.before(each).load(share), each.value, builder)
             builder.store(share, (), total)
             each.detach()
-            each.operands[-1] = builder.after(loop).load(share)
+            each.operands = [each.view, *each.indices, builder.after(loop).load(share)]
             builder.insert(each)
 
     def element(self, op: ops.ElementOp) -> None:

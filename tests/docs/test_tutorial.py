@@ -57,6 +57,7 @@ def apply_diff(block: str) -> None:
     [
         "tutorial.md",
         "language.md",
+        "accelerator.md",
         "python.md",
         "cmake.md",
         "explain.md",

@@ -46,8 +46,12 @@ def test_edits_are_seen(tmp_path: Path) -> None:
 
 def test_options_reach_the_compiler() -> None:
     source = '__co__ int f(s32 [2] x) { assert(x.at(0) > 0, "positive"); return 1; }'
-    k = jit.compile(source, runtime_check="none")
+    source += "__co__ void g(s32 [2] x, s32 [3] y, stream s) { dma.copy x => y; }"
+    k = jit.compile(source, runtime_check="none", partial_copies=True)
     assert k.f(np.zeros(2, np.int32)) == 1
+    for stream in (None, 2**63):
+        k.g(np.zeros(2, np.int32), y := np.ones(3, np.int32), stream)
+        assert y.tolist() == [0, 0, 1]
     with pytest.raises(jit.ArgumentError, match="`x` has the shape"):
         k.f(np.zeros(1, np.int32))
 

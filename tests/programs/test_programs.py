@@ -82,7 +82,11 @@ def test_optimised_under_sanitizers(path, tmp_path):
     check(path, tmp_path, [], sanitizers=True)
 
 
-@each(PROGRAMS)
+def slow_if_tensor(path):
+    return pytest.param(path, marks=[pytest.mark.slow] * (path.parent.name == "tensor"))
+
+
+@each(list(map(slow_if_tensor, PROGRAMS)))
 def test_as_written_with_copies_delayed(path, tmp_path):
     check(path, tmp_path, ["-O0", "--sanitize"], sanitizers=True)
 

@@ -20,7 +20,7 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
       choreo.all_reduce %v
       choreo.reduce max %v, %sums along 1
       choreo.reduce sum %v, %sums along 0
-      choreo.apply %k in 64 {
+      choreo.apply %k in 64 scaling {
         %total = choreo.load %v[%k] : f32
         choreo.store %v[%k] = %total
       }
