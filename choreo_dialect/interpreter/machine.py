@@ -27,6 +27,7 @@ from .history import UNTOUCHED
 from .memory import Buffer, Indices, View
 from .scalars import ScalarFunctions
 from .scheduler import Scheduler
+from .sharing import home_of
 from .strands import Exit, Steps, Strand
 from .views import ViewFunctions
 
@@ -121,6 +122,8 @@ class Machine:
         self.memory = AccessFunctions(self.is_mapped, callees, Strand({}, Clock({})))
         self.steps_left = most_steps
         self.listings: dict[Block, list[tuple[Operation, tuple[SSAValue, ...]]]] = {}
+        homes = ((op, home_of(op)) for op in find(function, ops.FutureOp) if not self.is_mapped)
+        self.moved_futures = {op: home for op, home in homes if home is not op.parent}
         self.interpreter = Interpreter(ModuleOp([]))
         for functions in (ScalarFunctions(), ViewFunctions(self.is_mapped), self.memory):
             self.interpreter.register_implementations(functions)
@@ -171,7 +174,7 @@ class Machine:
         values.update(zip(block.args, args, strict=True))
         declared: list[Operation] = []
         if block not in self.listings:
-            self.listings[block] = [(op, tuple(op.operands)) for op in block.ops]
+            self.listings[block] = [(op, tuple(op.operands)) for op in self._ops_of(block)]
         self._spend(1 + len(self.listings[block]), block)
         for op, names in self.listings[block]:
             kind, operands = type(op), tuple([values[name] for name in names])
@@ -193,6 +196,10 @@ class Machine:
         for op in declared:
             self._end_scope(op, values[op.results[0]], strand)
         return exit
+
+    def _ops_of(self, block: Block) -> list[Operation]:
+        adopted: list[Operation] = [op for op, home in self.moved_futures.items() if home is block]
+        return adopted + [op for op in block.ops if op not in self.moved_futures]
 
     def _end_scope(self, declaration: Operation, value: Any, strand: Strand) -> None:
         if isinstance(declaration, ops.FutureOp):

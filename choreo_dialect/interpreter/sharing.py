@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from .. import ops
 from ..levels import LEVEL_NAMES
-from ..traversal import ancestors, blocks, find, walk
+from ..traversal import ancestors, blocks, find, users, walk
 from ..types import spanned
 from .forecast import Evaluator
 from .membership import levels_split_by
@@ -32,6 +33,20 @@ def _one_per(op: Operation, depends_on: set[str]) -> str | None:
     if not levels or ("thread" if "thread" in levels else "group") in depends_on:
         return None
     return "group" if "group" in levels & depends_on else "block"
+
+
+def home_of(future: ops.FutureOp) -> Block | None:
+    """A future that only one run of a region uses is a future for each of its instances."""
+    paths = [
+        list(takewhile(lambda op: op is not future.parent_op(), ancestors(user)))[::-1]
+        for user in users(future.result)
+    ]
+    home = future.parent
+    for op, *others in zip(*paths, strict=False):
+        if isinstance(op, ops.LOOPS) or any(other is not op for other in others):
+            break
+        home = op.block if isinstance(op, ops.ParallelOp) else home
+    return home
 
 
 def shared_ops(function: ops.FuncOp, evaluate: Evaluator) -> dict[Operation, str]:
@@ -122,6 +137,8 @@ class _Dependence:
         if not isinstance(op := root.owner, Operation):
             return set()
         outside = LEVEL_NAMES[: LEVEL_NAMES.index(self.per.get(op, "thread")) + 1]
+        if isinstance(op, ops.FutureOp) and (home := home_of(op)):
+            op = home.first_op or op
         return _levels_around(op).intersection(outside)
 
     def privacy(self, alloc: ops.AllocOp) -> set[str]:
