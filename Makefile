@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
 .PHONY: run test lint test-long test-differential fuzz bench test-gpu bench-gpu reference \
-	triton-products
+	test-tensor-differential triton-products
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
@@ -32,6 +32,9 @@ test-long: .venv/dev.stamp
 
 test-differential: .venv/dev.stamp
 	cd tests && $(BIN)/python -m differential.long_run
+
+test-tensor-differential: .venv/dev.stamp
+	cd tests && $(BIN)/python -m tensor_differential.long_run
 
 fuzz: .venv/fuzz.stamp
 	$(BIN)/python tests/fuzz/fuzz_reader.py -max_total_time=1200

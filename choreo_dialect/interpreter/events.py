@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from xdsl.interpreter import PythonValues
+from xdsl.interpreter import Interpreter, InterpreterFunctions, PythonValues, impl, register_impls
 from xdsl.ir import Operation
 
 from .. import ops
@@ -48,11 +48,15 @@ class SlotName(NamedTuple):
         return self.event.slots[self.position]
 
 
-def name_slot(op: ops.EventSlotOp, event: Event, index: int) -> SlotName:
-    generation, position = divmod(index, len(event.slots))
-    exists = index >= 0 and (op.ring or not generation)
-    require(exists, "out-of-bounds", f"there is no slot {index} among {len(event.slots)}")
-    return SlotName(event, position, generation)
+@register_impls
+class SlotFunctions(InterpreterFunctions):
+    @impl(ops.EventSlotOp)
+    def slot(self, _: Interpreter, op: ops.EventSlotOp, args: PythonValues) -> PythonValues:
+        event, index = args
+        generation, position = divmod(index, len(event.slots))
+        exists = index >= 0 and (op.ring or not generation)
+        require(exists, "out-of-bounds", f"there is no slot {index} among {len(event.slots)}")
+        return (SlotName(event, position, generation),)
 
 
 class Events:

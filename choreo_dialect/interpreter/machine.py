@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.interpreter import Interpreter, PythonValues
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.exceptions import InterpretationError
 
 from .. import ops
 from ..traversal import find
@@ -20,7 +21,7 @@ from ..types import is_spanned
 from .accesses import AccessFunctions, Callees
 from .clocks import Clock, Fork
 from .cooperation import Cooperation
-from .events import name_slot
+from .events import SlotFunctions
 from .faults import UNDEFINED_BEHAVIOUR, Fault, Undefined, require
 from .futures import Future
 from .history import UNTOUCHED
@@ -125,7 +126,8 @@ class Machine:
         homes = ((op, home_of(op)) for op in find(function, ops.FutureOp) if not self.is_mapped)
         self.moved_futures = {op: home for op, home in homes if home is not op.parent}
         self.interpreter = Interpreter(ModuleOp([]))
-        for functions in (ScalarFunctions(), ViewFunctions(self.is_mapped), self.memory):
+        views = ViewFunctions(self.is_mapped)
+        for functions in (ScalarFunctions(), views, SlotFunctions(), self.memory):
             self.interpreter.register_implementations(functions)
         random = Random(seed) if find(function, ops.EventOp) else None
         self.scheduler = Scheduler(self.memory, self._evaluate, random)
@@ -163,10 +165,8 @@ class Machine:
             ops.AllocOp: self._alloc,
             ops.SlotsOp: lambda op, _, strand: strand.once(op, together.per(op), Slots),
             ops.FragmentOp: together.fragment,
-            ops.EventSlotOp: lambda op, args, _: name_slot(op, *args),
             ops.BindOp: together.events.bind,
             ops.ResetOp: together.events.reset,
-            **dict.fromkeys((ops.HostCastOp, ops.HostLiteralOp, ops.InvalidOp), self._unsupported),
         }
 
     def block(self, block: Block, strand: Strand, args: Sequence[Any] = ()) -> Flow:
@@ -225,13 +225,15 @@ class Machine:
         return False
 
     def _evaluate(self, op: Operation, operands: PythonValues) -> Any:
-        if action := self.actions.get(type(op)):
-            return action(op, operands, self.memory.strand)
-        return next(iter(self.interpreter.run_op(op, operands)), None)
+        try:
+            return next(iter(self.interpreter.run_op(op, operands)), None)
+        except InterpretationError:
+            raise Fault("unsupported", f"the interpreter does not run {op.name}") from None
 
     def _simple(self, op: Operation, operands: PythonValues, strand: Strand) -> None:
         try:
-            result = self._evaluate(op, operands)
+            action = self.actions.get(type(op))
+            result = action(op, operands, strand) if action else self._evaluate(op, operands)
         except Fault as fault:
             # Passes may move a pure op to where its operands are not yet checked.
             if not (self.is_mapped and isinstance(op, ops.PureOp)):
@@ -255,9 +257,6 @@ class Machine:
         if not isinstance(value, View):
             return value
         return Array(value.shape, value.read(self.memory.access(op), 0))
-
-    def _unsupported(self, op: Operation, args: PythonValues, strand: Strand) -> None:
-        raise Fault("unsupported", f"the interpreter does not run {op.name}")
 
     def _require_counts(self, counts: Sequence[SSAValue], values: PythonValues) -> None:
         for count, value in () if self.is_mapped else zip(counts, values, strict=True):

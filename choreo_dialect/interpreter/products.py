@@ -17,7 +17,7 @@ from .clocks import Fork
 from .faults import Undefined, require
 from .futures import Issued
 from .history import Access, Transfer
-from .memory import Buffer, View
+from .memory import Buffer, View, refitted
 from .scalars import binary, convert
 
 _STALE = Undefined("uninitialized-read", "this was computed from what nothing has written")
@@ -133,8 +133,10 @@ def _update(op: ops.MmaUpdateOp, args: Sequence[Any], access: Access) -> None:
 
 def _load(op: ops.MmaLoadOp, args: Sequence[Any], access: Access) -> None:
     view, fragment = args
-    _require_shape(view, fragment.shape, view.shape == fragment.shape)
-    values, type = view.read(access, _zero(op.view)), _element(op.fragment)
+    require(len(fragment.shape) == 2, "unsupported", "the interpreter does not load vectors")
+    _require_shape(view, fragment.shape, may_be_smaller=op.corner is not None)
+    zero, type = _zero(op.view), _element(op.fragment)
+    values = refitted(view.read(access, zero), view.shape, fragment.shape, zero)
     if type != _element(op.view):
         values = _mapped(values, lambda value: convert(value, type))
     fragment.write(values, access)
@@ -143,15 +145,16 @@ def _load(op: ops.MmaLoadOp, args: Sequence[Any], access: Access) -> None:
 def _store(op: ops.MmaStoreOp, args: Sequence[Any], access: Access) -> None:
     fragment, view, *limits = args
     fragment = fragment.keep((1, 0)) if op.transposed else fragment
-    fits = all(size <= room for size, room in zip(view.shape, fragment.shape, strict=True))
-    _require_shape(view, fragment.shape, fits if op.corner else view.shape == fragment.shape)
+    _require_shape(view, fragment.shape, may_be_smaller=op.corner is not None)
     view = view.corner(op.oriented(limits)) if limits else view
     values, type = fragment.corner(view.present).read(access, 0), _element(op.view)
     converted = _mapped(values, lambda value: convert(value, type))
     view.buffer.write_tile(view.addresses(), converted, access)
 
 
-def _require_shape(view: View, shape: Sequence[int], fits: bool) -> None:
+def _require_shape(view: View, shape: Sequence[int], *, may_be_smaller: bool) -> None:
+    pairs = zip(view.shape, shape, strict=True)
+    fits = all(size == room or (size < room and may_be_smaller) for size, room in pairs)
     require(fits, "shape-mismatch", f"the view is {list(view.shape)}, the matrix {list(shape)}")
 
 
@@ -166,6 +169,7 @@ _STATEMENTS: dict[type[ops.GroupOp], Callable[[Any, Sequence[Any], Access], None
 def _multiply(op: ops.MmaOp, *views: View, access: Access) -> None:
     import numpy
 
+    require(not op.metadata, "unsupported", "the interpreter does not run sparse products")
     sums, a, b = views
     kept, addresses = _kept_in(op.sums), sums.addresses()
     exact = numpy.float64 if kept.is_float else numpy.int64

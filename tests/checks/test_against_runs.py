@@ -70,3 +70,10 @@ def has_checks(name):
 @pytest.mark.parametrize("name", list(filter(has_checks, CASES)))
 def test_checks_stop_exactly_the_faulty_runs(name):
     assert list(disagreements(CASES[name])) == []
+
+
+@pytest.mark.parametrize(
+    "name", ["operators-future_declared_outside_the_region", "pipelines-waited_by_the_threads"]
+)
+def test_futures_of_block_code_make_no_race_among_threads(name):
+    assert list(disagreements(CASES[name])) == []

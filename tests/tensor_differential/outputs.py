@@ -1,7 +1,6 @@
 """How the sums reach the result: each form of `mma.store`, directly or through a shared tile."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import TypeVar
 
 import numpy
@@ -28,12 +27,17 @@ class Output:
             routes = ["global"]
         self.route = draft.choose("stores", routes)
         forms = ["plain"] * 4 + ["transp", "mask"] + ["corner"] * (self.route == "global")
+        if "order" in draft.buffers and self.route != "global":
+            # A masked tile is read from the result first, and a table might name a tile twice.
+            forms[forms.index("mask")] = "plain"
         self.form = draft.choose("store form", forms)
         self.is_touched = self.route == "block tile" and self.element in ("f32", "s32", "f64")
         self.is_touched = self.is_touched and draft.maybe("elements of the output tile", 0.5)
         self.limits = [axis.size for axis in self.axes]
         if self.form == "mask":
-            self.limits[0] = draft.numbers["rows"] = draft.random.randint(-2, problem.m.size + 9)
+            self.limits[0] = draft.numbers["rows"] = draft.pick(
+                [-2, *range(problem.m.size // 2, problem.m.size + 9)]
+            )
             if draft.chance(0.6):
                 self.limits[1] = draft.numbers["columns"] = draft.random.randint(1, problem.n.size)
 
@@ -83,10 +87,11 @@ class Output:
             return
         rows, columns = self._tile
         if self.is_touched:
-            with self.draft.block("parallel e by 32 : thread"):
-                with self.draft.block(f"foreach r in [{prod(self._tile) // 32}]"):
-                    self.draft.line(f"sc.at((r # e) / {columns}, (r # e) % {columns}) += 1;")
-        self._copy("sc", (rows, columns), place.tile, outwards=True)
+            with self.draft.block(
+                f"parallel e by 32 : thread foreach r in [{rows * columns // 32}]"
+            ):
+                self.draft.line(f"sc.at((r # e) / {columns}, (r # e) % {columns}) += 1;")
+        self._copy("sc", self._tile, place.tile, outwards=True)
 
     def store(self, place: Place) -> None:
         """In the code of the group that has the sums."""

@@ -105,7 +105,7 @@ class Staged:
             elif self.staging == "futures":
                 self._start(tile, "k", "f")
                 draft.line("wait fa, fb;")
-                multiply(draft.pick([("fa.data", "fb.data"), ("fa", "fb")]))
+                multiply(("fa.data", draft.pick(["fb.data", "fb"])))
             else:
                 self._fill_tiles(tile)
                 multiply(("sa", "sb"))
