@@ -17,6 +17,7 @@ from . import futures, membership
 from .accesses import AccessFunctions
 from .clocks import Clock, Fork
 from .cohorts import cohorts, lowest
+from .elementwise import run_passes
 from .events import Events
 from .faults import require
 from .forecast import Evaluator, Forecast
@@ -187,6 +188,13 @@ class Cooperation:
 
     def product(self, op: ops.GroupOp, args: PythonValues, strand: Strand) -> Steps[None]:
         return self._issue(op, strand, lambda: self._products.run(op, args))
+
+    def apply(self, op: ops.ApplyOp, args: PythonValues, strand: Strand) -> Steps[None]:
+        def run() -> None:
+            groups = self._products.begin(op, tuple(strand.values[v] for v in op.captured))
+            run_passes(op, strand, groups, self._block)
+
+        return self.collectively(op, strand, run)
 
     def _issue(
         self, op: Operation, strand: Strand, start: Callable[[], Issued | None]

@@ -26,6 +26,7 @@ from .faults import UNDEFINED_BEHAVIOUR, Fault, Undefined, require
 from .futures import Future
 from .history import UNTOUCHED
 from .memory import Buffer, Indices, View
+from .products import accumulate
 from .scalars import ScalarFunctions
 from .scheduler import Scheduler
 from .sharing import home_of
@@ -36,12 +37,15 @@ _EMPTY = Undefined("empty-future", "no copy has been assigned to this future")
 _MOST_STEPS = 50_000_000
 _ENDS = (ops.BreakOp, ops.ContinueOp, ops.YieldOp, ops.ReturnOp, ops.ResultOp)
 _DECLARATIONS = (ops.FutureOp, ops.AllocOp, ops.EventOp)
-_PRODUCT_STATEMENTS = (ops.MmaOp, ops.MmaFillOp, ops.MmaUpdateOp, ops.MmaLoadOp, ops.MmaStoreOp)
+_PRODUCT_STATEMENTS = (
+    *(ops.MmaOp, ops.MmaFillOp, ops.MmaUpdateOp, ops.MmaLoadOp, ops.MmaStoreOp),
+    *(ops.ReduceOp, ops.AllReduceOp),
+)
 # For ops that can pass an undefined value on or ignore it: the operands that they do need.
 _NEEDED: dict[type[Operation], slice] = {
     **dict.fromkeys((ops.ChooseOp, ops.SelectOp, ops.CheckOp, ops.FillOp), slice(1)),
     **dict.fromkeys((ops.GeometryOp, ops.ResultOp, ops.ReturnOp), slice(0)),
-    ops.StoreOp: slice(-1),
+    **dict.fromkeys((ops.StoreOp, ops.AccumulateOp), slice(-1)),
 }
 
 Flow = Steps[Exit | None]
@@ -154,6 +158,7 @@ class Machine:
             ops.DmaOp: together.dma,
             ops.WaitOp: together.wait,
             ops.RotateOp: together.rotate,
+            ops.ApplyOp: together.apply,
             ops.EventOp: together.event,
             ops.TriggerOp: together.trigger,
             ops.AwaitOp: together.events.wait,
@@ -165,6 +170,7 @@ class Machine:
             ops.AllocOp: self._alloc,
             ops.SlotsOp: lambda op, _, strand: strand.once(op, together.per(op), Slots),
             ops.FragmentOp: together.fragment,
+            ops.AccumulateOp: lambda op, args, _: accumulate(op, args, self.memory.access(op)),
             ops.BindOp: together.events.bind,
             ops.ResetOp: together.events.reset,
         }

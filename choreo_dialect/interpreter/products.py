@@ -1,12 +1,13 @@
-"""The `mma` statements, on whole tiles. Only a product needs NumPy."""
+"""The `mma` statements and the reductions, on whole tiles. Only a product needs NumPy."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 from xdsl.interpreter import PythonValues
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from .. import ops
 from ..ops.products import computed_in, is_fragment
@@ -41,17 +42,19 @@ class BlockFragment(Buffer):
         return self.by_group[group]
 
 
-def _element(view: SSAValue) -> Scalar:
-    info = scalar(element_type(view))
+def _info(type: Attribute) -> Scalar:
+    info = scalar(type)
     assert info is not None
     return info
+
+
+def _element(view: SSAValue) -> Scalar:
+    return _info(element_type(view))
 
 
 def _kept_in(view: SSAValue) -> Scalar:
     """Sums of narrow floats are kept in f32, as the language allows."""
-    info = scalar(computed_in(element_type(view)))
-    assert info is not None
-    return info
+    return _info(computed_in(element_type(view)))
 
 
 def _zero(view: SSAValue) -> float:
@@ -75,7 +78,8 @@ class Products:
             if product.party & threads and op not in product.releases:
                 product.releases.append(op)
 
-    def run(self, op: ops.GroupOp, args: PythonValues) -> Issued | None:
+    def begin(self, op: ops.GroupOp, args: PythonValues) -> list[int | None]:
+        """Gives the groups that the statement runs for."""
         strand = self._memory.strand
         sets = [
             a.buffer for a in args if isinstance(a, View) and isinstance(a.buffer, BlockFragment)
@@ -86,7 +90,14 @@ class Products:
         for product in self._in_flight if isinstance(op, ops.MmaOp) or sets else ():
             if product.party & strand.threads:  # the products of a group run in order
                 product.land()
-        operands = [[_in_group(arg, group) for arg in args] for group in groups]
+        return groups
+
+    def run(self, op: ops.GroupOp, args: PythonValues) -> Issued | None:
+        strand, groups = self._memory.strand, self.begin(op, args)
+        for name, view in zip(op.operands, args, strict=True):
+            if is_fragment(name):
+                view.require_whole()
+        operands = [[in_group(arg, group) for arg in args] for group in groups]
 
         if isinstance(op, ops.MmaOp):
             product = Transfer(op, strand.clock, [])
@@ -94,7 +105,7 @@ class Products:
             self._in_flight += [product] if op.asynchronous else []
             access = self._memory.access(op, product if op.asynchronous else None)
             for each in operands:
-                _multiply(op, *each[:3], access=access)
+                _multiply(op, *each[: 1 + len(op.inputs)], access=access)
             return Issued(product)
         access = self._memory.access(op)
         if isinstance(op, ops.MmaStoreOp) and len(groups) > 1:
@@ -109,7 +120,7 @@ class Products:
         return None
 
 
-def _in_group(operand: Any, group: int | None) -> Any:
+def in_group(operand: Any, group: int | None) -> Any:
     if isinstance(operand, View) and isinstance(operand.buffer, BlockFragment):
         return operand._replace(buffer=operand.buffer.of_group(group))
     return operand
@@ -122,21 +133,48 @@ def _fill(op: ops.MmaFillOp, args: Sequence[Any], access: Access) -> None:
 def _update(op: ops.MmaUpdateOp, args: Sequence[Any], access: Access) -> None:
     (sums, value), kind, type = args, op.kind.data, _kept_in(op.fragment)
 
-    def updated(sum: Any) -> Any:
-        if type.is_float:
-            return binary(kind, sum, value, type)
-        wide = binary(kind, sum, value, SCALARS["s64"])  # integer sums wrap
-        return wide if isinstance(wide, Undefined) else convert(wide, type)
+    updated = _mapped(sums.read(access, 0), lambda sum: _combined(kind, sum, value, type))
+    sums.write(updated, access)
 
-    sums.write(_mapped(sums.read(access, 0), updated), access)
+
+def _combined(kind: str, first: Any, second: Any, type: Scalar) -> Any:
+    if Undefined in (first.__class__, second.__class__):
+        return _STALE
+    if type.is_float or type.bytes == 8:
+        return binary(kind, first, second, type)
+    wide = binary(kind, first, second, SCALARS["s64"])  # integer sums wrap
+    return wide if isinstance(wide, Undefined) else convert(wide, type)
+
+
+def accumulate(op: ops.AccumulateOp, args: Sequence[Any], access: Access) -> None:
+    """Sums are kept whole, so `choreo.all_reduce` has nothing to add."""
+    (vector, _, value), address = args, args[0].element(args[1:2])
+    total = _combined("add", vector.buffer.cell(address).value, value, _kept_in(op.view))
+    vector.buffer.update_tile([address], [total], access)
+
+
+def _all_reduce(op: ops.AllReduceOp, args: Sequence[Any], access: Access) -> None:
+    args[0].write(args[0].read(access, 0), access)
+
+
+def _reduce(op: ops.ReduceOp, args: Sequence[Any], access: Access) -> None:
+    (vector, matrix), type = args, _info(op.combined_in)
+    kind, length = "add" if op.kind.data == "sum" else "max", matrix.shape[op.axis]
+    values = matrix.keep((1 - op.axis, op.axis)).read(access, 0)
+    totals = [
+        reduce(lambda a, b: _combined(kind, a, b, type), values[start : start + length])
+        for start in range(0, len(values), length)
+    ]
+    vector.write(_mapped(totals, lambda total: convert(total, _element(op.vector))), access)
 
 
 def _load(op: ops.MmaLoadOp, args: Sequence[Any], access: Access) -> None:
     view, fragment = args
-    require(len(fragment.shape) == 2, "unsupported", "the interpreter does not load vectors")
-    _require_shape(view, fragment.shape, may_be_smaller=op.corner is not None)
+    extents = dict(zip(op.axes, fragment.shape, strict=True))
+    shape = tuple(extents.get(axis, 1) for axis in range(len(view.shape)))
+    _require_shape(view, shape, may_be_smaller=op.corner is not None)
     zero, type = _zero(op.view), _element(op.fragment)
-    values = refitted(view.read(access, zero), view.shape, fragment.shape, zero)
+    values = refitted(view.read(access, zero), view.shape, shape, zero)
     if type != _element(op.view):
         values = _mapped(values, lambda value: convert(value, type))
     fragment.write(values, access)
@@ -163,14 +201,28 @@ _STATEMENTS: dict[type[ops.GroupOp], Callable[[Any, Sequence[Any], Access], None
     ops.MmaUpdateOp: _update,
     ops.MmaLoadOp: _load,
     ops.MmaStoreOp: _store,
+    ops.ReduceOp: _reduce,
+    ops.AllReduceOp: _all_reduce,
 }
+
+
+def _expanded(kept: Any, words: Any, word_bytes: int) -> Any:
+    """The dense rows of a sparse operand. Each kept column has two bits for its position."""
+    import numpy
+
+    rows, count = map(int, kept.shape)
+    column = numpy.arange(count)
+    word, place = numpy.divmod(column, 4 * word_bytes)
+    positions = words.astype(numpy.int64)[:, word] >> 2 * place & 3
+    dense = numpy.zeros((rows, 2 * count), kept.dtype)
+    dense[numpy.arange(rows)[:, None], column // 2 * 4 + positions] = kept
+    return dense
 
 
 def _multiply(op: ops.MmaOp, *views: View, access: Access) -> None:
     import numpy
 
-    require(not op.metadata, "unsupported", "the interpreter does not run sparse products")
-    sums, a, b = views
+    sums, a, b, *metadata = views
     kept, addresses = _kept_in(op.sums), sums.addresses()
     exact = numpy.float64 if kept.is_float else numpy.int64
 
@@ -185,6 +237,10 @@ def _multiply(op: ops.MmaOp, *views: View, access: Access) -> None:
     # Both become [rows, K].
     a, b = (v if axis else v.keep((1, 0)) for v, axis in zip((a, b), op.depth_axes, strict=True))
     (left, left_stale), (right, right_stale) = (matrix(v.read(access, 0), v.shape) for v in (a, b))
+    for bits in metadata:
+        words, unknown = matrix(bits.read(access, 0), bits.shape)
+        left = _expanded(left, words, _element(op.inputs[2]).bytes)
+        left_stale = left_stale | unknown.any(axis=1, keepdims=True)
     old, stale = matrix([cell.value for cell in sums.buffer.cells_at(addresses)], sums.shape)
     with numpy.errstate(all="ignore"):
         new = (old + left @ right.T).astype(ROWS[kept.name].numpy)

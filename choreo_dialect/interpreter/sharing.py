@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from .. import ops
 from ..levels import LEVEL_NAMES
+from ..ops.products import is_fragment
 from ..traversal import ancestors, blocks, find, users, walk
 from ..types import spanned
 from .forecast import Evaluator
@@ -123,6 +124,9 @@ class _Dependence:
             operands = [op.source, op.destination, *op.pad_operands]
         elif isinstance(op, ops.RotateOp):
             owned = op.futures
+        elif isinstance(op, ops.ApplyOp):
+            operands = op.captured
+            owned = [root for value in operands for root in self.roots[value]]
         elif isinstance(op, ops.WaitOp):
             operands = (
                 op.future.owner.operands[:1] if isinstance(op.future.owner, ops.SelectOp) else ()
@@ -209,6 +213,8 @@ class _Dependence:
         match op:
             case ops.AllocOp():
                 roots = set[SSAValue]([op.result])
+            case ops.LoadOp() if is_fragment(op.view):
+                levels, roots = levels | {"group"}, set[SSAValue]()
             case ops.LoadOp():
                 levels, roots = levels | held(op.view), set[SSAValue]()
             case ops.StoreOp() | ops.FillOp():
