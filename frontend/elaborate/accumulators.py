@@ -63,5 +63,5 @@ class Accumulator:
         self.element = Inferred[Attribute](F32)
         self.shape = Inferred[tuple[int, ...]](_ANY_SHAPE)
         self.accumulates = False
-        self.metadata_width = 0
-        """The most elements that a sparse product takes from each row of this loaded value."""
+        self.as_metadata: tuple[int, int] | None = None
+        """The most rows and columns that a sparse product takes from this loaded value."""

@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.diagnostics import Note
 from choreo_dialect.layout import shape_text
-from choreo_dialect.ops.products import computed_in, is_fragment
+from choreo_dialect.ops.products import METADATA_TYPES, computed_in, is_fragment
 from choreo_dialect.types import F32, F64, INT, INT_MAX, is_integer, spanned
 
 from .. import syntax
@@ -236,10 +236,7 @@ class Fragments(Part):
         if isinstance(node.result, syntax.Name):
             with self.names.poisoning(node.result):
                 facts = self._new_facts(node, node.result)
-                view, shape = self._loaded_view(node)
-                if facts.metadata_width > shape[1] and not is_fragment(view):
-                    shape = shape[0], facts.metadata_width
-                    view = self.views.corner(view, list(map(self.ir.index, shape)))
+                view, shape = self._loaded_view(node, facts)
                 facts.element.declare(spanned(view).element, node)
                 facts.shape.declare(shape, node)
                 buffer = self._declare(node.result, facts, [])
@@ -249,11 +246,34 @@ class Fragments(Part):
             buffer = self._loaded_into(node, node.result or node.operands[1], view, shape)
         self.context.locate(node).insert(ops.MmaLoadOp(view, buffer))
 
-    def _loaded_view(self, node: syntax.Mma) -> tuple[SSAValue, tuple[int, int]]:
+    def _loaded_view(
+        self, node: syntax.Mma, facts: Accumulator | None = None
+    ) -> tuple[SSAValue, tuple[int, int]]:
         self.transfers.check_hints(node.modifiers)
         source = node.operands[0]
         view = self.operand(self.context.value(source), source)
-        return view, self.constant_shape(view, source)
+        element, (height, width), _ = spanned(view)
+        if facts and facts.as_metadata and not is_fragment(view):
+            rows, columns = facts.as_metadata
+            rows = height if isinstance(height, int) else rows
+            columns = max(columns, width if isinstance(width, int) else 0)
+            view = self.fit_metadata(source, view, rows, columns)
+        try:
+            return view, self.constant_shape(view, source)
+        except Rejected:
+            if not facts or element not in METADATA_TYPES:
+                raise
+            return view, (1, 1)  # a sparse product may yet give it a shape, for the next attempt
+
+    def fit_metadata(self, node: syntax.Expr, view: SSAValue, rows: int, columns: int) -> SSAValue:
+        """Metadata has as many columns as its bits need, whatever the view's own width."""
+        if spanned(view).dims == (rows, columns):
+            return view
+        ir, height = self.context.locate(node), self.views.extent(view, 0)
+        if ops.constant_of(height) is None:
+            text = ["the metadata has ", height, f" rows, but the product has {rows}"]
+            ir.check(ir.compare("eq", height, ir.index(rows)), "shape-mismatch", text)
+        return self.views.corner(view, [ir.index(rows), ir.index(columns)])
 
     def _loaded_into(
         self, node: syntax.Mma, target: syntax.Expr, view: SSAValue, shape: tuple[int, int]

@@ -10,6 +10,7 @@ from choreo_dialect.ops.products import METADATA_TYPES, SPARSE_TYPES, metadata_w
 from choreo_dialect.types import spanned
 
 from .. import syntax
+from .accumulators import Accumulator
 from .context import Part
 from .fragments import Fragments
 from .spelling import spell
@@ -35,7 +36,6 @@ class Sparsity(Part):
             self.errors.reject(node, "shape-mismatch", message)
 
     def metadata(self, node: syntax.Expr, rows: int, depth: int) -> SSAValue:
-        """As many columns as the bits need, whatever the view's own width."""
         value = self.context.value(node)
         view = self.fragments.operand(value, node)
         element, (height, width), _ = spanned(view)
@@ -43,20 +43,17 @@ class Sparsity(Part):
             message = f"metadata is u8 or u32, but {spell(node)} holds {type_name(element)}"
             self.errors.reject(node, "type-mismatch", message)
         needed = metadata_width(depth, element)
-        if isinstance(value, Fragment) and not value.is_part:
-            known = value.facts.metadata_width
-            value.facts.metadata_width = max(known, needed)  # the next attempt loads more
-            self.context.inference.assume(lambda: known >= needed)
-        is_short = isinstance(value, Fragment) and not value.is_part and int(width or 0) < needed
-        if is_short or (isinstance(height, int) and height != rows):
+        is_whole = isinstance(value, Fragment) and not value.is_part
+        if isinstance(value, Fragment) and is_whole:
+            self._load_at_least(value.facts, (rows, needed))
+        if (is_whole and int(width or 0) < needed) or (isinstance(height, int) and height != rows):
             message = f"this product needs metadata of [{rows}, {needed}]"
             message += f", but {spell(node)} is {self.views.shape_of(view)}"
             self.errors.reject(node, "shape-mismatch", message)
-        if not isinstance(height, int):
-            given = self.views.extent(view, 0)
-            text = ["the metadata has ", given, f" rows, but the product has {rows}"]
-            same = self.ir.compare("eq", given, self.ir.index(rows))
-            self.context.locate(node).check(same, "shape-mismatch", text)
-        if (height, width) == (rows, needed):
-            return view
-        return self.views.corner(view, [self.ir.index(rows), self.ir.index(needed)])
+        return self.fragments.fit_metadata(node, view, rows, needed)
+
+    def _load_at_least(self, facts: Accumulator, shape: tuple[int, int]) -> None:
+        """The load stands above its product, so it learns this for the next attempt."""
+        known = facts.as_metadata or (0, 0)
+        grown = facts.as_metadata = max(known[0], shape[0]), max(known[1], shape[1])
+        self.context.inference.assume(lambda: known == grown)
