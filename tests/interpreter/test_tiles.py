@@ -166,7 +166,6 @@ _START = "p = mma.row.col.async acc, a, b;"
             in_warp(f"{_START} q = mma.row.col.async acc, a, b; wait q; mma.fill acc, 0; wait p;"),
         ),
         ("missing-wait", in_warp(_START)),
-        ("unsupported", in_warp(f"{_SUM} apply {{i, j}} in acc.span acc.at(i, j) = i;")),
         ("shape-mismatch", in_warp(f"{_SUM} mma.store acc, c.view(n + 12, 16);")),
         ("data-race", "parallel g by 2 : group { acc = mma.fill.f32 g; mma.store acc, c; }"),
         ("data-race", "acc = mma.fill.f32 0; parallel g by 2 : group acc += g; mma.store acc, c;"),

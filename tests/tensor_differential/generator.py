@@ -4,12 +4,16 @@ from .draft import Draft, Program
 from .rings import Specialised
 from .staged import Staged
 from .streams import Stream
+from .weighted import Weighted
 
 _FAMILIES = (Specialised, Staged, Specialised, Staged, Specialised) * 2 + (Stream,)
+FIRST_WEIGHTED = 100_000
+"""Seeds from here on have scaled and sparse products, and fragments."""
 
 
 def generate(seed: int) -> Program:
     draft, family = Draft(seed), _FAMILIES[seed % len(_FAMILIES)]
+    family = Weighted if seed >= FIRST_WEIGHTED else family
     draft.features.add(f"family: {family.__name__.lower()}")
     family(draft).write()
     return draft.finish()
