@@ -55,7 +55,7 @@ def test_the_long_run_has_every_feature() -> None:
     ("pattern", "replacement"),
     [
         (r"wait landed.*", ";"),
-        (r"trigger spent\[.*", ";"),
+        (" = ready", ""),
         (r"\*= -1", "*= 1"),
         (r"\.at\(j, k\)", ".at(j, 0)"),
     ],
