@@ -52,7 +52,15 @@ def outcome(compilation: Compilation):
         return [(found.location, found.code) for found in error.diagnostics]
 
 
-@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def sampled(path: Path):
+    """Tensor programs are slow to translate, and those named `_forms` have all their ops."""
+    is_slow = path.parent.name == "tensor" and not path.stem.endswith("_forms")
+    return pytest.param(path, marks=[pytest.mark.slow] * is_slow)
+
+
+@pytest.mark.parametrize(
+    "path", list(map(sampled, PROGRAMS)), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
 def test_a_program_goes_through_text_unchanged(path):
     def compare():
         defines = re.findall(rb"(?<= -D)\S+", b"".join(re.findall(rb"// flags:.*", data)))
