@@ -170,7 +170,10 @@ class Batch:
     def run_native(self) -> None:
         for back_end, translations in self._pending.items():
             for program, results in run_all(translations, _BUILDERS[back_end]):
-                self._record(program, back_end, difference(program, results))
+                is_ptxas = isinstance(results, str) and results.startswith("ptxas:")
+                self._record(
+                    program, "ptxas" if is_ptxas else back_end, difference(program, results)
+                )
         self._pending.clear()
 
 
