@@ -16,6 +16,7 @@ from .algebra import atoms, formula
 from .algebra.formula import FALSE, TRUE, Formula, eq, ge
 from .algebra.poly import ONE, ZERO, Interval, Poly, Role, Symbol, dot, product
 from .layout import Layout, Polys
+from .ops.hopper import TiledOp
 from .ops.transfers import GEOMETRY_FIELDS
 from .provenance import name_of
 from .traversal import blocks
@@ -327,7 +328,9 @@ class Symbolic:
         known = self._layouts.get(value)
         if known is None:
             op = value.owner
-            if isinstance(op, ops.ViewOp | ops.AddressOp):
+            if isinstance(op, TiledOp):
+                known = self.layout(op.view)
+            elif isinstance(op, ops.ViewOp | ops.AddressOp):
                 known = self.view_of(op, self.layout(op.operands[0]))
             else:
                 known = self._base(value)

@@ -255,6 +255,14 @@ class StreamType(ParametrizedAttribute, TypeAttribute):
     name = "choreo.stream"
 
 
+@irdl_attr_definition
+class TensorMapType(ParametrizedAttribute, TypeAttribute):
+    """What TMA knows of a global buffer: `!choreo.tensor_map`."""
+
+    name = "choreo.tensor_map"
+
+
+TENSOR_MAP = TensorMapType()
 EVENT_SLOT = EventSlotType()
 STREAM = StreamType()
 FUTURE = FutureType()
@@ -262,7 +270,7 @@ SLOTS = SlotsType()
 TYPES = (
     *(MdspanType, ItupleType, BoundedType, SpannedType),
     *(FutureType, SlotsType, PointerType, ForeignType),
-    *(EventType, EventSlotType, StreamType),
+    *(EventType, EventSlotType, StreamType, TensorMapType),
 )
 
 

@@ -21,12 +21,14 @@ from choreo_dialect.types import (
     STREAM,
     ForeignType,
     PointerType,
+    is_float,
     is_integer,
     is_spanned,
     scalar,
+    size_in_bytes,
 )
 
-from .inlining import Inlining
+from .inlining import Inlining, untiled
 from .names import IDENTIFIER, Names, quoted
 
 ATOM, UNARY, PRODUCT, SUM, SHIFT, COMPARISON, BITWISE, LOGICAL, CONDITIONAL = range(9)
@@ -64,6 +66,10 @@ class Expr(NamedTuple):
 
 def call(function: str, arguments: Iterable[str]) -> Expr:
     return Expr(f"{function}({', '.join(arguments)})")
+
+
+def cpp_bool(value: object) -> str:
+    return "true" if value else "false"
 
 
 def infix(left: Expr, operator: str, right: Expr, looseness: int) -> Expr:
@@ -161,6 +167,10 @@ class Expressions:
                 return self.element(op)
             case ops.CastOp():
                 source = value(op.input)
+                if all(
+                    is_float(v.type) and size_in_bytes(v.type) == 1 for v in (op.input, op.result)
+                ):
+                    source = call("float", [source.text])  # CUDA has no direct conversion
                 cast = call(self.type(op.result.type), [source.text])
                 if op.result.type == INDEX and op.input.type == INT:
                     return cast._replace(narrow=source)
@@ -310,7 +320,7 @@ class Expressions:
         return Expr("!" + self.value(condition).within(ATOM), UNARY)
 
     def geometry(self, view: SSAValue, field: str) -> Sequence[SSAValue]:
-        op = view.owner
+        op = untiled(view).owner
         if not isinstance(op, ops.StridedOp):
             raise NotLegalized(next(iter(view.uses)).operation)
         return getattr(op, field)

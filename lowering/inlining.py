@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.ops.hopper import FinishStoresOp, TensorCopyOp, TiledOp
+from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.traversal import blocks, is_defined_in
 
 _DEEPEST_EXPRESSION = 24
@@ -21,11 +23,15 @@ def streamed_store(loop: ops.ForOp) -> ops.StoreOp | None:
     return store if is_row and not is_defined_in(store.view, loop) else None
 
 
+def untiled(view: SSAValue) -> SSAValue:
+    return op.view if isinstance(op := view.owner, TiledOp) else view
+
+
 def printed_operands(op: Operation) -> Sequence[SSAValue]:
     """The values in the op's C++. A view is a pointer there, so its users spell its geometry."""
 
     def geometry(view: SSAValue, *fields: str) -> list[SSAValue]:
-        owner = view.owner
+        owner = untiled(view).owner
         is_strided = isinstance(owner, ops.StridedOp)
         return [v for field in fields for v in getattr(owner, field)] if is_strided else []
 
@@ -46,8 +52,14 @@ def printed_operands(op: Operation) -> Sequence[SSAValue]:
             ]
         case ops.FillOp() | ops.FillOutsideOp():
             return [*op.operands, *geometry(op.view, "sizes", "strides")]
-        case ops.MmaOp():
-            return [*op.operands, *(v for view in op.inputs for v in geometry(view, "strides"))]
+        case ops.GroupOp():
+            # Only a GPU's threads stop at the edge of a view; a CPU has padded it by now.
+            fields = ("strides", "valid") if getattr(op, "method", None) else ("strides",)
+            return [*op.operands, *(v for view in op.operands for v in geometry(view, *fields))]
+        case TensorCopyOp():
+            return [value for value in op.operands if value is not op.tensor]
+        case FinishStoresOp():
+            return ()
         case ops.OverlapOp():
             pointers = op.views if len(op.views) > 1 else ()
             return [
@@ -76,7 +88,11 @@ def is_alias(op: Operation) -> bool:
         return ops.constant_of(op.offset) == 0
     if isinstance(op, ops.CastOp):
         return op.keeps_value and op.result.name_hint is None
-    return isinstance(op, ops.ConstantOp | ops.NullOp | ops.HostLiteralOp | ops.EventSlotOp)
+    if isinstance(op, ops.PickOp):
+        return is_fragment(op.result)
+    return isinstance(
+        op, ops.ConstantOp | ops.NullOp | ops.HostLiteralOp | ops.EventSlotOp | TiledOp
+    )
 
 
 class Inlining:

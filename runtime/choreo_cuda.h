@@ -15,6 +15,12 @@
 #include "choreo/launch.cuh"
 #include "choreo/mirror.cuh"
 
+#ifdef __CUDACC__  // These are PTX throughout.
+#include "choreo/device_events.cuh"
+#include "choreo/device_products.cuh"
+#include "choreo/tensor_copy.cuh"
+#endif
+
 CHOREO_HIDDEN(CHOREO_POP)
 
 #endif

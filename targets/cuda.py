@@ -17,24 +17,33 @@ class Architecture(NamedTuple):
     name: str
     nvcc_flag: str
     shared_bytes: int
+    has_tma: bool = False
+    has_wgmma: bool = False
+    """And with it stmatrix and setmaxnreg."""
 
 
 ARCHITECTURES = {
     row.name: row
     for row in (
         Architecture("sm_80", "-arch=sm_80", 163 << 10),
-        Architecture("sm_90", "-arch=sm_90", 227 << 10),
+        Architecture("sm_90", "-gencode=arch=compute_90a,code=sm_90a", 227 << 10, True, True),
     )
 }
 
 _LEGALIZE = (
     "lower-shapes",
+    "fuse-products",
     "gpu-map-blocks",
     "gpu-stage-overlaps",
+    "gpu-assign-threads",
     "gpu-share-futures",
     "lower-futures",
     "split-barriers",
     "gpu-privatize",
+    "gpu-choose-layouts",
+    "gpu-select-products",
+    "gpu-select-copies",
+    "gpu-narrow-teams",
     "legalize-views",
     "legalize-dma",
     "canonicalize",
@@ -44,10 +53,16 @@ _BUILD_KERNELS = (
     "gpu-launch",
     "gpu-size-buffers",
     "gpu-elect",
+    "gpu-prune-barriers",
+    "gpu-schedule-products",
+    "gpu-lower-teams",
+    "gpu-balance-registers",
     "gpu-plan-memory",
     "gpu-choose-copies",
     "gpu-place-barriers",
+    "gpu-place-fences",
     "gpu-mirror",
+    "gpu-apply-layouts",
     "plan-buffers",
 )
 """All that may run on IR which has kernels already."""

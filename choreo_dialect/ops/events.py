@@ -6,17 +6,24 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, result_def, var_operand_def
+from xdsl.ir import Operation, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    result_def,
+    var_operand_def,
+)
 
 from ..algebra.atoms import remainder
 from ..algebra.formula import ge, lt
 from ..algebra.poly import Poly
 from ..attributes import Integers, Number, Word
-from ..effects import Effect
+from ..effects import Access, Effect, Kind
 from ..obligations import MOOT, Obligation
 from ..provenance import view_name
-from ..types import BOOL, EVENT_SLOT, FUTURE, INDEX, EventType
+from ..types import BOOL, EVENT_SLOT, FUTURE, INDEX, EventType, SpannedType
 from .base import ChoreoOp, PureOp, Shareable, flag, require
 from .transfers import WaitLikeOp
 
@@ -30,10 +37,13 @@ class EventOp(Shareable):
 
     `ready` makes generation 0 complete. `threshold` is the N of `event<N>`. `per` is as on
     `choreo.alloc`. Lowering sets `arrivals`, the weight of triggers that completes a generation of
-    each slot, and `threads`, how many threads count their waits.
+    each slot, and on a CPU `threads`, how many count their waits. On a GPU its mbarriers are `in`
+    a buffer, which for a `counted` event also has a count of the arrivals at each slot.
     """
 
     name = "choreo.event"
+    memory = opt_operand_def(SpannedType)
+    counted = opt_prop_def(UnitAttr)
     ready = opt_prop_def(UnitAttr)
     threshold = opt_prop_def(Number)
     per = opt_prop_def(Word)
@@ -42,15 +52,25 @@ class EventOp(Shareable):
     result = result_def(EventType)
     assembly_format = (
         "(`ready` $ready^)? (`threshold` $threshold^)? (`per` $per^)? (`arrivals` $arrivals^)?"
-        " (`threads` $threads^)? attr-dict `:` type($result)"
+        " (`threads` $threads^)? (`counted` $counted^)? (`in` $memory^)? attr-dict"
+        " `:` type($result)"
     )
     EFFECTS: ClassVar[Effect] = Effect.DECLARES
 
     def __init__(self, length: int, *, ready: bool = False, threshold: int | None = None) -> None:
         given = None if threshold is None else Number.of(threshold)
         super().__init__(
-            result_types=[EventType(length)], properties={"ready": flag(ready), "threshold": given}
+            operands=[None],
+            result_types=[EventType(length)],
+            properties={"ready": flag(ready), "threshold": given},
         )
+
+    def touch(self, op: Operation, kind: Kind) -> list[Access]:
+        """What `op` does to the event's memory, once it has some."""
+        return [Access(op, kind, memory) for memory in self.operands]
+
+    def accesses(self) -> Sequence[Access]:
+        return self.touch(self, Kind.WRITE)
 
     @property
     def length(self) -> int:
@@ -122,6 +142,9 @@ class SignalOp(ChoreoOp):
     def __init__(self, slot: SSAValue, threads: Sequence[SSAValue] = ()) -> None:
         super().__init__(operands=[slot, threads])
 
+    def accesses(self) -> Sequence[Access]:
+        return self.event.touch(self, Kind.READ if isinstance(self, AwaitOp) else Kind.WRITE)
+
     @property
     def event(self) -> EventOp:
         return slot_of(self.slot).declaration
@@ -181,3 +204,7 @@ class ResetOp(ChoreoOp):
 
     def __init__(self, event: SSAValue, leads: SSAValue) -> None:
         super().__init__(operands=[event, leads])
+
+    def accesses(self) -> Sequence[Access]:
+        assert isinstance(self.event.owner, EventOp)
+        return self.event.owner.touch(self, Kind.WRITE)

@@ -27,6 +27,7 @@ from ..levels import LEVEL_NAMES, WARP, Level
 from ..traversal import enclosing
 from ..types import INDEX, SCALARS, PointerType, Spanned, SpannedType, element_type
 from .base import ChoreoOp, PureOp, parse_value, require, require_word
+from .hopper import HOPPER_OPS
 from .parallel import ParallelOp, level_at
 from .regions import Header, RegionOp
 
@@ -101,7 +102,7 @@ class LaunchOp(RegionOp):
 
 @irdl_op_definition
 class PositionOp(PureOp):
-    """The number, within its block, of the hardware thread or of the warp (`group`)."""
+    """The number, within its block, of the hardware thread, or of the `group` that runs it."""
 
     name = "choreo.position"
     level = prop_def(Word)
@@ -210,4 +211,5 @@ class RelocateOp(ChoreoOp):
 GPU_OPS: tuple[type[ChoreoOp], ...] = (
     *(LaunchOp, PositionOp, SyncOp, TakeOp),
     *(MirrorOp, MigrateOp, RelocateOp),
+    *HOPPER_OPS,
 )

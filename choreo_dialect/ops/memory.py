@@ -23,6 +23,7 @@ from ..attributes import Integers, Number, Word, Words
 from ..effects import Access, Effect, Executor, Kind
 from ..obligations import Obligation, element_exists, listed, valid_extents
 from ..provenance import view_name
+from ..tiling import Tiling
 from ..types import BOOL, INDEX, PointerType, SpannedType, element_type, is_float, spanned
 from .base import ChoreoOp, PureOp, Shareable, require, require_word
 from .scalars import require_dims
@@ -36,13 +37,18 @@ COPY_METHODS = {"elements", "vectors", "squares", "async", "check_source", "chec
 PLACES = ("stack", "scratch", "heap")
 
 
+def _require_tiling(tiling: Integers | None) -> None:
+    require(not tiling or (len(tiling.data) == 3 and Tiling(*tiling.data).is_valid), "bad tiling")
+
+
 @irdl_op_definition
 class AllocOp(Shareable):
     """A dense buffer, or with rank 0 an assignable scalar, which lives until its block ends.
 
     `owned`: it is a `=> local` destination that belongs to a future which is assigned again or
     swapped. `per LEVEL`: the instances of the regions inside that level share it. `on` says where
-    the planner has put it.
+    the planner has put it. With `tiling [row bytes, rows, width]`, it is in a GPU's shared memory,
+    laid out as `choreo_dialect.tiling` says.
     """
 
     name = "choreo.alloc"
@@ -50,10 +56,11 @@ class AllocOp(Shareable):
     owned = opt_prop_def(UnitAttr)
     per = opt_prop_def(Word)
     place = opt_prop_def(Word)
+    tiling = opt_prop_def(Integers)
     result = result_def(SpannedType)
     assembly_format = (
         "` ` `[` $sizes `]` (`owned` $owned^)? (`per` $per^)? (`on` $place^)?"
-        " attr-dict `:` type($result)"
+        " (`tiling` $tiling^)? attr-dict `:` type($result)"
     )
     EFFECTS: ClassVar[Effect] = Effect.DECLARES
 
@@ -61,6 +68,7 @@ class AllocOp(Shareable):
         require_dims(self.result.type.data.dims, self.sizes)
         self.require_level()
         require_word(self.place, PLACES)
+        _require_tiling(self.tiling)
 
     def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
         return valid_extents(meaning, self.sizes, view_name(self.result))
@@ -68,22 +76,35 @@ class AllocOp(Shareable):
 
 @irdl_op_definition
 class PlaceOp(ChoreoOp):
-    """A dense buffer that the planner has put at a byte offset inside an arena."""
+    """A dense buffer that the planner has put at a byte offset inside an arena.
+
+    `tiling` is as on `choreo.alloc`.
+    """
 
     name = "choreo.place"
     arena = operand_def(SpannedType)
     sizes = var_operand_def(INDEX)
     offset = prop_def(Number)
+    tiling = opt_prop_def(Integers)
     result = result_def(SpannedType)
-    assembly_format = "` ` `[` $sizes `]` `in` $arena `at` $offset attr-dict `:` type($result)"
+    assembly_format = (
+        "` ` `[` $sizes `]` `in` $arena `at` $offset (`tiling` $tiling^)?"
+        " attr-dict `:` type($result)"
+    )
     EFFECTS: ClassVar[Effect] = Effect.DECLARES
 
     def verify_(self) -> None:
         require_dims(self.result.type.data.dims, self.sizes)
         require(isinstance(self.offset.value, int) and self.offset.value >= 0, "bad offset")
+        _require_tiling(self.tiling)
 
     def accesses(self) -> Sequence[Access]:
         return ()
+
+
+def tiling_of(buffer: SSAValue) -> Tiling | None:
+    op = buffer.owner
+    return Tiling(*op.tiling.data) if isinstance(op, AllocOp | PlaceOp) and op.tiling else None
 
 
 class ElementOp(ChoreoOp):

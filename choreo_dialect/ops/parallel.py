@@ -40,9 +40,9 @@ if TYPE_CHECKING:
     from ..symbolic import Symbolic
 
 
-_REGION_FLAGS = {"warpgroup": "warpgroup", "resident": "resident", "async": "asynchronous"}
-_REGION_NUMBERS = ("min_blocks", "stream")
-LAUNCH_PROPERTIES = ("asynchronous", *_REGION_NUMBERS)
+_REGION_FLAGS = {"warpgroup": "warpgroup", "async": "asynchronous"}
+_REGION_NUMBERS = ("resident", "min_blocks", "stream")
+LAUNCH_PROPERTIES = ("asynchronous", "min_blocks", "stream")
 """What only an outermost region says."""
 
 
@@ -51,7 +51,7 @@ class ParallelOp(RegionOp):
     """One level of `parallel`: run the body for every index, in any order or at once.
 
     A group has 32 threads, or as a `warpgroup` 128. `min_blocks` is a hint: how many blocks should
-    fit on one multiprocessor of a GPU. There, each instance of a `resident` region has hardware
+    fit on one multiprocessor of a GPU. There, each instance of a `resident N` region has N hardware
     threads of its own, so its barriers stay in place.
 
     An outermost region is launched on the `stream` parameter at that position. With the hint
@@ -62,7 +62,7 @@ class ParallelOp(RegionOp):
     counts = var_operand_def(INDEX)
     level = opt_prop_def(Word)
     warpgroup = opt_prop_def(UnitAttr)
-    resident = opt_prop_def(UnitAttr)
+    resident = opt_prop_def(Number)
     asynchronous = opt_prop_def(UnitAttr)
     min_blocks = opt_prop_def(Number)
     stream = opt_prop_def(Number)
@@ -107,6 +107,8 @@ class ParallelOp(RegionOp):
     @property
     def width(self) -> int:
         """The threads of each instance of a group region, where no thread region says otherwise."""
+        if self.resident:
+            return int(self.resident.value)
         return WARPGROUP if self.warpgroup else WARP
 
     @property

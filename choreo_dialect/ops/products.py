@@ -23,7 +23,7 @@ from xdsl.irdl import (
 
 from ..algebra.formula import Formula, eq, le
 from ..algebra.poly import Poly
-from ..attributes import Number, Word, word
+from ..attributes import Number, Word, Words, word
 from ..effects import Access, Effect, Executor, Kind
 from ..obligations import Obligation, listed, nonzero, whole
 from ..provenance import view_name
@@ -53,6 +53,8 @@ if TYPE_CHECKING:
 _BYTES, _BYTE_FLOATS = {"s8", "u8"}, {"f8_e4m3", "f8_e5m2"}
 _SUMS = {"f16": ("f16", "f32"), "bf16": ("f32",), "f32": ("f32",), "f64": ("f64",)}
 T = TypeVar("T")
+MATRIX_METHODS = ("elements", "pairs", "matrices", "transposed_matrices")
+"""How a GPU moves a matrix between memory and registers; the last two are ldmatrix or stmatrix."""
 UPDATES = ("add", "sub", "mul", "div")
 SPARSE_TYPES = [SCALARS[name].type for name in ("f16", "bf16", *sorted(_BYTE_FLOATS))]
 METADATA_TYPES = [SCALARS[name].type for name in ("u8", "u32")]
@@ -113,16 +115,19 @@ class FragmentOp(Shareable):
     That holds wherever it is declared. Its own dimensions are the last two, or with `rank 1` the
     last; those before number an array of fragments. It is meant for registers.
     On a GPU, `holds` says which elements each thread has: those of the `sums`, or of the operand
-    `a` or `b`, or of one whose rows run along K (`a_transposed`, `b_transposed`).
+    `a` or `b`, or of one whose columns run along K (`a_transposed`, `b_transposed`), `over` so
+    many warps.
     """
 
     name = "choreo.fragment"
     own_rank = opt_prop_def(Number)
     per = opt_prop_def(Word)
     holds = opt_prop_def(Word)
+    warps = opt_prop_def(Number)
     result = result_def(SpannedType)
     assembly_format = (
-        "(`rank` $own_rank^)? (`per` $per^)? (`holds` $holds^)? attr-dict `:` type($result)"
+        "(`rank` $own_rank^)? (`per` $per^)? (`holds` $holds^ `over` $warps)? attr-dict"
+        " `:` type($result)"
     )
     EFFECTS: ClassVar[Effect] = Effect.DECLARES
 
@@ -235,7 +240,8 @@ class MmaLoadOp(GroupOp):
     view = operand_def(SpannedType)
     fragment = operand_def(SpannedType)
     corner = opt_prop_def(UnitAttr)
-    assembly_format = "$view `to` $fragment (`corner` $corner^)? attr-dict"
+    method = opt_prop_def(Word)
+    assembly_format = "$view `to` $fragment (`corner` $corner^)? (`by` $method^)? attr-dict"
 
     def __init__(self, view: SSAValue, fragment: SSAValue, *, corner: bool = False) -> None:
         super().__init__(operands=[view, fragment], properties={"corner": flag(corner)})
@@ -279,9 +285,10 @@ class MmaStoreOp(GroupOp):
     limits = var_operand_def(INDEX)
     transposed = opt_prop_def(UnitAttr)
     corner = opt_prop_def(UnitAttr)
+    method = opt_prop_def(Word)
     assembly_format = (
         "$fragment `to` $view (`mask` $limits^)? (`transp` $transposed^)? (`corner` $corner^)?"
-        " attr-dict"
+        " (`by` $method^)? attr-dict"
     )
 
     def __init__(
@@ -315,6 +322,7 @@ class MmaStoreOp(GroupOp):
         is_one = is_whole_fragment(self.fragment) and not is_fragment(self.view)
         require(is_one, "expected one fragment")
         require(spanned(self.view).rank == 2, "expected a view of rank 2")
+        require_word(self.method, MATRIX_METHODS)
         require(len(self.limits) in (0, 2), "expected two limits")
         _require_matrices(self.fragment)
 
@@ -332,8 +340,8 @@ class MmaOp(GroupOp, AsyncOp):
     """`sums += A * B`. An operand is a view, a fragment or a part of one; `as` assigns a future.
 
     K runs along the rows of a `row` operand, and along the columns of a `col` one. So `row col` is
-    the textbook product, and `row row` multiplies by the transpose of `b`. On a GPU, `by wgmma`
-    only issues it: it is complete after a `choreo.drain`.
+    the textbook product, and `row row` multiplies by the transpose of `b`. On a GPU, `by` has
+    the instruction, and how each operand is read. A `wgmma` is complete after a `choreo.drain`.
 
     With `sparse`, `a` keeps two of each four columns of A. Row i of that operand is a string of K
     bits, lowest first, in which each four hold the two positions.
@@ -349,12 +357,12 @@ class MmaOp(GroupOp, AsyncOp):
     b_layout = prop_def(Word)
     asynchronous = opt_prop_def(UnitAttr)
     in_flight = opt_prop_def(UnitAttr)
-    instruction = opt_prop_def(Word)
+    method = opt_prop_def(Words)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
         "$a_layout $b_layout (`async` $asynchronous^)? $sums `,` $a `,` $b"
         " (`sparse` $metadata^)? (`as` $future^)?"
-        " (`in_flight` $in_flight^)? (`by` $instruction^)? attr-dict"
+        " (`in_flight` $in_flight^)? (`by` $method^)? attr-dict"
     )
     NOUN: ClassVar[str] = "product"
     CONFLICTS: ClassVar[tuple[str, str]] = ("mma-in-flight", "mma-in-flight")
@@ -375,6 +383,10 @@ class MmaOp(GroupOp, AsyncOp):
             operands=[sums, a, b, metadata, future],
             properties={**properties, "asynchronous": flag(asynchronous)},
         )
+
+    @property
+    def is_wgmma(self) -> bool:
+        return self.method is not None and self.method.data[0] == "wgmma"
 
     @property
     def depth_axes(self) -> tuple[int, int]:
@@ -411,7 +423,10 @@ class MmaOp(GroupOp, AsyncOp):
     def verify_(self) -> None:
         for layout in (self.a_layout, self.b_layout):
             require_word(layout, ("row", "col"))
-        require_word(self.instruction, ("wgmma", "mma_sync"))
+        if self.method:
+            instruction, *reads = self.method.data or ("",)
+            require(instruction in ("wgmma", "mma_sync") and len(reads) == 2, "unknown method")
+            require(set(reads) <= {*MATRIX_METHODS, "registers", "descriptor"}, "unknown method")
         _require_matrices(self.sums, *self.inputs)
         m, n, k = self.shape
         shapes = (m, k // 2 if self.metadata else k), (n, k)

@@ -28,6 +28,7 @@ from ..effects import Access, Effect, Executor, Kind
 from ..obligations import Obligation, fit_an_int, legal_box, listed, whole
 from ..provenance import view_name
 from ..types import (
+    EVENT_SLOT,
     FUTURE,
     INDEX,
     SLOTS,
@@ -256,10 +257,14 @@ class ReserveOp(ChoreoOp):
 
 @irdl_op_definition
 class CompleteOp(ChoreoOp):
-    """Finish the copy that is pending in a slot, if there is one."""
+    """Finish the copy that is pending in a slot, if there is one.
+
+    With `or`, it is enough to bind the copy to that slot of an event instead.
+    """
 
     name = "choreo.complete"
     slots = operand_def(SLOTS)
     slot = operand_def(INDEX)
-    assembly_format = "$slots `[` $slot `]` attr-dict"
+    event_slot = opt_operand_def(EVENT_SLOT)
+    assembly_format = "$slots `[` $slot `]` (`or` $event_slot^)? attr-dict"
     EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES

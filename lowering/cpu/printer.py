@@ -236,7 +236,7 @@ class CpuPrinter(Statements):
                 with self.out.braces(header, location_of(op), "});"):
                     self.block(op.block)
             case ops.CompleteOp():
-                self._call(op, "co_complete", *self.texts(op.operands))
+                self._call(op, "co_complete", *self.texts(op.operands[:2]))
             case _:
                 raise NotLegalized(op)
 
@@ -275,7 +275,7 @@ class CpuPrinter(Statements):
             self._call(op, f"{event}.co_trigger", place, *threads)
         else:
             where = quoted(str(location_of(op)).encode(errors="replace"))
-            self._call(op, f"{event}.co_await", where, place, *threads)
+            self._call(op, f"{event}.co_wait_for", where, place, *threads)
 
     def _buffer(self, op: ops.AllocOp) -> None:
         if op.place is None:

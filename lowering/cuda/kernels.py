@@ -10,16 +10,18 @@ from xdsl.ir import Operation, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.levels import WARP, Level
 from choreo_dialect.ops.gpu import LaunchOp, PositionOp, SyncOp, TakeOp
-from choreo_dialect.ops.parallel import level_at
+from choreo_dialect.ops.hopper import AbortFlagOp, MeetOp, PartyOp, TensorCopyOp
 from choreo_dialect.provenance import location_of
-from choreo_dialect.traversal import ancestors, find, is_defined_in, walk
-from choreo_dialect.types import element_type
+from choreo_dialect.symbolic import Symbolic
+from choreo_dialect.traversal import ancestors, enclosing, find, is_defined_in, walk
+from choreo_dialect.types import INT_MAX, TENSOR_MAP, element_type
 
-from ..expressions import Expr, Expressions, NotLegalized, call
+from ..expressions import Expr, Expressions, NotLegalized, call, cpp_bool
 from ..inlining import printed_operands
 from ..names import Names, quoted
 from ..statements import Statements
 from ..writer import Writer
+from .tensors import TensorPrinter
 
 _BYTES_PER_MESSAGE_PIECE = 40
 
@@ -47,11 +49,30 @@ def heap_failure(printer: Expressions, op: TakeOp) -> list[str]:
     return [where(op), *texts[:2], printer.index(op.count), texts[2]]
 
 
+def in_resident_region(op: Operation) -> ops.ParallelOp | None:
+    """The outermost one around `op`."""
+    regions = [r for r in ancestors(op) if isinstance(r, ops.ParallelOp) and r.resident]
+    return regions[-1] if regions else None
+
+
+def _width(group: ops.ParallelOp) -> int:
+    return group.width if group.resident else WARP
+
+
+def _counts_in_32_bits(loop: ops.ForOp) -> bool:
+    """A ring's slots are remainders of the count, and a 64-bit one takes twenty instructions."""
+    if not find(loop, ops.SignalOp) or (ops.constant_of(loop.low), loop.step) != (0, 1):
+        return False
+    least, most = Symbolic().poly(loop.high).interval
+    return least >= -INT_MAX - 1 and most <= INT_MAX
+
+
 class KernelPrinter(Statements):
     def __init__(self, function: ops.FuncOp, macros: frozenset[str], names: Names) -> None:
         super().__init__(function, macros)
         self.names, self.out = names, Writer()
         self.printed: list[LaunchOp] = []
+        self.tensors = TensorPrinter(self)
         self._failure_labels: dict[Operation, str] = {}
 
     def print(self, launch: LaunchOp, name: str) -> Kernel:
@@ -60,11 +81,13 @@ class KernelPrinter(Statements):
         shared, *workspaces = launch.block.args
         spaces = [self.names.fresh("space") for _ in workspaces]
         parameters = ["const s64 co_first"]
-        parameters += [f"{self.type(v.type)} const {self.names.of(v)}" for v in kernel.captured]
+        parameters += map(self._parameter, kernel.captured)
         parameters += [f"const co_workspace {space}" for space in spaces]
         parameters += ["unsigned long long* const co_used"] * kernel.takes
         parameters += ["const co_journal co_messages"] * (kernel.log_bytes is not None)
-        header = f"static __global__ void __launch_bounds__({launch.block_size}) {name}"
+        least = launch.region.min_blocks
+        bounds = f"{launch.block_size}, {least.data}" if least else launch.block_size
+        header = f"static __global__ void __launch_bounds__({bounds}) {name}"
         with self.out.braces(call(header, parameters).text, location_of(launch)):
             starts = ["co_shared_memory", *(f"co_slice({space})" for space in spaces)]
             for arena, start in zip((shared, *workspaces), starts, strict=True):
@@ -74,10 +97,17 @@ class KernelPrinter(Statements):
                     )
             if any(op.votes for op in find(launch, SyncOp)):
                 self.out.write("bool co_failed = false;")
+            if any(op.votes for op in find(launch, MeetOp)):
+                self.out.write("bool co_outvoted = false;")
             if find(launch, (ops.DeferOp, ops.CompleteOp)):
                 self.out.write("co_groups co_commits;")
             self.block(launch.block)
         return kernel
+
+    def _parameter(self, value: SSAValue) -> str:
+        if value.type == TENSOR_MAP:
+            return f"const __grid_constant__ co_tensor_map {self.names.of(value)}"
+        return f"{self.type(value.type)} const {self.names.of(value)}"
 
     def _captured(self, launch: LaunchOp) -> list[SSAValue]:
         found: dict[SSAValue, None] = {}
@@ -114,9 +144,20 @@ class KernelPrinter(Statements):
 
     def _team(self, op: Operation) -> str:
         """The threads that run `op` together."""
-        level, launch = level_at(op) or Level.BLOCK, self.printed[-1]
-        teams = {Level.BLOCK: f"co_block<{launch.block_size}>", Level.GROUP: "co_warp"}
-        return teams.get(level, "co_thread")
+        around = enclosing(op, (ops.ParallelOp, PartyOp))
+        if isinstance(around, PartyOp):
+            return self._party(around)
+        if around is None or around.at_level is Level.BLOCK:
+            return f"co_block<{self.printed[-1].block_size}>"
+        if around.at_level is Level.THREAD:
+            return "co_thread"
+        return (
+            "co_warp" if _width(around) == WARP else f"co_party<{around.width}, 0, {around.width}>"
+        )
+
+    @staticmethod
+    def _party(op: PartyOp) -> str:
+        return f"co_party<{op.period.data}, {op.first.data}, {op.size.data}>"
 
     def compute(self, op: Operation) -> Expr:
         if isinstance(op, ops.AtomicOp):
@@ -125,24 +166,60 @@ class KernelPrinter(Statements):
 
     def target_value(self, op: Operation) -> Expr:
         if isinstance(op, PositionOp):
-            return Expr(f"s64({self._position(Level.named(op.level))})")
+            return Expr(f"s64({self._position(Level.named(op.level), op)})")
+        if expression := self.tensors.value(op):
+            return expression
         raise NotLegalized(op)
 
-    def _position(self, level: Level) -> str:
+    def _position(self, level: Level, op: Operation) -> str:
         rank = f"co_block<{self.printed[-1].block_size}>::co_rank()"
-        return f"{rank} / {WARP}" if level is Level.GROUP else rank
+        if level is not Level.GROUP:
+            return rank
+        regions = (r for r in (op, *ancestors(op)) if isinstance(r, ops.ParallelOp))
+        return f"{rank} / {next((_width(r) for r in regions if r.at_level is Level.GROUP), WARP)}"
 
     def for_loop(self, op: ops.ForOp) -> None:
-        header = self.loop_header(op.variable, self.index(op.low), op.high, op.step)
+        header, counter = self.loop_header(op.variable, self.index(op.low), op.high, op.step), None
+        if _counts_in_32_bits(op):
+            counter, end = self.names.fresh("pass"), self.index(op.high)
+            header = f"for (u32 {counter} = 0; s32({counter}) < s32({end}); ++{counter})"
         if op.unroll:
             header = f"CHOREO_DEVICE_UNROLL({int(op.unroll.value) or ''}) {header}"
         with self.out.braces(header, location_of(op)):
+            if counter:
+                variable = self.names.of(op.variable)
+                self.out.write(f"[[maybe_unused]] const s64 {variable} = {counter};")
             self.block(op.block)
 
     def target_statement(self, op: Operation) -> None:
         match op:
             case ops.ParallelOp():
                 self._region(op)
+            case PartyOp():
+                with self.out.braces(f"if ({self._party(op)}::co_has_me())", location_of(op)):
+                    self.block(op.block)
+            case MeetOp():
+                self._meet(op)
+            case AbortFlagOp():
+                self._call(op, "const co_abort_flag co_abort", *self.texts(op.operands))
+            case ops.EventOp() if op.memory and op.arrivals:
+                arguments = (cpp_bool(op.ready), cpp_bool(op.counted), *map(str, op.arrivals.data))
+                declared = (
+                    f"co_device_event<{', '.join(arguments)}> {self.names.of(op.result, 'event')}"
+                )
+                self._call(op, declared, *self.texts(op.operands))
+            case ops.SignalOp():
+                self._signal(op)
+            case ops.ResetOp():
+                self._call(op, f"{self.names.of(op.event)}.co_reset", self.value(op.leads).text)
+            case TensorCopyOp():
+                team = self._team(op)
+                leads = (
+                    ""
+                    if team == "co_thread" or team.endswith(" 1>")
+                    else f"if ({team}::co_rank() == 0) "
+                )
+                self.line(op, f"{leads}{self.tensors.copy(op)};")
             case SyncOp() if op.votes:
                 self.line(op, f"if ({self._team(op)}::co_any(co_failed)) {{ {self._give_up(op)} }}")
             case SyncOp():
@@ -183,9 +260,32 @@ class KernelPrinter(Statements):
                 self.block(op.block)
                 self._call(op, "co_commit", "co_commits", *self.texts(op.operands))
             case ops.CompleteOp():
-                self._call(op, "co_arrive", "co_commits", *self.texts(op.operands))
+                self._call(op, "co_arrive", "co_commits", *self.texts(op.operands[:2]))
             case _:
+                if (text := self.tensors.statement(op)) is None:
+                    raise NotLegalized(op)
+                self.line(op, f"{text};")
+
+    def _meet(self, op: MeetOp) -> None:
+        number, threads = self.index(op.number), op.threads.data
+        if not op.votes:
+            return self._call(op, f"co_meet<{threads}>", number)
+        vote = f"co_vote<{threads}>({number}, co_failed)"
+        if in_resident_region(op):
+            self.line(op, f"if ({vote}) {{ co_outvoted = true; {self._give_up(op)} }}")
+        else:
+            self.line(op, f"if (!co_outvoted) {vote};")
+
+    def _signal(self, op: ops.SignalOp) -> None:
+        event, slot = self.names.of(op.event.result), self.tensors.slot(op.slot)
+        if isinstance(op, ops.TriggerOp):
+            if not op.threads:
                 raise NotLegalized(op)
+            self._call(op, f"{event}.co_trigger", slot, self.index(op.threads[1]))
+        elif (top := in_resident_region(op)) and self._vote_after(top):
+            self.line(op, f"if (!{event}.co_wait_for({slot}, co_abort)) {{ {self._give_up(op)} }}")
+        else:
+            self._call(op, f"{event}.co_wait_for", slot)
 
     def _call(self, op: Operation, function: str, *arguments: str) -> None:
         self.line(op, f"{call(function, arguments).text};")
@@ -197,14 +297,17 @@ class KernelPrinter(Statements):
         if op.at_level is Level.BLOCK:
             self.line(op, f"[[maybe_unused]] const s64 {name} = co_block_rank(co_first);")
             return self.instance(op)
-        team = self._team(op)
-        first, step = (
-            f"{team}::co_rank()",
-            WARP if team == "co_warp" else self.printed[-1].block_size,
-        )
+        first, step = f"{self._team(op)}::co_rank()", self.printed[-1].block_size
         if op.at_level is Level.GROUP:
-            first, step = self._position(Level.GROUP), step // WARP
+            first, step = self._position(Level.GROUP, op), step // _width(op)
+        elif group := enclosing(op, ops.ParallelOp):
+            step = _width(group) if group.at_level is Level.GROUP else step
         header = f"for (s64 {name} = {first}; {name} < {end}; {name} += {step})"
+        if op.resident:
+            first = f"co_group_rank<{op.width}>()" if op.at_level is Level.GROUP else first
+            is_everyone = ops.constant_of(op.counts[0]) == step
+            test = "true" if is_everyone else f"{name} < {end}"
+            header = f"if ([[maybe_unused]] const s64 {name} = {first}; {test})"
         with self.out.braces(header, location_of(op)):
             self.instance(op)
         if op in self._failure_labels:
@@ -226,11 +329,31 @@ class KernelPrinter(Statements):
         report = call("co_device_fail", ("co_messages", *message)).text
         self.line(op, f"if ({test}) {{ {report}; {self._give_up(op)} }}")
 
+    @staticmethod
+    def _vote_after(region: Operation) -> bool:
+        following = region.next_op
+        following = following.next_op if isinstance(following, PartyOp) else following
+        return isinstance(following, SyncOp) and following.votes is not None
+
     def _give_up(self, op: Operation) -> str:
         """Skip to the vote that follows the region, or without one leave the kernel."""
-        region = next(parent for parent in ancestors(op) if isinstance(parent, ops.ParallelOp))
-        if not (isinstance(vote := region.next_op, SyncOp) and vote.votes):
-            return "return;"
+        top = in_resident_region(op)
+        region = top or next(
+            parent for parent in ancestors(op) if isinstance(parent, ops.ParallelOp)
+        )
+        if not self._vote_after(region):
+            return f"{self._settling()}return;"
         if region not in self._failure_labels:
             self._failure_labels[region] = self.names.fresh("given_up")
-        return f"co_failed = true; goto {self._failure_labels[region]};"
+        alarm = "co_abort.co_raise(); " if top else ""
+        return f"{alarm}co_failed = true; goto {self._failure_labels[region]};"
+
+    def _settling(self) -> str:
+        """A block must not end while TMA still uses its shared memory."""
+        copies = find(self.printed[-1], TensorCopyOp)
+        events = dict.fromkeys(ops.slot_of(op.slot).event for op in copies if op.slot)
+        text = "co_finish_stores<true>(); " * any(not op.slot for op in copies)
+        if events:
+            settled = " ".join(f"{self.names.of(event)}.co_settle();" for event in events)
+            text += f"__syncthreads(); if (threadIdx.x == 0) {{ {settled} }} "
+        return text

@@ -9,12 +9,13 @@ from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.ops.gpu import LaunchOp, MigrateOp, MirrorOp, RelocateOp, TakeOp
+from choreo_dialect.ops.hopper import TensorMapOp
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import enclosing
 from choreo_dialect.types import INDEX
 
 from ..cpu.printer import CpuPrinter
-from ..expressions import NotLegalized, call
+from ..expressions import SUM, NotLegalized, call, infix
 from ..translation_unit import Printed, print_unit
 from ..writer import line_directive
 from .host_text import for_nvcc
@@ -54,6 +55,7 @@ class HostPrinter(CpuPrinter):
             f"namespace {self.namespace} {{",
             "using namespace ::choreo::detail;",
             *aliases,
+            *(line for each in self.kernels.tensors.instructions for line in each.definition()),
             *self.kernels.out.lines,
             f"}}  // namespace {self.namespace}",
             definition,
@@ -78,6 +80,8 @@ class HostPrinter(CpuPrinter):
             case RelocateOp():
                 arguments = ("co_buffers", f"co_{op.side.data}", self.value(op.source).text)
                 self.define(op.result, call("co_relocate", arguments).text)
+            case TensorMapOp():
+                self._tensor_map(op)
             case TakeOp():
                 self.define(op.result, take(self, op, "co_memory.co_used()"))
                 failure = call("co_fail", heap_failure(self, op)).text
@@ -86,6 +90,18 @@ class HostPrinter(CpuPrinter):
                 raise NotLegalized(op)
             case _:
                 super().target_statement(op)
+
+    def _tensor_map(self, op: TensorMapOp) -> None:
+        rows = zip(op.extents, op.strides, op.box.data, strict=True)
+        axes = (
+            f"co_box_axis{{{self.index(n)}, {self.index(stride)}, {box}}}"
+            for n, stride, box in rows
+        )
+        start = self.value(op.buffer)
+        if ops.constant_of(op.offset) != 0:
+            start = infix(start, "+", self.value(op.offset), SUM)
+        made = call(f"co_map_tensor<{op.width.data}>", (where(op), start.text, *axes))
+        self.line(op, f"const co_tensor_map {self.names.of(op.result, 'map')} = {made.text};")
 
     def _launch(self, op: LaunchOp) -> None:
         name = f"co_{self.function.sym_name.data}_{len(self.kernels.printed) + 1}"

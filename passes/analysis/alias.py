@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.effects import Access
+from choreo_dialect.ops.hopper import TiledOp
 from choreo_dialect.traversal import ancestors, blocks, users, walk
 from choreo_dialect.types import is_spanned, spanned
 
@@ -52,7 +53,7 @@ class Aliases:
 
     def roots(self, view: SSAValue) -> list[SSAValue]:
         """The allocations and parameters that `view` may lie in."""
-        while isinstance(op := view.owner, ops.ViewOp | ops.AddressOp | ops.HostCastOp):
+        while isinstance(op := view.owner, ops.ViewOp | ops.AddressOp | ops.HostCastOp | TiledOp):
             view = op.operands[0]
         key = self.pools[op.future] if isinstance(op, ops.FutureDataOp) else view
         if key not in self._roots:

@@ -5,15 +5,21 @@ from xdsl.ir import Block, Operation
 from choreo_dialect import ops
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.effects import Effect, accesses, effects
+from choreo_dialect.effects import Effect, Executor, accesses, effects, executor
 from choreo_dialect.levels import Level
 from choreo_dialect.ops.gpu import LaunchOp, TakeOp
+from choreo_dialect.ops.hopper import FinishStoresOp, TensorCopyOp
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import ancestor_in, blocks, find, move_to_end, users, walk
 
 from ..base import FunctionPass
 from ..context import tuning
 from .teams import is_private, is_transfer, new_region
+
+_FOR_TEAMS = (
+    *(ops.ParallelOp, ops.DeferOp, ops.CompleteOp, ops.OnceOp, ops.BarrierOp),
+    *(ops.EventOp, ops.SignalOp, ops.ResetOp, TensorCopyOp, FinishStoresOp),
+)
 
 
 class GpuElect(FunctionPass):
@@ -41,10 +47,12 @@ class _Elector:
         self.is_private = cache(is_private)
 
     def is_for_team(self, op: Operation) -> bool:
+        if isinstance(op, _FOR_TEAMS) or executor(op) is Executor.GROUP:
+            return True
         if is_transfer(op):
             count = self.meaning.layout(accesses(op)[-1].view).count
             return count.interval[1] >= tuning().smallest_team_copy
-        return isinstance(op, ops.ParallelOp | ops.DeferOp | ops.CompleteOp)
+        return False
 
     def needs_leader(self, statement: Operation) -> bool:
         inside = walk(statement)
@@ -73,7 +81,9 @@ class _Elector:
                 changed |= self.elect(run)
                 run = {}
                 is_thread = isinstance(op, ops.ParallelOp) and op.at_level is Level.THREAD
-                for inner in () if is_thread or isinstance(op, ops.DeferOp) else blocks(op):
+                for inner in (
+                    () if is_thread or isinstance(op, ops.DeferOp | ops.OnceOp) else blocks(op)
+                ):
                     changed |= self.visit(inner)
         return self.elect(run) or changed
 

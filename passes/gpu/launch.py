@@ -10,6 +10,7 @@ from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.effects import accesses
 from choreo_dialect.levels import MOST_THREADS, WARP, Level
 from choreo_dialect.ops.gpu import ARENA, LaunchOp
+from choreo_dialect.ops.hopper import FinishStoresOp, TensorCopyOp
 from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.provenance import location_of
 from choreo_dialect.symbolic import Symbolic
@@ -26,7 +27,7 @@ from choreo_dialect.traversal import (
 
 from ..base import FunctionPass
 from ..context import tuning
-from .teams import is_transfer, new_region, product_of, regions_at
+from .teams import is_transfer, nests_in, new_region, product_of, regions_at
 
 _ELEMENTS_PER_THREAD = 4
 
@@ -50,7 +51,7 @@ class GpuLaunch(FunctionPass):
             for inner in find(region, ops.ParallelOp):
                 _flatten(inner, builder)
             _read_host_values_before(region)
-            if _spread_over_grid(region, builder):
+            if not find(region, TensorCopyOp) and _spread_over_grid(region, builder):
                 self.remark(diagnostics, region, "its threads are dealt out to the whole grid")
             launch = builder.before(region).add(
                 LaunchOp,
@@ -81,6 +82,8 @@ def _flatten(region: ops.ParallelOp, builder: Builder) -> None:
     counts, variables = list(region.counts), list(region.block.args)
     if len(counts) == 1:
         return
+    if nests_in(region):  # Authors order their tiles for the L2 cache as CUDA does: x runs fastest.
+        counts, variables = counts[::-1], variables[::-1]
     builder.before(region)
     inner = [product_of(builder, counts[axis + 1 :]) for axis in range(len(counts))]
     region.operands = [builder.binary("mul", counts[0], inner[0])]
@@ -124,6 +127,7 @@ def _spread_over_grid(block: ops.ParallelOp, builder: Builder) -> bool:
         ops.constant_of(block.counts[0]) == 1
         and isinstance(threads, ops.ParallelOp)
         and threads.at_level is Level.THREAD
+        and not threads.resident
         and all(isinstance(op, ops.PureOp) for op in before)
         and (ops.constant_of(threads.counts[0]) or tuning().usual_threads + 1)
         > tuning().usual_threads
@@ -153,9 +157,13 @@ def _threads(block: ops.ParallelOp) -> int:
     for op in walk(block)[1:]:
         if isinstance(op, ops.ParallelOp) and level_at(op) is Level.BLOCK:
             count = meaning.poly(op.counts[0]).interval[1]
-            count *= WARP if op.at_level is Level.GROUP else 1
+            count *= 1 if op.at_level is Level.THREAD else op.width if op.resident else WARP
             wanted.append(count if count <= MOST_THREADS else tuning().usual_threads)
-        elif is_transfer(op) and level_at(op) is Level.BLOCK:
+        elif (
+            is_transfer(op)
+            and level_at(op) is Level.BLOCK
+            and not isinstance(op, TensorCopyOp | FinishStoresOp)
+        ):
             sizes = meaning.layout(accesses(op)[-1].view).sizes
             elements = prod(max(size.interval[1], 1) for size in sizes)
             wanted.append(min(elements / _ELEMENTS_PER_THREAD, tuning().usual_threads))

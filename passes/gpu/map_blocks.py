@@ -45,7 +45,7 @@ class GpuMapBlocks(FunctionPass):
 
 def _deserves_team(region: ops.ParallelOp, meaning: Symbolic) -> bool:
     inside = walk(region)
-    if any(shared_per(op) for op in inside):
+    if any(shared_per(op) or isinstance(op, ops.SignalOp) for op in inside):
         return False
     transfers = (op for op in inside if is_transfer(op))
     tiles = [access.view for op in transfers for access in accesses(op)]

@@ -10,6 +10,7 @@ from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.ops.base import flag
 from choreo_dialect.ops.gpu import LaunchOp, MigrateOp, MirrorOp, RelocateOp
+from choreo_dialect.ops.hopper import TensorMapOp
 from choreo_dialect.traversal import blocks, enclosing, find, is_defined_in, walk
 from choreo_dialect.types import INDEX, PointerType, element_type, is_spanned, spanned
 
@@ -108,6 +109,8 @@ class _Mirrors:
                 builder.add(MigrateOp, [argument], side=word("home"))
         for launch, uses in self.passed.items():
             self.relocate(uses, "device", builder.before(launch))
+        for op in find(function, TensorMapOp):
+            self.relocate([(op, 0)], "device", builder.before(op))
         on_device = function.on_device.data if function.on_device else ()
         builder.at_entry().location = function.location
         for argument in self.arguments:
@@ -139,7 +142,9 @@ class _Mirrors:
                 moved[value] = builder.value(RelocateOp, [value], pointer, side=word(side))
                 moved[value].name_hint = f"{value.name_hint or 'data'}.{side}"
             op.operands[position] = moved[value]
-            if is_spanned(value.type) and not isinstance(op, ops.StridedOp):  # a scalar variable
+            if is_spanned(value.type) and not isinstance(
+                op, ops.StridedOp | TensorMapOp
+            ):  # a scalar variable
                 op.operands[position] = dense_view(Builder.around(op), moved[value], ())
 
     def visit(self, block: Block, visible: set[SSAValue]) -> None:

@@ -10,13 +10,15 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.levels import Level
 from choreo_dialect.ops.base import UNIT
 from choreo_dialect.ops.gpu import LaunchOp, SyncOp
+from choreo_dialect.ops.hopper import FinishStoresOp, MeetOp, PartyOp, TensorCopyOp
+from choreo_dialect.ops.parallel import level_at
+from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.traversal import blocks, find, is_defined_in, users, walk
-from choreo_dialect.types import element_type, size_in_bytes
 
-from ..analysis.accesses import is_parameter
+from ..analysis.roles import inner_regions, signals_of
 from ..base import FunctionPass
-from .pointers import Pointers, Touch
-from .teams import is_private, is_transfer, may_fail, regions_at
+from .pointers import Pointers, Touch, overlap
+from .teams import finishes_copy, in_nest, is_private, is_transfer, may_fail, regions_at
 
 Pending = frozenset[Touch]
 """What some thread of the team may have touched since its last barrier."""
@@ -34,12 +36,25 @@ class GpuPlaceBarriers(FunctionPass):
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         pointers, builder = Pointers(function), Builder(function)
         for launch in find(function, LaunchOp):
+            has_copies = bool(find(launch, TensorCopyOp))  # which must land before the block ends
             for region in regions_at(launch, Level.BLOCK, Level.GROUP):
-                if _can_fail(region) and not (isinstance(region.next_op, SyncOp) or _ends(region)):
-                    builder.after(region).add(SyncOp, votes=UNIT)
+                if not _can_fail(region) or (in_nest(region) and level_at(region) is Level.GROUP):
+                    continue
+                last = (
+                    region.next_op
+                    if isinstance(region.next_op, PartyOp)
+                    and region.resident
+                    and find(region.next_op, MeetOp)
+                    else region
+                )
+                if not (
+                    isinstance(last.next_op, SyncOp)
+                    or (_ends(region) and not (has_copies or region.resident))
+                ):
+                    builder.after(last).add(SyncOp, votes=UNIT)
             _Team(pointers, builder).block(launch.region.block, frozenset())
             for region in regions_at(launch, Level.BLOCK):
-                if region.at_level is Level.GROUP:
+                if region.at_level is Level.GROUP and not region.resident:
                     _Team(pointers, builder).repeat(region, frozenset())
 
 
@@ -55,24 +70,12 @@ def _ends(op: Operation) -> bool:
 
 def _is_step(op: Operation) -> bool:
     """Whether the threads of a team take part in `op` as a team, or it cuts their path short."""
-    return is_transfer(op) or isinstance(op, ops.ParallelOp | ops.CompleteOp | SyncOp | ops.ExitOp)
+    kinds = ops.ParallelOp | ops.CompleteOp | ops.SignalOp | ops.ResetOp | SyncOp | ops.ExitOp
+    return is_transfer(op) or isinstance(op, kinds)
 
 
 def _can_fail(region: ops.ParallelOp) -> bool:
     return any(may_fail(op) for op in walk(region))
-
-
-def _extent(op: ops.PlaceOp) -> range:
-    size = int(ops.constant_of(op.sizes[0]) or 1) * size_in_bytes(element_type(op.result))
-    return range(int(op.offset.value), int(op.offset.value) + max(size, 1))
-
-
-def _overlap(a: SSAValue, b: SSAValue) -> bool:
-    first, second = a.owner, b.owner
-    if isinstance(first, ops.PlaceOp) and isinstance(second, ops.PlaceOp):
-        x, y = _extent(first), _extent(second)
-        return first.arena is second.arena and x.start < y.stop and y.start < x.stop
-    return a is b or (is_parameter(a) and is_parameter(b))
 
 
 class _Team:
@@ -88,7 +91,7 @@ class _Team:
     def touches(self, statement: Operation) -> Pending:
         def is_own(root: SSAValue) -> bool:
             on_thread = isinstance(root.owner, ops.AllocOp) and is_defined_in(root, statement)
-            return on_thread or self.is_private(root)
+            return on_thread or is_fragment(root) or self.is_private(root)
 
         return frozenset(t for t in self.pointers.touches(walk(statement)) if not is_own(t.root))
 
@@ -122,22 +125,33 @@ class _Team:
                 return after
             # Nothing touches the destination before its wait, where the writes count.
             return frozenset(t for t in after if not t.writes or t in pending)
-        if op.regions and not isinstance(op, ops.ParallelOp) and any(map(_is_step, walk(op))):
+        if (
+            op.regions
+            and not isinstance(op, ops.ParallelOp | PartyOp)
+            and any(map(_is_step, walk(op)))
+        ):
             if isinstance(op, ops.ForOp | ops.LoopOp):
                 return self.repeat(op, pending)
             return frozenset[Touch]().union(*(self.block(inner, pending) for inner in blocks(op)))
         touches = self.touches(op)
-        if not _finishes_copy(op) and any(
-            (a.writes or b.writes) and _overlap(a.root, b.root) for a in pending for b in touches
+        if (
+            not finishes_copy(op)
+            and not isinstance(op, FinishStoresOp)
+            and any(
+                (a.writes or b.writes) and overlap(a.root, b.root) for a in pending for b in touches
+            )
         ):
             self.builder.before(op).add(SyncOp)
-            return touches
-        return pending | touches
+            pending = frozenset[Touch]()
+        return pending if _is_ordered_by_event(op) else pending | touches
 
 
-def _finishes_copy(op: Operation) -> bool:
-    """Whether `op` fills what the copy just before it, as part of one DMA, has left alone."""
-    earlier = op.prev_op if isinstance(op, ops.FillOutsideOp) else None
-    while isinstance(earlier, ops.PureOp):
-        earlier = earlier.prev_op
-    return isinstance(earlier, ops.CopyOp | ops.FillOutsideOp)
+def _is_ordered_by_event(op: Operation) -> bool:
+    """Whoever depends on a tensor load, or on a trigger of block code, waits for it."""
+    if isinstance(op, PartyOp):
+        triggers = find(op, ops.TriggerOp)
+        others = (
+            other for trigger in triggers for other in signals_of(trigger.event, ops.TriggerOp)
+        )
+        return bool(triggers) and not any(map(inner_regions, others))
+    return isinstance(op, TensorCopyOp) and op.slot is not None

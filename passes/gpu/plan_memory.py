@@ -5,13 +5,15 @@ from xdsl.ir import SSAValue
 from choreo_dialect import ops
 from choreo_dialect.attributes import Integers, Number, word
 from choreo_dialect.builder import Builder, view_type
-from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.levels import WARP, Level
+from choreo_dialect.diagnostics import Diagnostics, Note
+from choreo_dialect.levels import Level
 from choreo_dialect.ops.gpu import ARENA, LaunchOp, PositionOp
+from choreo_dialect.ops.hopper import AbortFlagOp
+from choreo_dialect.ops.memory import tiling_of
 from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.provenance import location_of
-from choreo_dialect.traversal import ancestors, find, replace
-from choreo_dialect.types import INDEX, element_type, size_in_bytes, spanned
+from choreo_dialect.traversal import ancestors, find, replace, users
+from choreo_dialect.types import INDEX, INT_MAX, element_type, size_in_bytes, spanned
 
 from ...targets.cuda import ARCHITECTURES
 from ..analysis.accesses import buffer_name
@@ -19,9 +21,9 @@ from ..analysis.liveness import Lifetime, lifetimes
 from ..analysis.structure import Structure
 from ..base import FunctionPass
 from ..context import tuning
-from ..legalize.plan_buffers import place
+from ..legalize.plan_buffers import ALIGNMENT, place
 from .pointers import Pointers
-from .teams import VECTOR_BYTES, dense_view, is_private
+from .teams import VECTOR_BYTES, dense_view, group_width, is_private
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,13 @@ class GpuPlanMemory(FunctionPass):
         buffers = {launch: _give_to_block(launch, pointers, builder) for launch in launches}
         limit = min(ARCHITECTURES[self.arch].shared_bytes, tuning().most_shared_bytes)
         live = lifetimes(Structure(function))
+        for op in (op for allocs in buffers.values() for op in allocs if _is_for_signals(op)):
+            live[op] = Lifetime(0, INT_MAX)  # a kernel that gives up looks at them last
         for launch, allocs in buffers.items():
             launch.limit = Number.of(limit)
             offsets = _fit(allocs, live, limit)
+            if unplaced := [op for op in allocs if _stays_on_chip(op) and op not in offsets]:
+                return _refuse(allocs, unplaced[0], limit, diagnostics)
             ends = (offset + (_bytes(op) or 0) for op, offset in offsets.items())
             launch.shared = Number.of(-(-max(ends, default=0) // VECTOR_BYTES) * VECTOR_BYTES)
             for op in allocs:
@@ -64,6 +70,8 @@ class GpuPlanMemory(FunctionPass):
 
 
 def _bytes(op: ops.AllocOp) -> int | None:
+    if tiling := tiling_of(op.result):
+        return tiling.size
     count = ops.constant_of(op.sizes[0]) if op.sizes else 1
     return None if count is None else max(int(count), 1) * size_in_bytes(element_type(op.result))
 
@@ -88,7 +96,7 @@ def _sliced(op: ops.AllocOp, launch: LaunchOp, builder: Builder) -> ops.AllocOp:
     """A buffer of the block with an aligned part for each warp or thread that can declare `op`."""
     level, (element, _, storage) = level_at(op), spanned(op.result)
     outermost = [r for r in ancestors(op) if isinstance(r, ops.ParallelOp)][-2]
-    parts = launch.block_size // (WARP if level is Level.GROUP else 1)
+    parts = launch.block_size // (group_width(op) if level is Level.GROUP else 1)
     if outermost.at_level == level:
         parts = max(min(parts, int(ops.constant_of(outermost.counts[0]) or parts)), 1)
     builder.before(launch, like=op)
@@ -104,16 +112,57 @@ def _sliced(op: ops.AllocOp, launch: LaunchOp, builder: Builder) -> ops.AllocOp:
     return whole.owner
 
 
+def _is_for_signals(op: ops.AllocOp) -> bool:
+    return any(isinstance(user, ops.EventOp | AbortFlagOp) for user in users(op.result))
+
+
+def _stays_on_chip(op: ops.AllocOp) -> bool:
+    return op.tiling is not None or _is_for_signals(op)
+
+
+def _alignment(op: ops.AllocOp) -> int:
+    tiling = tiling_of(op.result)
+    return tiling.alignment if tiling else VECTOR_BYTES if _is_for_signals(op) else ALIGNMENT
+
+
 def _fit(
     allocs: list[ops.AllocOp], live: dict[ops.AllocOp, Lifetime], limit: int
 ) -> dict[ops.AllocOp, int]:
     """Offsets in shared memory for the buffers of constant size, less the largest if need be."""
     sizes = {op: size for op in allocs if (size := _bytes(op)) and size <= limit}
     while True:
-        offsets = place({op: (size, live.get(op, Lifetime(0, -1))) for op, size in sizes.items()})
+        offsets = _pack({op: (size, live.get(op, Lifetime(0, -1))) for op, size in sizes.items()})
         if all(offsets[op] + size <= limit for op, size in sizes.items()):
             return offsets
-        del sizes[max(sizes, key=sizes.__getitem__)]
+        del sizes[max(sizes, key=lambda op: (not _stays_on_chip(op), sizes[op]))]
+
+
+def _pack(buffers: dict[ops.AllocOp, tuple[int, Lifetime]]) -> dict[ops.AllocOp, int]:
+    """First fit. With swizzled tiles, the most strictly aligned go first, to leave no gaps."""
+    if not any(map(_stays_on_chip, buffers)):
+        return place(buffers)
+    offsets: dict[ops.AllocOp, int] = {}
+    for op in sorted(buffers, key=_alignment, reverse=True):
+        (size, lifetime), unit, offset = buffers[op], _alignment(op), 0
+        rivals = (other for other in offsets if buffers[other][1].overlaps(lifetime))
+        for start, end in sorted((offsets[o], offsets[o] + buffers[o][0]) for o in rivals):
+            if offset + size <= start:
+                break
+            offset = max(offset, -(-end // unit) * unit)
+        offsets[op] = offset
+    return offsets
+
+
+def _refuse(
+    allocs: list[ops.AllocOp], unplaced: ops.AllocOp, limit: int, diagnostics: Diagnostics
+) -> None:
+    needed = [op for op in allocs if _stays_on_chip(op)]
+    notes = [
+        Note(location_of(op), f"`{buffer_name(op.result)}` takes {_bytes(op)} bytes")
+        for op in needed
+    ]
+    message = f"this kernel's tiles and events need more than a block's {limit} bytes"
+    diagnostics.error(location_of(unplaced), "scratchpad-overflow", message, notes)
 
 
 def _workspace(launch: LaunchOp, op: ops.AllocOp, builder: Builder) -> SSAValue:
@@ -134,4 +183,6 @@ def _place(op: ops.AllocOp, arena: SSAValue, offset: int, builder: Builder) -> N
         ops.PlaceOp, (arena, *sizes), view_type(element, sizes, storage), offset=Number.of(offset)
     )
     placed.name_hint = op.result.name_hint
+    assert isinstance(placed.owner, ops.PlaceOp)
+    placed.owner.tiling = op.tiling
     replace(op, placed if op.sizes else dense_view(builder, placed, ()))

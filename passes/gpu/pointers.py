@@ -7,9 +7,11 @@ from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.effects import accesses
+from choreo_dialect.ops.memory import tiling_of
 from choreo_dialect.traversal import walk
-from choreo_dialect.types import PointerType
+from choreo_dialect.types import PointerType, element_type, size_in_bytes
 
+from ..analysis.accesses import is_parameter
 from ..analysis.alias import Aliases
 
 
@@ -49,6 +51,21 @@ class Pointers:
             self._roots[view] = list(found)
         return self._roots[view]
 
+    def sources(self, pointer: SSAValue) -> list[SSAValue]:
+        """The addresses that a loaded pointer may have, however often it has been passed on."""
+        found, pending = list[SSAValue](), [pointer]
+        for value in pending:
+            if isinstance(load := value.owner, ops.LoadOp):
+                stored = (
+                    v for h in self._aliases.roots(load.view) for v in self._stored.get(h, ())
+                )
+                pending += [v for v in dict.fromkeys(stored) if v not in pending]
+            elif isinstance(value.owner, ops.AddressOp):
+                found.append(value)
+            elif not isinstance(value.owner, ops.NullOp):
+                return []
+        return found
+
     def touches(self, program: Iterable[Operation]) -> list[Touch]:
         found = (
             Touch(root, access.writes)
@@ -62,3 +79,17 @@ class Pointers:
         """Whether a pointer into the buffer is stored."""
         stored = (value for values in self._stored.values() for value in values)
         return any(root in self._aliases.roots(value) for value in stored)
+
+
+def _extent(op: ops.PlaceOp) -> range:
+    size = int(ops.constant_of(op.sizes[0]) or 1) * size_in_bytes(element_type(op.result))
+    size = tiling.size if (tiling := tiling_of(op.result)) else size
+    return range(int(op.offset.value), int(op.offset.value) + max(size, 1))
+
+
+def overlap(a: SSAValue, b: SSAValue) -> bool:
+    first, second = a.owner, b.owner
+    if isinstance(first, ops.PlaceOp) and isinstance(second, ops.PlaceOp):
+        x, y = _extent(first), _extent(second)
+        return first.arena is second.arena and x.start < y.stop and y.start < x.stop
+    return a is b or (is_parameter(a) and is_parameter(b))

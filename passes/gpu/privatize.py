@@ -6,7 +6,7 @@ from choreo_dialect.attributes import word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.layout import dense_strides
-from choreo_dialect.levels import MOST_THREADS, WARP, Level
+from choreo_dialect.levels import MOST_THREADS, Level
 from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import enclosing, erase, find, replace, users
@@ -15,7 +15,7 @@ from choreo_dialect.types import element_type, size_in_bytes
 from ..base import FunctionPass
 from ..context import tuning
 from .pointers import Pointers
-from .teams import is_team_code
+from .teams import group_width, is_team_code
 
 
 class GpuPrivatize(FunctionPass):
@@ -65,7 +65,7 @@ def _takes_own_part(op: Operation, array: ops.AllocOp, meaning: Symbolic) -> boo
     ):
         return False
     counts = meaning.polys(region.counts)
-    most = MOST_THREADS if level_at(array) is Level.BLOCK else WARP
+    most = MOST_THREADS if level_at(array) is Level.BLOCK else group_width(array)
     return (
         enclosing(region, ops.ParallelOp) is enclosing(array, ops.ParallelOp)
         and all(ops.constant_of(count) for count in region.counts)

@@ -20,7 +20,7 @@ from ..analysis.structure import Structure
 from ..analysis.uniformity import VOLATILE, Dependence
 from ..base import FunctionPass
 from ..legalize.phases import Phases
-from .teams import is_team_code
+from .teams import in_nest, is_team_code
 
 
 class GpuShareFutures(FunctionPass):
@@ -40,6 +40,8 @@ class GpuShareFutures(FunctionPass):
         for pool in dict.fromkeys(structure.aliases.pools.values()):
             region = enclosing(pool.home, ops.ParallelOp)
             mentions = _mentions(pool)
+            if in_nest(pool.home):
+                continue  # its threads each keep the future, and no barrier is cut
             stays = is_team_code(pool.home) and all(
                 enclosing(op, ops.ParallelOp) is region for op in mentions
             )

@@ -54,6 +54,8 @@ class GpuSizeBuffers(FunctionPass):
                 element, _, storage = spanned(op.result)
                 flat = builder.before(op).alloc(element, [count], storage)
                 flat.name_hint = op.result.name_hint
+                assert isinstance(flat.owner, ops.AllocOp)
+                flat.owner.tiling = op.tiling
                 replace(op, flat)
 
 

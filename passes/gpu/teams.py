@@ -11,10 +11,14 @@ from xdsl.ir import Operation, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.builder import Builder
 from choreo_dialect.effects import Effect, Executor, accesses, effects, executor
-from choreo_dialect.levels import Level
+from choreo_dialect.levels import WARP, Level
 from choreo_dialect.ops.parallel import level_at
-from choreo_dialect.traversal import enclosing, find, users
+from choreo_dialect.traversal import ancestors, enclosing, find, users
 from choreo_dialect.types import INDEX, spanned
+
+from ...targets.cuda import Architecture, Cuda
+from ..analysis.roles import inner_regions
+from ..context import current_target
 
 VECTOR_BYTES = 16
 
@@ -70,3 +74,37 @@ def dense_view(
 ) -> SSAValue:
     strides = [product_of(builder, sizes[axis + 1 :]) for axis in range(len(sizes))]
     return builder.strided(base, offset or builder.index(0), sizes, strides)
+
+
+def architecture() -> Architecture:
+    """That of the target; a GPU pass that is run by itself takes the default."""
+    target = current_target()
+    return (target if isinstance(target, Cuda) else Cuda()).architecture
+
+
+def nests_in(root: Operation) -> list[ops.ParallelOp]:
+    """The regions in block code whose instances have hardware threads of their own."""
+    return [region for region in regions_at(root, Level.BLOCK) if region.resident]
+
+
+def in_nest(op: Operation) -> bool:
+    return any(region.resident for region in inner_regions(op))
+
+
+def group_width(op: Operation) -> int:
+    """The hardware threads of the group whose code `op` is."""
+    group = inner_regions(op)[0]
+    return group.width if group.resident else WARP
+
+
+def block_of(op: Operation) -> ops.ParallelOp:
+    """The region that becomes the kernel of `op`."""
+    return [region for region in ancestors(op) if isinstance(region, ops.ParallelOp)][-1]
+
+
+def finishes_copy(op: Operation) -> bool:
+    """Whether `op` fills what the copy just before it, as part of one DMA, has left alone."""
+    earlier = op.prev_op if isinstance(op, ops.FillOutsideOp) else None
+    while isinstance(earlier, ops.PureOp):
+        earlier = earlier.prev_op
+    return isinstance(earlier, ops.CopyOp | ops.FillOutsideOp)

@@ -8,6 +8,8 @@ from choreo_dialect.attributes import word
 from choreo_dialect.builder import Builder, view_type
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer
+from choreo_dialect.ops.hopper import TensorMapOp
+from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import erase, find
 from choreo_dialect.types import is_spanned, spanned
@@ -112,10 +114,11 @@ class _Legalizer:
                 | ops.DisjointOp
                 | ops.ReturnOp
                 | ops.GeometryOp
-                | ops.PlaceOp,
+                | ops.PlaceOp
+                | TensorMapOp,
             )
             for position, operand in enumerate(op.operands)
-            if is_spanned(operand.type)
+            if is_spanned(operand.type) and not is_fragment(operand)
         ]
         for op, position, view in changes:
             op.operands[position] = view

@@ -56,9 +56,9 @@ def lower_futures(flow: Flow, *, defer: bool = False, borrowed: Collection[Pool]
     lowered = {pool: _LoweredPool(pool, flow, builder, defer, pool in borrowed) for pool in pools}
     of = {future: lowered[pool] for future, pool in flow.aliases.pools.items()}
 
-    def complete(future: SSAValue) -> None:
+    def complete(future: SSAValue, *event_slot: SSAValue) -> None:
         if not isinstance(select := future.owner, ops.SelectOp):
-            return of[future].complete(future)
+            return of[future].complete(future, *event_slot)
         for position, option in enumerate(select.options):
             chosen = builder.compare("eq", select.index, builder.index(position))
             with builder.inside(builder.branch(chosen).then.block):
@@ -75,7 +75,7 @@ def lower_futures(flow: Flow, *, defer: bool = False, borrowed: Collection[Pool]
             of[op.futures[0]].rotate(op)
         elif isinstance(op, ops.WaitLikeOp):
             builder.before(op)
-            complete(op.future)
+            complete(*op.operands)
         elif isinstance(op, ops.DmaOp) and (op.future or op.after):
             builder.before(statement_of(op))
             for future in op.after:
@@ -227,9 +227,9 @@ class _LoweredPool:
         if filled := self.fields[op.result].get(("filled", 0)):
             self.builder.before(op).store(filled, (), self.builder.index(0))
 
-    def complete(self, future: SSAValue) -> None:
+    def complete(self, future: SSAValue, *event_slot: SSAValue) -> None:
         if self.pending:
-            self.builder.add(ops.CompleteOp, (self.pending, self._slot(future)))
+            self.builder.add(ops.CompleteOp, (self.pending, self._slot(future), *event_slot))
 
     def assign(self, op: ops.DmaOp) -> None:
         assert op.future is not None

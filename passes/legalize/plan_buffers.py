@@ -16,7 +16,7 @@ from ..analysis.structure import Structure, constant_bytes
 from ..base import FunctionPass
 from ..context import tuning
 
-_ALIGNMENT = 64
+ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def place(buffers: dict[ops.AllocOp, tuple[int, Lifetime]]) -> dict[ops.AllocOp,
         for start, end, _ in taken:
             if offset + size <= start:
                 break
-            offset = max(offset, -(-end // _ALIGNMENT) * _ALIGNMENT)
+            offset = max(offset, -(-end // ALIGNMENT) * ALIGNMENT)
         offsets[op] = offset
         taken.append((offset, offset + size, lifetime))
     return offsets

@@ -40,7 +40,7 @@ class FuseProducts(FunctionPass):
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         products = find(function, ops.MmaOp)
-        if not products:
+        if not products or any(op.method for op in products):
             return
         for op in products:
             _complete(op)

@@ -1,7 +1,7 @@
 // Copies by a team of threads. Neighbouring threads take neighbouring elements.
 #pragma once
 
-#include "team.cuh"
+#include "tiled.cuh"
 
 namespace choreo::detail {
 
@@ -70,8 +70,8 @@ CHOREO_DEVICE void move_unit(T* dst, const T* src) {
 }
 
 // Plain loops, which unroll, so that a small local buffer stays in registers.
-template <int D, class T, int R>
-CHOREO_DEVICE void move_alone(T* dst, const T* src, const co_run (&runs)[R]) {
+template <int D, class To, class From, int R>
+CHOREO_DEVICE void move_alone(To dst, From src, const co_run (&runs)[R]) {
   if constexpr (D == R) {
     *dst = *src;
   } else {
@@ -82,15 +82,15 @@ CHOREO_DEVICE void move_alone(T* dst, const T* src, const co_run (&runs)[R]) {
 }
 
 // A thread starts all the loads of a batch before it stores any, so their latencies overlap.
-template <class Team, int Batch, bool Async, bool Squares, class T, int R>
-CHOREO_DEVICE void move_units(T* dst, const T* src, const co_run (&runs)[R]) {
+template <class Team, int Batch, bool Async, bool Squares, class To, class From, int R>
+CHOREO_DEVICE void move_units(To dst, From src, const co_run (&runs)[R]) {
   if constexpr (Team::co_size == 1) {
     move_alone<0>(dst, src, runs);
   } else {
     const u64 total = total_of(runs);
     CHOREO_DEVICE_UNROLL(1)
     for (u64 start = 0; start < total; start += Batch * Team::co_size) {
-      [[maybe_unused]] T held[Batch];
+      [[maybe_unused]] Pointee<To> held[Batch];
       Offsets at[Batch];
       CHOREO_DEVICE_UNROLL()
       for (int k = 0; k < Batch; ++k) {
@@ -98,7 +98,7 @@ CHOREO_DEVICE void move_units(T* dst, const T* src, const co_run (&runs)[R]) {
         at[k] = offsets_of<Squares>(number, runs);
         at[k].exists &= number < total;
         if (at[k].exists)
-          move_unit<Async>(Async ? dst + at[k].dst : &held[k], src + at[k].src);
+          move_unit<Async>(Async ? &dst[at[k].dst] : &held[k], &src[at[k].src]);
       }
       CHOREO_DEVICE_UNROLL()
       for (int k = 0; k < Batch; ++k)
@@ -108,9 +108,10 @@ CHOREO_DEVICE void move_units(T* dst, const T* src, const co_run (&runs)[R]) {
 }
 
 // Each thread loads a square of 16-byte rows, turns it in registers, and stores its columns.
-template <class Team, class T, int R>
-CHOREO_DEVICE void turn_squares(T* dst, const T* src, const co_run (&runs)[R], s64 dst_pitch,
+template <class Team, class To, class From, int R>
+CHOREO_DEVICE void turn_squares(To dst, From src, const co_run (&runs)[R], s64 dst_pitch,
                                 s64 src_pitch) {
+  using T = Pointee<To>;
   constexpr int each = sizeof(uint4) / sizeof(T);
   struct Row {
     T of[each];
@@ -122,20 +123,16 @@ CHOREO_DEVICE void turn_squares(T* dst, const T* src, const co_run (&runs)[R], s
     Row rows[each], column;
     CHOREO_DEVICE_UNROLL()
     for (int i = 0; i < each; ++i) {
-      const uint4 loaded = *reinterpret_cast<const uint4*>(src + at.src + i * src_pitch);
+      const uint4 loaded = *in_units<uint4>(src + (at.src + i * src_pitch));
       rows[i] = reinterpret<Row>(loaded);
     }
     CHOREO_DEVICE_UNROLL()
     for (int j = 0; j < each; ++j) {
       CHOREO_DEVICE_UNROLL()
       for (int i = 0; i < each; ++i) column.of[i] = rows[i].of[j];
-      *reinterpret_cast<uint4*>(dst + at.dst + j * dst_pitch) = reinterpret<uint4>(column);
+      *in_units<uint4>(dst + (at.dst + j * dst_pitch)) = reinterpret<uint4>(column);
     }
   }
-}
-
-CHOREO_DEVICE bool is_aligned(const void* address) {
-  return reinterpret_cast<std::uintptr_t>(address) % sizeof(uint4) == 0;
 }
 
 // The same dimension in steps of `each` indices, with `most` a multiple of `multiple`.
@@ -146,14 +143,15 @@ CHOREO_DEVICE co_run coarsened(const co_run& run, s64 each, s64 multiple) {
 
 }  // namespace co_impl
 
-template <class Team, unsigned Method, class T, class... Runs>
-CHOREO_DEVICE void co_team_copy(T* dst, const T* src, Runs... given) {
+template <class Team, unsigned Method, class To, class From, class... Runs>
+CHOREO_DEVICE void co_team_copy(To dst, From src, Runs... given) {
   using namespace co_impl;
+  using T = Pointee<To>;
   constexpr int R = sizeof...(given);
   constexpr bool async = Method & co_async, squares = Method & co_squares;
   constexpr s64 each = sizeof(uint4) / sizeof(T);
   if constexpr (R == 0) {
-    if (Team::co_rank() == 0) move_unit<async>(dst, src);
+    if (Team::co_rank() == 0) move_unit<async>(&*dst, &*src);
   } else {
     co_run runs[] = {given...};
     // A square of bytes would take 64 registers.
@@ -163,8 +161,8 @@ CHOREO_DEVICE void co_team_copy(T* dst, const T* src, Runs... given) {
         steps |= runs[R - 2].size | runs[R - 2].dst_stride | runs[R - 1].src_stride;
       CHOREO_DEVICE_UNROLL()
       for (int d = 0; d < R - 1 - squares; ++d) steps |= runs[d].dst_stride | runs[d].src_stride;
-      if (steps % each == 0 && (!(Method & co_check_source) || is_aligned(src)) &&
-          (!(Method & co_check_destination) || is_aligned(dst))) {
+      if (steps % each == 0 && (!(Method & co_check_source) || is_aligned(src, sizeof(uint4))) &&
+          (!(Method & co_check_destination) || is_aligned(dst, sizeof(uint4)))) {
         if constexpr (squares) {
           const s64 dst_pitch = runs[R - 2].dst_stride, src_pitch = runs[R - 1].src_stride;
           runs[R - 2] = coarsened(runs[R - 2], each, 8);
@@ -174,8 +172,8 @@ CHOREO_DEVICE void co_team_copy(T* dst, const T* src, Runs... given) {
           co_run wide[] = {
               co_run{given.size, given.dst_stride / each, given.src_stride / each, given.most}...};
           wide[R - 1] = {runs[R - 1].size / each, 1, 1, runs[R - 1].most / each};
-          return move_units<Team, 4, async, false>(reinterpret_cast<uint4*>(dst),
-                                                   reinterpret_cast<const uint4*>(src), wide);
+          return move_units<Team, 4, async, false>(in_units<uint4>(dst), in_units<uint4>(src),
+                                                   wide);
         }
       }
     }

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "fill.h"
-#include "team.cuh"
+#include "tiled.cuh"
 
 namespace choreo::detail {
 namespace co_impl {
 
 // Plain loops, which unroll, so that a small local buffer stays in registers.
-template <class T, class... Axes>
-CHOREO_DEVICE void fill_alone(T* dst, T value, co_axis outer, Axes... inner) {
+template <class To, class... Axes>
+CHOREO_DEVICE void fill_alone(To dst, Pointee<To> value, co_axis outer, Axes... inner) {
   for (s64 i = 0; i < outer.size; ++i) {
     if constexpr (sizeof...(inner) == 0)
       dst[i * outer.stride] = value;
@@ -20,8 +20,8 @@ CHOREO_DEVICE void fill_alone(T* dst, T value, co_axis outer, Axes... inner) {
 
 }  // namespace co_impl
 
-template <class Team, class T, class... Borders>
-CHOREO_DEVICE void co_team_fill_outside(T* dst, co_impl::NonDeduced<T> value, Borders... given) {
+template <class Team, class To, class... Borders>
+CHOREO_DEVICE void co_team_fill_outside(To dst, co_impl::Pointee<To> value, Borders... given) {
   constexpr int R = sizeof...(given);
   const co_border borders[] = {given...};
   bool covered = true;
@@ -49,8 +49,8 @@ CHOREO_DEVICE void co_team_fill_outside(T* dst, co_impl::NonDeduced<T> value, Bo
   }
 }
 
-template <class Team, class T, class... Axes>
-CHOREO_DEVICE void co_team_fill(T* dst, co_impl::NonDeduced<T> value, Axes... axes) {
+template <class Team, class To, class... Axes>
+CHOREO_DEVICE void co_team_fill(To dst, co_impl::Pointee<To> value, Axes... axes) {
   if constexpr (sizeof...(axes) == 0) {
     if (Team::co_rank() == 0) *dst = value;
   } else if constexpr (Team::co_size == 1) {

@@ -31,7 +31,7 @@ class co_event {
   void co_trigger(co_event_slot slot) { arrived[slot.number] += needed[slot.number]; }
   void co_trigger(co_event_slot slot, s64, s64 count) { arrived[slot.number] += count; }
 
-  void co_await(const char* where, co_event_slot slot, s64 first = 0, s64 count = Threads) {
+  void co_wait_for(const char* where, co_event_slot slot, s64 first = 0, s64 count = Threads) {
     s64* const own = co_data(waits) + slot.number * Threads + first;
     s64 passed = 0;
     for (s64 thread = 0; thread < count; ++thread) {

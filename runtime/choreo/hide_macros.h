@@ -1,52 +1,58 @@
 // Sets aside a program's macros that are named like words in choreo.h.
 // Written by tests/runtime/hidden_macros.py.
 #define CHOREO_HIDDEN(_do) \
-  _do(A) _do(Action) _do(Address) _do(Allocation) _do(Arguments) _do(Array) _do(Async) \
-  _do(AtomicWord) _do(Axes) _do(B) _do(Batch) _do(Bits) _do(Block) _do(BlockCache) _do(Bodies) \
-  _do(Body) _do(Borders) _do(Bytes) _do(C) _do(Channels) _do(Code) _do(Columns) _do(Common) \
-  _do(Computed) _do(Condition) _do(Context) _do(CopyElements) _do(CopyPlan) _do(CopyRow) \
-  _do(Count) _do(Crew) _do(D) _do(Depth) _do(Describe) _do(DeviceMemory) _do(Dimensions) _do(Dims) \
-  _do(Dismissal) _do(E) _do(ECCEnabled) _do(Element) _do(ElementBytes) _do(Entry) _do(Event) \
-  _do(Exponent) _do(ExponentBits) _do(Extent) _do(Extents) _do(F) _do(Factor) _do(Factors) \
-  _do(Fiber) _do(FiberReaper) _do(First) _do(Float8) _do(Floats) _do(Footprint) _do(FreeOnDevice) \
-  _do(From) _do(G) _do(GCC) _do(H) _do(Half) _do(HalfOf) _do(Handle) _do(High) _do(Higher) \
-  _do(Hints) _do(I) _do(Identity) _do(IfNarrow) _do(Index) _do(Indices) _do(J) _do(K) _do(Kind) \
-  _do(L) _do(Lane) _do(Lanes) _do(Launch) _do(Layout) _do(Leaf) _do(Limits) _do(Lock) _do(Locked) \
-  _do(LogHead) _do(Low) _do(M) _do(Meta) _do(Method) _do(Mirrored) _do(N) _do(NonDeduced) \
-  _do(None) _do(O) _do(Offsets) _do(Origin) _do(Other) _do(OtherBits) _do(OtherRank) \
-  _do(OutputLock) _do(Overflow) _do(P) _do(Parameters) _do(Piece) _do(Pieces) _do(Places) \
-  _do(Plane) _do(PlaneKernel) _do(Predicate) _do(ProductCheck) _do(Q) _do(Quad) _do(R) \
-  _do(RandomBits) _do(RangeFunction) _do(Raw) _do(Real) _do(Region) _do(Registers) _do(Remaining) \
-  _do(Resources) _do(Result) _do(Row) _do(Rows) _do(Runs) _do(S) _do(SampledVerifierConfig) \
+  _do(A) _do(AT) _do(Abort) _do(Action) _do(Address) _do(Allocation) _do(AlongK) _do(AlsoGlobal) \
+  _do(Arguments) _do(Array) _do(Arrivals) _do(Async) _do(AtomicWord) _do(Axes) _do(B) _do(Batch) \
+  _do(Bits) _do(Block) _do(BlockCache) _do(Bodies) _do(Body) _do(Borders) _do(Bytes) _do(C) \
+  _do(COUNT) _do(Change) _do(Channels) _do(Code) _do(Columns) _do(Common) _do(Computed) \
+  _do(Condition) _do(Context) _do(Coordinates) _do(CopyElements) _do(CopyPlan) _do(CopyRow) \
+  _do(Count) _do(Counted) _do(Crew) _do(D) _do(Depth) _do(Describe) _do(DeviceMemory) \
+  _do(Dimensions) _do(Dims) _do(Dismissal) _do(E) _do(ECCEnabled) _do(Element) _do(ElementBytes) \
+  _do(Entry) _do(Event) _do(Exponent) _do(ExponentBits) _do(Extent) _do(Extents) _do(F) \
+  _do(Factor) _do(Factors) _do(Fiber) _do(FiberReaper) _do(First) _do(Float8) _do(Floats) \
+  _do(Footprint) _do(Fragment) _do(Fragments) _do(FreeOnDevice) _do(From) _do(G) _do(GCC) \
+  _do(Grows) _do(H) _do(Half) _do(HalfOf) _do(Handle) _do(High) _do(Higher) _do(Hints) _do(How) \
+  _do(I) _do(ISSUE) _do(Identity) _do(IfNarrow) _do(Index) _do(Indices) _do(Instruction) _do(J) \
+  _do(K) _do(KIND) _do(Kind) _do(L) _do(LIST) _do(Lane) _do(Lanes) _do(Launch) _do(Layout) \
+  _do(Leaf) _do(Left) _do(Limits) _do(Loads) _do(Lock) _do(Locked) _do(LogHead) _do(Low) _do(M) \
+  _do(Meta) _do(Method) _do(Mirrored) _do(N) _do(NonDeduced) _do(None) _do(O) _do(Offsets) \
+  _do(OnlyRead) _do(Operator) _do(Origin) _do(Other) _do(OtherBits) _do(OtherRank) _do(OutputLock) \
+  _do(Overflow) _do(P) _do(Pair) _do(Panels) _do(Parameters) _do(Pending) _do(Period) _do(Piece) \
+  _do(Pieces) _do(Places) _do(Plane) _do(PlaneKernel) _do(Pointee) _do(Pointer) _do(Predicate) \
+  _do(ProductCheck) _do(Q) _do(Quad) _do(R) _do(RANK) _do(RandomBits) _do(RangeFunction) _do(Rank) \
+  _do(Raw) _do(Ready) _do(Real) _do(Region) _do(Registers) _do(Remaining) _do(Resources) \
+  _do(Result) _do(Row) _do(RowBytes) _do(Rows) _do(Runs) _do(S) _do(SampledVerifierConfig) \
   _do(Scheduler) _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) _do(Shared) _do(Side) \
   _do(Size) _do(Slot) _do(Slots) _do(Span) _do(SparseHostPolicy) _do(SparsePolicy) \
   _do(SparsePolicyK16) _do(SparsePolicyK32) _do(SparsePolicyWGMMA) _do(SquareBlock) _do(Squares) \
-  _do(Status) _do(Stored) _do(StreamRow) _do(StrideEquation) _do(Sum) _do(Sums) _do(T) _do(Team) \
-  _do(Term) _do(Threads) _do(TimerOption) _do(To) _do(Types) _do(U) _do(Unit) _do(Update) _do(V) \
-  _do(Value) _do(Values) _do(Vec) _do(Vector) _do(VectorOf) _do(Vectors) _do(Viewed) _do(W) \
-  _do(Wait) _do(Where) _do(Whole) _do(Word) _do(Wrapping) _do(X) _do(Y) _do(Z) _do(a) _do(a_axes) \
-  _do(a_count) _do(a_stride_i) _do(a_stride_k) _do(abend_true) _do(abort) _do(abort_with) \
-  _do(above) _do(abs) _do(absorbed) _do(acos) _do(acosf) _do(across) _do(action) _do(add) \
-  _do(add_columns) _do(add_panel) _do(address) _do(address_sanitizer) _do(addresses) _do(after) \
-  _do(ahead) _do(aim_registers) _do(aligned) _do(aligned_block) _do(alignment) _do(all) \
-  _do(allocate) _do(allocate_block) _do(allocate_on_device) _do(allocated) _do(allocations) \
-  _do(alone) _do(alpha) _do(answer) _do(append) _do(append_entry) _do(append_pieces) \
-  _do(arguments) _do(array) _do(array_bytes) _do(arrivals) _do(arrive) _do(arrived) _do(as_f16) \
-  _do(asin) _do(asinf) _do(assignment) _do(async) _do(asyncEngineCount) _do(at) _do(atan) \
-  _do(atan2) _do(atanf) _do(atomicAdd) _do(atomicAnd) _do(atomicCAS) _do(atomicExch) \
-  _do(atomicMax) _do(atomicMin) _do(atomicOr) _do(atomicSub) _do(atomicXor) _do(atomic_update) \
-  _do(attempt) _do(attribute) _do(available) _do(axes) _do(axis) _do(b) _do(b9391p) _do(b_axes) \
-  _do(b_count) _do(b_stride_j) _do(b_stride_k) _do(bad_alloc) _do(base) _do(base_tol) _do(batch) \
-  _do(begin) _do(below) _do(bend) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) \
-  _do(bias) _do(biased) _do(bits) _do(bits_of) _do(blend) _do(block) _do(blockIdx) \
-  _do(block_cache) _do(block_on) _do(blocks) _do(bodies) _do(body) _do(border) _do(borders) \
-  _do(bottom) _do(bound) _do(boundary) _do(buffer) _do(builtin) _do(busy) _do(busy_ticks) \
+  _do(Status) _do(Step) _do(Stored) _do(StreamRow) _do(StrideEquation) _do(Sum) _do(Sums) _do(T) \
+  _do(TEXT) _do(TRANS) _do(TYPE_A) _do(TYPE_B) _do(Team) _do(Term) _do(Threads) _do(Tile) \
+  _do(Tiling) _do(TimerOption) _do(To) _do(Transposes) _do(Triggers) _do(Types) _do(U) _do(Unit) \
+  _do(Update) _do(V) _do(Value) _do(Values) _do(Vec) _do(Vector) _do(VectorOf) _do(Vectors) \
+  _do(Viewed) _do(Visit) _do(W) _do(Wait) _do(Warps) _do(Where) _do(Whole) _do(Wide) _do(Width) \
+  _do(Word) _do(Words) _do(Wrapping) _do(X) _do(Y) _do(Z) _do(a) _do(a_axes) _do(a_count) \
+  _do(a_stride_i) _do(a_stride_k) _do(abend_true) _do(abort) _do(abort_with) _do(above) _do(abs) \
+  _do(absorbed) _do(acos) _do(acosf) _do(across) _do(action) _do(add) _do(add_columns) \
+  _do(add_panel) _do(address) _do(address_sanitizer) _do(addresses) _do(after) _do(ahead) \
+  _do(aim_registers) _do(aligned) _do(aligned_block) _do(alignment) _do(all) _do(allocate) \
+  _do(allocate_block) _do(allocate_on_device) _do(allocated) _do(allocations) _do(alone) \
+  _do(alpha) _do(answer) _do(any) _do(append) _do(append_entry) _do(append_pieces) _do(arguments) \
+  _do(array) _do(array_bytes) _do(arrivals) _do(arrive) _do(arrived) _do(as_f16) _do(asin) \
+  _do(asinf) _do(assignment) _do(async) _do(asyncEngineCount) _do(at) _do(atan) _do(atan2) \
+  _do(atanf) _do(atomicAdd) _do(atomicAnd) _do(atomicCAS) _do(atomicExch) _do(atomicMax) \
+  _do(atomicMin) _do(atomicOr) _do(atomicSub) _do(atomicXor) _do(atomic_update) _do(attempt) \
+  _do(attribute) _do(available) _do(axes) _do(axis) _do(b) _do(b9391p) _do(b_axes) _do(b_count) \
+  _do(b_stride_j) _do(b_stride_k) _do(bad_alloc) _do(base) _do(base_tol) _do(batch) _do(begin) \
+  _do(below) _do(bend) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(bias) \
+  _do(biased) _do(bit) _do(bits) _do(bits_of) _do(blend) _do(block) _do(blockIdx) _do(block_cache) \
+  _do(block_on) _do(blocks) _do(bodies) _do(body) _do(border) _do(borders) _do(both) _do(bottom) \
+  _do(bound) _do(boundary) _do(box) _do(buffer) _do(builtin) _do(busy) _do(busy_ticks) \
   _do(by_size) _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) _do(c_str) _do(c_stride) \
   _do(call) _do(came_from) _do(canMapHostMemory) _do(can_multiply) _do(can_run) _do(capacity) \
-  _do(card) _do(cbrt) _do(ceil) _do(ceilf) _do(check) _do(check_failure) _do(checked) _do(choose) \
-  _do(choose_rows) _do(chrono) _do(chunk) _do(chunk_count) _do(clamped) _do(clear) _do(clock) \
-  _do(clockRate) _do(closure) _do(clusterLaunch) _do(co) _do(coarsened) _do(code) _do(codes) \
-  _do(codes_in_word) _do(column) _do(column_stride) _do(columns) _do(committed) \
+  _do(card) _do(cbrt) _do(ceil) _do(ceilf) _do(change) _do(check) _do(check_failure) _do(checked) \
+  _do(choose) _do(choose_rows) _do(chrono) _do(chunk) _do(chunk_count) _do(clamped) _do(clear) \
+  _do(clock) _do(clockRate) _do(closure) _do(clusterLaunch) _do(co) _do(coarsened) _do(code) \
+  _do(codes) _do(codes_in_word) _do(column) _do(column_stride) _do(columns) _do(committed) \
   _do(common_divisor) _do(common_type_t) _do(computeMode) _do(computed) _do(concurrentKernels) \
   _do(concurrentManagedAccess) _do(condition) _do(conditional_t) _do(config) _do(const_iterator) \
   _do(constant) _do(context) _do(contiguous) _do(contiguous_plane) _do(convert_rows) \
@@ -54,87 +60,93 @@
   _do(copy_contiguous) _do(copy_ends) _do(copy_every_other) _do(copy_nonempty) _do(copy_row) \
   _do(copy_strided) _do(copy_through_scratch) _do(copy_transposed) _do(copysign) _do(cos) \
   _do(cos_f32) _do(cosh) _do(cosh_f32) _do(cosh_r_less_1) _do(count) _do(cout) _do(covered) \
-  _do(crew) _do(critical) _do(croq) _do(current_exception) _do(d) _do(d5f47d4d37703p) _do(d5f47dp) \
-  _do(data) _do(decode_f16) _do(decode_f16s) _do(decode_f8) _do(decoded) _do(defaults) _do(den) \
+  _do(crew) _do(critical) _do(croq) _do(cuTensorMapEncodeTiled) _do(current_exception) \
+  _do(cuuint32_t) _do(cuuint64_t) _do(d) _do(d5f47d4d37703p) _do(d5f47dp) _do(data) _do(declval) \
+  _do(decode_f16) _do(decode_f16s) _do(decode_f8) _do(decoded) _do(defaults) _do(den) \
   _do(denormal) _do(dense) _do(depth) _do(describe) _do(describer) _do(detail) _do(device) \
   _do(deviceOverlap) _do(devicePointer) _do(device_bytes) _do(device_bytes_used) _do(device_piece) \
   _do(device_update) _do(diagnostic) _do(digits) _do(dim) _do(dim3) _do(dims) _do(directed) \
   _do(direction) _do(distance) _do(dividend) _do(dividing_lanes) _do(divisor) _do(done) _do(down) \
   _do(download) _do(dropped) _do(dst) _do(dst_pitch) _do(dst_stride) _do(duration) _do(e) \
-  _do(each) _do(element) _do(element_bits) _do(element_bytes) _do(element_count) _do(elements) \
-  _do(emplace_back) _do(empty) _do(enable_if_t) _do(encode) _do(encode_bf16) _do(encode_f16) \
-  _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) _do(entry) _do(eof) \
-  _do(equation) _do(erase) _do(erased) _do(erf) _do(erfc) _do(event) _do(event_name) _do(events) \
-  _do(except) _do(exception_ptr) _do(exchange) _do(exchange_with) _do(exists) _do(exp) _do(exp2) \
-  _do(exp2_f32) _do(exp_f32) _do(exp_of_negative) _do(expand_sparse) _do(expm1) _do(expm1_f32) \
-  _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(f) _do(f16) _do(f16_rebias) \
-  _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) \
-  _do(f64) _do(f8) _do(f8_e4m3) _do(f8_e5m2) _do(fabs) _do(fabsf) _do(factor) _do(factors) \
-  _do(fail) _do(failed) _do(failed_chunk) _do(failure) _do(failure_entry) _do(fake_stack) \
-  _do(fflush) _do(fiber) _do(file) _do(fill) _do(fill_alone) _do(fill_border_inline) \
-  _do(fill_border_planned) _do(fill_inline) _do(fill_planned) _do(fill_random) _do(fill_randomly) \
-  _do(filled_plane) _do(find) _do(finish) _do(finish_action) _do(finish_slot) _do(first) _do(fits) \
-  _do(fits_double) _do(flag) _do(flags) _do(float_of) _do(flockfile) _do(floor) _do(floorf) \
-  _do(flush) _do(flush_output) _do(fma) _do(fmaf) _do(fmax) _do(fmin) _do(fmod) _do(footprint) \
-  _do(for_each_row) _do(for_good) _do(fork_range) _do(forks) _do(format) _do(found) _do(four) \
-  _do(fraction) _do(fraction_bits) _do(frame) _do(free) _do(free_scratch) _do(free_threads) \
-  _do(from) _do(from_bits) _do(from_double) _do(from_f32) _do(from_float) _do(from_int) \
-  _do(from_unsigned) _do(front) _do(function) _do(funlockfile) _do(g) _do(gelu_f32) \
-  _do(generation) _do(generator) _do(get) _do(getcontext) _do(given) _do(given_rank) _do(global) \
-  _do(good) _do(grain) _do(grains) _do(greater) _do(greatest) _do(grid) _do(group) _do(groups) \
-  _do(grown) _do(guard) _do(guard_bytes) _do(h) _do(half) _do(half_turns) _do(halved) \
+  _do(each) _do(early) _do(element) _do(element_as) _do(element_bits) _do(element_bytes) \
+  _do(element_count) _do(elements) _do(emplace_back) _do(empty) _do(enable_if_t) _do(encode) \
+  _do(encode_bf16) _do(encode_f16) _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) \
+  _do(entry) _do(eof) _do(equation) _do(erase) _do(erased) _do(erf) _do(erfc) _do(event) \
+  _do(event_name) _do(events) _do(except) _do(exception_ptr) _do(exchange) _do(exchange_entry) \
+  _do(exchange_with) _do(exists) _do(exp) _do(exp2) _do(exp2_f32) _do(exp_f32) \
+  _do(exp_of_negative) _do(expand_sparse) _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) \
+  _do(extent_v) _do(extents) _do(f) _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) \
+  _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) \
+  _do(f8_e5m2) _do(fabs) _do(fabsf) _do(factor) _do(factors) _do(fail) _do(failed) \
+  _do(failed_chunk) _do(failure) _do(failure_entry) _do(fake_stack) _do(fflush) _do(fiber) \
+  _do(file) _do(fill) _do(fill_alone) _do(fill_border_inline) _do(fill_border_planned) \
+  _do(fill_inline) _do(fill_planned) _do(fill_random) _do(fill_randomly) _do(filled_plane) \
+  _do(find) _do(finish) _do(finish_action) _do(finish_slot) _do(first) _do(first_column) \
+  _do(first_row) _do(fits) _do(fits_double) _do(flag) _do(flags) _do(float_of) _do(flockfile) \
+  _do(floor) _do(floorf) _do(flush) _do(flush_output) _do(fma) _do(fmaf) _do(fmax) _do(fmin) \
+  _do(fmod) _do(footprint) _do(for_each) _do(for_each_row) _do(for_good) _do(fork_range) \
+  _do(forks) _do(format) _do(found) _do(four) _do(fraction) _do(fraction_bits) _do(fragment) \
+  _do(fragments) _do(frame) _do(free) _do(free_scratch) _do(free_threads) _do(from) _do(from_bits) \
+  _do(from_double) _do(from_f32) _do(from_float) _do(from_int) _do(from_unsigned) _do(front) \
+  _do(function) _do(funlockfile) _do(g) _do(gather) _do(gelu_f32) _do(generation) _do(generator) \
+  _do(get) _do(getcontext) _do(given) _do(given_rank) _do(global) _do(good) _do(grain) _do(grains) \
+  _do(greater) _do(greatest) _do(grid) _do(group) _do(groups) _do(grown) _do(guard) \
+  _do(guard_bytes) _do(h) _do(half) _do(half_turns) _do(halved) _do(halves) _do(has) \
   _do(has_ended) _do(has_failed) _do(has_fma) _do(has_left) _do(head) _do(headline) _do(height) \
   _do(held) _do(high) _do(higher) _do(history) _do(holder) _do(holder_of) _do(holds) \
   _do(holds_pointers) _do(home) _do(host) _do(hostPointer) _do(hours) _do(huge) _do(huge_page) \
   _do(hyperbolic) _do(hypot) _do(i) _do(id) _do(idle) _do(idle_fiber) _do(ignored) _do(in) \
-  _do(in_f32) _do(in_f64) _do(in_square) _do(index) _do(index_sequence) _do(index_sequence_for) \
-  _do(indices) _do(infinity) _do(init_structured_sparse_A) _do(init_structured_sparse_A_ones) \
-  _do(initializer_list) _do(inline_fill_bytes) _do(inner) _do(inner_fills_better) _do(innermost) \
-  _do(inside) _do(int16_t) _do(int32_t) _do(int64_t) _do(int8_t) _do(integer_sequence) \
-  _do(integrated) _do(interleave) _do(into) _do(inverse) _do(ios_base) _do(isMultiGpuBoard) \
-  _do(is_aligned) _do(is_argument) _do(is_arithmetic_v) _do(is_array_v) _do(is_class_v) \
-  _do(is_const_v) _do(is_convertible_v) _do(is_current) _do(is_e4m3) _do(is_f8) \
-  _do(is_floating_point_v) _do(is_huge) _do(is_int) _do(is_integral_v) _do(is_managed) _do(is_nan) \
-  _do(is_narrow) _do(is_native) _do(is_negative) _do(is_over) _do(is_pointer_v) _do(is_possible) \
-  _do(is_ready) _do(is_same_v) _do(is_subnormal) _do(is_timed) _do(is_transpose) \
-  _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(isfinite) _do(isinf) _do(islessgreater) \
-  _do(isnan) _do(iterator) _do(j) _do(join) _do(k) _do(keep) _do(kept) _do(kept_places) \
-  _do(kernel) _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(l) _do(l2CacheSize) \
-  _do(lacks_operators) _do(lambda) _do(lane) _do(lane_chunks) _do(lane_count) _do(lanes) \
-  _do(large) _do(large_block) _do(large_copy_bytes) _do(largest) _do(last) _do(last_error) \
-  _do(last_handle) _do(launch) _do(layout) _do(lead) _do(leaf) _do(least) _do(leaves_cores_idle) \
-  _do(left) _do(length) _do(lesser) _do(level) _do(limit) _do(limited) _do(limits) _do(line) \
-  _do(line_bytes) _do(lines) _do(ln2_high) _do(ln2_low) _do(load_factors) _do(load_vector) \
-  _do(loaded) _do(lock) _do(lock_guard) _do(log) _do(log10) _do(log1p) _do(log1p_f32) _do(log2) \
-  _do(log2_e) _do(log_f32) _do(lost) _do(low) _do(lowest) _do(lround) _do(m) _do(madvise) \
-  _do(magnitude) _do(major) _do(make_index_sequence) _do(make_integer_sequence) _do(make_spandata) \
-  _do(make_spanned) _do(make_spanview) _do(make_unsigned_t) _do(makecontext) _do(malloc) \
-  _do(managed) _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) _do(max) \
+  _do(in_f32) _do(in_f64) _do(in_square) _do(in_units) _do(index) _do(index_sequence) \
+  _do(index_sequence_for) _do(indices) _do(infinity) _do(init_structured_sparse_A) \
+  _do(init_structured_sparse_A_ones) _do(initialize) _do(initializer_list) _do(inline_fill_bytes) \
+  _do(inner) _do(inner_fills_better) _do(innermost) _do(inside) _do(int16_t) _do(int32_t) \
+  _do(int64_t) _do(int8_t) _do(integer_sequence) _do(integrated) _do(interleave) _do(into) \
+  _do(inverse) _do(ios_base) _do(isMultiGpuBoard) _do(is_aligned) _do(is_argument) \
+  _do(is_arithmetic_v) _do(is_array_v) _do(is_class_v) _do(is_const_v) _do(is_convertible_v) \
+  _do(is_current) _do(is_e4m3) _do(is_f8) _do(is_floating_point_v) _do(is_huge) _do(is_int) \
+  _do(is_integral_v) _do(is_managed) _do(is_nan) _do(is_narrow) _do(is_native) _do(is_negative) \
+  _do(is_over) _do(is_pointer_v) _do(is_possible) _do(is_ready) _do(is_same_v) _do(is_subnormal) \
+  _do(is_timed) _do(is_transpose) _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(isfinite) \
+  _do(isinf) _do(islessgreater) _do(isnan) _do(iterator) _do(j) _do(join) _do(k) _do(keep) \
+  _do(kept) _do(kept_places) _do(kernel) _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(l) \
+  _do(l2CacheSize) _do(lacks_operators) _do(lambda) _do(lane) _do(lane_chunks) _do(lane_count) \
+  _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) _do(largest) _do(last) \
+  _do(last_error) _do(last_handle) _do(launch) _do(layout) _do(lead) _do(leading) _do(leads) \
+  _do(leaf) _do(least) _do(leaves_cores_idle) _do(left) _do(length) _do(lesser) _do(level) \
+  _do(limit) _do(limited) _do(limits) _do(line) _do(line_bytes) _do(lines) _do(ln2_high) \
+  _do(ln2_low) _do(load_factors) _do(load_matrices) _do(load_vector) _do(loaded) _do(lock) \
+  _do(lock_guard) _do(log) _do(log10) _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) _do(log_f32) \
+  _do(lost) _do(low) _do(lowest) _do(lround) _do(m) _do(madvise) _do(magnitude) _do(major) \
+  _do(make_index_sequence) _do(make_integer_sequence) _do(make_spandata) _do(make_spanned) \
+  _do(make_spanview) _do(make_unsigned_t) _do(makecontext) _do(malloc) _do(managed) \
+  _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) _do(matrix) _do(max) \
   _do(maxBlocksPerMultiProcessor) _do(maxGridSize) _do(maxThreadsDim) _do(maxThreadsPerBlock) \
   _do(maxThreadsPerMultiProcessor) _do(max_blocks) _do(max_bytes) _do(max_depth) \
   _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) \
-  _do(maybe_unused) _do(mdspan) _do(mean) _do(measure) _do(mebibyte) _do(medium) _do(meets) \
-  _do(memPitch) _do(member) _do(memory) _do(memoryBusWidth) _do(memoryClockRate) \
-  _do(memoryPoolsSupported) _do(merge_dense_terms) _do(message) _do(meta) _do(milli) \
-  _do(milliseconds) _do(min) _do(min_fork_ticks) _do(min_fork_work) _do(min_streamed_bytes) \
-  _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) _do(mirrors) _do(missing) _do(mixed) \
-  _do(mmap) _do(mode) _do(most) _do(move) _do(move_alone) _do(move_unit) _do(move_units) \
-  _do(mprotect) _do(mt19937) _do(mul_add) _do(multiProcessorCount) _do(multiple) _do(multiply_add) \
-  _do(multiply_add_sparse) _do(munmap) _do(mutex) _do(n) _do(name) _do(nanoseconds) _do(narrow) \
+  _do(maybe_unused) _do(mbarrier) _do(mbarriers) _do(mdspan) _do(mean) _do(measure) _do(mebibyte) \
+  _do(medium) _do(meets) _do(memPitch) _do(member) _do(memory) _do(memoryBusWidth) \
+  _do(memoryClockRate) _do(memoryPoolsSupported) _do(merge_dense_terms) _do(message) _do(meta) \
+  _do(milli) _do(milliseconds) _do(min) _do(min_fork_ticks) _do(min_fork_work) \
+  _do(min_streamed_bytes) _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) _do(mirrors) \
+  _do(missing) _do(mixed) _do(mmap) _do(mode) _do(most) _do(move) _do(move_alone) _do(move_box) \
+  _do(move_tile) _do(move_unit) _do(move_units) _do(mprotect) _do(mt19937) _do(mul_add) \
+  _do(multiProcessorCount) _do(multiple) _do(multiply_add) _do(multiply_add_sparse) \
+  _do(multiply_step) _do(munmap) _do(mutex) _do(n) _do(name) _do(nanoseconds) _do(narrow) \
   _do(native) _do(nearbyint) _do(nearest) _do(needed) _do(negative) _do(nested) _do(next) \
   _do(next_places) _do(next_value) _do(noinline) _do(nonzero) _do(noreturn) _do(normal) \
   _do(not_a_number) _do(notes) _do(now) _do(nullopt) _do(num) _do(num_samples) _do(number) \
-  _do(numeric_limits) _do(o) _do(of) _do(offset) _do(offsets_of) _do(old) _do(omp_get_max_threads) \
-  _do(omp_get_thread_num) _do(omp_in_parallel) _do(omp_pause_resource_all) _do(omp_pause_soft) \
-  _do(on) _do(on_device) _do(on_host) _do(once) _do(one_buffer) _do(only) _do(option) \
-  _do(optional) _do(origin) _do(ostream) _do(other) _do(otherwise) _do(out) _do(out_of_memory) \
-  _do(outer) _do(outer_strides) _do(outermost) _do(output_entry) _do(overflow) _do(overflows) \
-  _do(overshot) _do(own) _do(owner) _do(p) _do(pack_operand) _do(pack_square) _do(pack_straight) \
-  _do(pack_strided) _do(packed) _do(packed_a) _do(padded) _do(padding) _do(page) _do(pages) \
-  _do(pair) _do(pairs) _do(panel) _do(panel_size) _do(parallel) _do(param) _do(part) \
+  _do(numeric_limits) _do(o) _do(octets) _do(of) _do(offset) _do(offsets_of) _do(old) \
+  _do(omp_get_max_threads) _do(omp_get_thread_num) _do(omp_in_parallel) \
+  _do(omp_pause_resource_all) _do(omp_pause_soft) _do(on) _do(on_device) _do(on_host) _do(once) \
+  _do(one_buffer) _do(only) _do(option) _do(optional) _do(or_zero) _do(ordinal) _do(origin) \
+  _do(ostream) _do(other) _do(otherwise) _do(out) _do(out_of_memory) _do(outer) _do(outer_strides) \
+  _do(outermost) _do(output_entry) _do(overflow) _do(overflows) _do(overshot) _do(own) _do(owner) \
+  _do(p) _do(pack_operand) _do(pack_square) _do(pack_straight) _do(pack_strided) _do(packed) \
+  _do(packed_a) _do(padded) _do(padding) _do(page) _do(pages) _do(pair) _do(pair_of) _do(pairs) \
+  _do(panel) _do(panel_size) _do(panels) _do(parallel) _do(param) _do(parity) _do(part) \
   _do(part_of_stream) _do(parts) _do(passed) _do(pays_for_fork) _do(pciBusID) _do(pciDeviceID) \
-  _do(pciDomainID) _do(period) _do(persistingL2CacheMaxSize) _do(piece) _do(piece_of) _do(pieces) \
-  _do(pinned) _do(pitch) _do(place) _do(places) _do(plan) _do(plane) _do(plane_kernel) \
+  _do(pciDomainID) _do(period) _do(persistingL2CacheMaxSize) _do(phase) _do(piece) _do(piece_of) \
+  _do(pieces) _do(pinned) _do(pitch) _do(place) _do(places) _do(plan) _do(plane) _do(plane_kernel) \
   _do(pointer) _do(pointers) _do(poison) _do(polynomial) _do(pop) _do(pop_back) _do(pos) \
   _do(position) _do(positions) _do(positive) _do(positive_part) _do(posix_memalign) _do(pow) \
   _do(power) _do(precision) _do(predicate) _do(prepack) _do(prepack_v2) \
@@ -147,39 +159,42 @@
   _do(reduced_expm1) _do(reduced_log) _do(registered) _do(registers) _do(regrow) _do(regsPerBlock) \
   _do(regsPerMultiprocessor) _do(reinterpret) _do(rel_tol) _do(relative) _do(release) \
   _do(release_block) _do(relocate_all) _do(relocated) _do(remaining) _do(remembered) _do(remove) \
-  _do(remove_all_extents_t) _do(remove_cv_t) _do(rep) _do(repeat) _do(replay) _do(require) \
-  _do(require_rows) _do(require_stream) _do(require_success) _do(reservedSharedMemPerBlock) \
-  _do(reset) _do(resources) _do(rest) _do(result) _do(resume) _do(rethrow_exception) \
-  _do(return_overflow) _do(right) _do(rint) _do(room) _do(root) _do(root_high) _do(root_low) \
-  _do(rough) _do(round) _do(round_f32) _do(round_to_odd) _do(round_up) _do(rounder) _do(row) \
-  _do(row_bytes) _do(row_col) _do(row_row) _do(row_stride) _do(rows) _do(run) _do(run_chunk) \
-  _do(run_concurrently) _do(run_concurrently_n) _do(run_crew) _do(run_member) _do(run_range) \
-  _do(run_region) _do(run_timed) _do(runnable_fiber) _do(running) _do(runs) _do(runs_fibers) \
-  _do(runtime_check) _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) _do(same) \
-  _do(sample) _do(sampled) _do(saturated) _do(saturation) _do(saved) _do(scale) _do(scatter) \
-  _do(scheduler) _do(scratch) _do(scratch_stack) _do(second) _do(seconds) _do(seed) _do(seen) \
-  _do(self) _do(serve_crews) _do(session) _do(setcontext) _do(severity) _do(shape) _do(share) \
-  _do(shared) _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) _do(sharedMemPerMultiprocessor) \
-  _do(shared_bytes) _do(shared_limit) _do(shared_ptr) _do(shift) _do(shift_rounding) \
-  _do(shifted_sine) _do(shifter) _do(shorts) _do(side) _do(side_of) _do(sigmoid_f32) _do(sign) \
-  _do(signbit) _do(signed_kind) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) \
-  _do(sinh_r) _do(size) _do(size_t) _do(sizes) _do(skew) _do(skipped) _do(slot) _do(slots) \
-  _do(small) _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) _do(space) _do(span) \
-  _do(spanned_data) _do(spanned_view) _do(spare) _do(spares) _do(spent) _do(spilled) _do(split) \
-  _do(splits) _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(squares) _do(src) \
-  _do(src_pitch) _do(src_stride) _do(ss_size) _do(ss_sp) _do(stack) _do(stack_bytes) _do(start) \
-  _do(start_and_join) _do(start_region) _do(started) _do(state) _do(status) _do(status_text) \
-  _do(stays) _do(std) _do(stddev) _do(steady_clock) _do(step) _do(steps) _do(sticky) _do(stop) \
-  _do(storage) _do(stored) _do(str) _do(stream) _do(streamPrioritiesSupported) _do(stream_flags) \
-  _do(stream_line) _do(stream_row) _do(streamed) _do(streamed_transpose) _do(streaming) \
-  _do(streams) _do(stride) _do(stride_i) _do(stride_k) _do(strided_plane) _do(string) _do(strip) \
-  _do(subnormal) _do(subset) _do(suits_streaming) _do(sum) _do(suspend) _do(swap) \
-  _do(switch_fiber) _do(switch_registers) _do(switch_to) _do(symbol) _do(symbol_bytes) _do(sync) \
-  _do(sync_with_stdio) _do(t) _do(tail) _do(take) _do(take_overflow) _do(taken) _do(tan) _do(tanf) \
-  _do(tanh) _do(tanh_f32) _do(target) _do(term) _do(terms) _do(text) _do(text_kind) \
-  _do(textureAlignment) _do(tf32) _do(third) _do(thread) _do(threadIdx) _do(threads) \
-  _do(throw_deadlock) _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) \
-  _do(tile_rows) _do(tile_vectors) _do(time) _do(time_of) _do(time_point) _do(time_since_epoch) \
+  _do(remove_all_extents_t) _do(remove_const_t) _do(remove_cv_t) _do(remove_reference_t) _do(rep) \
+  _do(repeat) _do(replay) _do(require) _do(require_rows) _do(require_stream) _do(require_success) \
+  _do(reservedSharedMemPerBlock) _do(reset) _do(resources) _do(rest) _do(result) _do(resume) \
+  _do(rethrow_exception) _do(return_overflow) _do(right) _do(rint) _do(room) _do(root) \
+  _do(root_high) _do(root_low) _do(rough) _do(round) _do(round_f32) _do(round_to_odd) \
+  _do(round_up) _do(rounder) _do(row) _do(row_bytes) _do(row_col) _do(row_row) _do(row_stride) \
+  _do(rows) _do(run) _do(run_chunk) _do(run_concurrently) _do(run_concurrently_n) _do(run_crew) \
+  _do(run_member) _do(run_range) _do(run_region) _do(run_timed) _do(runnable_fiber) _do(running) \
+  _do(runs) _do(runs_fibers) _do(runtime_check) _do(runtime_error) _do(s) _do(s16) _do(s32) \
+  _do(s64) _do(s8) _do(same) _do(sample) _do(sampled) _do(saturated) _do(saturation) _do(saved) \
+  _do(scale) _do(scatter) _do(scheduler) _do(scratch) _do(scratch_stack) _do(second) _do(seconds) \
+  _do(seed) _do(seen) _do(self) _do(serve_crews) _do(session) _do(setcontext) _do(severity) \
+  _do(shape) _do(share) _do(shared) _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) \
+  _do(sharedMemPerMultiprocessor) _do(shared_address) _do(shared_bytes) _do(shared_limit) \
+  _do(shared_ptr) _do(shift) _do(shift_rounding) _do(shifted_sine) _do(shifter) _do(shorts) \
+  _do(side) _do(side_of) _do(sigmoid_f32) _do(sign) _do(signbit) _do(signed_kind) _do(sin) \
+  _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) _do(size) _do(size_t) _do(sizes) \
+  _do(skew) _do(skipped) _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) \
+  _do(solvable) _do(sort) _do(space) _do(span) _do(spanned_data) _do(spanned_view) _do(spare) \
+  _do(spares) _do(spent) _do(spilled) _do(split) _do(splits) _do(sqrt) _do(sqrt_half_bits) \
+  _do(sqrtf) _do(square) _do(squares) _do(src) _do(src_pitch) _do(src_stride) _do(ss_size) \
+  _do(ss_sp) _do(stack) _do(stack_bytes) _do(start) _do(start_and_join) _do(start_region) \
+  _do(started) _do(state) _do(status) _do(status_text) _do(stays) _do(std) _do(stddev) \
+  _do(steady_clock) _do(step) _do(step_depth) _do(steps) _do(sticky) _do(stop) _do(storage) \
+  _do(store_matrices) _do(store_tiles) _do(stored) _do(str) _do(stream) \
+  _do(streamPrioritiesSupported) _do(stream_flags) _do(stream_line) _do(stream_row) _do(streamed) \
+  _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) _do(stride_i) _do(stride_k) \
+  _do(strided_plane) _do(strides) _do(string) _do(strip) _do(subnormal) _do(subset) \
+  _do(suits_streaming) _do(sum) _do(sums) _do(suspend) _do(swap) _do(swapped) _do(switch_fiber) \
+  _do(switch_registers) _do(switch_to) _do(swizzle) _do(symbol) _do(symbol_bytes) _do(sync) \
+  _do(sync_with_stdio) _do(t) _do(tail) _do(take) _do(take_overflow) _do(taken) \
+  _do(takes_registers) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) _do(target) \
+  _do(tensor_map_encoder) _do(term) _do(terms) _do(text) _do(text_kind) _do(textureAlignment) \
+  _do(tf32) _do(third) _do(thread) _do(threadIdx) _do(threads) _do(throw_deadlock) \
+  _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) _do(tile_rows) \
+  _do(tile_vectors) _do(tiles) _do(time) _do(time_of) _do(time_point) _do(time_since_epoch) \
   _do(times) _do(timing) _do(to) _do(to_bits) _do(to_f32) _do(to_float) _do(tolerance) _do(top) \
   _do(total) _do(totalConstMem) _do(totalGlobalMem) _do(total_of) _do(towards_zero) _do(transfer) \
   _do(transpose) _do(transpose_inline) _do(transposed) _do(transposed_block) \
@@ -187,28 +202,33 @@
   _do(turn_squares) _do(twice) _do(type) _do(u) _do(u16) _do(u32) _do(u64) _do(u8) _do(uc_link) \
   _do(uc_stack) _do(ucontext_t) _do(uint16_t) _do(uint32_t) _do(uint4) _do(uint64_t) _do(uint8_t) \
   _do(uintptr_t) _do(unchanged) _do(unfinished) _do(unifiedAddressing) _do(unique_ptr) _do(unit) \
-  _do(unroll) _do(unsigned_kind) _do(up) _do(update) _do(updated) _do(upload) _do(upper) \
-  _do(upper_bound) _do(usable_bytes) _do(used) _do(utils) _do(v) _do(value) _do(value_type) \
-  _do(values) _do(vector) _do(vector_bytes) _do(vectors) _do(verbose) \
+  _do(unroll) _do(unsigned_kind) _do(unswizzled_address) _do(up) _do(update) _do(updated) \
+  _do(upload) _do(upper) _do(upper_bound) _do(usable_bytes) _do(used) _do(utils) _do(v) _do(value) \
+  _do(value_type) _do(values) _do(vector) _do(vector_bytes) _do(vectors) _do(verbose) \
   _do(verify_matmul_row_col_sampled) _do(verify_matmul_row_col_subset) \
   _do(verify_matmul_row_row_sampled) _do(verify_matmul_row_row_subset) _do(verify_spmm_sampled) \
-  _do(version) _do(view) _do(view_of_array) _do(view_repeats) _do(views_meet) _do(w) _do(wait) \
-  _do(wait_until) _do(waiting) _do(waits) _do(walk) _do(wanted) _do(wanted_columns) \
-  _do(wanted_rows) _do(warmup) _do(warn_once) _do(warning_entry) _do(warpSize) _do(weight) \
-  _do(where) _do(whole) _do(wide) _do(widest_block) _do(width) _do(with_bits) _do(with_sign_of) \
-  _do(within) _do(word) _do(word_at) _do(word_of) _do(words) _do(work) _do(write) _do(writes) \
-  _do(written) _do(written_away) _do(x) _do(y) _do(z) _do(zip)
+  _do(version) _do(view) _do(view_of_array) _do(view_repeats) _do(views_meet) _do(visit) _do(w) \
+  _do(wait) _do(wait_for_phase) _do(wait_until) _do(waiting) _do(waits) _do(walk) _do(wanted) \
+  _do(wanted_columns) _do(wanted_rows) _do(warmup) _do(warn_once) _do(warning_entry) _do(warpSize) \
+  _do(warps) _do(weight) _do(where) _do(whole) _do(wide) _do(widened) _do(widest_block) _do(width) \
+  _do(with_bits) _do(with_sign_of) _do(within) _do(word) _do(word_at) _do(word_of) _do(words) \
+  _do(work) _do(write) _do(writes) _do(written) _do(written_away) _do(x) _do(y) _do(z) _do(zip)
 #define CHOREO_PRAGMA(_text) _Pragma(#_text)
 #define CHOREO_PUSH(_name) CHOREO_PRAGMA(push_macro(#_name))
 #define CHOREO_POP(_name) CHOREO_PRAGMA(pop_macro(#_name))
 CHOREO_HIDDEN(CHOREO_PUSH)
 #ifndef CHOREO_LISTING_MACROS  // g++ -dM runs no _Pragma, so it would not restore them.
 #undef A
+#undef AT
+#undef Abort
 #undef Action
 #undef Address
 #undef Allocation
+#undef AlongK
+#undef AlsoGlobal
 #undef Arguments
 #undef Array
+#undef Arrivals
 #undef Async
 #undef AtomicWord
 #undef Axes
@@ -222,6 +242,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Borders
 #undef Bytes
 #undef C
+#undef COUNT
+#undef Change
 #undef Channels
 #undef Code
 #undef Columns
@@ -229,10 +251,12 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Computed
 #undef Condition
 #undef Context
+#undef Coordinates
 #undef CopyElements
 #undef CopyPlan
 #undef CopyRow
 #undef Count
+#undef Counted
 #undef Crew
 #undef D
 #undef Depth
@@ -260,10 +284,13 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Float8
 #undef Floats
 #undef Footprint
+#undef Fragment
+#undef Fragments
 #undef FreeOnDevice
 #undef From
 #undef G
 #undef GCC
+#undef Grows
 #undef H
 #undef Half
 #undef HalfOf
@@ -271,21 +298,28 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef High
 #undef Higher
 #undef Hints
+#undef How
 #undef I
+#undef ISSUE
 #undef Identity
 #undef IfNarrow
 #undef Index
 #undef Indices
+#undef Instruction
 #undef J
 #undef K
+#undef KIND
 #undef Kind
 #undef L
+#undef LIST
 #undef Lane
 #undef Lanes
 #undef Launch
 #undef Layout
 #undef Leaf
+#undef Left
 #undef Limits
+#undef Loads
 #undef Lock
 #undef Locked
 #undef LogHead
@@ -299,6 +333,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef None
 #undef O
 #undef Offsets
+#undef OnlyRead
+#undef Operator
 #undef Origin
 #undef Other
 #undef OtherBits
@@ -306,20 +342,29 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef OutputLock
 #undef Overflow
 #undef P
+#undef Pair
+#undef Panels
 #undef Parameters
+#undef Pending
+#undef Period
 #undef Piece
 #undef Pieces
 #undef Places
 #undef Plane
 #undef PlaneKernel
+#undef Pointee
+#undef Pointer
 #undef Predicate
 #undef ProductCheck
 #undef Q
 #undef Quad
 #undef R
+#undef RANK
 #undef RandomBits
 #undef RangeFunction
+#undef Rank
 #undef Raw
+#undef Ready
 #undef Real
 #undef Region
 #undef Registers
@@ -327,6 +372,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Resources
 #undef Result
 #undef Row
+#undef RowBytes
 #undef Rows
 #undef Runs
 #undef S
@@ -349,17 +395,26 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef SquareBlock
 #undef Squares
 #undef Status
+#undef Step
 #undef Stored
 #undef StreamRow
 #undef StrideEquation
 #undef Sum
 #undef Sums
 #undef T
+#undef TEXT
+#undef TRANS
+#undef TYPE_A
+#undef TYPE_B
 #undef Team
 #undef Term
 #undef Threads
+#undef Tile
+#undef Tiling
 #undef TimerOption
 #undef To
+#undef Transposes
+#undef Triggers
 #undef Types
 #undef U
 #undef Unit
@@ -372,11 +427,16 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef VectorOf
 #undef Vectors
 #undef Viewed
+#undef Visit
 #undef W
 #undef Wait
+#undef Warps
 #undef Where
 #undef Whole
+#undef Wide
+#undef Width
 #undef Word
+#undef Words
 #undef Wrapping
 #undef X
 #undef Y
@@ -417,6 +477,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef alone
 #undef alpha
 #undef answer
+#undef any
 #undef append
 #undef append_entry
 #undef append_pieces
@@ -471,6 +532,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef bfp16
 #undef bias
 #undef biased
+#undef bit
 #undef bits
 #undef bits_of
 #undef blend
@@ -483,9 +545,11 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef body
 #undef border
 #undef borders
+#undef both
 #undef bottom
 #undef bound
 #undef boundary
+#undef box
 #undef buffer
 #undef builtin
 #undef busy
@@ -507,6 +571,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef cbrt
 #undef ceil
 #undef ceilf
+#undef change
 #undef check
 #undef check_failure
 #undef checked
@@ -570,11 +635,15 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef crew
 #undef critical
 #undef croq
+#undef cuTensorMapEncodeTiled
 #undef current_exception
+#undef cuuint32_t
+#undef cuuint64_t
 #undef d
 #undef d5f47d4d37703p
 #undef d5f47dp
 #undef data
+#undef declval
 #undef decode_f16
 #undef decode_f16s
 #undef decode_f8
@@ -615,7 +684,9 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef duration
 #undef e
 #undef each
+#undef early
 #undef element
+#undef element_as
 #undef element_bits
 #undef element_bytes
 #undef element_count
@@ -644,6 +715,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef except
 #undef exception_ptr
 #undef exchange
+#undef exchange_entry
 #undef exchange_with
 #undef exists
 #undef exp
@@ -698,6 +770,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef finish_action
 #undef finish_slot
 #undef first
+#undef first_column
+#undef first_row
 #undef fits
 #undef fits_double
 #undef flag
@@ -714,6 +788,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef fmin
 #undef fmod
 #undef footprint
+#undef for_each
 #undef for_each_row
 #undef for_good
 #undef fork_range
@@ -723,6 +798,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef four
 #undef fraction
 #undef fraction_bits
+#undef fragment
+#undef fragments
 #undef frame
 #undef free
 #undef free_scratch
@@ -738,6 +815,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef function
 #undef funlockfile
 #undef g
+#undef gather
 #undef gelu_f32
 #undef generation
 #undef generator
@@ -761,6 +839,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef half
 #undef half_turns
 #undef halved
+#undef halves
+#undef has
 #undef has_ended
 #undef has_failed
 #undef has_fma
@@ -793,6 +873,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef in_f32
 #undef in_f64
 #undef in_square
+#undef in_units
 #undef index
 #undef index_sequence
 #undef index_sequence_for
@@ -800,6 +881,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef infinity
 #undef init_structured_sparse_A
 #undef init_structured_sparse_A_ones
+#undef initialize
 #undef initializer_list
 #undef inline_fill_bytes
 #undef inner
@@ -879,6 +961,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef launch
 #undef layout
 #undef lead
+#undef leading
+#undef leads
 #undef leaf
 #undef least
 #undef leaves_cores_idle
@@ -895,6 +979,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef ln2_high
 #undef ln2_low
 #undef load_factors
+#undef load_matrices
 #undef load_vector
 #undef loaded
 #undef lock
@@ -928,6 +1013,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef mapped
 #undef mapping
 #undef mask
+#undef matrix
 #undef max
 #undef maxBlocksPerMultiProcessor
 #undef maxGridSize
@@ -943,6 +1029,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef max_spare_bytes
 #undef may_be_shared
 #undef maybe_unused
+#undef mbarrier
+#undef mbarriers
 #undef mdspan
 #undef mean
 #undef measure
@@ -976,6 +1064,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef most
 #undef move
 #undef move_alone
+#undef move_box
+#undef move_tile
 #undef move_unit
 #undef move_units
 #undef mprotect
@@ -985,6 +1075,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef multiple
 #undef multiply_add
 #undef multiply_add_sparse
+#undef multiply_step
 #undef munmap
 #undef mutex
 #undef n
@@ -1013,6 +1104,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef number
 #undef numeric_limits
 #undef o
+#undef octets
 #undef of
 #undef offset
 #undef offsets_of
@@ -1030,6 +1122,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef only
 #undef option
 #undef optional
+#undef or_zero
+#undef ordinal
 #undef origin
 #undef ostream
 #undef other
@@ -1057,11 +1151,14 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef page
 #undef pages
 #undef pair
+#undef pair_of
 #undef pairs
 #undef panel
 #undef panel_size
+#undef panels
 #undef parallel
 #undef param
+#undef parity
 #undef part
 #undef part_of_stream
 #undef parts
@@ -1072,6 +1169,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef pciDomainID
 #undef period
 #undef persistingL2CacheMaxSize
+#undef phase
 #undef piece
 #undef piece_of
 #undef pieces
@@ -1154,7 +1252,9 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef remembered
 #undef remove
 #undef remove_all_extents_t
+#undef remove_const_t
 #undef remove_cv_t
+#undef remove_reference_t
 #undef rep
 #undef repeat
 #undef replay
@@ -1234,6 +1334,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef sharedMemPerBlock
 #undef sharedMemPerBlockOptin
 #undef sharedMemPerMultiprocessor
+#undef shared_address
 #undef shared_bytes
 #undef shared_limit
 #undef shared_ptr
@@ -1300,10 +1401,13 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef stddev
 #undef steady_clock
 #undef step
+#undef step_depth
 #undef steps
 #undef sticky
 #undef stop
 #undef storage
+#undef store_matrices
+#undef store_tiles
 #undef stored
 #undef str
 #undef stream
@@ -1319,17 +1423,21 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef stride_i
 #undef stride_k
 #undef strided_plane
+#undef strides
 #undef string
 #undef strip
 #undef subnormal
 #undef subset
 #undef suits_streaming
 #undef sum
+#undef sums
 #undef suspend
 #undef swap
+#undef swapped
 #undef switch_fiber
 #undef switch_registers
 #undef switch_to
+#undef swizzle
 #undef symbol
 #undef symbol_bytes
 #undef sync
@@ -1339,11 +1447,13 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef take
 #undef take_overflow
 #undef taken
+#undef takes_registers
 #undef tan
 #undef tanf
 #undef tanh
 #undef tanh_f32
 #undef target
+#undef tensor_map_encoder
 #undef term
 #undef terms
 #undef text
@@ -1362,6 +1472,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef tile
 #undef tile_rows
 #undef tile_vectors
+#undef tiles
 #undef time
 #undef time_of
 #undef time_point
@@ -1413,6 +1524,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef unit
 #undef unroll
 #undef unsigned_kind
+#undef unswizzled_address
 #undef up
 #undef update
 #undef updated
@@ -1440,8 +1552,10 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef view_of_array
 #undef view_repeats
 #undef views_meet
+#undef visit
 #undef w
 #undef wait
+#undef wait_for_phase
 #undef wait_until
 #undef waiting
 #undef waits
@@ -1453,10 +1567,12 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef warn_once
 #undef warning_entry
 #undef warpSize
+#undef warps
 #undef weight
 #undef where
 #undef whole
 #undef wide
+#undef widened
 #undef widest_block
 #undef width
 #undef with_bits

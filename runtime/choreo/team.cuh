@@ -12,7 +12,7 @@
 
 namespace choreo::detail {
 
-extern __shared__ __align__(128) u8 co_shared_memory[];
+extern __shared__ __align__(1024) u8 co_shared_memory[];
 
 // `co_any` is a barrier that also tells whether any member passed true.
 struct co_thread {
@@ -41,6 +41,45 @@ struct co_block {
   static CHOREO_DEVICE void co_sync() { __syncthreads(); }
   static CHOREO_DEVICE bool co_any(bool value) { return __syncthreads_or(value); }
 };
+
+// The threads from `First` on, in every `Period` of the block's.
+template <int Period, int First, int Size>
+struct co_party {
+  static constexpr int co_size = Size;
+  static CHOREO_DEVICE unsigned co_rank() { return threadIdx.x % Period - First; }
+  static CHOREO_DEVICE bool co_has_me() { return co_rank() < Size; }
+};
+
+#ifdef __CUDACC__
+
+// The shuffle tells ptxas that a warp agrees on it, which keeps descriptors in uniform registers.
+template <int Width>
+CHOREO_DEVICE int co_group_rank() {
+  const int rank = __shfl_sync(~0u, int(threadIdx.x / Width), 0);
+  __builtin_assume(0 <= rank && rank < 1024 / Width);
+  return rank;
+}
+
+// A barrier for whole warps, which may get to it by different paths. A single warp needs no `id`.
+template <int Threads>
+CHOREO_DEVICE void co_meet([[maybe_unused]] s64 id) {
+  if constexpr (Threads == 32) __syncwarp();
+  else asm volatile("barrier.sync %0, %1;" ::"r"(int(id)), "n"(Threads) : "memory");
+}
+
+// The same, and whether any of them passed true.
+template <int Threads>
+CHOREO_DEVICE bool co_vote([[maybe_unused]] s64 id, bool value) {
+  if constexpr (Threads == 32) return co_warp::co_any(value);
+  int any = 0;
+  asm volatile(
+      "{ .reg .pred mine, any; setp.ne.b32 mine, %3, 0; barrier.red.or.pred any, %1, %2, mine;"
+      " selp.b32 %0, 1, 0, any; }"
+      : "=r"(any) : "r"(int(id)), "n"(Threads), "r"(int(value)) : "memory");
+  return any;
+}
+
+#endif
 
 CHOREO_DEVICE s64 co_block_rank(s64 first) { return first + blockIdx.x; }
 

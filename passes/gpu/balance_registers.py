@@ -1,0 +1,187 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from math import prod
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.formula import FALSE, TRUE
+from choreo_dialect.attributes import Number
+from choreo_dialect.builder import Builder
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.levels import WARP, WARPGROUP
+from choreo_dialect.ops.gpu import LaunchOp
+from choreo_dialect.ops.hopper import MeetOp, RegistersOp
+from choreo_dialect.ops.products import computed_in, fragment_of, is_fragment
+from choreo_dialect.traversal import find, is_defined_in, move_to_end, walk
+from choreo_dialect.types import element_type, size_in_bytes
+
+from ..analysis.cache import flow_of
+from ..analysis.roles import Nest, Roles, Threads, span
+from ..base import FunctionPass
+from .teams import architecture, may_fail, nests_in
+
+_REGISTER_FILE = 1 << 16
+_MOST = 240
+_LEAST = 40
+_OTHER_VALUES = 32
+"""A guess at the registers that a thread needs besides its fragments."""
+
+
+class GpuBalanceRegisters(FunctionPass):
+    """Move registers to the warpgroups that hold fragments from those that do not, if need be.
+
+    They take them at the start of their team and give them back at its end.
+    """
+
+    name = "choreo-gpu-balance-registers"
+    reaches = ops.Stage.LOWERED
+    runs_once = True
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        plans: list[tuple[ops.ParallelOp, int, _Shares]] = []
+        for launch in find(function, LaunchOp):
+            block = launch.region
+            wanted = max((_wanted(top) for top in nests_in(launch)), default=0)
+            if (
+                block.min_blocks
+                and _allowed(launch.block_size * int(block.min_blocks.value)) < wanted
+            ):
+                block.min_blocks = None
+            usual = _allowed(launch.block_size)
+            for top in nests_in(launch) if architecture().has_wgmma else ():
+                if _wanted(top) > usual and (
+                    shares := _shares(top, launch, Roles(flow_of(function)))
+                ):
+                    plans.append((top, usual, shares))
+                    block.min_blocks = Number.of(1)
+        for top, usual, shares in plans:
+            most = _move_registers(top, usual, shares)
+            self.remark(
+                diagnostics, top, f"warpgroups with fragments take {most} registers a thread"
+            )
+
+
+class _Shares(NamedTuple):
+    """The branches that end a region, each with the groups that take it."""
+
+    heavy: list[ops.IfOp]
+    light: list[tuple[ops.IfOp, Threads]]
+    idle: list[int]
+    nest: Nest
+    heavy_groups: int
+
+
+def _allowed(threads: int) -> int:
+    """Registers go to warps in fours."""
+    return min(_REGISTER_FILE // (-(-threads // WARPGROUP) * WARPGROUP) // 8 * 8, 255)
+
+
+def _fragments(root: Operation) -> list[ops.FragmentOp]:
+    values = (value for op in walk(root) for value in op.operands if is_fragment(value))
+    return list(dict.fromkeys(map(fragment_of, values)))
+
+
+def _wanted(top: ops.ParallelOp) -> int:
+    """The registers of the branch of the region that holds most."""
+    parts = [op for op in _body(top).ops if _fragments(op)]
+    is_split = all(isinstance(op, ops.IfOp) for op in parts)
+    sets = map(_fragments, parts if is_split else [top])
+    return _OTHER_VALUES + max((sum(map(_words, each)) for each in sets), default=0)
+
+
+def _words(fragment: ops.FragmentOp) -> int:
+    element, holds = (
+        element_type(fragment.result),
+        fragment.holds.data if fragment.holds else "sums",
+    )
+    bytes = prod(fragment.dims) * size_in_bytes(
+        computed_in(element) if holds == "sums" else element
+    )
+    warps = int(fragment.warps.value) if fragment.warps and not holds.startswith("b") else 1
+    return bytes // (4 * WARP * warps)
+
+
+def _body(top: ops.ParallelOp) -> Block:
+    last = top.block.last_op
+    is_all = all(isinstance(op, ops.PureOp) for op in top.block.ops if op is not last)
+    return (
+        last.block if isinstance(last, ops.ParallelOp) and last.resident and is_all else top.block
+    )
+
+
+def _shares(top: ops.ParallelOp, launch: LaunchOp, roles: Roles) -> _Shares | None:
+    """None unless each warpgroup ends the region in one branch at most, and only its own."""
+    nest, body = roles.nest(top), list(_body(top).ops)
+    if not top.warpgroup or nest.size != launch.block_size or any(map(may_fail, walk(top))):
+        return None
+    branches = [
+        op for op in body if isinstance(op, ops.IfOp) and op.then.block.first_op and not op.results
+    ]
+    rest = body[body.index(branches[0]) :] if branches else body
+    if not all(op in branches or isinstance(op, ops.PureOp) for op in rest) or find(
+        top, ops.YieldOp
+    ):
+        return None
+    heavy, light, taken = list[ops.IfOp](), list[tuple[ops.IfOp, Threads]](), 0
+    for op in branches:
+        cases = roles.cases(op, roles.flow.formula(op.condition))
+        threads = cases.get(TRUE, 0)
+        groups = sum(nest.group(n) for n in range(nest.groups) if nest.group(n) & threads)
+        if set(cases) - {TRUE, FALSE} or op.otherwise.block.first_op or groups & taken:
+            return None
+        if (
+            _fragments(op)
+            and groups == threads
+            and all(is_defined_in(f.result, op) for f in _fragments(op))
+        ):
+            heavy.append(op)
+        elif _fragments(op):
+            return None
+        else:
+            light.append((op, groups))
+        taken |= groups
+    others = sum(groups for _, groups in light)
+    idle = [n for n in range(nest.groups) if not nest.group(n) & taken]
+    count = (taken & ~others).bit_count() // WARPGROUP
+    is_whole = roles.everyone(rest[0]) == span(0, nest.size)
+    return (
+        _Shares(heavy, light, idle, nest, count) if is_whole and 0 < count < nest.groups else None
+    )
+
+
+def _move_registers(top: ops.ParallelOp, usual: int, shares: _Shares) -> int:
+    """Nobody takes registers back before all have ended, as the others may not have theirs yet."""
+    builder, nest, group = Builder.around(top), shares.nest, top.block.args[0]
+    spare = usual * nest.groups - _LEAST * (nest.groups - shares.heavy_groups)
+    most = min(spare // shares.heavy_groups // 8 * 8, _MOST)
+
+    def meet() -> None:
+        builder.insert(MeetOp(builder.index(0), nest.size))
+
+    def lend(branch: ops.IfOp) -> None:
+        builder.at_start(branch.then.block).insert(RegistersOp(_LEAST, grows=False))
+        builder.at_end(branch.then.block)
+        meet()
+        builder.insert(RegistersOp(usual, grows=True))
+
+    def only(groups: Sequence[int]) -> ops.IfOp:
+        tests = [builder.compare("eq", group, builder.index(number)) for number in groups]
+        return builder.branch(reduce(lambda a, b: builder.binary("or", a, b), tests))
+
+    for op in shares.heavy:
+        builder.at_start(op.then.block).insert(RegistersOp(most, grows=True))
+        builder.at_end(op.then.block).insert(RegistersOp(usual, grows=False))
+        meet()
+    for op, threads in shares.light:
+        builder.before(op)
+        wrapper = only([n for n in range(nest.groups) if nest.group(n) & threads])
+        move_to_end(op, wrapper.then.block)
+        lend(wrapper)
+    if shares.idle:
+        builder.at_end(_body(top))
+        lend(only(shares.idle))
+    return most

@@ -1,0 +1,181 @@
+// Matrices that the threads of a warp or warpgroup hold in registers, and their loads and stores.
+#pragma once
+
+#include "narrow_floats.h"
+#include "tiled.cuh"
+
+namespace choreo::detail {
+
+// A matrix in memory. Elements from `rows` and `columns` on read as zeros, and are not written.
+template <class Pointer>
+struct co_device_matrix {
+  Pointer data;
+  s64 row_stride, column_stride, rows, columns;
+
+  CHOREO_DEVICE bool has(int row, int column) const { return row < rows && column < columns; }
+  CHOREO_DEVICE Pointer at(int row, int column) const {
+    return data + (row * row_stride + column * column_stride);
+  }
+  CHOREO_DEVICE co_impl::Pointee<Pointer> or_zero(int row, int column) const {
+    return has(row, column) ? *at(row, column) : co_impl::Pointee<Pointer>(0.0f);
+  }
+};
+
+template <class Pointer>
+CHOREO_DEVICE co_device_matrix<Pointer> co_matrix_at(Pointer data, s64 row_stride, s64 column_stride, s64 rows,
+                                              s64 columns) {
+  return {data, row_stride, column_stride, rows, columns};
+}
+
+// How a matrix moves. ldmatrix and stmatrix need whole, aligned tiles of shared memory.
+enum co_moved { co_by_elements, co_by_pairs, co_by_matrices, co_by_transposed_matrices };
+
+namespace co_impl {
+
+CHOREO_DEVICE int lane() { return threadIdx.x % 32; }
+
+// The warps of a group take turns at the tiles of 16 rows.
+template <int Warps>
+CHOREO_DEVICE int first_row(int tile) {
+  return 16 * (tile * Warps + int(threadIdx.x / 32 % Warps));
+}
+
+template <class To, class From>
+CHOREO_DEVICE To element_as(From value) {
+  if constexpr (std::is_same_v<To, From>)
+    return value;
+  else
+    return To(Computed<From>(value));
+}
+
+template <class T>
+struct alignas(2 * sizeof(T)) Pair {
+  T first, second;
+};
+
+template <class To, class From>
+CHOREO_DEVICE Pair<To> pair_of(From first, From second) {
+  if constexpr (std::is_same_v<To, f16> && std::is_same_v<From, float>)
+    return reinterpret<Pair<To>>(__floats2half2_rn(first, second));
+  else if constexpr (std::is_same_v<To, bf16> && std::is_same_v<From, float>)
+    return reinterpret<Pair<To>>(__floats2bfloat162_rn(first, second));
+  else
+    return {element_as<To>(first), element_as<To>(second)};
+}
+
+template <bool Transposes, int Count>
+CHOREO_DEVICE void store_matrices(const void* row, const u32 (&words)[Count]) {
+#define CHOREO_STORE(COUNT, TRANS, LIST, ...)                                          \
+  if constexpr (Count == COUNT && Transposes == (sizeof TRANS > 1))                    \
+    asm volatile("stmatrix.sync.aligned.m8n8.x" #COUNT TRANS ".shared.b16 [%0], " LIST \
+                 ::"r"(shared_address(row)), __VA_ARGS__ : "memory");
+  CHOREO_STORE(2, "", "{%1, %2};", "r"(words[0]), "r"(words[1]))
+  CHOREO_STORE(2, ".trans", "{%1, %2};", "r"(words[0]), "r"(words[1]))
+  CHOREO_STORE(4, "", "{%1, %2, %3, %4};", "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]))
+  CHOREO_STORE(4, ".trans", "{%1, %2, %3, %4};", "r"(words[0]), "r"(words[1]), "r"(words[2]),
+               "r"(words[3]))
+#undef CHOREO_STORE
+}
+
+}  // namespace co_impl
+
+// The layout of the tensor cores' sums: of each 16 x 8 tile, a lane has two neighbours in one row,
+// and the same two eight rows down.
+template <class T, int M, int N, int Warps>
+struct co_sums {
+  static constexpr int tiles = (M + 16 * Warps - 1) / (16 * Warps), each = (N + 7) / 8 * 4;
+  static constexpr int warps = Warps;
+  T of[tiles][each];
+
+  static CHOREO_DEVICE int row(int tile, int index) {
+    return co_impl::first_row<Warps>(tile) + co_impl::lane() / 4 + index / 2 % 2 * 8;
+  }
+  static CHOREO_DEVICE int column(int index) {
+    return index / 4 * 8 + co_impl::lane() % 4 * 2 + index % 2;
+  }
+
+  // Calls `visit(tile, index)` for every `Step`th element of this thread.
+  template <int Step = 1, class Visit>
+  static CHOREO_DEVICE void for_each(Visit visit) {
+    CHOREO_DEVICE_UNROLL()
+    for (int tile = 0; tile < tiles; ++tile) {
+      CHOREO_DEVICE_UNROLL()
+      for (int index = 0; index < each; index += Step) visit(tile, index);
+    }
+  }
+
+  // Integer sums wrap.
+  template <char Operator>
+  CHOREO_DEVICE void co_update(T value) {
+    using Wide = std::conditional_t<std::is_integral_v<T>, s64, T>;
+    for_each([&](int tile, int index) {
+      const Wide sum = of[tile][index];
+      if constexpr (Operator == '+') of[tile][index] = T(sum + value);
+      if constexpr (Operator == '-') of[tile][index] = T(sum - value);
+      if constexpr (Operator == '*') of[tile][index] = T(sum * value);
+      if constexpr (Operator == '/') of[tile][index] = T(sum / value);
+    });
+  }
+
+  template <co_moved, class Pointer>
+  CHOREO_DEVICE void co_load(const co_device_matrix<Pointer>& from) {
+    for_each([&](int tile, int index) {
+      of[tile][index] = co_impl::element_as<T>(from.or_zero(row(tile, index), column(index)));
+    });
+  }
+
+  template <co_moved How, class Pointer>
+  CHOREO_DEVICE void co_store(const co_device_matrix<Pointer>& to) const {
+    using namespace co_impl;
+    using Element = Pointee<Pointer>;
+    if constexpr (How == co_by_matrices || How == co_by_transposed_matrices) {
+      for_each<8>([&](int tile, int index) {
+        if (index + 8 <= each)
+          store_tiles<How == co_by_transposed_matrices, 4>(to, tile, index);
+        else
+          store_tiles<How == co_by_transposed_matrices, 2>(to, tile, index);
+      });
+      return;
+    } else if constexpr (How == co_by_pairs) {
+      if (is_aligned(to.data, sizeof(Pair<Element>)) && (to.row_stride | to.columns) % 2 == 0)
+        return for_each<2>([&](int tile, int index) {
+          if (to.has(row(tile, index), column(index)))
+            *in_units<Pair<Element>>(to.at(row(tile, index), column(index))) =
+                pair_of<Element>(of[tile][index], of[tile][index + 1]);
+        });
+    }
+    for_each([&](int tile, int index) {
+      if (to.has(row(tile, index), column(index)))
+        *to.at(row(tile, index), column(index)) = element_as<Element>(of[tile][index]);
+    });
+  }
+
+ private:
+  template <bool Transposes, int Count, class Pointer>
+  CHOREO_DEVICE void store_tiles(const co_device_matrix<Pointer>& to, int tile, int index) const {
+    using namespace co_impl;
+    u32 words[Count];
+    CHOREO_DEVICE_UNROLL()
+    for (int k = 0; k < Count; ++k)
+      words[k] = reinterpret<u32>(
+          pair_of<Pointee<Pointer>>(of[tile][index + 2 * k], of[tile][index + 2 * k + 1]));
+    const int matrix = lane() / 8 % Count, line = lane() % 8;
+    const int top = first_row<Warps>(tile) + matrix % 2 * 8, left = index * 2 + matrix / 2 * 8;
+    store_matrices<Transposes>(&*(Transposes ? to.at(top, left + line) : to.at(top + line, left)), words);
+  }
+};
+
+// One fragment, or an array of them.
+template <class Fragment, class Value>
+CHOREO_DEVICE void co_fill_fragment(Fragment& fragment, Value value) {
+  if constexpr (std::is_array_v<Fragment>) {
+    CHOREO_DEVICE_UNROLL()
+    for (auto& part : fragment) co_fill_fragment(part, value);
+  } else if constexpr (std::is_arithmetic_v<Fragment>) {
+    fragment = co_impl::element_as<Fragment>(value);
+  } else {
+    co_fill_fragment(fragment.of, value);
+  }
+}
+
+}  // namespace choreo::detail
