@@ -101,6 +101,7 @@ _CLASSES = {
     "vectorize": "cpu.vectorize:Vectorize",
     "widen-indices": "cpu.widen_indices:WidenIndices",
     "gpu-assign-threads": "gpu.assign_threads:GpuAssignThreads",
+    "gpu-distribute-fragments": "gpu.distribute_fragments:GpuDistributeFragments",
     "gpu-choose-layouts": "gpu.choose_layouts:GpuChooseLayouts",
     "gpu-select-products": "gpu.select_products:GpuSelectProducts",
     "gpu-select-copies": "gpu.select_copies:GpuSelectCopies",

@@ -19,6 +19,7 @@
 #include "choreo/device_events.cuh"
 #include "choreo/device_products.cuh"
 #include "choreo/tensor_copy.cuh"
+#include "choreo/vectors.cuh"
 #endif
 
 CHOREO_HIDDEN(CHOREO_POP)

@@ -40,6 +40,7 @@ _LEGALIZE = (
     "lower-futures",
     "split-barriers",
     "gpu-privatize",
+    "gpu-distribute-fragments",
     "gpu-choose-layouts",
     "gpu-select-products",
     "gpu-select-copies",

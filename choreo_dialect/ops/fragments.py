@@ -11,12 +11,22 @@ from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, v
 
 from ..attributes import Integers, Number, Word, word
 from ..effects import Access, Kind
-from ..traversal import enclosing, find, is_defined_in, walk
+from ..traversal import enclosing, find, is_defined_in, users, walk
 from ..types import F64, INDEX, SpannedType, element_type, is_integer, spanned
 from .base import flag, region_with, require, require_word
 from .memory import AddressOp, ElementOp, StoreOp
-from .products import FragmentOp, GroupOp, computed_in, fragment_of, is_fragment, is_whole_fragment
+from .products import (
+    FragmentOp,
+    GroupOp,
+    MmaOp,
+    MmaUpdateOp,
+    computed_in,
+    fragment_of,
+    is_fragment,
+    is_whole_fragment,
+)
 from .regions import Header, RegionOp, write
+from .views import ViewOp
 
 if TYPE_CHECKING:
     from xdsl.parser import Parser
@@ -31,11 +41,15 @@ class ApplyOp(RegionOp, GroupOp):
     variables: `[%i, %j]`, `[%i]` or `[%j]`, where the extents agree. Nothing in it synchronises.
 
     `scaling` marks the one that adds a `.scale` product, times its factors, to the accumulator.
+    On a GPU, the passes lie `over` the threads as the elements of such a fragment do. Several
+    threads hold each of the `rows` or `columns`, and all run its pass unless it must run `once`.
     """
 
     name = "choreo.apply"
     extents = prop_def(Integers)
     scaling = opt_prop_def(UnitAttr)
+    over = opt_prop_def(Word)
+    once = opt_prop_def(UnitAttr)
 
     def __init__(self, shape: Sequence[int]) -> None:
         body = region_with([INDEX] * len(shape))
@@ -61,6 +75,7 @@ class ApplyOp(RegionOp, GroupOp):
         for axis, (variable, extent) in enumerate(zip(self.block.args, self.shape, strict=True)):
             write(printer, ", " if axis else " ", variable, f" in {extent}")
         write(printer, " scaling" if self.scaling else None)
+        write(printer, self.over and f" over {self.over.data}", self.once and " once")
 
     @classmethod
     def parse_header(cls, parser: Parser) -> Header:
@@ -72,11 +87,15 @@ class ApplyOp(RegionOp, GroupOp):
         bindings = parser.parse_comma_separated_list(parser.Delimiter.NONE, binding)
         extents = Integers(tuple(extent for _, extent in bindings))
         scaling = flag(parser.parse_optional_keyword("scaling"))
-        return (), [variable for variable, _ in bindings], {"extents": extents, "scaling": scaling}
+        over = word(parser.parse_identifier()) if parser.parse_optional_keyword("over") else None
+        once = flag(parser.parse_optional_keyword("once"))
+        properties = {"extents": extents, "scaling": scaling, "over": over, "once": once}
+        return (), [variable for variable, _ in bindings], properties
 
     def verify_(self) -> None:
         require(len(self.shape) in (1, 2) and min(self.shape) > 0, "expected one or two extents")
         self.require_arguments([INDEX] * len(self.shape))
+        require_word(self.over, ("sums",) if len(self.shape) == 2 else ("rows", "columns"))
         require(find(self, (GroupOp, FragmentOp)) == [self], "its body has a group's statement")
         stored = [is_fragment(op.view) for op in find(self, StoreOp)]
         require(not self.scaling or stored == [True], "expected one store, to the accumulator")
@@ -180,3 +199,13 @@ class AllReduceOp(GroupOp):
     def verify_(self) -> None:
         is_vector = is_whole_fragment(self.vector) and spanned(self.vector).rank == 1
         require(is_vector, "expected a fragment of rank 1")
+
+
+def is_summed_into(fragment: FragmentOp) -> bool:
+    """Whether it is kept in the type that its elements compute in."""
+    views, kinds = [fragment.result], MmaOp | MmaUpdateOp | AccumulateOp
+    for op in (op for view in views for op in users(view)):
+        if isinstance(op, kinds) and op.operands[0] in views:
+            return True
+        views += op.results if isinstance(op, ViewOp) else ()
+    return False

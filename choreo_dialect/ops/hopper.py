@@ -37,6 +37,7 @@ from ..types import (
 from .base import ChoreoOp, PureOp, flag, region_with, require
 from .events import slot_of
 from .memory import tiling_of
+from .products import GroupOp, is_whole_fragment
 from .regions import Header, RegionOp, write
 
 if TYPE_CHECKING:
@@ -240,6 +241,26 @@ class FinishStoresOp(ChoreoOp):
 
 
 @irdl_op_definition
+class TakeOperandOp(GroupOp):
+    """Fill an operand `a` from a fragment that lies as sums do, from a `column` on."""
+
+    name = "choreo.take_operand"
+    source = operand_def(SpannedType)
+    column = operand_def(INDEX)
+    operand = operand_def(SpannedType)
+    assembly_format = "$source `column` $column `to` $operand attr-dict"
+
+    def __init__(self, source: SSAValue, column: SSAValue, operand: SSAValue) -> None:
+        super().__init__(operands=[source, column, operand])
+
+    def accesses(self) -> Sequence[Access]:
+        return [Access(self, Kind.READ, self.source), Access(self, Kind.WRITE, self.operand)]
+
+    def verify_(self) -> None:
+        require(all(map(is_whole_fragment, (self.source, self.operand))), "expected two fragments")
+
+
+@irdl_op_definition
 class DrainOp(ChoreoOp):
     """Wait for all of a warpgroup's `wgmma` products but the newest few. They use the fragments."""
 
@@ -304,5 +325,5 @@ class TiledOp(PureOp):
 
 HOPPER_OPS: tuple[type[ChoreoOp], ...] = (
     *(PartyOp, MeetOp, AbortFlagOp, TensorMapOp, TensorCopyOp, FinishStoresOp),
-    *(DrainOp, ProxyFenceOp, RegistersOp, TiledOp),
+    *(TakeOperandOp, DrainOp, ProxyFenceOp, RegistersOp, TiledOp),
 )

@@ -116,7 +116,8 @@ class FragmentOp(Shareable):
     last; those before number an array of fragments. It is meant for registers.
     On a GPU, `holds` says which elements each thread has: those of the `sums`, or of the operand
     `a` or `b`, or of one whose columns run along K (`a_transposed`, `b_transposed`), `over` so
-    many warps.
+    many warps. A sparse product's metadata holds `positions`, or for 8-bit types `byte_positions`.
+    A vector has an element for each of the `rows` or `columns` of sums.
     """
 
     name = "choreo.fragment"
@@ -126,7 +127,7 @@ class FragmentOp(Shareable):
     warps = opt_prop_def(Number)
     result = result_def(SpannedType)
     assembly_format = (
-        "(`rank` $own_rank^)? (`per` $per^)? (`holds` $holds^ `over` $warps)? attr-dict"
+        "(`rank` $own_rank^)? (`per` $per^)? (`holds` $holds^)? (`over` $warps^)? attr-dict"
         " `:` type($result)"
     )
     EFFECTS: ClassVar[Effect] = Effect.DECLARES
@@ -156,7 +157,8 @@ class FragmentOp(Shareable):
         require(not self.own_rank or self.own_rank.value in (1, 2), "the rank is 1 or 2")
         is_constant = len(self.dims) == spanned(self.result).rank >= self.rank
         require(is_constant, "expected constant extents")
-        require_word(self.holds, ("sums", "a", "b", "a_transposed", "b_transposed"))
+        operands = ("a", "b", "a_transposed", "b_transposed", "positions", "byte_positions")
+        require_word(self.holds, ("sums", *operands) if self.rank == 2 else ("rows", "columns"))
 
 
 def fragment_of(value: SSAValue) -> FragmentOp:

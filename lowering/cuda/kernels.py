@@ -11,6 +11,7 @@ from choreo_dialect import ops
 from choreo_dialect.levels import WARP, Level
 from choreo_dialect.ops.gpu import LaunchOp, PositionOp, SyncOp, TakeOp
 from choreo_dialect.ops.hopper import AbortFlagOp, MeetOp, PartyOp, TensorCopyOp
+from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.provenance import location_of
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import ancestors, enclosing, find, is_defined_in, walk
@@ -164,6 +165,9 @@ class KernelPrinter(Statements):
             return call(f"co_device_atomic_{op.kind.data}", self.texts(op.operands))
         return super().compute(op)
 
+    def element(self, op: ops.ElementOp) -> Expr:
+        return self.tensors.element(op) if is_fragment(op.view) else super().element(op)
+
     def target_value(self, op: Operation) -> Expr:
         if isinstance(op, PositionOp):
             return Expr(f"s64({self._position(Level.named(op.level), op)})")
@@ -198,6 +202,8 @@ class KernelPrinter(Statements):
             case PartyOp():
                 with self.out.braces(f"if ({self._party(op)}::co_has_me())", location_of(op)):
                     self.block(op.block)
+            case ops.ApplyOp() if group := in_resident_region(op):
+                self.tensors.apply(op, group.width // WARP)
             case MeetOp():
                 self._meet(op)
             case AbortFlagOp():

@@ -7,23 +7,26 @@ from collections.abc import Sequence
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.ops.fragments import fragments_in, is_summed_into
 from choreo_dialect.ops.hopper import (
     DrainOp,
     FinishStoresOp,
     ProxyFenceOp,
     RegistersOp,
+    TakeOperandOp,
     TensorCopyOp,
     TiledOp,
 )
 from choreo_dialect.ops.memory import tiling_of
 from choreo_dialect.ops.products import computed_in, fragment_of, is_fragment
-from choreo_dialect.types import element_type, scalar
+from choreo_dialect.provenance import location_of
+from choreo_dialect.types import element_type, scalar, size_in_bytes, spanned
 
 from ..expressions import Expr, NotLegalized, call, cpp_bool
 from ..statements import Statements
 from .wgmma import Wgmma
 
-_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "sum": "+", "max": ">"}
 
 
 class TensorPrinter:
@@ -32,6 +35,7 @@ class TensorPrinter:
     def __init__(self, printer: Statements) -> None:
         self.printer = printer
         self.instructions: dict[Wgmma, None] = {}
+        self._cell = ""
 
     def value(self, op: Operation) -> Expr | None:
         printer = self.printer
@@ -46,7 +50,7 @@ class TensorPrinter:
         printer = self.printer
         match op:
             case ops.FragmentOp():
-                arrays = "".join(f"[{extent}]" for extent in op.dims[:-2])
+                arrays = "".join(f"[{extent}]" for extent in op.dims[: -op.rank])
                 name = printer.names.of(op.result, "fragment")
                 return f"[[maybe_unused]] {self._fragment_type(op)} {name}{arrays}"
             case ops.MmaFillOp():
@@ -54,6 +58,24 @@ class TensorPrinter:
             case ops.MmaUpdateOp():
                 fragment, value = printer.texts(op.operands)
                 return f"{fragment}.co_update<'{_OPERATORS[op.kind.data]}'>({value})"
+            case ops.MmaLoadOp() if op.method and len(op.axes) == 1:
+                element = printer.type(element_type(op.fragment))
+                arguments = printer.value(op.fragment).text, self._column(op.view, op.axes[0])
+                return call(f"co_load_vector<{element}>", arguments).text
+            case ops.AccumulateOp():
+                element = printer.element(op).text
+                return (
+                    f"{element} = co_impl::wrapping<'+'>({element}, {printer.value(op.value).text})"
+                )
+            case ops.AllReduceOp():
+                return call("co_all_reduce", printer.texts(op.operands)).text
+            case ops.ReduceOp():
+                types = ", ".join(map(printer.type, (op.combined_in, element_type(op.vector))))
+                function = f"co_reduce<'{_OPERATORS[op.kind.data]}', {types}>"
+                return call(function, printer.texts(op.operands)).text
+            case TakeOperandOp():
+                source, column, operand = printer.texts(op.operands)
+                return f"{operand}.co_take({source}, {column})"
             case ops.MmaLoadOp() if op.method and (holds := fragment_of(op.fragment).holds):
                 matrix = self._matrix(op.view, transposed=holds.data.endswith("transposed"))
                 return (
@@ -77,6 +99,32 @@ class TensorPrinter:
             case _:
                 return None
 
+    def element(self, op: ops.ElementOp) -> Expr:
+        """A fragment's, in an `apply`."""
+        printer, element = self.printer, element_type(op.view)
+        place = f"{printer.value(op.view).text}.co_at({self._cell})"
+        is_widened = is_summed_into(fragment_of(op.view)) and computed_in(element) != element
+        reads = isinstance(op, ops.LoadOp)
+        return Expr(f"{printer.type(element)}({place})" if is_widened and reads else place)
+
+    def apply(self, op: ops.ApplyOp, warps: int) -> None:
+        if not op.over:
+            raise NotLegalized(op)
+        printer, extents = self.printer, ", ".join(map(str, op.shape))
+        layout, n = f"co_{op.over.data}<int, {extents}, {warps}>", printer.names.fresh("n")
+        self._cell = cell = printer.names.fresh("cell")
+        header = f"for (int {n} = 0; {n} < {layout}::co_count; ++{n})"
+        header = f"CHOREO_DEVICE_UNROLL() {header}" if fragments_in(op) else header
+        test = f"{layout}::co_has({cell})" + (f" && {layout}::co_leads()" if op.once else "")
+        header += f" if (const co_cell {cell} = {layout}::co_nth({n}); {test})"
+        axes = ("column",) if op.over.data == "columns" else ("row", "column")
+        with printer.out.braces(header, location_of(op)):
+            for variable, axis in zip(op.block.args, axes, strict=False):
+                if printer.plan.uses[variable]:
+                    name = printer.names.of(variable, "i")
+                    printer.out.write(f"[[maybe_unused]] const s64 {name} = {cell}.co_{axis};")
+            printer.block(op.block)
+
     def slot(self, slot: SSAValue) -> str:
         op, printer = ops.slot_of(slot), self.printer
         method = "co_ring" if op.ring else "co_slot"
@@ -96,15 +144,23 @@ class TensorPrinter:
     def _fragment_type(self, op: ops.FragmentOp) -> str:
         if not (op.holds and op.warps):
             raise NotLegalized(op)
-        element, (rows, columns), holds = element_type(op.result), op.dims[-2:], op.holds.data
-        if holds == "sums":
-            sum = self.printer.type(computed_in(element))
-            return f"co_sums<{sum}, {rows}, {columns}, {op.warps.data}>"
-        rows, depth = (columns, rows) if holds.endswith("transposed") else (rows, columns)
-        words = 4 if holds.startswith("a") else 2
-        return (
-            f"co_operand<{self.printer.type(element)}, {rows}, {depth}, {op.warps.data}, {words}>"
-        )
+        element, holds, warps = element_type(op.result), op.holds.data, op.warps.data
+        kept = self.printer.type(computed_in(element) if is_summed_into(op) else element)
+        if holds in ("sums", "rows", "columns"):
+            return f"co_{holds}<{kept}, {', '.join(map(str, op.shape))}, {warps}>"
+        rows, depth = op.shape[::-1] if holds.endswith("transposed") else op.shape
+        if holds.endswith("positions"):
+            bits, step = depth * 8 * size_in_bytes(element), 32 if holds == "positions" else 64
+            return f"co_positions<{rows}, {bits // step}, {step}>"
+        return f"co_operand<{kept}, {rows}, {depth}, {warps}, {4 if holds[0] == 'a' else 2}>"
+
+    def _column(self, view: SSAValue, axis: int) -> str:
+        """A view of `[M]`, `[M, 1]` or `[1, M]`, as a matrix of one column."""
+        if spanned(view).rank == 2:
+            return self._matrix(view, transposed=axis == 1)
+        stride, valid = (self.printer.geometry(view, field)[0] for field in ("strides", "valid"))
+        stride, valid = map(self.printer.index, (stride, valid))
+        return call("co_matrix_at", (self.printer.value(view).text, stride, "0", valid, "1")).text
 
     def _matrix(self, view: SSAValue, limits: Sequence[SSAValue] = (), *, transposed: bool) -> str:
         printer, order = self.printer, slice(None, None, -1 if transposed else 1)
@@ -128,13 +184,16 @@ class TensorPrinter:
                     f"co_describe<{cpp_bool(axis)}>({printer.value(view).text}, {pitch})"
                 )
             else:
-                arguments.append(
-                    f"co_operand_in<co_by_{read}>({self._matrix(view, transposed=not axis)})"
-                )
+                matrix = self._matrix(view, transposed=not axis)
+                if op.metadata and len(arguments) == 1:
+                    matrix = f"co_expand({matrix}, {self._matrix(op.metadata, transposed=False)})"
+                arguments.append(f"co_operand_in<co_by_{read}>({matrix})")
         if not op.is_wgmma:
             return call(f"co_mma_sync<{k}>", arguments).text
         a, b = (info.name for view in (op.a, op.b) if (info := scalar(element_type(view))))
         takes_registers = method[1] == "registers"
         across = not (op.depth_axes[0] or takes_registers), not op.depth_axes[1]
-        self.instructions[instruction := Wgmma(n, a, b, takes_registers, *across)] = None
+        instruction = Wgmma(n, a, b, takes_registers, *across, op.metadata is not None)
+        self.instructions[instruction] = None
+        arguments += printer.texts(op.inputs[2:])
         return call(f"co_wgmma<{instruction.name}, {k}>", arguments).text

@@ -16,22 +16,26 @@ class Wgmma(NamedTuple):
     takes_registers: bool
     a_across: bool
     b_across: bool
+    is_sparse: bool
 
     @property
     def name(self) -> str:
         form = ("r" if self.takes_registers else "t" if self.a_across else "n") + "nt"[
             self.b_across
         ]
-        return f"co_wgmma_n{self.n}_{self.a}_{self.b}_{form}"
+        return f"co_wgmma_n{self.n}_{self.a}_{self.b}_{form}{'_sparse' * self.is_sparse}"
 
     def definition(self) -> list[str]:
         row, count = ROWS[self.a], self.n // 2
         sum, constraint = ("float", "+f") if row.format else ("int", "+r")
         types = ".".join(_PTX_TYPES.get(name, name) for name in (self.a, self.b))
-        shape = f"m64n{self.n}k{32 // row.bytes}.{'f32' if row.format else 's32'}.{types}"
+        depth = (64 if self.is_sparse else 32) // row.bytes
+        shape = f"m64n{self.n}k{depth}.{'f32' if row.format else 's32'}.{types}"
         inputs = [f'"r"(a[{n}])' for n in range(4)] if self.takes_registers else ['"l"(a)']
         a = ", ".join(f"%{count + n}" for n in range(len(inputs)))
-        operands = [f"{{{a}}}" if self.takes_registers else a, f"%{count + len(inputs)}", "adds"]
+        operands = [f"{{{a}}}" if self.takes_registers else a, f"%{count + len(inputs)}"]
+        operands += [f"%{count + len(inputs) + 1}", "0"] * self.is_sparse + ["adds"]
+        inputs += ['"l"(b)', *['"r"(positions)'] * self.is_sparse]
         operands += ["1", "1"] if row.format else []  # the signs of A and B
         if row.bytes == 2:
             majors = (self.a_across, self.b_across)[self.takes_registers :]
@@ -43,13 +47,13 @@ class Wgmma(NamedTuple):
             f"struct {self.name} {{",
             f"  static constexpr bool takes_registers = {str(self.takes_registers).lower()};",
             f"  static CHOREO_DEVICE void run({sum} (&d)[{count}], {parameter},",
-            "                                unsigned long long b) {",
+            f"      unsigned long long b{', unsigned positions' * self.is_sparse}) {{",
             '    asm volatile("{ .reg .pred adds; setp.eq.b32 adds, 0, 0;"',
-            f'      " wgmma.mma_async.sync.aligned.{shape} {{"',
+            f'      " wgmma.mma_async{".sp" * self.is_sparse}.sync.aligned.{shape} {{"',
             *(f'      "{line}"' for line in sums),
             f'      "}}, {", ".join(operands)}; }}" :',
             *(f"      {line}" for line in outputs),
-            f'      : {", ".join(inputs)}, "l"(b) : "memory");',
+            f'      : {", ".join(inputs)} : "memory");',
             "  }",
             "};",
         ]

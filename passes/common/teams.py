@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 from choreo_dialect import ops
 from choreo_dialect.builder import Builder
 from choreo_dialect.traversal import erase, move_to_end
+from choreo_dialect.types import INDEX, is_integer, size_in_bytes
 
 
 def dissolve(team: ops.TeamOp) -> ops.IfOp:
@@ -47,3 +48,11 @@ def table_entry(values: Sequence[int], index: SSAValue, builder: Builder) -> SSA
         is_below = builder.compare("le", index, builder.index(n))
         entry = builder.choose(is_below, builder.index(values[n]), entry)
     return entry
+
+
+def wrapping(kind: str, sum: SSAValue, value: SSAValue, builder: Builder) -> SSAValue:
+    """Integer sums wrap, which signed arithmetic may not."""
+    if not is_integer(sum.type) or size_in_bytes(sum.type) == 8:
+        return builder.binary(kind, sum, value)
+    wide = builder.binary(kind, builder.cast(sum, INDEX), builder.cast(value, INDEX))
+    return builder.cast(wide, sum.type)

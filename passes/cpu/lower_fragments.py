@@ -11,15 +11,13 @@ from choreo_dialect.effects import accesses
 from choreo_dialect.levels import MOST_THREADS, WARP, Level
 from choreo_dialect.materialize import Materializer
 from choreo_dialect.ops.base import UNIT
+from choreo_dialect.ops.fragments import is_summed_into
 from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.ops.products import computed_in, fragment_of, is_fragment, matrix_shape
 from choreo_dialect.traversal import erase, find, is_defined_in, move_to_end
 from choreo_dialect.types import (
-    INDEX,
     SpannedType,
     element_type,
-    is_integer,
-    size_in_bytes,
     spanned,
 )
 
@@ -28,7 +26,7 @@ from ..analysis.future_pools import needed_by
 from ..analysis.roles import inner_regions
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
-from ..common.teams import instance_number
+from ..common.teams import instance_number, wrapping
 
 
 class LowerFragments(FunctionPass):
@@ -78,7 +76,7 @@ class _Lowering:
     def declare(self, op: ops.FragmentOp) -> SSAValue:
         builder, element = self.builder.before(op), element_type(op.result)
         statements = [user for user in needed_by(op.result) if accesses(user)]
-        if any(_computes_in(user, op) for user in statements):
+        if is_summed_into(op):
             element = computed_in(element)
         sizes = list(map(builder.index, op.dims))
         if level_at(op) is Level.BLOCK and statements:
@@ -127,7 +125,7 @@ class _Lowering:
                 sums = self.buffer(op.fragment, op)
                 at = self.enter_loops(list(map(builder.index, fragment_of(op.fragment).shape)))
                 builder.store(
-                    sums, at, _updated(op.kind.data, builder.load(sums, at), op.value, builder)
+                    sums, at, wrapping(op.kind.data, builder.load(sums, at), op.value, builder)
                 )
             case ops.MmaLoadOp():
                 self.load(op.view, self.buffer(op.fragment, op), op, op.axes)
@@ -162,7 +160,7 @@ class _Lowering:
             loop.vectorize = UNIT
             share = builder.before(loop).variable(builder.constant(0, each.value.type))
             share.name_hint = each.view.name_hint
-            total = _updated("add", builder.before(each).load(share), each.value, builder)
+            total = wrapping("add", builder.before(each).load(share), each.value, builder)
             builder.store(share, (), total)
             each.detach()
             each.operands = [each.view, *each.indices, builder.after(loop).load(share)]
@@ -177,7 +175,7 @@ class _Lowering:
             return
         value = op.operands[-1]
         if isinstance(op, ops.AccumulateOp):
-            value = _updated("add", builder.load(buffer, op.indices), value, builder)
+            value = wrapping("add", builder.load(buffer, op.indices), value, builder)
         builder.store(buffer, op.indices, builder.cast(value, element_type(buffer)))
 
     def existing(self, view: SSAValue, user: Operation) -> list[SSAValue]:
@@ -257,17 +255,3 @@ def reduce(op: ops.ReduceOp, vector: SSAValue, matrix: SSAValue, builder: Builde
     builder.at_end(inner.block)
     both = builder.load(total, at), element(outer.variable, inner.variable)
     builder.store(total, at, builder.binary(kind, *both))
-
-
-def _computes_in(op: Operation, fragment: ops.FragmentOp) -> bool:
-    computes = isinstance(op, ops.MmaOp | ops.MmaUpdateOp | ops.AccumulateOp)
-    sums = op.operands[0] if computes else None
-    return sums is not None and fragment_of(sums) is fragment
-
-
-def _updated(kind: str, sum: SSAValue, value: SSAValue, builder: Builder) -> SSAValue:
-    """Integer sums wrap, which signed arithmetic may not."""
-    if not is_integer(sum.type) or size_in_bytes(sum.type) == 8:
-        return builder.binary(kind, sum, value)
-    wide = builder.binary(kind, builder.cast(sum, INDEX), builder.cast(value, INDEX))
-    return builder.cast(wide, sum.type)

@@ -5,7 +5,7 @@ from functools import reduce
 from math import prod
 from typing import NamedTuple
 
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import FALSE, TRUE
@@ -13,9 +13,10 @@ from choreo_dialect.attributes import Number
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.levels import WARP, WARPGROUP
+from choreo_dialect.ops.fragments import fragments_in, is_summed_into
 from choreo_dialect.ops.gpu import LaunchOp
 from choreo_dialect.ops.hopper import MeetOp, RegistersOp
-from choreo_dialect.ops.products import computed_in, fragment_of, is_fragment
+from choreo_dialect.ops.products import computed_in
 from choreo_dialect.traversal import find, is_defined_in, move_to_end, walk
 from choreo_dialect.types import element_type, size_in_bytes
 
@@ -80,29 +81,20 @@ def _allowed(threads: int) -> int:
     return min(_REGISTER_FILE // (-(-threads // WARPGROUP) * WARPGROUP) // 8 * 8, 255)
 
 
-def _fragments(root: Operation) -> list[ops.FragmentOp]:
-    values = (value for op in walk(root) for value in op.operands if is_fragment(value))
-    return list(dict.fromkeys(map(fragment_of, values)))
-
-
 def _wanted(top: ops.ParallelOp) -> int:
     """The registers of the branch of the region that holds most."""
-    parts = [op for op in _body(top).ops if _fragments(op)]
+    parts = [op for op in _body(top).ops if fragments_in(op)]
     is_split = all(isinstance(op, ops.IfOp) for op in parts)
-    sets = map(_fragments, parts if is_split else [top])
+    sets = map(fragments_in, parts if is_split else [top])
     return _OTHER_VALUES + max((sum(map(_words, each)) for each in sets), default=0)
 
 
 def _words(fragment: ops.FragmentOp) -> int:
-    element, holds = (
-        element_type(fragment.result),
-        fragment.holds.data if fragment.holds else "sums",
-    )
-    bytes = prod(fragment.dims) * size_in_bytes(
-        computed_in(element) if holds == "sums" else element
-    )
-    warps = int(fragment.warps.value) if fragment.warps and not holds.startswith("b") else 1
-    return bytes // (4 * WARP * warps)
+    element, holds = element_type(fragment.result), fragment.holds.data if fragment.holds else ""
+    kept = computed_in(element) if is_summed_into(fragment) else element
+    warps = int(fragment.warps.value) if fragment.warps else 1
+    holders = {"rows": 8 * warps, "columns": 4, "b": WARP, "b_transposed": WARP}
+    return prod(fragment.dims) * size_in_bytes(kept) // (4 * holders.get(holds, WARP * warps))
 
 
 def _body(top: ops.ParallelOp) -> Block:
@@ -134,12 +126,12 @@ def _shares(top: ops.ParallelOp, launch: LaunchOp, roles: Roles) -> _Shares | No
         if set(cases) - {TRUE, FALSE} or op.otherwise.block.first_op or groups & taken:
             return None
         if (
-            _fragments(op)
+            fragments_in(op)
             and groups == threads
-            and all(is_defined_in(f.result, op) for f in _fragments(op))
+            and all(is_defined_in(f.result, op) for f in fragments_in(op))
         ):
             heavy.append(op)
-        elif _fragments(op):
+        elif fragments_in(op):
             return None
         else:
             light.append((op, groups))

@@ -14,7 +14,7 @@ from choreo_dialect.effects import accesses
 from choreo_dialect.levels import Level
 from choreo_dialect.materialize import Materializer
 from choreo_dialect.ops.parallel import level_at
-from choreo_dialect.ops.products import is_fragment
+from choreo_dialect.ops.products import fragment_of, is_fragment
 from choreo_dialect.tiling import ATOM_ROWS, PIECE, WIDTHS, Tiling
 from choreo_dialect.traversal import is_defined_in, replace, walk
 from choreo_dialect.types import element_type, spanned
@@ -86,7 +86,9 @@ def _tensor_views(op: Operation) -> list[SSAValue]:
     if isinstance(op, ops.DmaOp):
         return [op.global_and_shared[1]] if op.tma and architecture().has_tma else []
     views = (access.view for access in accesses(op)) if isinstance(op, ops.GroupOp) else ()
-    return [view for view in views if not is_fragment(view)]
+    metadata = op.metadata if isinstance(op, ops.MmaOp) else None
+    is_matrix = not isinstance(op, ops.MmaLoadOp) or fragment_of(op.fragment).rank == 2
+    return [view for view in views if is_matrix and not is_fragment(view) and view is not metadata]
 
 
 def _uses(op: Operation, tiles: Tiles) -> Iterator[Use]:

@@ -20,6 +20,7 @@ _FOR_TEAMS = (
     *(ops.ParallelOp, ops.DeferOp, ops.CompleteOp, ops.OnceOp, ops.BarrierOp),
     *(ops.EventOp, ops.SignalOp, ops.ResetOp, TensorCopyOp, FinishStoresOp),
 )
+_SHARE_OUT_THEMSELVES = (ops.DeferOp, ops.OnceOp, ops.ApplyOp)
 
 
 class GpuElect(FunctionPass):
@@ -82,7 +83,7 @@ class _Elector:
                 run = {}
                 is_thread = isinstance(op, ops.ParallelOp) and op.at_level is Level.THREAD
                 for inner in (
-                    () if is_thread or isinstance(op, ops.DeferOp | ops.OnceOp) else blocks(op)
+                    () if is_thread or isinstance(op, _SHARE_OUT_THEMSELVES) else blocks(op)
                 ):
                     changed |= self.visit(inner)
         return self.elect(run) or changed

@@ -26,6 +26,7 @@ from .control_flow import ControlFlow
 from .pointers import Pointers
 from .teams import finishes_copy, is_private, may_fail, nests_in
 
+_STATEMENTS = (ops.ParallelOp, ops.OnceOp, ops.DeferOp, ops.ApplyOp)
 _OUTSIDE = "the world outside"
 
 
@@ -111,7 +112,7 @@ def _separate_statements(top: ops.ParallelOp, memory: _Memory) -> None:
 
     def visit(block: Block) -> None:
         for op in list(block.ops):
-            if op.regions and not isinstance(op, ops.ParallelOp | ops.OnceOp | ops.DeferOp):
+            if op.regions and not isinstance(op, _STATEMENTS):
                 for inner in blocks(op):
                     visit(inner)
             elif is_statement(op) and not finishes_copy(op):
@@ -222,9 +223,9 @@ def _guards_a_group_statement(barrier: ops.BarrierOp) -> bool:
             op = getattr(op, direction)
         return op
 
-    return isinstance(neighbour("next_op"), ops.GroupOp) and not isinstance(
-        neighbour("prev_op"), ops.GroupOp
-    )
+    earlier = neighbour("prev_op")
+    have_agreed = isinstance(earlier, ops.GroupOp) and not any(map(may_fail, walk(earlier)))
+    return isinstance(neighbour("next_op"), ops.GroupOp) and not have_agreed
 
 
 def _conflict(party: Threads, first: Step, second: Step) -> bool:

@@ -6,8 +6,10 @@ from choreo_dialect import ops
 from choreo_dialect.attributes import Number, Words, word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.effects import accesses
 from choreo_dialect.levels import WARP, WARPGROUP
-from choreo_dialect.materialize import source_of
+from choreo_dialect.materialize import Materializer, source_of
+from choreo_dialect.ops.hopper import TakeOperandOp
 from choreo_dialect.ops.products import fragment_of, is_fragment, matrix_shape
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import erase, find, users
@@ -16,6 +18,8 @@ from choreo_dialect.types import element_type, is_spanned, size_in_bytes
 from ..analysis.future_pools import needed_by
 from ..analysis.roles import inner_regions
 from ..base import FunctionPass
+from .distribute_fragments import is_only_loaded
+from .staging import staged, whole_of
 from .teams import architecture
 from .tiles import Tile, Tiles, is_describable, may_be_wgmma, tiling_at
 
@@ -31,10 +35,16 @@ class GpuSelectProducts(FunctionPass):
     reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        if all(op.holds for op in find(function, ops.FragmentOp)):
+        if all(op.warps for op in find(function, ops.FragmentOp)):
             return
         tiles, builder = Tiles(function), Builder(function)
         methods = {op: _product_method(op, tiles) for op in find(function, ops.MmaOp)}
+        for op, method in methods.items():
+            for position in (1, 3) if op.metadata and method[0] != "wgmma" else ():
+                if is_fragment(op.operands[position]):
+                    op.operands[position] = staged(op.operands[position], op)
+        if any(op.metadata for op in methods):
+            tiles = Tiles(function)
         places = {
             (op, view): tiles.of(view, op)
             for op in find(function, ops.GroupOp)
@@ -48,6 +58,8 @@ class GpuSelectProducts(FunctionPass):
             for side in (0, 1):
                 if method[1 + side] == "registers":
                     operands.provide(op, side)
+            if op.metadata and method[0] == "wgmma":
+                operands.provide(op, 2)
             op.method = Words(method)
             if method[0] != "wgmma" and inner_regions(op)[0].warpgroup and architecture().has_wgmma:
                 self.remark(
@@ -55,9 +67,9 @@ class GpuSelectProducts(FunctionPass):
                 )
         operands.drop_unused()
         for fragment in find(function, ops.FragmentOp):
-            statements = [op for op in needed_by(fragment.result) if isinstance(op, ops.GroupOp)]
+            statements = [op for op in needed_by(fragment.result) if accesses(op)]
             fragment.holds = fragment.holds or word("sums")
-            is_wide = any(inner_regions(op)[0].warpgroup for op in statements)
+            is_wide = any(top.warpgroup for op in statements for top in inner_regions(op)[:1])
             fragment.warps = Number.of(WARPGROUP // WARP if is_wide else 1)
             _unroll_picks(fragment)
         for load in find(function, ops.MmaLoadOp):
@@ -77,7 +89,8 @@ def _product_method(op: ops.MmaOp, tiles: Tiles) -> tuple[str, ...]:
         "registers" if is_fragment(view) else _read_method(view, tiles.of(view, op), side, axis)
         for side, (view, axis) in enumerate(zip((op.a, op.b), op.depth_axes, strict=True))
     )
-    return "mma_sync", *reads
+    a, b = reads
+    return "mma_sync", "elements" if op.metadata else a, b
 
 
 def _obstacle(op: ops.MmaOp) -> str:
@@ -116,11 +129,20 @@ class _Operands:
         self.made: dict[tuple[SSAValue, str], SSAValue] = {}
 
     def provide(self, op: ops.MmaOp, side: int) -> None:
-        value, axis = op.operands[1 + side], op.depth_axes[side]
-        holds = "ab"[side] + ("" if axis else "_transposed")
+        """`side` is 0 for A, 1 for B and 2 for the metadata."""
+        value = op.operands[1 + side]
+        if side < 2:
+            holds = "ab"[side] + ("" if op.depth_axes[side] else "_transposed")
+        else:
+            holds = "byte_positions" if size_in_bytes(element_type(op.a)) == 1 else "positions"
         if not is_fragment(value):
             operand = self._declare(value, holds, op)
             self._load(value, operand, op, self.places[op, value])
+        elif not is_only_loaded(value):
+            operand, whole, meaning = self._declare(value, holds, op), whole_of(value), Symbolic()
+            column = meaning.layout(value).start - meaning.layout(whole).start
+            take = TakeOperandOp(whole, Materializer(self.builder).value(column), operand)
+            _unroll_loops(self.builder.insert(take).column, fragment_of(whole).shape[1])
         elif (operand := self.made.get((value, holds))) is None:
             operand = self.made[value, holds] = self._declare(value, holds, fragment_of(value))
             for load in (user for user in users(value) if isinstance(user, ops.MmaLoadOp)):
@@ -137,9 +159,11 @@ class _Operands:
     ) -> None:
         holds = fragment_of(operand).holds
         assert holds is not None
-        load = self.builder.before(before).insert(ops.MmaLoadOp(view, operand))
-        side, axis = "ab".index(holds.data[0]), int("transposed" not in holds.data)
-        load.method = word(_read_method(view, tile, side, axis))
+        corner = isinstance(before, ops.MmaLoadOp) and before.corner is not None
+        load = self.builder.before(before).insert(ops.MmaLoadOp(view, operand, corner=corner))
+        if not corner and not holds.data.endswith("positions"):
+            side, axis = "ab".index(holds.data[0]), int("transposed" not in holds.data)
+            load.method = word(_read_method(view, tile, side, axis))
 
     def drop_unused(self) -> None:
         for value in dict.fromkeys(value for value, _ in self.made):
@@ -149,12 +173,13 @@ class _Operands:
 
 
 def _unroll_picks(fragment: ops.FragmentOp) -> None:
-    """An array of fragments only stays in registers if its indices become constants."""
-    meaning = Symbolic()
     for pick in (op for op in needed_by(fragment.result) if isinstance(op, ops.PickOp)):
-        for value in filter(None, map(source_of, meaning.poly(pick.index).symbols)):
-            loop = value.owner.parent_op() if isinstance(value, BlockArgument) else None
-            if isinstance(loop, ops.ForOp) and (loop.constant_trips or inf) <= prod(
-                fragment.dims[:-2]
-            ):
-                loop.unroll = Number.of(0)
+        _unroll_loops(pick.index, prod(fragment.dims[: -fragment.rank]))
+
+
+def _unroll_loops(index: SSAValue, most_trips: int) -> None:
+    """A fragment only stays in registers if the indices into it become constants."""
+    for value in filter(None, map(source_of, Symbolic().poly(index).symbols)):
+        loop = value.owner.parent_op() if isinstance(value, BlockArgument) else None
+        if isinstance(loop, ops.ForOp) and (loop.constant_trips or inf) <= most_trips:
+            loop.unroll = Number.of(0)

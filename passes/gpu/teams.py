@@ -54,12 +54,13 @@ def is_private(root: SSAValue) -> bool:
     alloc = root.owner
     if not isinstance(alloc, ops.AllocOp) or not is_team_code(alloc):
         return False
-    home = enclosing(alloc, ops.ParallelOp)
+    homes = ops.ParallelOp, ops.ApplyOp
+    home = enclosing(alloc, homes)
     return alloc.place is not None or (
         not spanned(root).rank
         and all(
             isinstance(user, ops.LoadOp)
-            or (isinstance(user, ops.StoreOp) and enclosing(user, ops.ParallelOp) is home)
+            or (isinstance(user, ops.StoreOp) and enclosing(user, homes) is home)
             for user in users(root)
         )
     )

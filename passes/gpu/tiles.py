@@ -28,6 +28,7 @@ class Tile(NamedTuple):
     """A view with contiguous rows that are evenly spaced. All but `rows` counts bytes."""
 
     op: Operation
+    view: SSAValue
     roots: list[SSAValue]
     starts: list[Poly]
     """Its offset in its buffer, for each place that a pointer behind it may have."""
@@ -60,7 +61,7 @@ class Tiles:
         if not self.flow.proves(op, layout.fits) and not (isinstance(op, ops.DmaOp) and op.tma):
             return None
         starts = [start * each for start in starts]
-        return Tile(op, roots, starts, prod(sizes[:-1]), sizes[-1] * each, pitch * each)
+        return Tile(op, view, roots, starts, prod(sizes[:-1]), sizes[-1] * each, pitch * each)
 
     def is_on_chip(self, root: SSAValue) -> bool:
         alloc = root.owner
@@ -107,8 +108,14 @@ class Tiles:
         return is_whole and self.starts_an_atom(tile, tiling, tiling.width)
 
     def suits_wgmma(self, tile: Tile, tiling: Tiling, *, along_k: bool) -> bool:
-        """`along_k`: K runs along the rows, of which an instruction takes 32 bytes at a time."""
-        unit = min(tiling.width, 32) if along_k else tiling.width
+        """`along_k`: K runs along the rows, of which an instruction takes 32 bytes at a time.
+
+        A sparse one takes 64 of B, which must lie in one panel.
+        """
+        is_sparse = isinstance(tile.op, ops.MmaOp) and tile.view is tile.op.b and tile.op.metadata
+        unit = (64 if is_sparse else min(tiling.width, 32)) if along_k else tiling.width
+        if unit > tiling.width:
+            return False
         return tile.row_bytes % unit == 0 and self.starts_an_atom(tile, tiling, unit)
 
     @staticmethod

@@ -73,10 +73,10 @@ CHOREO_DEVICE void multiply_step(Sum* sums, const u32 (&a)[4], const u32 (&b)[2]
 }  // namespace co_impl
 
 // An operand that is read from memory step by step.
-template <co_moved How, class Pointer>
+template <co_moved How, class Matrix>
 struct co_operand_view {
-  using Element = co_impl::Pointee<Pointer>;
-  co_device_matrix<Pointer> matrix;
+  using Element = typename Matrix::Element;
+  Matrix matrix;
 
   // A has four words, B two. A word is 4 bytes of a row; the later words lie 16 bytes along K.
   template <int Warps, int Words>
@@ -116,10 +116,68 @@ struct co_operand_view {
   }
 };
 
-template <co_moved How, class Pointer>
-CHOREO_DEVICE co_operand_view<How, Pointer> co_operand_in(const co_device_matrix<Pointer>& matrix) {
+template <co_moved How, class Matrix>
+CHOREO_DEVICE co_operand_view<How, Matrix> co_operand_in(const Matrix& matrix) {
   return {matrix};
 }
+
+namespace co_impl {
+
+// `Count` bits of a row of sparse metadata. Past its edge, they keep the first two of each four.
+template <int Count, class Matrix>
+CHOREO_DEVICE u32 position_bits(const Matrix& metadata, int row, int first) {
+  constexpr int each = 8 * sizeof(typename Matrix::Element);
+  u32 bits = 0;
+  CHOREO_DEVICE_UNROLL()
+  for (int n = 0; n < Count; n += each) {
+    const int column = (first + n) / each;
+    const u32 word = metadata.has(row, column) ? *metadata.at(row, column) : 0x44444444 >> (32 - each);
+    bits |= word >> first % each << n;
+  }
+  return bits & u32((u64(1) << Count) - 1);
+}
+
+}  // namespace co_impl
+
+// A 2:4 sparse matrix with its zeros put back, for mma.sync.
+template <class Kept, class Metadata>
+struct co_expanded {
+  using Element = typename Kept::Element;
+  Kept kept;
+  Metadata metadata;
+
+  CHOREO_DEVICE Element or_zero(int row, int column) const {
+    const int group = column / 4, bits = co_impl::position_bits<4>(metadata, row, 4 * group);
+    const bool is_first = bits % 4 == column % 4, is_second = bits / 4 == column % 4;
+    return is_first || is_second ? kept.or_zero(row, 2 * group + !is_first) : Element(0.0f);
+  }
+};
+
+template <class Kept, class Metadata>
+CHOREO_DEVICE co_expanded<Kept, Metadata> co_expand(const Kept& kept, const Metadata& metadata) {
+  return {kept, metadata};
+}
+
+// The metadata of a sparse wgmma, whose steps take `Depth` columns of A: 32, or 64 of one byte.
+template <int Rows, int Steps, int Depth>
+struct co_positions {
+  u32 of[Rows / 64][Steps];
+
+  template <co_moved, class Matrix>
+  CHOREO_DEVICE void co_load(const Matrix& from) {
+    using namespace co_impl;
+    CHOREO_DEVICE_UNROLL()
+    for (int n = 0; n < Rows / 64 * Steps; ++n) {
+      const int row = first_row<4>(n / Steps) + lane() / 4, k = n % Steps * Depth, side = lane() % 2;
+      u32& word = of[n / Steps][n % Steps];
+      if constexpr (Depth == 32)
+        word = position_bits<16>(from, row, k + 16 * side) |
+               position_bits<16>(from, row + 8, k + 16 * side) << 16;
+      else
+        word = position_bits<32>(from, row + 8 * side, k + lane() % 4 / 2 * 32);
+    }
+  }
+};
 
 // An operand in registers: A with four `Words` to a step, or B with two. Every warp has all of B.
 template <class T, int Rows, int K, int Warps, int Words>
@@ -138,11 +196,11 @@ struct co_operand {
 
   // Two tiles of 16-bit sums, side by side, are one step of A.
   template <class Sums>
-  CHOREO_DEVICE void co_take(const Sums& from, int first_column) {
+  CHOREO_DEVICE void co_take(const Sums& from, s64 first_column) {
     using namespace co_impl;
     CHOREO_DEVICE_UNROLL()
     for (int n = 0; n < tiles * steps * 4; ++n) {
-      const int tile = n / (steps * 4), word = n % (steps * 4), index = first_column / 2 + 2 * word;
+      const int tile = n / (steps * 4), word = n % (steps * 4), index = int(first_column) / 2 + 2 * word;
       of[tile][word / 4][word % 4] =
           reinterpret<u32>(pair_of<T>(from.of[tile][index], from.of[tile][index + 1]));
     }
@@ -215,20 +273,24 @@ CHOREO_DEVICE co_described<AlongK, Tile> co_describe(Tile tile, s64 pitch) {
   return {tile, pitch};
 }
 
-// Starts the product, as one group. `Instruction::run` is one wgmma of its shape and types.
-template <class Instruction, int K, class Sums, class A, class B>
-CHOREO_DEVICE void co_wgmma(Sums& sums, A&& a, const B& b) {
+// Starts the product, as one group. `Instruction::run` is one wgmma of its shape and types. A
+// sparse one has `positions`, and takes two steps of B for each of A.
+template <class Instruction, int K, class Sums, class A, class B, class... Positions>
+CHOREO_DEVICE void co_wgmma(Sums& sums, A&& a, const B& b, Positions&... positions) {
+  constexpr int stride = 1 + sizeof...(positions);
   co_pin(sums);
+  (co_pin(positions), ...);
   if constexpr (Instruction::takes_registers) co_pin(a);
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
   CHOREO_DEVICE_UNROLL()
-  for (int step = 0; step * co_impl::step_depth<typename B::Element> < K; ++step) {
+  for (int step = 0; step * stride * co_impl::step_depth<typename B::Element> < K; ++step) {
     CHOREO_DEVICE_UNROLL()
     for (int tile = 0; tile < Sums::tiles; ++tile) {
+      const u64 right = b.step(0, step * stride);
       if constexpr (Instruction::takes_registers)
-        Instruction::run(sums.of[tile], a.of[tile][step], b.step(0, step));
+        Instruction::run(sums.of[tile], a.of[tile][step], right, positions.of[tile][step]...);
       else
-        Instruction::run(sums.of[tile], a.step(64 * tile, step), b.step(0, step));
+        Instruction::run(sums.of[tile], a.step(64 * tile, step), right, positions.of[tile][step]...);
     }
   }
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");

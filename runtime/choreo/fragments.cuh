@@ -9,6 +9,7 @@ namespace choreo::detail {
 // A matrix in memory. Elements from `rows` and `columns` on read as zeros, and are not written.
 template <class Pointer>
 struct co_device_matrix {
+  using Element = co_impl::Pointee<Pointer>;
   Pointer data;
   s64 row_stride, column_stride, rows, columns;
 
@@ -16,8 +17,8 @@ struct co_device_matrix {
   CHOREO_DEVICE Pointer at(int row, int column) const {
     return data + (row * row_stride + column * column_stride);
   }
-  CHOREO_DEVICE co_impl::Pointee<Pointer> or_zero(int row, int column) const {
-    return has(row, column) ? *at(row, column) : co_impl::Pointee<Pointer>(0.0f);
+  CHOREO_DEVICE Element or_zero(int row, int column) const {
+    return has(row, column) ? *at(row, column) : Element(0.0f);
   }
 };
 
@@ -77,22 +78,60 @@ CHOREO_DEVICE void store_matrices(const void* row, const u32 (&words)[Count]) {
 #undef CHOREO_STORE
 }
 
+// Integers wrap.
+template <char Operator, class T>
+CHOREO_DEVICE T wrapping(T a, T b) {
+  using Wide = std::conditional_t<std::is_integral_v<T>, u64, T>;
+  if constexpr (Operator == '+') return T(Wide(a) + Wide(b));
+  else if constexpr (Operator == '-') return T(Wide(a) - Wide(b));
+  else if constexpr (Operator == '*') return T(Wide(a) * Wide(b));
+  else if constexpr (std::is_integral_v<T> && sizeof(T) < 8) return T(s64(a) / b);
+  else return a / b;
+}
+
 }  // namespace co_impl
+
+// One element of a matrix of sums: where this thread keeps it, and where it is in the matrix.
+struct co_cell {
+  int tile, index, co_row, co_column;
+
+  template <int Warps>
+  static CHOREO_DEVICE co_cell of(int tile, int index) {
+    using namespace co_impl;
+    return {tile, index, first_row<Warps>(tile) + lane() / 4 + index / 2 % 2 * 8,
+            index / 4 * 8 + lane() % 4 * 2 + index % 2};
+  }
+};
+
+// A `Fragment` numbers this thread's cells up to `co_count`. Some may lie past its edge.
+template <class Fragment, class T>
+struct co_elementwise {
+  template <char Operator, class Value>
+  CHOREO_DEVICE void co_update(Value value) {
+    CHOREO_DEVICE_UNROLL()
+    for (int n = 0; n < Fragment::co_count; ++n) {
+      T& element = static_cast<Fragment*>(this)->co_at(Fragment::co_nth(n));
+      element = co_impl::wrapping<Operator>(element, T(value));
+    }
+  }
+};
 
 // The layout of the tensor cores' sums: of each 16 x 8 tile, a lane has two neighbours in one row,
 // and the same two eight rows down.
 template <class T, int M, int N, int Warps>
-struct co_sums {
+struct co_sums : co_elementwise<co_sums<T, M, N, Warps>, T> {
   static constexpr int tiles = (M + 16 * Warps - 1) / (16 * Warps), each = (N + 7) / 8 * 4;
-  static constexpr int warps = Warps;
+  static constexpr int warps = Warps, co_count = tiles * each;
   T of[tiles][each];
 
-  static CHOREO_DEVICE int row(int tile, int index) {
-    return co_impl::first_row<Warps>(tile) + co_impl::lane() / 4 + index / 2 % 2 * 8;
+  static CHOREO_DEVICE co_cell co_nth(int n) { return co_cell::of<Warps>(n / each, n % each); }
+  static CHOREO_DEVICE bool co_has(co_cell cell) {
+    return (M % (16 * Warps) == 0 || cell.co_row < M) && (N % 8 == 0 || cell.co_column < N);
   }
-  static CHOREO_DEVICE int column(int index) {
-    return index / 4 * 8 + co_impl::lane() % 4 * 2 + index % 2;
-  }
+  CHOREO_DEVICE T& co_at(co_cell cell) { return of[cell.tile][cell.index]; }
+
+  static CHOREO_DEVICE int row(int tile, int index) { return co_cell::of<Warps>(tile, index).co_row; }
+  static CHOREO_DEVICE int column(int index) { return co_cell::of<Warps>(0, index).co_column; }
 
   // Calls `visit(tile, index)` for every `Step`th element of this thread.
   template <int Step = 1, class Visit>
@@ -102,19 +141,6 @@ struct co_sums {
       CHOREO_DEVICE_UNROLL()
       for (int index = 0; index < each; index += Step) visit(tile, index);
     }
-  }
-
-  // Integer sums wrap.
-  template <char Operator>
-  CHOREO_DEVICE void co_update(T value) {
-    using Wide = std::conditional_t<std::is_integral_v<T>, s64, T>;
-    for_each([&](int tile, int index) {
-      const Wide sum = of[tile][index];
-      if constexpr (Operator == '+') of[tile][index] = T(sum + value);
-      if constexpr (Operator == '-') of[tile][index] = T(sum - value);
-      if constexpr (Operator == '*') of[tile][index] = T(sum * value);
-      if constexpr (Operator == '/') of[tile][index] = T(sum / value);
-    });
   }
 
   template <co_moved, class Pointer>
@@ -171,7 +197,7 @@ CHOREO_DEVICE void co_fill_fragment(Fragment& fragment, Value value) {
   if constexpr (std::is_array_v<Fragment>) {
     CHOREO_DEVICE_UNROLL()
     for (auto& part : fragment) co_fill_fragment(part, value);
-  } else if constexpr (std::is_arithmetic_v<Fragment>) {
+  } else if constexpr (std::is_constructible_v<Fragment, float>) {
     fragment = co_impl::element_as<Fragment>(value);
   } else {
     co_fill_fragment(fragment.of, value);

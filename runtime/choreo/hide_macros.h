@@ -13,47 +13,49 @@
   _do(Footprint) _do(Fragment) _do(Fragments) _do(FreeOnDevice) _do(From) _do(G) _do(GCC) \
   _do(Grows) _do(H) _do(Half) _do(HalfOf) _do(Handle) _do(High) _do(Higher) _do(Hints) _do(How) \
   _do(I) _do(ISSUE) _do(Identity) _do(IfNarrow) _do(Index) _do(Indices) _do(Instruction) _do(J) \
-  _do(K) _do(KIND) _do(Kind) _do(L) _do(LIST) _do(Lane) _do(Lanes) _do(Launch) _do(Layout) \
-  _do(Leaf) _do(Left) _do(Limits) _do(Loads) _do(Lock) _do(Locked) _do(LogHead) _do(Low) _do(M) \
-  _do(Meta) _do(Method) _do(Mirrored) _do(N) _do(NonDeduced) _do(None) _do(O) _do(Offsets) \
-  _do(OnlyRead) _do(Operator) _do(Origin) _do(Other) _do(OtherBits) _do(OtherRank) _do(OutputLock) \
-  _do(Overflow) _do(P) _do(Pair) _do(Panels) _do(Parameters) _do(Pending) _do(Period) _do(Piece) \
-  _do(Pieces) _do(Places) _do(Plane) _do(PlaneKernel) _do(Pointee) _do(Pointer) _do(Predicate) \
+  _do(K) _do(KIND) _do(Kept) _do(Kind) _do(L) _do(LIST) _do(Lane) _do(Lanes) _do(Launch) \
+  _do(Layout) _do(Leaf) _do(Left) _do(Length) _do(Limits) _do(Loads) _do(Lock) _do(Locked) \
+  _do(LogHead) _do(Low) _do(M) _do(Matrix) _do(Meta) _do(Metadata) _do(Method) _do(Mirrored) \
+  _do(N) _do(NonDeduced) _do(None) _do(O) _do(Offsets) _do(OnlyRead) _do(Operator) _do(Origin) \
+  _do(Other) _do(OtherBits) _do(OtherRank) _do(OutputLock) _do(Overflow) _do(P) _do(Pair) \
+  _do(Panels) _do(Parameters) _do(Pending) _do(Period) _do(Piece) _do(Pieces) _do(Places) \
+  _do(Plane) _do(PlaneKernel) _do(Pointee) _do(Pointer) _do(Positions) _do(Predicate) \
   _do(ProductCheck) _do(Q) _do(Quad) _do(R) _do(RANK) _do(RandomBits) _do(RangeFunction) _do(Rank) \
   _do(Raw) _do(Ready) _do(Real) _do(Region) _do(Registers) _do(Remaining) _do(Resources) \
   _do(Result) _do(Row) _do(RowBytes) _do(Rows) _do(Runs) _do(S) _do(SampledVerifierConfig) \
   _do(Scheduler) _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) _do(Shared) _do(Side) \
   _do(Size) _do(Slot) _do(Slots) _do(Span) _do(SparseHostPolicy) _do(SparsePolicy) \
   _do(SparsePolicyK16) _do(SparsePolicyK32) _do(SparsePolicyWGMMA) _do(SquareBlock) _do(Squares) \
-  _do(Status) _do(Step) _do(Stored) _do(StreamRow) _do(StrideEquation) _do(Sum) _do(Sums) _do(T) \
-  _do(TEXT) _do(TRANS) _do(TYPE_A) _do(TYPE_B) _do(Team) _do(Term) _do(Threads) _do(Tile) \
-  _do(Tiling) _do(TimerOption) _do(To) _do(Transposes) _do(Triggers) _do(Types) _do(U) _do(Unit) \
-  _do(Update) _do(V) _do(Value) _do(Values) _do(Vec) _do(Vector) _do(VectorOf) _do(Vectors) \
-  _do(Viewed) _do(Visit) _do(W) _do(Wait) _do(Warps) _do(Where) _do(Whole) _do(Wide) _do(Width) \
-  _do(Word) _do(Words) _do(Wrapping) _do(X) _do(Y) _do(Z) _do(a) _do(a_axes) _do(a_count) \
-  _do(a_stride_i) _do(a_stride_k) _do(abend_true) _do(abort) _do(abort_with) _do(above) _do(abs) \
-  _do(absorbed) _do(acos) _do(acosf) _do(across) _do(action) _do(add) _do(add_columns) \
-  _do(add_panel) _do(address) _do(address_sanitizer) _do(addresses) _do(after) _do(ahead) \
-  _do(aim_registers) _do(aligned) _do(aligned_block) _do(alignment) _do(all) _do(allocate) \
-  _do(allocate_block) _do(allocate_on_device) _do(allocated) _do(allocations) _do(alone) \
-  _do(alpha) _do(answer) _do(any) _do(append) _do(append_entry) _do(append_pieces) _do(arguments) \
-  _do(array) _do(array_bytes) _do(arrivals) _do(arrive) _do(arrived) _do(as_f16) _do(asin) \
-  _do(asinf) _do(assignment) _do(async) _do(asyncEngineCount) _do(at) _do(atan) _do(atan2) \
-  _do(atanf) _do(atomicAdd) _do(atomicAnd) _do(atomicCAS) _do(atomicExch) _do(atomicMax) \
-  _do(atomicMin) _do(atomicOr) _do(atomicSub) _do(atomicXor) _do(atomic_update) _do(attempt) \
-  _do(attribute) _do(available) _do(axes) _do(axis) _do(b) _do(b9391p) _do(b_axes) _do(b_count) \
-  _do(b_stride_j) _do(b_stride_k) _do(bad_alloc) _do(base) _do(base_tol) _do(batch) _do(begin) \
-  _do(below) _do(bend) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(bias) \
-  _do(biased) _do(bit) _do(bits) _do(bits_of) _do(blend) _do(block) _do(blockIdx) _do(block_cache) \
-  _do(block_on) _do(blocks) _do(bodies) _do(body) _do(border) _do(borders) _do(both) _do(bottom) \
-  _do(bound) _do(boundary) _do(box) _do(buffer) _do(builtin) _do(busy) _do(busy_ticks) \
-  _do(by_size) _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) _do(c_str) _do(c_stride) \
-  _do(call) _do(came_from) _do(canMapHostMemory) _do(can_multiply) _do(can_run) _do(capacity) \
-  _do(card) _do(cbrt) _do(ceil) _do(ceilf) _do(change) _do(check) _do(check_failure) _do(checked) \
-  _do(choose) _do(choose_rows) _do(chrono) _do(chunk) _do(chunk_count) _do(clamped) _do(clear) \
-  _do(clock) _do(clockRate) _do(closure) _do(clusterLaunch) _do(co) _do(coarsened) _do(code) \
-  _do(codes) _do(codes_in_word) _do(column) _do(column_stride) _do(columns) _do(committed) \
-  _do(common_divisor) _do(common_type_t) _do(computeMode) _do(computed) _do(concurrentKernels) \
+  _do(Status) _do(Step) _do(Steps) _do(Stored) _do(StreamRow) _do(StrideEquation) _do(Sum) \
+  _do(Sums) _do(T) _do(TEXT) _do(TRANS) _do(TYPE_A) _do(TYPE_B) _do(Team) _do(Term) _do(Threads) \
+  _do(Tile) _do(Tiling) _do(TimerOption) _do(To) _do(Transposes) _do(Triggers) _do(Types) _do(U) \
+  _do(Unit) _do(Update) _do(V) _do(Value) _do(Values) _do(Vec) _do(Vector) _do(VectorOf) \
+  _do(Vectors) _do(Viewed) _do(Visit) _do(W) _do(Wait) _do(Warps) _do(Where) _do(Whole) _do(Wide) \
+  _do(Width) _do(Word) _do(Words) _do(Wrapping) _do(X) _do(Y) _do(Z) _do(a) _do(a_axes) \
+  _do(a_count) _do(a_stride_i) _do(a_stride_k) _do(abend_true) _do(abort) _do(abort_with) \
+  _do(above) _do(abs) _do(absorbed) _do(acos) _do(acosf) _do(across) _do(action) _do(add) \
+  _do(add_columns) _do(add_panel) _do(address) _do(address_sanitizer) _do(addresses) _do(after) \
+  _do(ahead) _do(aim_registers) _do(aligned) _do(aligned_block) _do(alignment) _do(all) \
+  _do(allocate) _do(allocate_block) _do(allocate_on_device) _do(allocated) _do(allocations) \
+  _do(alone) _do(alpha) _do(answer) _do(any) _do(append) _do(append_entry) _do(append_pieces) \
+  _do(arguments) _do(array) _do(array_bytes) _do(arrivals) _do(arrive) _do(arrived) _do(as_f16) \
+  _do(asin) _do(asinf) _do(assignment) _do(async) _do(asyncEngineCount) _do(at) _do(atan) \
+  _do(atan2) _do(atanf) _do(atomicAdd) _do(atomicAnd) _do(atomicCAS) _do(atomicExch) \
+  _do(atomicMax) _do(atomicMin) _do(atomicOr) _do(atomicSub) _do(atomicXor) _do(atomic_update) \
+  _do(attempt) _do(attribute) _do(available) _do(axes) _do(axis) _do(b) _do(b9391p) _do(b_axes) \
+  _do(b_count) _do(b_stride_j) _do(b_stride_k) _do(bad_alloc) _do(base) _do(base_tol) _do(batch) \
+  _do(begin) _do(below) _do(bend) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) \
+  _do(bias) _do(biased) _do(bit) _do(bits) _do(bits_of) _do(blend) _do(block) _do(blockIdx) \
+  _do(block_cache) _do(block_on) _do(blocks) _do(bodies) _do(body) _do(border) _do(borders) \
+  _do(both) _do(bottom) _do(bound) _do(boundary) _do(box) _do(buffer) _do(builtin) _do(busy) \
+  _do(busy_ticks) _do(by_size) _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) _do(c_str) \
+  _do(c_stride) _do(call) _do(came_from) _do(canMapHostMemory) _do(can_multiply) _do(can_run) \
+  _do(capacity) _do(card) _do(cbrt) _do(ceil) _do(ceilf) _do(cell) _do(change) _do(check) \
+  _do(check_failure) _do(checked) _do(choose) _do(choose_rows) _do(chrono) _do(chunk) \
+  _do(chunk_count) _do(clamped) _do(clear) _do(clock) _do(clockRate) _do(closure) \
+  _do(clusterLaunch) _do(co) _do(coarsened) _do(code) _do(codes) _do(codes_in_word) _do(column) \
+  _do(column_stride) _do(columns) _do(combined) _do(committed) _do(common_divisor) \
+  _do(common_type_t) _do(computeMode) _do(computed) _do(concurrentKernels) \
   _do(concurrentManagedAccess) _do(condition) _do(conditional_t) _do(config) _do(const_iterator) \
   _do(constant) _do(context) _do(contiguous) _do(contiguous_plane) _do(convert_rows) \
   _do(converted) _do(cooperativeLaunch) _do(copy) _do(copy_as_spanned) _do(copy_constant_row) \
@@ -73,7 +75,7 @@
   _do(encode_bf16) _do(encode_f16) _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) \
   _do(entry) _do(eof) _do(equation) _do(erase) _do(erased) _do(erf) _do(erfc) _do(event) \
   _do(event_name) _do(events) _do(except) _do(exception_ptr) _do(exchange) _do(exchange_entry) \
-  _do(exchange_with) _do(exists) _do(exp) _do(exp2) _do(exp2_f32) _do(exp_f32) \
+  _do(exchange_with) _do(exists) _do(exp) _do(exp2) _do(exp2_f32) _do(exp2f) _do(exp_f32) \
   _do(exp_of_negative) _do(expand_sparse) _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) \
   _do(extent_v) _do(extents) _do(f) _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) \
   _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) \
@@ -102,13 +104,14 @@
   _do(inner) _do(inner_fills_better) _do(innermost) _do(inside) _do(int16_t) _do(int32_t) \
   _do(int64_t) _do(int8_t) _do(integer_sequence) _do(integrated) _do(interleave) _do(into) \
   _do(inverse) _do(ios_base) _do(isMultiGpuBoard) _do(is_aligned) _do(is_argument) \
-  _do(is_arithmetic_v) _do(is_array_v) _do(is_class_v) _do(is_const_v) _do(is_convertible_v) \
-  _do(is_current) _do(is_e4m3) _do(is_f8) _do(is_floating_point_v) _do(is_huge) _do(is_int) \
-  _do(is_integral_v) _do(is_managed) _do(is_nan) _do(is_narrow) _do(is_native) _do(is_negative) \
-  _do(is_over) _do(is_pointer_v) _do(is_possible) _do(is_ready) _do(is_same_v) _do(is_subnormal) \
-  _do(is_timed) _do(is_transpose) _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(isfinite) \
-  _do(isinf) _do(islessgreater) _do(isnan) _do(iterator) _do(j) _do(join) _do(k) _do(keep) \
-  _do(kept) _do(kept_places) _do(kernel) _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(l) \
+  _do(is_arithmetic_v) _do(is_array_v) _do(is_class_v) _do(is_const_v) _do(is_constructible_v) \
+  _do(is_convertible_v) _do(is_current) _do(is_e4m3) _do(is_f8) _do(is_first) \
+  _do(is_floating_point_v) _do(is_huge) _do(is_int) _do(is_integral_v) _do(is_managed) _do(is_nan) \
+  _do(is_narrow) _do(is_native) _do(is_negative) _do(is_over) _do(is_pointer_v) _do(is_possible) \
+  _do(is_ready) _do(is_same_v) _do(is_second) _do(is_signed_v) _do(is_subnormal) _do(is_timed) \
+  _do(is_transpose) _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(isfinite) _do(isinf) \
+  _do(islessgreater) _do(isnan) _do(iterator) _do(j) _do(join) _do(k) _do(keep) _do(kept) \
+  _do(kept_places) _do(kernel) _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(l) \
   _do(l2CacheSize) _do(lacks_operators) _do(lambda) _do(lane) _do(lane_chunks) _do(lane_count) \
   _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) _do(largest) _do(last) \
   _do(last_error) _do(last_handle) _do(launch) _do(layout) _do(lead) _do(leading) _do(leads) \
@@ -126,14 +129,14 @@
   _do(maybe_unused) _do(mbarrier) _do(mbarriers) _do(mdspan) _do(mean) _do(measure) _do(mebibyte) \
   _do(medium) _do(meets) _do(memPitch) _do(member) _do(memory) _do(memoryBusWidth) \
   _do(memoryClockRate) _do(memoryPoolsSupported) _do(merge_dense_terms) _do(message) _do(meta) \
-  _do(milli) _do(milliseconds) _do(min) _do(min_fork_ticks) _do(min_fork_work) \
+  _do(metadata) _do(milli) _do(milliseconds) _do(min) _do(min_fork_ticks) _do(min_fork_work) \
   _do(min_streamed_bytes) _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) _do(mirrors) \
   _do(missing) _do(mixed) _do(mmap) _do(mode) _do(most) _do(move) _do(move_alone) _do(move_box) \
   _do(move_tile) _do(move_unit) _do(move_units) _do(mprotect) _do(mt19937) _do(mul_add) \
   _do(multiProcessorCount) _do(multiple) _do(multiply_add) _do(multiply_add_sparse) \
   _do(multiply_step) _do(munmap) _do(mutex) _do(n) _do(name) _do(nanoseconds) _do(narrow) \
-  _do(native) _do(nearbyint) _do(nearest) _do(needed) _do(negative) _do(nested) _do(next) \
-  _do(next_places) _do(next_value) _do(noinline) _do(nonzero) _do(noreturn) _do(normal) \
+  _do(native) _do(nearbyint) _do(nearest) _do(needed) _do(negative) _do(nested) _do(neutral) \
+  _do(next) _do(next_places) _do(next_value) _do(noinline) _do(nonzero) _do(noreturn) _do(normal) \
   _do(not_a_number) _do(notes) _do(now) _do(nullopt) _do(num) _do(num_samples) _do(number) \
   _do(numeric_limits) _do(o) _do(octets) _do(of) _do(offset) _do(offsets_of) _do(old) \
   _do(omp_get_max_threads) _do(omp_get_thread_num) _do(omp_in_parallel) \
@@ -148,11 +151,11 @@
   _do(pciDomainID) _do(period) _do(persistingL2CacheMaxSize) _do(phase) _do(piece) _do(piece_of) \
   _do(pieces) _do(pinned) _do(pitch) _do(place) _do(places) _do(plan) _do(plane) _do(plane_kernel) \
   _do(pointer) _do(pointers) _do(poison) _do(polynomial) _do(pop) _do(pop_back) _do(pos) \
-  _do(position) _do(positions) _do(positive) _do(positive_part) _do(posix_memalign) _do(pow) \
-  _do(power) _do(precision) _do(predicate) _do(prepack) _do(prepack_v2) \
-  _do(prepack_v2_16bit_reorder) _do(prepack_v2_fp8_reorder) _do(prev) _do(previous) \
-  _do(print_pieces) _do(property) _do(provide) _do(provided) _do(pthread_atfork) _do(push) \
-  _do(push_back) _do(q) _do(quad) _do(quiet) _do(r) _do(random) _do(random_integers) \
+  _do(position) _do(position_bits) _do(positions) _do(positive) _do(positive_part) \
+  _do(posix_memalign) _do(pow) _do(power) _do(precision) _do(predicate) _do(prepack) \
+  _do(prepack_v2) _do(prepack_v2_16bit_reorder) _do(prepack_v2_fp8_reorder) _do(prev) \
+  _do(previous) _do(print_pieces) _do(property) _do(provide) _do(provided) _do(pthread_atfork) \
+  _do(push) _do(push_back) _do(q) _do(quad) _do(quiet) _do(r) _do(random) _do(random_integers) \
   _do(random_places) _do(random_reals) _do(range) _do(range_function) _do(rank) _do(rank_v) \
   _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) _do(ready) _do(real_kind) \
   _do(reaper) _do(rebias) _do(recorded) _do(reduce) _do(reduced) _do(reduced_exp) \
@@ -196,8 +199,8 @@
   _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) _do(tile_rows) \
   _do(tile_vectors) _do(tiles) _do(time) _do(time_of) _do(time_point) _do(time_since_epoch) \
   _do(times) _do(timing) _do(to) _do(to_bits) _do(to_f32) _do(to_float) _do(tolerance) _do(top) \
-  _do(total) _do(totalConstMem) _do(totalGlobalMem) _do(total_of) _do(towards_zero) _do(transfer) \
-  _do(transpose) _do(transpose_inline) _do(transposed) _do(transposed_block) \
+  _do(total) _do(totalConstMem) _do(totalGlobalMem) _do(total_of) _do(totals) _do(towards_zero) \
+  _do(transfer) _do(transpose) _do(transpose_inline) _do(transposed) _do(transposed_block) \
   _do(transposed_channels) _do(transposed_plane) _do(trunc) _do(truncf) _do(turn) \
   _do(turn_squares) _do(twice) _do(type) _do(u) _do(u16) _do(u32) _do(u64) _do(u8) _do(uc_link) \
   _do(uc_stack) _do(ucontext_t) _do(uint16_t) _do(uint32_t) _do(uint4) _do(uint64_t) _do(uint8_t) \
@@ -212,7 +215,8 @@
   _do(wanted_columns) _do(wanted_rows) _do(warmup) _do(warn_once) _do(warning_entry) _do(warpSize) \
   _do(warps) _do(weight) _do(where) _do(whole) _do(wide) _do(widened) _do(widest_block) _do(width) \
   _do(with_bits) _do(with_sign_of) _do(within) _do(word) _do(word_at) _do(word_of) _do(words) \
-  _do(work) _do(write) _do(writes) _do(written) _do(written_away) _do(x) _do(y) _do(z) _do(zip)
+  _do(work) _do(wrapping) _do(write) _do(writes) _do(written) _do(written_away) _do(x) _do(y) \
+  _do(z) _do(zip)
 #define CHOREO_PRAGMA(_text) _Pragma(#_text)
 #define CHOREO_PUSH(_name) CHOREO_PRAGMA(push_macro(#_name))
 #define CHOREO_POP(_name) CHOREO_PRAGMA(pop_macro(#_name))
@@ -309,6 +313,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef J
 #undef K
 #undef KIND
+#undef Kept
 #undef Kind
 #undef L
 #undef LIST
@@ -318,6 +323,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Layout
 #undef Leaf
 #undef Left
+#undef Length
 #undef Limits
 #undef Loads
 #undef Lock
@@ -325,7 +331,9 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef LogHead
 #undef Low
 #undef M
+#undef Matrix
 #undef Meta
+#undef Metadata
 #undef Method
 #undef Mirrored
 #undef N
@@ -354,6 +362,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef PlaneKernel
 #undef Pointee
 #undef Pointer
+#undef Positions
 #undef Predicate
 #undef ProductCheck
 #undef Q
@@ -396,6 +405,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Squares
 #undef Status
 #undef Step
+#undef Steps
 #undef Stored
 #undef StreamRow
 #undef StrideEquation
@@ -571,6 +581,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef cbrt
 #undef ceil
 #undef ceilf
+#undef cell
 #undef change
 #undef check
 #undef check_failure
@@ -594,6 +605,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef column
 #undef column_stride
 #undef columns
+#undef combined
 #undef committed
 #undef common_divisor
 #undef common_type_t
@@ -721,6 +733,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef exp
 #undef exp2
 #undef exp2_f32
+#undef exp2f
 #undef exp_f32
 #undef exp_of_negative
 #undef expand_sparse
@@ -905,10 +918,12 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef is_array_v
 #undef is_class_v
 #undef is_const_v
+#undef is_constructible_v
 #undef is_convertible_v
 #undef is_current
 #undef is_e4m3
 #undef is_f8
+#undef is_first
 #undef is_floating_point_v
 #undef is_huge
 #undef is_int
@@ -923,6 +938,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef is_possible
 #undef is_ready
 #undef is_same_v
+#undef is_second
+#undef is_signed_v
 #undef is_subnormal
 #undef is_timed
 #undef is_transpose
@@ -1046,6 +1063,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef merge_dense_terms
 #undef message
 #undef meta
+#undef metadata
 #undef milli
 #undef milliseconds
 #undef min
@@ -1088,6 +1106,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef needed
 #undef negative
 #undef nested
+#undef neutral
 #undef next
 #undef next_places
 #undef next_value
@@ -1188,6 +1207,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef pop_back
 #undef pos
 #undef position
+#undef position_bits
 #undef positions
 #undef positive
 #undef positive_part
@@ -1489,6 +1509,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef totalConstMem
 #undef totalGlobalMem
 #undef total_of
+#undef totals
 #undef towards_zero
 #undef transfer
 #undef transpose
@@ -1583,6 +1604,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef word_of
 #undef words
 #undef work
+#undef wrapping
 #undef write
 #undef writes
 #undef written

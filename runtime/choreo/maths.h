@@ -42,7 +42,11 @@ CHOREO_SCALAR co_impl::Real<T> co_real(T x) {
   }
 
 CHOREO_UNARY(co_exp, co_impl::exp_f32(x), ::exp(x))
+#ifdef __CUDA_ARCH__
+CHOREO_UNARY(co_exp2, ::exp2f(x), ::exp2(x))  // A GPU has an instruction for it.
+#else
 CHOREO_UNARY(co_exp2, co_impl::exp2_f32(x), ::exp2(x))
+#endif
 CHOREO_UNARY(co_expm1, co_impl::expm1_f32(x), ::expm1(x))
 CHOREO_UNARY(co_log, co_impl::log_f32(x), ::log(x))
 CHOREO_UNARY(co_log1p, co_impl::log1p_f32(x), ::log1p(x))
