@@ -47,6 +47,7 @@ _CLASSES = {
     "form-groups": "common.form_groups:FormGroups",
     "guard-priming": "common.guard_priming:GuardPriming",
     "fuse-products": "optimize.fuse_products:FuseProducts",
+    "merge-scales": "optimize.merge_scales:MergeScales",
     "lower-fragments": "cpu.lower_fragments:LowerFragments",
     "interleave-teams": "cpu.interleave_teams:InterleaveTeams",
     "canonicalize": "common.canonicalize:Canonicalize",

@@ -32,7 +32,7 @@ class FuseProducts(FunctionPass):
     """
 
     name = "choreo-fuse-products"
-    needs = ("map-levels", "lower-shapes")
+    needs = ("map-levels", "lower-shapes", "merge-scales")
     reaches = ops.Stage.OPTIMIZED
 
     def needs_for(self, function: ops.FuncOp) -> Iterable[str]:
@@ -47,7 +47,7 @@ class FuseProducts(FunctionPass):
         flow = flow_of(function)
         for load in [op for op in find(function, ops.MmaLoadOp) if _can_wait(flow, op)]:
             fragment, view = fragment_of(load.fragment), load.view
-            _erase_statement(load)
+            erase_statement(load)
             replace(fragment, view)
         for loop in reversed(find(function, ops.ForOp)):
             if _only_multiplies(loop) and _deepen(flow_of(function), loop):
@@ -63,7 +63,7 @@ def _complete(op: ops.MmaOp) -> None:
             erase(wait)
 
 
-def _erase_statement(op: Operation) -> None:
+def erase_statement(op: Operation) -> None:
     """The barrier before it stays, for what it may have ordered."""
     statement = statement_of(op)
     barrier = statement.next_op if statement is not op else None
