@@ -2,6 +2,7 @@ import os
 import sys
 
 import lit.formats
+from choreo.passes.registry import PIPELINES
 
 config = globals()["config"]
 config.name = "choreo"
@@ -20,3 +21,10 @@ config.substitutions += [
     ("%checked", "choreo-check,choreo-lower-shapes,choreo-canonicalize,choreo-cse"),
     ("%match", "grep -v choreo.host | filecheck %s"),
 ]
+
+# `%hopper(gpu-elect)` prints the IR after the pipeline for sm_90, cut off after that pass.
+to_cuda = "choreo-opt %s --no-print-debuginfo --target cuda --arch sm_90 -p choreo-check"
+to_cuda += ",choreo-optimize-cuda"
+for name in PIPELINES["choreo-lower-cuda"]:
+    to_cuda += f",choreo-{name}" + "{defer=true}" * (name == "lower-futures")
+    config.substitutions.append((rf"%hopper\({name}\)", to_cuda))
