@@ -11,4 +11,86 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
       choreo.copy %x to %y by [vectors, check_source] most [4]
     }
   }
+  choreo.func @events(%x: !choreo.spanned<f32[8, 32], global>, %leads: i1) {
+    %c0 = choreo.constant 0 : si64
+    %c8 = choreo.constant 8 : si64
+    %c32 = choreo.constant 32 : si64
+    choreo.parallel %t by %c32 : thread {
+      %ring = choreo.event ready threshold 8 per block : !choreo.event<2>
+      %tile = choreo.alloc [%c8, %c32] per block tiling [128, 8, 128] : !choreo.spanned<f32[8, 32], shared>
+      %slot = choreo.event_slot %ring[%t] ring
+      choreo.team %leads {
+        %f = choreo.future
+        choreo.dma tma async %x to %tile as %f
+        choreo.bind %f to %slot
+        choreo.trigger %slot
+        choreo.barrier per block team
+      }
+      choreo.await %slot
+    }
+    choreo.parallel %b by %c8 : block {
+      %lowered = choreo.event arrivals [8] threads 32 : !choreo.event<1>
+      %only = choreo.event_slot %lowered[%c0]
+      %slots = choreo.slots %c8
+      choreo.concurrent %role by %c8 {
+        choreo.complete %slots[%role] or %only
+        choreo.trigger %only for %role, %c8
+        choreo.await %only for %role, %c8
+        choreo.reset %lowered leads %leads
+      }
+    }
+  }
+  choreo.func @products(%a: !choreo.spanned<f16[64, 16], global>, %y: !choreo.spanned<f32[64, 64], global>, %v: f32, %n: si64) {
+    %c128 = choreo.constant 128 : si64
+    choreo.parallel %g by %n : group warpgroup {
+      choreo.parallel %t by %c128 : thread {
+        %sums = choreo.fragment per group : !choreo.spanned<f32[64, 64], frag>
+        %f = choreo.future
+        choreo.mma.fill %sums = %v
+        choreo.mma row row async %sums, %a, %a as %f in_flight
+        choreo.wait %f
+        choreo.mma.update mul %sums, %v
+        choreo.mma.store %sums to %y mask %n, %n transp corner
+      }
+    }
+  }
+  choreo.func @hopper(%x: !choreo.spanned<f16[64, 64], global>) stage lowered {
+    %c0 = choreo.constant 0 : si64
+    %c1 = choreo.constant 1 : si64
+    %c2 = choreo.constant 2 : si64
+    %c64 = choreo.constant 64 : si64
+    %map = choreo.tensor_map %x offset %c0 extents [%c64, %c64] strides [%c64, %c1] box [64, 64] width 128
+    choreo.launch %shared blocks %c1 threads 256 shared 8224 limit 232448 {
+      choreo.parallel %b by %c1 : block {
+        %tile = choreo.place [%c64, %c64] in %shared at 0 tiling [128, 64, 128] : !choreo.spanned<f16[64, 64], shared>
+        %words = choreo.place [%c2] in %shared at 8192 : !choreo.spanned<ui64[2], shared>
+        %flag = choreo.place [%c1] in %shared at 8208 : !choreo.spanned<ui64[1], shared>
+        choreo.abort_flag in %flag
+        %landed = choreo.event arrivals [1] counted in %words : !choreo.event<1>
+        %slot = choreo.event_slot %landed[%c0]
+        %tiled = choreo.tiled %tile in %tile : !choreo.spanned<f16[64, 64], shared>
+        choreo.tensor_copy %map of %x at [%c0, %c0] tile %tiled panels 1 on %slot arrives
+        choreo.parallel %g by %c2 : group warpgroup resident 128 {
+          choreo.registers 232 grows
+          %sums = choreo.fragment holds sums over 4 : !choreo.spanned<f32[64, 64], frag>
+          %a = choreo.fragment holds a over 4 : !choreo.spanned<f16[64, 64], frag>
+          %top = choreo.fragment rank 1 holds rows over 4 : !choreo.spanned<f32[64], frag>
+          choreo.mma.load %tiled to %a by matrices
+          choreo.mma row row %sums, %a, %tiled by [wgmma, registers, descriptor]
+          choreo.drain(%sums, %a) but 1
+          choreo.take_operand %sums column %c0 to %a
+          choreo.apply %i in 64 over rows once {
+            %each = choreo.load %top[%i] : f32
+          }
+          choreo.mma.store %sums to %tiled by matrices
+          choreo.proxy_fence all
+          choreo.meet %c1 for 128 votes
+          choreo.party period 256 first 128 size 1 {
+            choreo.tensor_copy %map of %x at [%c0, %c0] tile %tiled panels 1
+            choreo.finish_stores(%tile, %x) reads
+          }
+        }
+      }
+    }
+  }
 }
