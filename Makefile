@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test lint test-long test-differential fuzz bench test-gpu bench-gpu reference \
+.PHONY: run test lint test-long test-differential fuzz bench test-gpu bench-gpu bench-hopper reference \
 	test-tensor-differential triton-products
 
 .venv/bin/python:
@@ -48,6 +48,9 @@ test-gpu: .venv/dev.stamp
 
 bench-gpu: .venv/dev.stamp
 	$(BIN)/python -m benchmarks.gpu.run
+
+bench-hopper: .venv/dev.stamp
+	$(BIN)/python -m benchmarks.gpu.tensor
 
 reference: .venv/base.stamp
 	$(BIN)/python docs/generate_reference.py

@@ -16,7 +16,7 @@ from .targets import Target, at_most
 Command = Sequence[str | Path]
 
 _CHOREO = Path(sys.executable).with_name("choreo")
-_TRANSLATE = (_CHOREO.with_name("choreo-translate"), "--to-cpp")
+_TRANSLATE = _CHOREO.with_name("choreo-translate")
 _IMPORT_XDSL = (sys.executable, "-c", "import xdsl.dialects.builtin")
 _STANDARD_HEADERS = (
     "algorithm cassert chrono cmath cstdint cstdio cstdlib cstring functional iostream map memory "
@@ -75,12 +75,16 @@ def peak_memory(folder: Path, rounds: int) -> Iterator[Target]:
     yield at_most("peak memory against inputs and result", peak / tensors, 1.1, detail)
 
 
-def translation(folder: Path, rounds: int) -> Iterator[Target]:
-    command = [*_TRANSLATE, FOLDER / "programs" / "fifty_lines.co"]
+def translation_time(what: str, arguments: Command, rounds: int, limit: float) -> Target:
+    command = [_TRANSLATE, *arguments]
     usage_of(command)  # fills Python's and the parser's caches
     runs = {"ours": lambda _: usage_of(command), "import": lambda _: usage_of(_IMPORT_XDSL)}
-    found = _medians(runs, 2 * rounds + 1)
-    yield _slower_by("translating 50 lines against importing xDSL", *found.values(), 3)
+    return _slower_by(what, *_medians(runs, 2 * rounds + 1).values(), limit)
+
+
+def translation(folder: Path, rounds: int) -> Iterator[Target]:
+    arguments = ["--to-cpp", FOLDER / "programs" / "fifty_lines.co"]
+    yield translation_time("translating 50 lines against importing xDSL", arguments, rounds, 3)
 
 
 def choreo_run(folder: Path, rounds: int) -> Iterator[Target]:
@@ -129,7 +133,7 @@ def scaling(folder: Path, rounds: int) -> Iterator[Target]:
     def translate(statements: int) -> Usage:
         path = folder / f"long{statements}.co"
         path.write_text(long_program(statements))
-        return usage_of([*_TRANSLATE, path])
+        return usage_of([_TRANSLATE, "--to-cpp", path])
 
     short, long = translate(1_000), translate(10_000)  # once each: these take seconds
     yield _slower_by("translating 10,000 statements against 1,000: time", long, short, 12)

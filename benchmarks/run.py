@@ -45,11 +45,13 @@ def main() -> None:
     from . import report
     from .contestants import build, measure
     from .processes import MEASUREMENTS, CommandFailed
+    from .products import ring_gemm
     from .suite import KERNELS, WrongResult
     from .targets import SHAPES, Result, kernel_targets
 
+    measurements = MEASUREMENTS | {"products": ring_gemm}
     every_kernel = [kernel.name for kernel in KERNELS]
-    everything = [*every_kernel, "checks", *MEASUREMENTS]
+    everything = [*every_kernel, "checks", *measurements]
     arguments = _parse(everything)
     names = arguments.names or (every_kernel if arguments.quick else everything)
     kernels = [kernel for kernel in KERNELS if kernel.name in names]
@@ -75,9 +77,9 @@ def main() -> None:
             results.append(measure(kernel, built, rounds=3 if arguments.quick else 7))
             show(report.kernel_row(results[-1]))
         targets = list(kernel_targets(results))
-        for name in filter(names.__contains__, MEASUREMENTS):
+        for name in filter(names.__contains__, measurements):
             with tempfile.TemporaryDirectory() as folder:
-                targets += MEASUREMENTS[name](Path(folder), 1 if arguments.quick else 3)
+                targets += measurements[name](Path(folder), 1 if arguments.quick else 3)
     except (WrongResult, CommandFailed) as error:
         sys.exit(f"error: {error}")
     show("\n" + report.target_table(targets))

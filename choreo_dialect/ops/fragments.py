@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import UnitAttr
@@ -11,7 +11,7 @@ from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, v
 
 from ..attributes import Integers, Number, Word, word
 from ..effects import Access, Kind
-from ..traversal import enclosing, find, is_defined_in, users, walk
+from ..traversal import enclosing, find, is_defined_in, walk
 from ..types import F64, INDEX, SpannedType, element_type, is_integer, spanned
 from .base import flag, region_with, require, require_word
 from .memory import AddressOp, ElementOp, StoreOp
@@ -201,11 +201,17 @@ class AllReduceOp(GroupOp):
         require(is_vector, "expected a fragment of rank 1")
 
 
+def statements_on(fragment: FragmentOp) -> Iterator[tuple[Operation, int]]:
+    """The ops that name it or a part of it, each with the number of that operand."""
+    views: list[SSAValue] = [fragment.result]
+    for use in (use for view in views for use in view.uses):
+        if isinstance(use.operation, ViewOp):
+            views += use.operation.results
+        else:
+            yield use.operation, use.index
+
+
 def is_summed_into(fragment: FragmentOp) -> bool:
     """Whether it is kept in the type that its elements compute in."""
-    views, kinds = [fragment.result], MmaOp | MmaUpdateOp | AccumulateOp
-    for op in (op for view in views for op in users(view)):
-        if isinstance(op, kinds) and op.operands[0] in views:
-            return True
-        views += op.results if isinstance(op, ViewOp) else ()
-    return False
+    kinds = MmaOp | MmaUpdateOp | AccumulateOp
+    return any(isinstance(op, kinds) and not position for op, position in statements_on(fragment))

@@ -98,8 +98,6 @@ class KernelPrinter(Statements):
                     )
             if any(op.votes for op in find(launch, SyncOp)):
                 self.out.write("bool co_failed = false;")
-            if any(op.votes for op in find(launch, MeetOp)):
-                self.out.write("bool co_outvoted = false;")
             if find(launch, (ops.DeferOp, ops.CompleteOp)):
                 self.out.write("co_groups co_commits;")
             self.block(launch.block)
@@ -207,7 +205,7 @@ class KernelPrinter(Statements):
             case MeetOp():
                 self._meet(op)
             case AbortFlagOp():
-                self._call(op, "const co_abort_flag co_abort", *self.texts(op.operands))
+                self._call(op, "co_abort_flag co_abort", *self.texts(op.operands))
             case ops.EventOp() if op.memory and op.arrivals:
                 arguments = (cpp_bool(op.ready), cpp_bool(op.counted), *map(str, op.arrivals.data))
                 declared = (
@@ -276,11 +274,11 @@ class KernelPrinter(Statements):
         number, threads = self.index(op.number), op.threads.data
         if not op.votes:
             return self._call(op, f"co_meet<{threads}>", number)
-        vote = f"co_vote<{threads}>({number}, co_failed)"
+        vote = f"vote<{threads}>({number}, co_failed)"
         if in_resident_region(op):
-            self.line(op, f"if ({vote}) {{ co_outvoted = true; {self._give_up(op)} }}")
+            self.line(op, f"if (co_abort.co_{vote}) {{ {self._give_up(op)} }}")
         else:
-            self.line(op, f"if (!co_outvoted) {vote};")
+            self.line(op, f"co_abort.co_last_{vote};")
 
     def _signal(self, op: ops.SignalOp) -> None:
         event, slot = self.names.of(op.event.result), self.tensors.slot(op.slot)

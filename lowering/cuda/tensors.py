@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.ops.fragments import fragments_in, is_summed_into
+from choreo_dialect.ops.fragments import fragments_in, is_summed_into, statements_on
 from choreo_dialect.ops.hopper import (
     DrainOp,
     FinishStoresOp,
@@ -54,7 +54,13 @@ class TensorPrinter:
                 name = printer.names.of(op.result, "fragment")
                 return f"[[maybe_unused]] {self._fragment_type(op)} {name}{arrays}"
             case ops.MmaFillOp():
-                return call("co_fill_fragment", printer.texts(op.operands)).text
+                uses = statements_on(fragment_of(op.fragment))
+                is_wgmma = any(
+                    isinstance(use, ops.MmaOp) and use.is_wgmma and position == 0
+                    for use, position in uses
+                )
+                function = "co_fill_sums" if is_wgmma else "co_fill_fragment"
+                return call(function, printer.texts(op.operands)).text
             case ops.MmaUpdateOp():
                 fragment, value = printer.texts(op.operands)
                 return f"{fragment}.co_update<'{_OPERATORS[op.kind.data]}'>({value})"

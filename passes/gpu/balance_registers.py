@@ -52,6 +52,8 @@ class GpuBalanceRegisters(FunctionPass):
                 and _allowed(launch.block_size * int(block.min_blocks.value)) < wanted
             ):
                 block.min_blocks = None
+            if nests_in(launch):  # Or ptxas would spill a little, to make room for another block.
+                block.min_blocks = block.min_blocks or Number.of(1)
             usual = _allowed(launch.block_size)
             for top in nests_in(launch) if architecture().has_wgmma else ():
                 if _wanted(top) > usual and (
@@ -146,7 +148,11 @@ def _shares(top: ops.ParallelOp, launch: LaunchOp, roles: Roles) -> _Shares | No
 
 
 def _move_registers(top: ops.ParallelOp, usual: int, shares: _Shares) -> int:
-    """Nobody takes registers back before all have ended, as the others may not have theirs yet."""
+    """Registers go back between two barriers.
+
+    Before the first, the others may not have taken theirs yet. After the second, a later region
+    may take them again.
+    """
     builder, nest, group = Builder.around(top), shares.nest, top.block.args[0]
     spare = usual * nest.groups - _LEAST * (nest.groups - shares.heavy_groups)
     most = min(spare // shares.heavy_groups // 8 * 8, _MOST)
@@ -159,6 +165,7 @@ def _move_registers(top: ops.ParallelOp, usual: int, shares: _Shares) -> int:
         builder.at_end(branch.then.block)
         meet()
         builder.insert(RegistersOp(usual, grows=True))
+        meet()
 
     def only(groups: Sequence[int]) -> ops.IfOp:
         tests = [builder.compare("eq", group, builder.index(number)) for number in groups]
@@ -167,6 +174,7 @@ def _move_registers(top: ops.ParallelOp, usual: int, shares: _Shares) -> int:
     for op in shares.heavy:
         builder.at_start(op.then.block).insert(RegistersOp(most, grows=True))
         builder.at_end(op.then.block).insert(RegistersOp(usual, grows=False))
+        meet()
         meet()
     for op, threads in shares.light:
         builder.before(op)

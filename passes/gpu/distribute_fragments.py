@@ -10,13 +10,13 @@ from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.effects import Effect, accesses, effects
 from choreo_dialect.ops.base import flag
-from choreo_dialect.ops.fragments import fragments_in, group_statement
+from choreo_dialect.ops.fragments import fragments_in, group_statement, statements_on
 from choreo_dialect.ops.products import fragment_of, is_fragment, is_whole_fragment
 from choreo_dialect.symbolic import Symbolic
-from choreo_dialect.traversal import erase, find, is_defined_in, users, walk
+from choreo_dialect.traversal import erase, find, is_defined_in, walk
 from choreo_dialect.types import element_type, size_in_bytes, spanned
 
-from ..analysis.future_pools import needed_by, partition
+from ..analysis.future_pools import partition
 from ..analysis.roles import inner_regions, nest_of
 from ..base import FunctionPass
 from ..common.teams import instance_number, wrapping
@@ -102,19 +102,15 @@ def _reduce_in_memory(op: ops.ReduceOp, builder: Builder) -> None:
 
 def is_only_loaded(view: SSAValue) -> bool:
     """Whether its loads could just as well fill registers in the layout of an operand."""
-    writes = (a for op in needed_by(view) for a in accesses(op) if a.writes)
-    own = (
-        a.op
-        for a in writes
-        if isinstance(view.owner, ops.FragmentOp) and _is_in(a.view, view.owner)
+    if not isinstance(view.owner, ops.FragmentOp):
+        return False
+    writers = (
+        op
+        for op, position in statements_on(view.owner)
+        if any(access.writes and access.view is op.operands[position] for access in accesses(op))
     )
-    return isinstance(view.owner, ops.FragmentOp) and all(
-        isinstance(op, ops.MmaLoadOp) and element_type(op.view) == element_type(view) for op in own
-    )
-
-
-def _is_in(view: SSAValue, fragment: ops.FragmentOp) -> bool:
-    return is_fragment(view) and fragment_of(view) is fragment
+    element = element_type(view)
+    return all(isinstance(op, ops.MmaLoadOp) and element_type(op.view) == element for op in writers)
 
 
 def _unreachable_operands(op: ops.MmaOp | ops.MmaLoadOp) -> list[int]:
@@ -176,8 +172,7 @@ def _place_vectors(function: ops.FuncOp) -> list[ops.FragmentOp]:
         wanted = {
             layout
             for vector in family
-            for op in needed_by(vector.result)
-            if op.operands and _is_in(op.operands[0], vector)
+            for op, _ in statements_on(vector)
             for layout in _wanted_layouts(op)
         }
         homeless += family if len(wanted) > 1 else ()
@@ -192,17 +187,14 @@ def _vector_layout(apply: ops.ApplyOp) -> Word:
 
 def _keep_in_memory(vector: ops.FragmentOp, builder: Builder) -> None:
     """An `apply` then uses the memory, and any other statement a copy in registers."""
-    statements = [
-        op for op in needed_by(vector.result) if any(_is_in(a.view, vector) for a in accesses(op))
-    ]
-    nest = nest_of(Symbolic(), inner_regions(statements[0])[0])
+    statements = list(statements_on(vector))
+    nest = nest_of(Symbolic(), inner_regions(statements[0][0])[0])
     assert nest is not None
     element, length = element_type(vector.result), vector.dims[-1]
     builder.at_start(block_of(vector).block).location = vector.location
     memory = builder.alloc(element, list(map(builder.index, (nest.groups, *vector.dims))), "shared")
     memory.name_hint = vector.result.name_hint
-    for op in statements:
-        position = next(n for n, view in enumerate(op.operands) if _is_in(view, vector))
+    for op, position in statements:
         own = builder.before(op).pick(memory, instance_number(inner_regions(op)[0], builder))
         view = rebased(builder, op.operands[position], vector.result, own)
         if isinstance(op, ops.ElementOp):
@@ -220,5 +212,5 @@ def _keep_in_memory(vector: ops.FragmentOp, builder: Builder) -> None:
             op.operands[position] = copy.result
             copy_elements(builder.after(op), copy.result, view, length)
     for op in reversed(walk(block_of(vector))):
-        if op.results and _is_in(op.results[0], vector) and not users(op.results[0]):
+        if any(is_fragment(v) and fragment_of(v) is vector for v in op.results):
             erase(op)

@@ -25,6 +25,8 @@ from ..legalize.events import count_arrivals, new_gate, parties_of
 from .teams import finishes_copy, in_nest, may_fail, nests_in
 
 _BARRIER_NUMBERS = 16
+_ABORT_WORDS = 17
+"""Room for the flag, and for 32 bits for each group."""
 _U64 = SCALARS["u64"].type
 
 
@@ -142,7 +144,7 @@ class _Kernel:
             event.operands = [self._memory(words, builder.before(event), event.result.name_hint)]
         if self.failing:
             builder.at_start(self.block.block).location = self.block.location
-            builder.insert(AbortFlagOp(self._memory(1, builder, "abort")))
+            builder.insert(AbortFlagOp(self._memory(_ABORT_WORDS, builder, "abort")))
 
     def _put_first(self, team: ops.TeamOp) -> None:
         """After a branch that splits a warp, ptxas keeps descriptors out of uniform registers."""

@@ -15,7 +15,7 @@ from choreo_dialect.ops.base import UNIT, shared_per
 from choreo_dialect.ops.hopper import FinishStoresOp, TensorCopyOp
 from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.ops.products import is_fragment
-from choreo_dialect.traversal import ancestors, blocks, enclosing, erase, users, walk
+from choreo_dialect.traversal import ancestors, blocks, enclosing, erase, find, users, walk
 
 from ..analysis.accesses import is_parameter
 from ..analysis.cache import flow_of
@@ -73,7 +73,12 @@ class _Memory:
 
     def __init__(self, function: ops.FuncOp) -> None:
         self.pointers, self.is_private = Pointers(function), cache(is_private)
-        touches = self.pointers.touches(op for top in nests_in(function) for op in walk(top))
+        writers = [op for top in nests_in(function) for op in walk(top)]
+        # What block code has started may still land while a region runs.
+        writers += [
+            op for start in find(function, (TensorCopyOp, ops.DeferOp)) for op in walk(start)
+        ]
+        touches = self.pointers.touches(writers)
         self.written = {self._name(touch.root) for touch in touches if touch.writes}
 
     @staticmethod

@@ -10,14 +10,37 @@ struct co_device_slot {
 };
 
 // A thread that has failed a check raises it, so that no wait lasts for ever.
-struct co_abort_flag {
-  volatile u32* word;
-  CHOREO_DEVICE explicit co_abort_flag(u64* memory) : word(reinterpret_cast<u32*>(memory)) {
-    if (threadIdx.x == 0) *word = 0;
+class co_abort_flag {
+ public:
+  CHOREO_DEVICE explicit co_abort_flag(u64* memory) : words(reinterpret_cast<u32*>(memory)) {
+    if (threadIdx.x < 32) words[1 + threadIdx.x] = ~0u;
+    if (threadIdx.x == 0) words[0] = 0;
   }
-  CHOREO_DEVICE void co_raise() const { *word = 1; }
-  CHOREO_DEVICE bool co_is_raised() const { return *word; }
+  CHOREO_DEVICE void co_raise() const { words[0] = 1; }
+  CHOREO_DEVICE bool co_is_raised() const { return words[0]; }
+
+  // The barrier of a group, whose number is `id` - 1, and whether any of its threads has failed.
+  // Those come by another path, which `barrier.red` is not known to allow inside a warp.
+  template <int Threads>
+  CHOREO_DEVICE bool co_vote(s64 id, bool failed) {
+    if (failed) words[id] = votes;
+    co_meet<Threads>(id);
+    return is_outvoted = words[id] <= votes++;
+  }
+
+  // After the region: a thread that has given up joins the vote at which the others wait.
+  template <int Threads>
+  CHOREO_DEVICE void co_last_vote(s64 id, bool failed) {
+    if (!is_outvoted) co_vote<Threads>(id, failed);
+    votes = 0;
+  }
+
+ private:
+  volatile u32* words;  // the flag, and for each group the first vote that one of it has failed
+  u32 votes = 0;
+  bool is_outvoted = false;
 };
+
 struct co_no_abort {
   static CHOREO_DEVICE bool co_is_raised() { return false; }
 };

@@ -37,7 +37,7 @@
   _do(add_columns) _do(add_panel) _do(address) _do(address_sanitizer) _do(addresses) _do(after) \
   _do(ahead) _do(aim_registers) _do(aligned) _do(aligned_block) _do(alignment) _do(all) \
   _do(allocate) _do(allocate_block) _do(allocate_on_device) _do(allocated) _do(allocations) \
-  _do(alone) _do(alpha) _do(answer) _do(any) _do(append) _do(append_entry) _do(append_pieces) \
+  _do(alone) _do(alpha) _do(answer) _do(append) _do(append_entry) _do(append_pieces) \
   _do(arguments) _do(array) _do(array_bytes) _do(arrivals) _do(arrive) _do(arrived) _do(as_f16) \
   _do(asin) _do(asinf) _do(assignment) _do(async) _do(asyncEngineCount) _do(at) _do(atan) \
   _do(atan2) _do(atanf) _do(atomicAdd) _do(atomicAnd) _do(atomicCAS) _do(atomicExch) \
@@ -107,11 +107,11 @@
   _do(is_arithmetic_v) _do(is_array_v) _do(is_class_v) _do(is_const_v) _do(is_constructible_v) \
   _do(is_convertible_v) _do(is_current) _do(is_e4m3) _do(is_f8) _do(is_first) \
   _do(is_floating_point_v) _do(is_huge) _do(is_int) _do(is_integral_v) _do(is_managed) _do(is_nan) \
-  _do(is_narrow) _do(is_native) _do(is_negative) _do(is_over) _do(is_pointer_v) _do(is_possible) \
-  _do(is_ready) _do(is_same_v) _do(is_second) _do(is_signed_v) _do(is_subnormal) _do(is_timed) \
-  _do(is_transpose) _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(isfinite) _do(isinf) \
-  _do(islessgreater) _do(isnan) _do(iterator) _do(j) _do(join) _do(k) _do(keep) _do(kept) \
-  _do(kept_places) _do(kernel) _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(l) \
+  _do(is_narrow) _do(is_native) _do(is_negative) _do(is_outvoted) _do(is_over) _do(is_pointer_v) \
+  _do(is_possible) _do(is_ready) _do(is_same_v) _do(is_second) _do(is_signed_v) _do(is_subnormal) \
+  _do(is_timed) _do(is_transpose) _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(isfinite) \
+  _do(isinf) _do(islessgreater) _do(isnan) _do(iterator) _do(j) _do(join) _do(k) _do(keep) \
+  _do(kept) _do(kept_places) _do(kernel) _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(l) \
   _do(l2CacheSize) _do(lacks_operators) _do(lambda) _do(lane) _do(lane_chunks) _do(lane_count) \
   _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) _do(largest) _do(last) \
   _do(last_error) _do(last_handle) _do(launch) _do(layout) _do(lead) _do(leading) _do(leads) \
@@ -210,13 +210,13 @@
   _do(value_type) _do(values) _do(vector) _do(vector_bytes) _do(vectors) _do(verbose) \
   _do(verify_matmul_row_col_sampled) _do(verify_matmul_row_col_subset) \
   _do(verify_matmul_row_row_sampled) _do(verify_matmul_row_row_subset) _do(verify_spmm_sampled) \
-  _do(version) _do(view) _do(view_of_array) _do(view_repeats) _do(views_meet) _do(visit) _do(w) \
-  _do(wait) _do(wait_for_phase) _do(wait_until) _do(waiting) _do(waits) _do(walk) _do(wanted) \
-  _do(wanted_columns) _do(wanted_rows) _do(warmup) _do(warn_once) _do(warning_entry) _do(warpSize) \
-  _do(warps) _do(weight) _do(where) _do(whole) _do(wide) _do(widened) _do(widest_block) _do(width) \
-  _do(with_bits) _do(with_sign_of) _do(within) _do(word) _do(word_at) _do(word_of) _do(words) \
-  _do(work) _do(wrapping) _do(write) _do(writes) _do(written) _do(written_away) _do(x) _do(y) \
-  _do(z) _do(zip)
+  _do(version) _do(view) _do(view_of_array) _do(view_repeats) _do(views_meet) _do(visit) \
+  _do(votes) _do(w) _do(wait) _do(wait_for_phase) _do(wait_until) _do(waiting) _do(waits) \
+  _do(walk) _do(wanted) _do(wanted_columns) _do(wanted_rows) _do(warmup) _do(warn_once) \
+  _do(warning_entry) _do(warpSize) _do(warps) _do(weight) _do(where) _do(whole) _do(wide) \
+  _do(widened) _do(widest_block) _do(width) _do(with_bits) _do(with_sign_of) _do(within) _do(word) \
+  _do(word_at) _do(word_of) _do(words) _do(work) _do(wrapping) _do(write) _do(writes) _do(written) \
+  _do(written_away) _do(x) _do(y) _do(z) _do(zip)
 #define CHOREO_PRAGMA(_text) _Pragma(#_text)
 #define CHOREO_PUSH(_name) CHOREO_PRAGMA(push_macro(#_name))
 #define CHOREO_POP(_name) CHOREO_PRAGMA(pop_macro(#_name))
@@ -487,7 +487,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef alone
 #undef alpha
 #undef answer
-#undef any
 #undef append
 #undef append_entry
 #undef append_pieces
@@ -933,6 +932,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef is_narrow
 #undef is_native
 #undef is_negative
+#undef is_outvoted
 #undef is_over
 #undef is_pointer_v
 #undef is_possible
@@ -1574,6 +1574,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef view_repeats
 #undef views_meet
 #undef visit
+#undef votes
 #undef w
 #undef wait
 #undef wait_for_phase

@@ -67,18 +67,6 @@ CHOREO_DEVICE void co_meet([[maybe_unused]] s64 id) {
   else asm volatile("barrier.sync %0, %1;" ::"r"(int(id)), "n"(Threads) : "memory");
 }
 
-// The same, and whether any of them passed true.
-template <int Threads>
-CHOREO_DEVICE bool co_vote([[maybe_unused]] s64 id, bool value) {
-  if constexpr (Threads == 32) return co_warp::co_any(value);
-  int any = 0;
-  asm volatile(
-      "{ .reg .pred mine, any; setp.ne.b32 mine, %3, 0; barrier.red.or.pred any, %1, %2, mine;"
-      " selp.b32 %0, 1, 0, any; }"
-      : "=r"(any) : "r"(int(id)), "n"(Threads), "r"(int(value)) : "memory");
-  return any;
-}
-
 #endif
 
 CHOREO_DEVICE s64 co_block_rank(s64 first) { return first + blockIdx.x; }

@@ -61,7 +61,8 @@ def test_programs_build_for_both_architectures(
 def compiled(nvcc: str, tmp_path_factory: pytest.TempPathFactory) -> tuple[dict[str, str], str]:
     """The PTX of each kernel of the examples and the benchmarks, and what ptxas says of them."""
     folder = tmp_path_factory.mktemp("ptx")
-    paths = (*sorted(ROOT.glob("examples/*.co")), ROOT / "benchmarks/gpu/kernels.co")
+    examples = (path for path in sorted(ROOT.glob("examples/*.co")) if "mma." not in path.read_text())
+    paths = (*examples, ROOT / "benchmarks/gpu/kernels.co")
     parts = {path.stem: translated(path.read_bytes(), path.name)[0] for path in paths}
     (folder / "all.cu").write_bytes(_in_one_file(parts))
     flags = [

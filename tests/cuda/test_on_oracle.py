@@ -30,6 +30,8 @@ _QUICK = (
         "core/host_macros",
         "examples/convolution",
     ),
+    *("programs/ring_failures", "examples/flash_attention", "tensor/ring_older"),
+    *("tensor/tma_ragged", "tensor/warp_layouts", "tensor/sparse_forms", "tensor/fragment_forms"),
     *("extended/atomic_operations", "extended/barriers_in_control_flow"),
 )
 benchmark = SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks/gpu/run.py")))

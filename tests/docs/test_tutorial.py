@@ -58,6 +58,7 @@ def apply_diff(block: str) -> None:
         "tutorial.md",
         "language.md",
         "accelerator.md",
+        "tensor_cores.md",
         "python.md",
         "cmake.md",
         "explain.md",

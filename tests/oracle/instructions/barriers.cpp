@@ -20,6 +20,18 @@ void arrive(Warp& warp, NamedBarrier& barrier, int expected) {
   warp.block->release_if_complete(barrier);
 }
 
+// The lanes may have come by different instructions, each of which has its own registers.
+u64 agreed(Warp& warp, Mask lanes, Reg Instruction::*operand) {
+  const auto of = [&](int lane) -> u32 {
+    return warp[warp.grid->launch.program.code[warp.pc[lane] - 1].*operand][lane];
+  };
+  for (const int lane : Lanes{lanes})
+    if (of(lane) != of(first_lane(lanes)))
+      fail("an operand must be the same in all lanes, but is %#x and %#x", of(first_lane(lanes)),
+           of(lane));
+  return of(first_lane(lanes));
+}
+
 void decode_named_barrier(Decoder& d) {
   using Reduction = NamedBarrier::Reduction;
   const bool reduces = d.take("red"), waits = !d.take("arrive");
@@ -34,8 +46,10 @@ void decode_named_barrier(Decoder& d) {
   d.instruction.gathers = Instruction::Gathers::live_lanes;
   d.instruction.reschedules = true;
   if (waits && !reduces) d.instruction.meeting = Instruction::Meeting::block_barrier;
+  d.instruction.barrier = id;
+  d.instruction.expected = count;
   d.run([=](Warp& warp, Mask lanes) {
-    const u64 number = warp.uniform(id, lanes);
+    const u64 number = agreed(warp, lanes, &Instruction::barrier);
     if (number >= std::size(warp.block->barriers)) fail("there is no barrier %lu", number);
     NamedBarrier& barrier = warp.block->barriers[number];
     barrier.votes += __builtin_popcount(lanes);
@@ -44,7 +58,7 @@ void decode_named_barrier(Decoder& d) {
       barrier.waiters.push_back({&warp, reduction, result});
       warp.blocked = lanes;
     }
-    arrive(warp, barrier, int(warp.uniform(count, lanes)));
+    arrive(warp, barrier, int(agreed(warp, lanes, &Instruction::expected)));
   });
 }
 

@@ -68,7 +68,7 @@ struct Instruction {
   bool reschedules = false;  // It may move, stop or wake lanes.
   Gathers gathers = Gathers::nobody;
   Meeting meeting = Meeting::here;
-  Reg members = kZero;
+  Reg members = kZero, barrier = kZero, expected = kZero;  // what lanes that meet must agree on
   InFlight in_flight = InFlight::nothing;
   std::vector<Reg> reads, writes;
   const Statement* statement = nullptr;
