@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
 .PHONY: run test lint test-long test-differential fuzz bench test-gpu bench-gpu bench-hopper reference \
-	test-tensor-differential triton-products
+	test-tensor-differential test-mutants triton-products
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
@@ -35,6 +35,10 @@ test-differential: .venv/dev.stamp
 
 test-tensor-differential: .venv/dev.stamp
 	cd tests && $(BIN)/python -m tensor_differential.long_run
+
+test-mutants: .venv/dev.stamp
+	cd tests && $(BIN)/python -m rings.measure
+	cd tests && $(BIN)/python -m rings.measure --generated 120 --every 23
 
 fuzz: .venv/fuzz.stamp
 	$(BIN)/python tests/fuzz/fuzz_reader.py -max_total_time=1200

@@ -13,6 +13,7 @@ ERROR_CODES = (
     *("wait-on-sync", "missing-wait", "double-wait", "use-before-wait", "source-clobbered"),
     *("empty-future", "out-of-bounds", "dma-overlap", "data-race", "divergent-barrier"),
     *("scratchpad-overflow", "mma-shape", "tma-box", "mma-in-flight", "deadlock"),
+    *("event-mismatch", "read-before-full", "write-before-release"),
 )
 EXTRA_WARNING_CODES = ("possible-race", "unwritten-result")
 WARNING_CODES = (

@@ -63,8 +63,13 @@ def priming_triggers(event: ops.EventOp) -> set[Operation]:
         if (team := enclosing(trigger, ops.TeamOp)) is None:
             continue
         around = list(takewhile(lambda op, team=team: op is not team, ancestors(trigger)))
-        if any(isinstance(op, ops.LOOPS) and find(op, ops.AwaitOp) for op in around):
-            found.update(opening.get(team, ()))
+        if waiting := [op for op in around if isinstance(op, ops.LOOPS) and find(op, ops.AwaitOp)]:
+            # If its last trigger may be left out of a pass, the ring is not left primed.
+            own = [op for op in find(team, ops.TriggerOp) if op.event is event]
+            branch = enclosing(trigger, ops.IfOp)
+            is_optional = branch in around[: around.index(waiting[0])] and own[-1] is trigger
+            if not (is_optional and branch and not branch.otherwise.block.first_op):
+                found.update(opening.get(team, ()))
         elif all(map(_only_triggers, around)):
             opening.setdefault(team, []).append(trigger)
     return found

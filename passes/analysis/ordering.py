@@ -41,6 +41,12 @@ def team_of(barrier: ops.BarrierOp, region: Operation) -> ops.TeamOp | None:
     return team if team and region in ancestors(team) else None
 
 
+def follows_a_bind(barrier: Operation) -> bool:
+    """`choreo-map-levels` puts a barrier there, which the language does not promise."""
+    is_implied = isinstance(barrier, ops.BarrierOp) and barrier.implied is not None
+    return is_implied and isinstance(barrier.prev_op, ops.BindOp)
+
+
 class Ordering:
     def __init__(
         self,

@@ -12,7 +12,18 @@ from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.extremes import trend
-from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, any_of, conjuncts, le, ne
+from choreo_dialect.algebra.formula import (
+    FALSE,
+    TRUE,
+    Formula,
+    Literal,
+    all_of,
+    any_of,
+    conjuncts,
+    eq,
+    le,
+    ne,
+)
 from choreo_dialect.algebra.poly import ZERO, Atom, Poly, Symbol, symbols_of
 from choreo_dialect.algebra.prover import impossible, related
 from choreo_dialect.effects import Access, Kind, accesses
@@ -25,6 +36,7 @@ from .future_faults import follow_futures
 from .future_lattice import Copy, State
 from .future_pools import assigned_futures
 from .ordering import Meeting, Ordering, team_of
+from .roles import inner_regions
 from .uniformity import Dependence, teams_around
 from .values import ValueFlow
 from .witness import Examples
@@ -82,6 +94,9 @@ class Races:
         """Those with barriers of their own."""
         self.loop = flow.loops[region]
         self.own = frozenset(counter.symbol for counter in self.loop.counters)
+        groups = (flow.loops[r] for r in inner_regions(region) if r is not region and self.teams)
+        self._groups = frozenset(counter.symbol for loop in groups for counter in loop.counters)
+        """Two threads of one group cannot be in teams of different groups."""
         self.cleared = 0
         """How many written buffers have been shown to have no race."""
 
@@ -287,8 +302,22 @@ class Races:
             if condition is FALSE:
                 continue
             facts = [*conjuncts(self._path(first)), *conjuncts(other_path.substitute(twins))]
-            if not impossible([condition, *related(facts, condition.symbols)]):
+            if impossible([condition, *related(facts, condition.symbols | self._groups)]):
+                continue
+            by_tile = all_of(map(_tile_by_tile, conjuncts(condition)))
+            if by_tile == condition or not impossible([by_tile]):
                 yield Conflict(first, second, condition, twins, facts)
+
+
+def _tile_by_tile(condition: Formula) -> Formula:
+    """`16 * a + i == 16 * b + j`, with `i` and `j` below 16, as `a == b` and `i == j`."""
+    if not (isinstance(condition, Literal) and condition.is_equation):
+        return condition
+    terms = condition.poly.terms
+    size = max(abs(c) for monomial, c in terms.items() if monomial)
+    tiles = Poly({monomial: c for monomial, c in terms.items() if c % size == 0})
+    low, high = (rest := condition.poly - tiles).interval
+    return eq(tiles, 0) & eq(rest, 0) if -size < low and high < size else condition
 
 
 @lru_cache(1)

@@ -66,7 +66,7 @@ class VariableFlow(Flow):
 
     def range_of(self, variable: SSAValue) -> Interval:
         if variable not in self._ranges:
-            self._ranges[variable] = _range(variable, self._stores[variable])
+            self._ranges[variable] = inferred_range(variable, self._stores[variable])
         return self._ranges[variable]
 
     def visit(self, op: Operation) -> None:
@@ -214,7 +214,7 @@ class _Supposing(Symbolic):
         return self.interval if is_read else super().interval_of(value)
 
 
-def _range(variable: SSAValue, stores: Sequence[ops.StoreOp]) -> Interval:
+def inferred_range(variable: SSAValue, stores: Sequence[ops.StoreOp]) -> Interval:
     """A range that the first store enters and that no store leaves."""
     least, most = limits = limits_of(stores[0].value)
     first = Symbolic().poly(stores[0].value).interval

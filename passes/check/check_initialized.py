@@ -26,6 +26,7 @@ from ..base import FunctionPass
 _MOST_QUERIES = 40
 _MOST_CORNERS = 8
 _NEAREST_WRITES = 4
+_OPERAND_READS = (ops.MmaOp, ops.MmaLoadOp)
 _Declaration = ops.AllocOp | ops.FragmentOp
 
 
@@ -44,6 +45,8 @@ class CheckInitialized(FunctionPass):
                 accesses = [a for a in accesses if a.writes or a.indices is not None]
             elif not isinstance(alloc, ops.AllocOp) or not alloc.sizes or alloc.owned:
                 continue
+            elif any(map(_initialises, accesses)):  # likewise for the stale rows of a stage
+                accesses = [a for a in accesses if not isinstance(a.op, _OPERAND_READS) or a.writes]
             reads = [a for a in _reads_before_cover(alloc, accesses) if diagnostics.wants(_code(a))]
             if reads:
                 flow = flow or ValueFlow(function, structure, distinct_arguments=True)

@@ -1,16 +1,16 @@
-from collections.abc import Callable, Iterable
-from functools import cache
-from typing import NamedTuple
+from __future__ import annotations
 
-from xdsl.ir import Operation, SSAValue
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import TRUE, Formula, all_of, any_of, conjuncts, eq, ne
+from choreo_dialect.algebra.formula import TRUE, Formula, all_of, any_of, eq, ne
 from choreo_dialect.algebra.poly import Atom, Poly, Role
 from choreo_dialect.algebra.prover import Witness, impossible, related
 from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.effects import Access, Kind
-from choreo_dialect.levels import Level
 from choreo_dialect.provenance import location_of, name_of
 from choreo_dialect.traversal import find
 from choreo_dialect.types import FUTURE
@@ -18,13 +18,18 @@ from choreo_dialect.types import FUTURE
 from ..analysis.accesses import buffer_name
 from ..analysis.certainty import describe_witness, instance_name
 from ..analysis.footprints import element_name
+from ..analysis.ordering import follows_a_bind
 from ..analysis.races import Conflict, Races, Touch
+from ..analysis.rings import rings_of
 from ..analysis.run_time_checks import record
 from ..analysis.tracing import Tracer
-from ..analysis.uniformity import Dependence, is_region_variable
+from ..analysis.uniformity import Dependence
 from ..analysis.values import ValueFlow
 from ..analysis.witness import Renaming, is_choosable, is_data
 from ..base import FunctionPass
+
+if TYPE_CHECKING:
+    from ..analysis.rings.verdict import Ring
 
 _MOST_REPORTS = 8  # for one buffer
 _MOST_TRACES = 16
@@ -51,9 +56,10 @@ class CheckRaces(FunctionPass):
         dependence = Dependence(flow.structure)
         certain: dict[SSAValue, set[frozenset[int]]] = {}
         possible: list[Conflict] = []
-        attempts = _SPARE_ATTEMPTS
+        attempts, rings = _SPARE_ATTEMPTS, rings_of(function)
         for region in reversed(regions):  # a race between threads is the simplest to show
-            races = Races(flow, dependence, region, is_exempt=_left_to_events(flow, region))
+            ring = next((each for each in rings if each.covers(region)), None)
+            races = _races(flow, dependence, region, ring)
             attempts += _ATTEMPTS_FOR_A_REGION
             for conflict in races.conflicts():
                 root = conflict.first.footprint.root
@@ -64,7 +70,8 @@ class CheckRaces(FunctionPass):
                 if _is_harmless(conflict, harm.possible):
                     continue
                 attempts -= 1
-                if attempts >= 0 and (witness := _example(races, conflict, harm.certain)):
+                may_try = attempts >= 0 and _is_certain(conflict, ring)
+                if may_try and (witness := _example(races, conflict, harm.certain)):
                     certain.setdefault(root, set()).add(lines)
                     _report(races, conflict, witness, diagnostics)
                 else:
@@ -81,34 +88,25 @@ class CheckRaces(FunctionPass):
             diagnostics.warning(location_of(second.access.op), "possible-race", message, [note])
 
 
-def _left_to_events(flow: ValueFlow, region: Operation) -> Callable[[Access, Access], bool]:
-    """Whether a trigger may follow one of two accesses, and a wait precede the other."""
-    structure = flow.structure
-    is_block = isinstance(region, ops.ParallelOp) and region.at_level is Level.BLOCK
-    inside = () if is_block else structure.inside(region)
-    triggers = [op for op in inside if isinstance(op, ops.TriggerOp)]
-    waits = [op for op in inside if isinstance(op, ops.AwaitOp)]
+def _races(
+    flow: ValueFlow, dependence: Dependence, region: ops.ParallelOp | ops.ApplyOp, ring: Ring | None
+) -> Races:
+    if ring is None:
+        return Races(flow, dependence, region)
 
-    def may_precede(a: Operation, b: Operation) -> bool:
-        loops = (loop.op for loop in flow.points[a].loops if isinstance(loop.op, ops.LOOPS))
-        repeat = any(structure.contains(region, op) and structure.contains(op, b) for op in loops)
-        conditions = [flow.points[op].guards_since(flow.points[region]) for op in (a, b)]
-        own = [
-            c
-            for each in conditions
-            for c in conjuncts(each)
-            if all(map(is_region_variable, c.symbols))
-        ]
-        return (repeat or structure.position[a] < structure.position[b]) and not impossible(own)
+    def is_settled(a: Access, b: Access) -> bool:
+        if not (ring.follows(a) and ring.follows(b)):
+            return False
+        return ring.orders(a.op, b.op) or ring.accounts_for(a, b)
 
-    @cache
-    def signals(op: Operation) -> tuple[bool, bool]:
-        return any(may_precede(op, t) for t in triggers), any(may_precede(w, op) for w in waits)
+    unpromised = set(filter(follows_a_bind, flow.structure.inside(region)))
+    return Races(flow, dependence, region, ignored=unpromised, is_exempt=is_settled)
 
-    def is_exempt(a: Access, b: Access) -> bool:
-        return any(signals(x.op)[0] and signals(y.op)[1] for x, y in ((a, b), (b, a)))
 
-    return is_exempt
+def _is_certain(conflict: Conflict, ring: Ring | None) -> bool:
+    """The prover knows nothing of events, so a run must have shown that they do not help."""
+    a, b = conflict.first.access, conflict.second.access
+    return ring is None or not ring.may_order(a, b) or ring.shows_a_race(a.op, b.op)
 
 
 class Harm(NamedTuple):

@@ -1,15 +1,16 @@
 from itertools import takewhile
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import all_of, eq
+from choreo_dialect.algebra.formula import all_of, any_of, eq
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.provenance import location_of, view_name
 from choreo_dialect.traversal import ancestor_in, ancestors, enclosing, find, move_to_end
-from choreo_dialect.types import BOOL
+from choreo_dialect.types import BOOL, spanned
 
+from ..analysis.accesses import accesses_of
 from ..analysis.flow import Flow
 from ..base import FunctionPass
 
@@ -72,8 +73,9 @@ def _priming(flow: Flow, team: ops.TeamOp, event: ops.EventOp) -> list[Operation
         loops = point.loops[len(outside.loops) :]
         if enclosing(trigger, ops.TeamOp) is not team:
             return []
-        if any(find(loop.op, ops.AwaitOp) for loop in loops):
-            return found if len(primed) == event.length else []
+        if waiting := [loop.op for loop in loops if find(loop.op, ops.AwaitOp)]:
+            is_primed = len(primed) == event.length and _restores(flow, team, event, waiting[-1])
+            return found if is_primed and not _fills(flow, team, found[-1], waiting[0]) else []
         counters = [counter for loop in loops for counter in loop.counters]
         if point.guards is not outside.guards or len(counters) > 1:
             return []
@@ -87,6 +89,32 @@ def _priming(flow: Flow, team: ops.TeamOp, event: ops.EventOp) -> list[Operation
         primed.update(slot.offset for slot in slots if slot.constant is not None)
         found.append(trigger)
     return []
+
+
+def _restores(flow: Flow, team: ops.TeamOp, event: ops.EventOp, loop: Operation) -> bool:
+    """Whether each pass triggers the event, or what some leave out may follow the loop."""
+    triggers = [op for op in find(team, ops.TriggerOp) if op.event is event]
+    structure, first = flow.structure, loop.regions[0].block.first_op
+    if structure.position[triggers[-1]] >= structure.after(loop):
+        return True
+    start, inside = (
+        flow.points[first or loop],
+        (op for op in triggers if structure.contains(loop, op)),
+    )
+    runs = any_of(flow.points[op].guards_since(start) for op in inside)
+    return not flow.varies([runs], loop) or flow.proves(start, runs)
+
+
+def _fills(flow: Flow, team: ops.TeamOp, last: Operation, loop: Operation) -> bool:
+    """A team that has by then written what its loop writes is a producer in its prologue."""
+
+    def written(program: list[Operation]) -> set[SSAValue]:
+        roots = (r for a in accesses_of(program) if a.writes for r in flow.aliases.roots(a.view))
+        return {r for r in roots if spanned(r).rank and spanned(r).storage in ("shared", "global")}
+
+    structure = flow.structure
+    before = structure.program[structure.position[team] : structure.position[last]]
+    return not written(before).isdisjoint(written(structure.inside(loop)))
 
 
 def _only_once(priming: list[Operation], loop: Operation, builder: Builder) -> None:

@@ -7,6 +7,7 @@ from choreo_dialect.provenance import location_of
 
 from ...passes.analysis.accesses import buffer_name
 from ...passes.analysis.flow import Flow
+from ...passes.analysis.rings import rings_of
 from ...passes.analysis.run_time_checks import left_to_run_time, proved
 from ...passes.analysis.scratchpad import peak
 
@@ -22,6 +23,7 @@ def statistics(module: ModuleOp) -> str:
         )
         lines.append(f"{location_of(function)}: {function.sym_name.data}: {counts}")
         lines += [f"  {location_of(op)}: checked {place} [{op.code.data}]" for op, place in own]
+        lines += [f"  {location_of(r.events[0])}: {r.summary}" for r in rings_of(function)]
         flow = Flow(function)
         for storage in ("local", "shared"):
             if most := peak(flow, storage):
