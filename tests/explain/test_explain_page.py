@@ -235,3 +235,13 @@ def test_generated_programs_touch_what_is_drawn(show: Show, seeds: range) -> Non
                 assert drawn.get((name, writes), set()) == touched, f"{name}\n{seen[:2]}"
                 counts["compared"] += bool(touched)
     assert counts["compared"] > max(len(seeds), counts["undecided"]), counts
+
+
+def test_a_faulty_ring_is_drawn_with_its_schedule(show: Show) -> None:
+    programs = Path(__file__).parents[1] / "programs" / "pipelines"
+    page = show((programs / "bug_ring_release_order.co").read_text())
+    card = page.locator(".ring-card")
+    assert card.locator("text.team").all_text_contents()[1:] == ["team g=1", "team g=2"]
+    assert card.locator(".badge").count() == card.locator("li").count() == 7
+    card.locator(".faulty > .use").first.hover()
+    assert page.locator("#tooltip").inner_text() == "line 25\nteam g=1 reads sa[0..63] (n = 0)"

@@ -6,10 +6,11 @@ from copy import copy
 from typing import NamedTuple
 
 from choreo_dialect import ops
-from choreo_dialect.diagnostics import Diagnostics, Location
+from choreo_dialect.diagnostics import CompileError, Diagnostics, Location
 from choreo_dialect.module import functions
 
 from ...passes import registry
+from ...passes.analysis.rings import rings_of
 from ..commands.outputs import write_output
 from ..driver import Compilation, compile_with, is_ir, pipeline
 from ..errors import ToolError
@@ -25,6 +26,8 @@ class Explanation(NamedTuple):
     text: str
     page: str
     warnings: str
+    has_failed: bool = False
+    """Then there is no text, and the page shows the run of a ring that fails."""
 
 
 def _elision_remarks(checked: Compilation) -> dict[Location, str]:
@@ -41,19 +44,33 @@ def _elision_remarks(checked: Compilation) -> dict[Location, str]:
     return {remark.location: remark.message for remark in remarks}
 
 
+def _are_faults_of_rings(failure: CompileError, compilation: Compilation) -> bool:
+    rings = (ring for function in functions(compilation.module) for ring in rings_of(function))
+    codes = {fault.code for ring in rings for fault in ring.faults}
+    return all(each.code in codes for each in failure.diagnostics if each.severity == "error")
+
+
 def describe(
-    compilation: Compilation, data: bytes, name: str, fixed: Mapping[str, int]
+    compilation: Compilation,
+    data: bytes,
+    name: str,
+    fixed: Mapping[str, int],
+    shows_faults: bool = False,
 ) -> list[Report]:
     if any(op.reached > ops.Stage.CHECKED for op in functions(compilation.module)):
         raise ToolError("this IR is lowered and has lost its DMAs; explain the source instead")
-    compilation.check()
+    try:
+        compilation.check()
+    except CompileError as failure:
+        if not (shows_faults and _are_faults_of_rings(failure, compilation)):
+            raise
     if is_ir(data, name):
         written = declarations.in_ir(compilation.module)
     else:
         written = declarations.in_source(
             data, name, compilation.options.macros, compilation.host_compiler
         )
-    remarks = _elision_remarks(compilation)
+    remarks = {} if compilation.diagnostics.has_errors else _elision_remarks(compilation)
     pairs = zip(written, functions(compilation.module), strict=True)
     keep = compilation.options.runtime_check
     reports = [describe_function(*pair, fixed, remarks, keep) for pair in pairs]
@@ -75,24 +92,28 @@ def explanation(
 ) -> Explanation:
     fixed = parse_shapes(shapes)
 
-    def render(compilation: Compilation) -> tuple[str, str]:
-        reports = describe(compilation, data, name, fixed)
+    def render(compilation: Compilation) -> Explanation:
+        reports = describe(compilation, data, name, fixed, shows_faults=with_page)
         source = [] if is_ir(data, name) else _source_lines(data)
         text = "\n".join(render_text(report, source) for report in reports)
         text = text or f"{name}: no Choreo function is defined\n"
-        return text, render_page(reports, name, source) if with_page else ""
+        page = render_page(reports, name, source) if with_page else ""
+        has_failed = compilation.diagnostics.has_errors
+        return Explanation("" if has_failed else text, page, "", has_failed)
 
-    texts, warnings = compile_with(data, name, options, render)
-    return Explanation(*texts, warnings)
+    rendered, warnings = compile_with(data, name, options, render)
+    return rendered._replace(warnings=warnings)
 
 
 def explain(
     data: bytes, name: str, options: Options, shapes: Sequence[str], html_path: str | None
 ) -> int:
-    text, page, warnings = explanation(data, name, options, shapes, with_page=html_path is not None)
+    text, page, warnings, has_failed = explanation(
+        data, name, options, shapes, with_page=html_path is not None
+    )
     sys.stderr.write(warnings)
     if html_path is not None:
         write_output(html_path, page.encode(errors="replace"))
     if html_path != "-":
         write_output(None, text.encode(errors="replace"))
-    return 0
+    return int(has_failed)

@@ -49,8 +49,16 @@ class Executions:
         self.collective = once and once.per.data
         self.loops = loops_outside(flow, op, self.collective)
         self.counters = [counter for loop in self.loops for counter in loop.counters]
-        conditions = conjuncts(flow.points[op].guards_since(Point()))
-        known = [condition for condition in conditions if flow.is_static(condition, op)]
+        inner = {
+            c.symbol
+            for loop in flow.points[op].loops
+            if loop not in self.loops
+            for c in loop.counters
+        }
+        # A team runs a collective statement once, whichever threads it has.
+        guards = conjuncts(flow.points[op].guards_since(Point()))
+        conditions = [each for each in guards if not (each.symbols and each.symbols <= inner)]
+        known = [c for c in conditions if flow.is_static(c, op) and inner.isdisjoint(c.symbols)]
         self.guard = all_of(known)
         self.is_certain = len(known) == len(conditions) and all(
             flow.proves(op, loop.reached) for loop in self.loops

@@ -8,6 +8,7 @@ from xdsl.ir import BlockArgument, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.layout import shape_text
 from choreo_dialect.provenance import declared_at, name_of
+from choreo_dialect.traversal import users
 from choreo_dialect.types import (
     FUTURE,
     BoundedType,
@@ -59,9 +60,17 @@ def _describe(flow: SizedFlow, value: SSAValue) -> tuple[str, ...]:
     if is_spanned(value.type):
         if not value.type.data.rank:
             return "variable", element_name(value)
+        if isinstance(value.owner, ops.FragmentOp):
+            return "fragment", *_memory(flow, value)
         is_buffer = isinstance(value.owner, ops.AllocOp)
         return "parameter" if parent else "buffer" if is_buffer else "view", *_memory(flow, value)
+    if isinstance(event := value.owner, ops.EventOp):
+        return "event", f"{event.length} slot{'s' * (event.length > 1)}" + ", ready" * bool(
+            event.ready
+        )
     if value.type == FUTURE:
+        if any(isinstance(user, ops.MmaOp) for user in users(value)):
+            return "future", "a product"
         copies = flow.aliases.pools[declared_futures(value)[0]].copies
         return ("future", *_memory(flow, copies[0].destination)) if copies else ("future", "empty")
     if isinstance(value.type, MdspanType):

@@ -10,7 +10,9 @@ from choreo_dialect.provenance import location_of
 
 from .amounts import Amount
 from .pictures import Json, of_sizes, pictures, sample_sizes
+from .products import flops_text
 from .report import Report
+from .rings import ring_timelines
 from .text import OWNERS, statement
 from .timeline import lanes
 from .transfers import Side
@@ -22,6 +24,7 @@ _SCRIPTS = (
     "plot.js",
     "picture.js",
     "timeline.js",
+    "ring.js",
     "page.js",
 )
 
@@ -60,6 +63,13 @@ def _function(report: Report, source: Sequence[str]) -> Json:
         "checks": report.checks,
         "argumentChecks": report.argument_checks,
         "pictures": pictures(flow),
+        "products": [
+            (p.line, p.shape, p.operands, p.times, p.flops.text(flops_text))
+            for p in report.products
+        ],
+        "arithmetic": report.arithmetic,
+        "sharedMemory": report.shared_memory,
+        "rings": list(ring_timelines(report.rings, flow.fixed)),
         "lanes": [lane._asdict() for lane in lanes(flow)],
     }
 

@@ -8,13 +8,18 @@ from choreo_dialect.algebra.formula import FALSE
 from choreo_dialect.algebra.poly import ZERO
 from choreo_dialect.diagnostics import Location
 from choreo_dialect.provenance import location_of
+from choreo_dialect.traversal import find
 from choreo_dialect.types import STORAGES, is_integer
 
+from ...passes.analysis.rings import rings_of
+from ...passes.analysis.rings.verdict import Ring
 from ...passes.analysis.run_time_checks import left_to_run_time
 from ...passes.analysis.scratchpad import peak
 from .amounts import Amount, added
 from .declarations import Declarations
 from .names import Name, describe_names
+from .products import Product, arithmetic, describe_product
+from .shared_memory import shared_memory
 from .sizes import SizedFlow
 from .transfers import Transfer, describe_transfer
 
@@ -44,6 +49,10 @@ class Report(NamedTuple):
     peaks: dict[str, Amount]
     checks: list[Check]
     argument_checks: int
+    products: list[Product]
+    arithmetic: list[tuple[str, str]]
+    shared_memory: list[tuple[str, str]]
+    rings: list[Ring]
 
     @property
     def name(self) -> str:
@@ -91,6 +100,7 @@ def describe_function(
         for op in flow.structure.program
         if isinstance(op, ops.DmaOp)
     ]
+    products = [describe_product(flow, op) for op in find(checked, ops.MmaOp)]
     used = {side.storage for t in transfers for side in (t.source, t.destination)}
     storages = [storage for storage in STORAGES if storage in used]
     kept = [transfer for transfer in transfers if not transfer.elided]
@@ -106,6 +116,10 @@ def describe_function(
         {storage: _peak(flow, storage) for storage in ("shared", "local")},
         list(dict.fromkeys(checks)),
         len(left) - len(checks),
+        products,
+        arithmetic(flow, products, transfers),
+        shared_memory(flow),
+        rings_of(checked),
     )
 
 

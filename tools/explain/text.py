@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from choreo_dialect.provenance import location_of
 
+from .products import Product, flops_text
 from .report import Report, Traffic
 from .transfers import Side, Transfer
 
@@ -17,8 +18,8 @@ def _columns(rows: Sequence[Sequence[object]], indent: int) -> list[str]:
     return [" " * indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
-def statement(transfer: Transfer, source: Sequence[str]) -> str:
-    """The source line of a DMA, or for saved IR the operation."""
+def statement(transfer: Transfer | Product, source: Sequence[str]) -> str:
+    """Its source line, or for saved IR the operation."""
     line = source[transfer.line - 1].strip() if 0 < transfer.line <= len(source) else ""
     too_long = len(line) > _LONGEST_STATEMENT
     return line[:_LONGEST_STATEMENT] + "..." if too_long else line or transfer.operation
@@ -42,10 +43,27 @@ def _transfer(transfer: Transfer, source: Sequence[str]) -> list[str]:
             "traffic",
             f"{traffic('reads', transfer.source)}, {traffic('writes', transfer.destination)}",
         ),
+        ("bound to", transfer.events),
         ("elided" if transfer.elided else "kept", transfer.remark),
     ]
-    heading = f"  DMA at line {transfer.line}: {statement(transfer, source)}"
+    heading = (
+        f"  {transfer.operation[:3].upper()} at line {transfer.line}: {statement(transfer, source)}"
+    )
     return [heading, *_columns([row for row in rows if row[1]], 4)]
+
+
+def _product(product: Product, source: Sequence[str]) -> list[str]:
+    rows = [
+        ("shape", product.shape),
+        ("operands", product.operands),
+        ("count", product.times + (f", for {product.variables}" if product.variables else "")),
+        ("work", product.flops.text(flops_text)),
+    ]
+    return [f"  Product at line {product.line}: {statement(product, source)}", *_columns(rows, 4)]
+
+
+def _table(title: str, rows: Sequence[Sequence[object]]) -> list[str]:
+    return [f"  {title}", *_columns(rows, 4)] if rows else []
 
 
 def _traffic(title: str, levels: Sequence[Traffic]) -> list[str]:
@@ -53,7 +71,7 @@ def _traffic(title: str, levels: Sequence[Traffic]) -> list[str]:
         (storage, f"read {read.size}", f"written {written.size}")
         for storage, read, written in levels
     ]
-    return [f"  {title}", *_columns(rows, 4)] if rows else []
+    return _table(title, rows)
 
 
 def _checks(report: Report) -> list[str]:
@@ -75,11 +93,17 @@ def render_text(report: Report, source: Sequence[str]) -> str:
     peaks = [(storage, f"{peak.size} {OWNERS[storage]}") for storage, peak in report.peaks.items()]
     sections = [
         [heading + (f" with {fixed}" if fixed else "")],
-        ["  Names", *_columns(names, 4)] if names else [],
+        _table("Names", names),
         *(_transfer(transfer, source) for transfer in report.transfers),
+        *(_product(product, source) for product in report.products),
         _traffic("DMA traffic", report.traffic) or ["  No DMA"],
         _traffic("DMA traffic without the elided copies", report.traffic_kept),
-        ["  Scratchpad peak", *_columns(peaks, 4)],
+        _table("Arithmetic", report.arithmetic),
+        _table("Scratchpad peak", peaks),
+        _table("Shared memory", report.shared_memory),
+        _table(
+            "Events", [(f"line {location_of(r.events[0]).line}", r.summary) for r in report.rings]
+        ),
         _checks(report),
     ]
     return "\n\n".join("\n".join(section) for section in sections if section) + "\n"

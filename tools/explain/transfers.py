@@ -12,6 +12,7 @@ from choreo_dialect.algebra.poly import ONE, Poly, product
 from choreo_dialect.effects import Access, Kind
 from choreo_dialect.layout import Layout, Polys, shape_text
 from choreo_dialect.provenance import location_of, name_of
+from choreo_dialect.traversal import users
 from choreo_dialect.types import element_type, size_in_bytes, spanned
 
 from ...passes.analysis.footprints import elements_view
@@ -43,6 +44,8 @@ class Transfer(NamedTuple):
     elided: bool
     remark: str
     """How the optimiser does without it, or why it keeps it."""
+    events: str
+    """Those that it is bound to."""
 
 
 def contiguous_run(layout: Layout) -> tuple[Poly, int]:
@@ -87,7 +90,11 @@ def _storage(flow: SizedFlow, view: SSAValue) -> str:
 def _operation(op: ops.DmaOp) -> str:
     order = ", ".join(map(str, op.order))
     kind = f"transp<{order}>" if op.permutation else "pad" if op.amounts else "copy"
-    return f"dma.{kind}" + ".async" * bool(op.asynchronous) + ".zfill" * bool(op.zfill)
+    return (
+        f"{'tma' if op.tma else 'dma'}.{kind}"
+        + ".async" * bool(op.asynchronous)
+        + ".zfill" * bool(op.zfill)
+    )
 
 
 def describe_transfer(flow: SizedFlow, op: ops.DmaOp, remark: str) -> Transfer:
@@ -121,6 +128,10 @@ def describe_transfer(flow: SizedFlow, op: ops.DmaOp, remark: str) -> Transfer:
     decision, _, reason = remark.partition(": ")
     if decision == "elided" and not flow.proves(op, source.fits & destination.fits):
         reason += "; ragged tiles are copied"
+    binds = (
+        each for each in (users(op.future) if op.future else ()) if isinstance(each, ops.BindOp)
+    )
+    events = (ops.slot_of(bind.slot).event for bind in binds)
     tile = f"{element_name(op.source)} {shape_text(source.sizes)}"
     return Transfer(
         location_of(op).line,
@@ -133,4 +144,5 @@ def describe_transfer(flow: SizedFlow, op: ops.DmaOp, remark: str) -> Transfer:
         executions.runner(),
         decision == "elided",
         reason,
+        ", ".join(dict.fromkeys(map(buffer_label, events))),
     )
