@@ -12,7 +12,7 @@ from choreo_dialect.materialize import Materializer, source_of
 from choreo_dialect.ops.hopper import TakeOperandOp
 from choreo_dialect.ops.products import fragment_of, is_fragment, matrix_shape
 from choreo_dialect.symbolic import Symbolic
-from choreo_dialect.traversal import erase, find, users
+from choreo_dialect.traversal import enclosing, erase, find, users
 from choreo_dialect.types import element_type, is_spanned, size_in_bytes
 
 from ..analysis.future_pools import needed_by
@@ -74,6 +74,15 @@ class GpuSelectProducts(FunctionPass):
             _unroll_picks(fragment)
         for load in find(function, ops.MmaLoadOp):
             load.method = load.method or word("elements")
+        for op in filter(_gathers, find(function, ops.GroupOp)):
+            if loop := enclosing(op, ops.ForOp):  # Copies of its many addresses would spill.
+                loop.unroll = loop.unroll or Number.of(1)
+
+
+def _gathers(op: ops.GroupOp) -> bool:
+    if isinstance(op, ops.MmaOp):
+        return op.method is not None and "elements" in op.method.data
+    return isinstance(op, ops.MmaLoadOp) and len(op.axes) == 2 and op.method == word("elements")
 
 
 def _product_method(op: ops.MmaOp, tiles: Tiles) -> tuple[str, ...]:

@@ -92,23 +92,24 @@ struct co_operand_view {
       else
         load_matrices<true>(&*matrix.at(row, k + line), words);
     } else {
+      const int own = lane_here();
       CHOREO_DEVICE_UNROLL()
       for (int word = 0; word < Words; ++word)
-        words[word] = gather(top + word % halves * 8 + lane() / 4, step * depth, word / halves);
+        words[word] = gather(top + word % halves * 8 + own / 4, step * depth, word / halves, own % 4);
     }
   }
 
  private:
-  CHOREO_DEVICE u32 gather(int row, int k, int side) const {
+  CHOREO_DEVICE u32 gather(int row, int k, int side, int quarter) const {
     using namespace co_impl;
     if constexpr (sizeof(Element) == 8) {  // the two sides are the halves of one f64
-      return u32(reinterpret<u64>(matrix.or_zero(row, k + lane() % 4)) >> 32 * side);
+      return u32(reinterpret<u64>(matrix.or_zero(row, k + quarter)) >> 32 * side);
     } else {
       constexpr int each = 4 / sizeof(Element);
       u32 word = 0;
       CHOREO_DEVICE_UNROLL()
       for (int n = 0; n < each; ++n) {
-        const Element element = matrix.or_zero(row, k + (4 * side + lane() % 4) * each + n);
+        const Element element = matrix.or_zero(row, k + (4 * side + quarter) * each + n);
         word |= u32(reinterpret<Word<sizeof(Element)>>(element)) << 32 / each * n;
       }
       return word;

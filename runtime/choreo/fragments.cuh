@@ -11,7 +11,8 @@ template <class Pointer>
 struct co_device_matrix {
   using Element = co_impl::Pointee<Pointer>;
   Pointer data;
-  s64 row_stride, column_stride, rows, columns;
+  s64 row_stride, column_stride;
+  int rows, columns;
 
   CHOREO_DEVICE bool has(int row, int column) const { return row < rows && column < columns; }
   CHOREO_DEVICE Pointer at(int row, int column) const {
@@ -25,7 +26,8 @@ struct co_device_matrix {
 template <class Pointer>
 CHOREO_DEVICE co_device_matrix<Pointer> co_matrix_at(Pointer data, s64 row_stride, s64 column_stride, s64 rows,
                                               s64 columns) {
-  return {data, row_stride, column_stride, rows, columns};
+  // Neither is above the matrix's extent, but a mask may be any negative number.
+  return {data, row_stride, column_stride, rows < 0 ? 0 : int(rows), columns < 0 ? 0 : int(columns)};
 }
 
 // How a matrix moves. ldmatrix and stmatrix need whole, aligned tiles of shared memory.
@@ -34,6 +36,14 @@ enum co_moved { co_by_elements, co_by_pairs, co_by_matrices, co_by_transposed_ma
 namespace co_impl {
 
 CHOREO_DEVICE int lane() { return threadIdx.x % 32; }
+
+// The same, but nvcc cannot hoist what is computed from it. Hundreds of addresses would spill.
+CHOREO_DEVICE int lane_here() {
+  int number = lane();
+  asm volatile("" : "+r"(number));
+  __builtin_assume(0 <= number && number < 32);
+  return number;
+}
 
 // The warps of a group take turns at the tiles of 16 rows.
 template <int Warps>

@@ -113,16 +113,16 @@
   _do(isinf) _do(islessgreater) _do(isnan) _do(iterator) _do(j) _do(join) _do(k) _do(keep) \
   _do(kept) _do(kept_places) _do(kernel) _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(l) \
   _do(l2CacheSize) _do(lacks_operators) _do(lambda) _do(lane) _do(lane_chunks) _do(lane_count) \
-  _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) _do(largest) _do(last) \
-  _do(last_error) _do(last_handle) _do(launch) _do(layout) _do(lead) _do(leading) _do(leads) \
-  _do(leaf) _do(least) _do(leaves_cores_idle) _do(left) _do(length) _do(lesser) _do(level) \
-  _do(limit) _do(limited) _do(limits) _do(line) _do(line_bytes) _do(lines) _do(ln2_high) \
-  _do(ln2_low) _do(load_factors) _do(load_matrices) _do(load_vector) _do(loaded) _do(lock) \
-  _do(lock_guard) _do(log) _do(log10) _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) _do(log_f32) \
-  _do(lost) _do(low) _do(lowest) _do(lround) _do(m) _do(madvise) _do(magnitude) _do(major) \
-  _do(make_index_sequence) _do(make_integer_sequence) _do(make_spandata) _do(make_spanned) \
-  _do(make_spanview) _do(make_unsigned_t) _do(makecontext) _do(malloc) _do(managed) \
-  _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) _do(matrix) _do(max) \
+  _do(lane_here) _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) _do(largest) \
+  _do(last) _do(last_error) _do(last_handle) _do(launch) _do(layout) _do(lead) _do(leading) \
+  _do(leads) _do(leaf) _do(least) _do(leaves_cores_idle) _do(left) _do(length) _do(lesser) \
+  _do(level) _do(limit) _do(limited) _do(limits) _do(line) _do(line_bytes) _do(lines) \
+  _do(ln2_high) _do(ln2_low) _do(load_factors) _do(load_matrices) _do(load_vector) _do(loaded) \
+  _do(lock) _do(lock_guard) _do(log) _do(log10) _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) \
+  _do(log_f32) _do(lost) _do(low) _do(lowest) _do(lround) _do(m) _do(madvise) _do(magnitude) \
+  _do(major) _do(make_index_sequence) _do(make_integer_sequence) _do(make_spandata) \
+  _do(make_spanned) _do(make_spanview) _do(make_unsigned_t) _do(makecontext) _do(malloc) \
+  _do(managed) _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) _do(matrix) _do(max) \
   _do(maxBlocksPerMultiProcessor) _do(maxGridSize) _do(maxThreadsDim) _do(maxThreadsPerBlock) \
   _do(maxThreadsPerMultiProcessor) _do(max_blocks) _do(max_bytes) _do(max_depth) \
   _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) \
@@ -155,10 +155,10 @@
   _do(posix_memalign) _do(pow) _do(power) _do(precision) _do(predicate) _do(prepack) \
   _do(prepack_v2) _do(prepack_v2_16bit_reorder) _do(prepack_v2_fp8_reorder) _do(prev) \
   _do(previous) _do(print_pieces) _do(property) _do(provide) _do(provided) _do(pthread_atfork) \
-  _do(push) _do(push_back) _do(q) _do(quad) _do(quiet) _do(r) _do(random) _do(random_integers) \
-  _do(random_places) _do(random_reals) _do(range) _do(range_function) _do(rank) _do(rank_v) \
-  _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) _do(ready) _do(real_kind) \
-  _do(reaper) _do(rebias) _do(recorded) _do(reduce) _do(reduced) _do(reduced_exp) \
+  _do(push) _do(push_back) _do(q) _do(quad) _do(quarter) _do(quiet) _do(r) _do(random) \
+  _do(random_integers) _do(random_places) _do(random_reals) _do(range) _do(range_function) \
+  _do(rank) _do(rank_v) _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) _do(ready) \
+  _do(real_kind) _do(reaper) _do(rebias) _do(recorded) _do(reduce) _do(reduced) _do(reduced_exp) \
   _do(reduced_expm1) _do(reduced_log) _do(registered) _do(registers) _do(regrow) _do(regsPerBlock) \
   _do(regsPerMultiprocessor) _do(reinterpret) _do(rel_tol) _do(relative) _do(release) \
   _do(release_block) _do(relocate_all) _do(relocated) _do(remaining) _do(remembered) _do(remove) \
@@ -967,6 +967,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef lane
 #undef lane_chunks
 #undef lane_count
+#undef lane_here
 #undef lanes
 #undef large
 #undef large_block
@@ -1231,6 +1232,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef push_back
 #undef q
 #undef quad
+#undef quarter
 #undef quiet
 #undef r
 #undef random
