@@ -82,7 +82,8 @@ def _flatten(region: ops.ParallelOp, builder: Builder) -> None:
     counts, variables = list(region.counts), list(region.block.args)
     if len(counts) == 1:
         return
-    if nests_in(region):  # Authors order their tiles for the L2 cache as CUDA does: x runs fastest.
+    if region.at_level is Level.BLOCK and nests_in(region):
+        # Authors order their tiles for the L2 cache as CUDA does: x runs fastest.
         counts, variables = counts[::-1], variables[::-1]
     builder.before(region)
     inner = [product_of(builder, counts[axis + 1 :]) for axis in range(len(counts))]

@@ -20,6 +20,9 @@ from .pointers import Pointers
 from .rings import may_delay_releases
 from .teams import may_fail, nests_in
 
+_FEWEST_STAGES = 3
+"""A consumer that overlaps its passes holds two, and with fewer no load would run ahead."""
+
 
 class GpuScheduleProducts(FunctionPass):
     """Keep each `wgmma` in flight until something uses its sums or may change its operands.
@@ -59,7 +62,9 @@ class _Scheduler:
         self.rings = {
             loop: releases
             for loop in find(top, ops.ForOp)
-            if (releases := self._releases(loop)) and may_delay_releases(flow, loop)
+            if (releases := self._releases(loop))
+            and all(release.event.length >= _FEWEST_STAGES for release in releases)
+            and may_delay_releases(flow, loop)
         }
 
     def disturbs(self, op: Operation, flying: Sequence[ops.MmaOp]) -> bool:
