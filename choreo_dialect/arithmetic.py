@@ -25,8 +25,8 @@ INTEGER_OPERATIONS: dict[str, Callable[[int, int], int]] = {
     "and": int.__and__,
     "or": int.__or__,
     "xor": int.__xor__,
-    "shl": lambda a, b: a << (b & 63),
-    "shr": lambda a, b: a >> (b & 63),
+    "shl": lambda a, b: a << b,
+    "shr": lambda a, b: a >> b,
 }
 FLOAT_OPERATIONS: dict[str, Callable[[float, float], float]] = {
     "add": operator.add,
@@ -72,12 +72,22 @@ def convert(value: float, to: Scalar) -> float | None:
     return int(value) if low - 1 < value < high + 1 else None
 
 
+def divides_lowest_by_minus_one(kind: str, a: float, b: float, type: Scalar) -> bool:
+    return kind in DIVISIONS and b == -1 and type.limits is not None and a == type.limits[0]
+
+
+def unbounded_result(kind: str, a: int, b: int, type: Scalar) -> int:
+    return INTEGER_OPERATIONS[kind](a, b % (8 * type.bytes) if kind in ("shl", "shr") else b)
+
+
 def apply_binary(kind: str, a: float, b: float, type: Scalar) -> float | None:
     """The result in `type`, or None if it must be left to run time."""
     if b == 0 and kind in DIVISIONS:
         return None
     if not type.is_float:
-        return convert(INTEGER_OPERATIONS[kind](int(a), int(b)), type)
+        if divides_lowest_by_minus_one(kind, a, b, type):
+            return None
+        return convert(unbounded_result(kind, int(a), int(b), type), type)
     if math.isnan(a) or math.isnan(b):
         return None
     return round_float(FLOAT_OPERATIONS[kind](a, b), type.name)

@@ -24,6 +24,7 @@ from .types import (
     Spanned,
     SpannedType,
     element_type,
+    is_integer,
     is_spanned,
     scalar,
     spanned,
@@ -158,6 +159,11 @@ class Builder:
 
     def binary(self, kind: str, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
         return self.value(ops.BinaryOp, (lhs, rhs), lhs.type, kind=word(kind))
+
+    def combine(self, kind: str, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
+        """Two partial results of a reduction. Their sum may overflow where the whole does not."""
+        wraps = flag(kind == "add" and is_integer(lhs.type))
+        return self.value(ops.BinaryOp, (lhs, rhs), lhs.type, kind=word(kind), wraps=wraps)
 
     def compare(self, kind: str, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
         return self.value(ops.CompareOp, (lhs, rhs), BOOL, kind=word(kind))

@@ -149,9 +149,18 @@ class Materializer:
         poly = formula.poly
         strict = not formula.is_equation and poly.offset == -1
         poly += int(strict)
+        sign = 1 if poly.offset > 0 else -1
+        if poly.offset and huge_symbols(poly) and (atom := ((poly - poly.offset) * sign).atom):
+            return self._bound(atom, sign, formula)
         larger = Poly({m: c for m, c in poly.terms.items() if c > 0})
         kind = "eq" if formula.is_equation else "lt" if strict else "le"
         return builder.compare(kind, *self._operands(larger - poly, larger))
+
+    def _bound(self, atom: Atom, sign: int, formula: Literal) -> SSAValue:
+        """Compare a 64-bit value with a constant, without adding anything to it."""
+        kind = "eq" if formula.is_equation else "le" if sign > 0 else "ge"
+        limit = Poly.of(-sign * formula.poly.offset)
+        return self.builder.compare(kind, *self._operands(limit, atom.poly))
 
 
 def insert_check(obligation: Obligation, builder: Builder) -> ops.CheckOp:

@@ -40,7 +40,7 @@ def listed(polys: Sequence[Poly]) -> Message:
 
 
 def fit_an_int(meaning: Symbolic, values: Sequence[SSAValue], code: str) -> Iterator[Obligation]:
-    for value in filter(meaning.may_be_wide, values):
+    for value in values:
         poly = meaning.poly(value)
         fits = ge(poly, -INT_MAX - 1) & le(poly, INT_MAX)
         yield MOOT if fits is TRUE else Obligation(fits, code, [poly, " does not fit in an int"])
@@ -61,6 +61,16 @@ def whole_views(meaning: Symbolic, op: Operation, why: str) -> Iterator[Obligati
 
 def nonzero(divisor: Poly) -> Obligation:
     return Obligation(ne(divisor, 0), "invalid-value", ["this divides by 0"])
+
+
+LOWEST_BY_MINUS_ONE = "this divides the lowest value of its type by -1"
+
+
+def quotient_fits(dividend: Poly, divisor: Poly, lowest: int) -> Obligation:
+    condition = ge(dividend, lowest + 1) | ne(divisor, -1)
+    return (
+        MOOT if condition is TRUE else Obligation(condition, "invalid-value", [LOWEST_BY_MINUS_ONE])
+    )
 
 
 def valid_extents(meaning: Symbolic, sizes: Sequence[SSAValue], name: str) -> Iterator[Obligation]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from . import ops
 from .algebra import atoms, formula
@@ -22,13 +22,13 @@ from .provenance import name_of
 from .traversal import blocks
 from .types import (
     BOOL,
-    INDEX,
     INT_MAX,
     DimsType,
     PointerType,
     is_integer,
     is_spanned,
     scalar,
+    size_in_bytes,
     spanned,
 )
 
@@ -75,6 +75,12 @@ def limits_of(value: SSAValue) -> Interval:
     return info.limits
 
 
+def fits(poly: Poly, value: SSAValue) -> bool:
+    """Whether its range alone shows that `poly` is within the type of `value`."""
+    low, high = limits_of(value)
+    return low <= poly.interval[0] and poly.interval[1] <= high
+
+
 def is_manageable(poly: Poly) -> bool:
     small = len(poly.terms) <= _MOST_TERMS and all(len(m) <= _DEEPEST_ATOM for m in poly.terms)
     return small and atoms.depth_of(poly) <= _DEEPEST_ATOM
@@ -112,18 +118,22 @@ class Symbolic:
         if isinstance(value, BlockArgument):
             return self._argument(value)
         assert isinstance(value, OpResult)
-        exact = self._exact(value.op)
+        exact = self.unbounded(value.op)
         if exact is not None and isinstance(value.op, ops.SHAPE_QUERIES):
             return exact
         if exact is None or not is_manageable(exact):
             return self.opaque(value)
-        low, high = limits_of(value)
-        # Signed arithmetic in `int` or wider may not overflow; all else wraps.
-        may_wrap = low > -INT_MAX or (isinstance(value.op, ops.CastOp) and not value.op.exact)
-        widens = isinstance(value.op, ops.CastOp) and value.op.keeps_value
-        if may_wrap and not widens and not (low <= exact.interval[0] and exact.interval[1] <= high):
-            return self.opaque(value)
-        return exact
+        return exact if not self.may_wrap(value) or fits(exact, value) else self.opaque(value)
+
+    def may_wrap(self, value: SSAValue) -> bool:
+        """Whether the op that gives `value` is allowed a result that does not fit its type."""
+        match op := value.owner:
+            case ops.CastOp():
+                return not op.keeps_value
+            case ops.BinaryOp() | ops.UnaryOp() if op.wraps or op.kind.data == "shl":
+                return True
+            case _:
+                return isinstance(op, ops.MathOp) or limits_of(value)[0] > -INT_MAX
 
     def opaque(self, value: SSAValue) -> Poly:
         return self.symbol(value, self.interval_of(value), Role.UNKNOWN).poly
@@ -131,6 +141,9 @@ class Symbolic:
     def interval_of(self, value: SSAValue) -> Interval:
         """The range of a value that is not a polynomial."""
         op = value.owner
+        variable = op.view.owner if isinstance(op, ops.LoadOp) else None
+        if isinstance(variable, ops.AllocOp) and variable.reach:
+            return -variable.reach.value, variable.reach.value
         if isinstance(op, ops.BinaryOp) and is_integer(op.lhs.type) and is_integer(op.rhs.type):
             a, b = (self.poly(operand).interval for operand in op.operands)
             naturals = [high for low, high in (a, b) if low >= 0]
@@ -155,28 +168,6 @@ class Symbolic:
             return (name_of(op.view) or "an element") + (".at(..)" if op.indices else "")
         return self.describe(op.input) if isinstance(op, ops.CastOp) else "a value"
 
-    @staticmethod
-    def may_be_wide(value: SSAValue) -> bool:
-        """Whether the program computes this index in a type that is wider than `int`."""
-        pending = [value]
-        for value in pending:
-            op = value.owner
-            if isinstance(op, ops.CastOp):
-                info = scalar(op.input.type)
-                if info is None or info.limits is None or info.limits[1] > INT_MAX:
-                    return True
-            elif isinstance(op, ops.BinaryOp | ops.ChooseOp | ops.UnaryOp) and len(pending) < 100:
-                pending += [operand for operand in op.operands if operand.type == INDEX]
-            elif isinstance(op, ops.ConstantOp):
-                if abs(op.value.value) > INT_MAX:
-                    return True
-            elif isinstance(op, Block):
-                if isinstance(op.parent_op(), ops.FuncOp):
-                    return True
-            elif not isinstance(op, ops.ComponentOp | ops.ValueOp | ops.BoundOp | ops.ExtentOp):
-                return True
-        return False
-
     def _argument(self, argument: BlockArgument) -> Poly:
         match op := argument.block.parent_op():
             case ops.ForOp():
@@ -196,7 +187,7 @@ class Symbolic:
         first = low.interval[0]
         return self.symbol(variable, (first, max(first, end.interval[1] - 1)), Role.COUNTER).poly
 
-    def _exact(self, op: Operation) -> Poly | None:
+    def unbounded(self, op: Operation) -> Poly | None:
         """The op's result in unbounded integers, if it is a polynomial."""
         if type(op) is ops.ConstantOp:
             return Poly.of(int(op.value.value))
@@ -207,7 +198,7 @@ class Symbolic:
             case ops.CastOp() if is_integer(op.input.type):
                 return self.poly(op.input)
             case ops.BinaryOp() if is_integer(op.lhs.type) and is_integer(op.rhs.type):
-                return _binary(op.kind.data, self.poly(op.lhs), self.poly(op.rhs))
+                return _binary(op, self.poly(op.lhs), self.poly(op.rhs))
             case ops.ComponentOp():
                 return self.components(op.source)[op.axis]
             case ops.ValueOp():
@@ -427,15 +418,16 @@ def transferred(sizes: Polys, order: Sequence[int], pads: Sequence[Polys]) -> Po
     )
 
 
-def _binary(kind: str, a: Poly, b: Poly) -> Poly | None:
+def _binary(op: ops.BinaryOp, a: Poly, b: Poly) -> Poly | None:
+    kind, width = op.kind.data, 8 * size_in_bytes(op.result.type)
     if kind in OPERATIONS:
         return OPERATIONS[kind](a, b)
     amount = b.constant
     if amount is None or amount < 0:
         return None
-    if kind == "shl" and amount < 64:
+    if kind == "shl" and amount < width:
         return a * (1 << amount)
-    if kind == "shr" and amount < 63 and a.interval[0] >= 0:
+    if kind == "shr" and amount < min(width, 63) and a.interval[0] >= 0:
         return atoms.quotient(a, 1 << amount)
     if kind == "and" and amount < 2**62 and amount & (amount + 1) == 0 and a.interval[0] >= 0:
         return atoms.remainder(a, amount + 1)

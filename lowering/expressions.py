@@ -188,6 +188,8 @@ class Expressions:
             case ops.UnaryOp():
                 if op.result.type == BOOL:
                     return self.negation(op.input)
+                if op.wraps:
+                    return call("co_neg", [value(op.input).text])
                 return Expr(
                     ("-" if op.kind.data == "neg" else "~") + value(op.input).within(ATOM), UNARY
                 )
@@ -283,7 +285,7 @@ class Expressions:
 
     def _binary(self, op: ops.BinaryOp) -> Expr:
         kind, (left, right) = op.kind.data, self._sides(op)
-        if kind not in _OPERATORS:
+        if kind not in _OPERATORS or op.wraps or _is_undefined_in_cpp(op):
             return call(f"co_{kind}", (left.text, right.text))
         if op.result.type == BOOL and kind in ("and", "or"):
             return infix(left, "&&" if kind == "and" else "||", right, LOGICAL)
@@ -341,6 +343,16 @@ class Expressions:
                     term = infix(term, "*", self.value(stride), PRODUCT)
                 offset = term if offset is None else infix(offset, "+", term, SUM)
         return Expr(f"{self.value(op.view).within(ATOM)}[{offset.plain.text if offset else 0}]")
+
+
+def _is_undefined_in_cpp(op: ops.BinaryOp) -> bool:
+    """Whether this is a shift that C++17 may not define."""
+    if op.kind.data not in ("shl", "shr"):
+        return False
+    info, count = scalar(op.result.type), ops.constant_of(op.rhs)
+    if info is None or count is None or not 0 <= count < 8 * info.bytes:
+        return True
+    return op.kind.data == "shl" and not info.is_unsigned
 
 
 def _float_literal(number: float, is_double: bool) -> Expr:

@@ -16,6 +16,7 @@ CHECK = (
     "promote-variables",
     "guard-priming",
     "form-groups",
+    "settle-overflow",
     "insert-checks",
     "map-levels",
     "check-overlap",
@@ -27,9 +28,13 @@ CHECK = (
     "check-scratchpad",
     "mark-aliasing",
     "hoist-checks",
+    "bound-products",
 )
 
-VERDICTS = ("insert-checks", "mark-aliasing", *(n for n in CHECK if n.startswith("check-")))
+VERDICTS = (
+    *("settle-overflow", "insert-checks", "mark-aliasing"),
+    *(name for name in CHECK if name.startswith("check-")),
+)
 """A function that has been through all of these without an error is checked."""
 
 
@@ -58,6 +63,7 @@ _CLASSES = {
     "mark-aliasing": "common.mark_aliasing:MarkAliasing",
     "promote-variables": "common.promote_variables:PromoteVariables",
     "resolve-with": "common.resolve_with:ResolveWith",
+    "bound-products": "check.bound_products:BoundProducts",
     "check-barriers": "check.check_barriers:CheckBarriers",
     "check-events": "check.check_events:CheckEvents",
     "check-futures": "check.check_futures:CheckFutures",
@@ -68,6 +74,7 @@ _CLASSES = {
     "drop-checks": "check.drop_checks:DropChecks",
     "hoist-checks": "check.hoist_checks:HoistChecks",
     "insert-checks": "check.insert_checks:InsertChecks",
+    "settle-overflow": "check.settle_overflow:SettleOverflow",
     "elide-copies": "optimize.elide_copies:ElideCopies",
     "guard-arguments": "optimize.guard_arguments:GuardArguments",
     "hoist-invariants": "optimize.hoist_invariants:HoistInvariants",

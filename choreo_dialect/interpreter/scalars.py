@@ -10,6 +10,7 @@ from xdsl.interpreter import Interpreter, InterpreterFunctions, PythonValues, im
 from xdsl.ir import SSAValue
 
 from .. import arithmetic, ops
+from ..obligations import LOWEST_BY_MINUS_ONE
 from ..types import SCALARS, Scalar, scalar
 from .faults import UNDEFINED_BEHAVIOUR, Fault, Undefined, require
 
@@ -78,28 +79,26 @@ def convert(value: float, type: Scalar) -> float | Undefined:
     return converted
 
 
-def _computed(value: int, type: Scalar) -> float | Undefined:
-    """The result of integer arithmetic, which wraps unless it is signed and at least an int."""
+def _computed(value: int, type: Scalar, wraps: object) -> float | Undefined:
+    """The result of integer arithmetic. What is unsigned or smaller than an int always wraps."""
     assert type.limits is not None
     if type.limits[0] <= value <= type.limits[1]:
         return value
-    if type.is_unsigned or type.bytes < 4:
+    if wraps or type.is_unsigned or type.bytes < 4:
         return convert(value, type)
     return Undefined(UNDEFINED_BEHAVIOUR, f"{value} overflows {type.name}")
 
 
-def binary(kind: str, a: Any, b: Any, type: Scalar) -> float | Undefined:
+def binary(kind: str, a: Any, b: Any, type: Scalar, wraps: object = True) -> float | Undefined:
     operation = arithmetic.INTEGER_OPERATIONS[kind]
     if type.is_float:
         if kind in ("min", "max") and math.isnan(a):
             return b
         return convert(divide(a, b) if kind == "div" else operation(a, b), type)
     require(b or kind not in arithmetic.DIVISIONS, "invalid-value", "this divides by 0")
-    if kind in ("shl", "shr"):
-        if not 0 <= b < 8 * type.bytes:
-            return Undefined(UNDEFINED_BEHAVIOUR, f"this shifts {type.name} by {b}")
-        return convert(operation(a, b), type)
-    return _computed(operation(a, b), type)
+    traps = arithmetic.divides_lowest_by_minus_one(kind, a, b, type)
+    require(not traps, "invalid-value", LOWEST_BY_MINUS_ONE)
+    return _computed(arithmetic.unbounded_result(kind, a, b, type), type, wraps or kind == "shl")
 
 
 def _packed(components: PythonValues) -> PythonValues:
@@ -116,13 +115,13 @@ class ScalarFunctions(InterpreterFunctions):
 
     @impl(ops.BinaryOp)
     def binary(self, _: Interpreter, op: ops.BinaryOp, args: PythonValues) -> PythonValues:
-        return (binary(op.kind.data, args[0], args[1], type_of(op.result)),)
+        return (binary(op.kind.data, args[0], args[1], type_of(op.result), op.wraps),)
 
     @impl(ops.UnaryOp)
     def unary(self, _: Interpreter, op: ops.UnaryOp, args: PythonValues) -> PythonValues:
         (value,), type = args, type_of(op.result)
         if op.kind.data == "neg":
-            return (-value if type.is_float else _computed(-value, type),)
+            return (-value if type.is_float else _computed(-value, type, op.wraps),)
         return (convert(not value if type.name == "bool" else ~value, type),)
 
     @impl(ops.CompareOp)

@@ -48,7 +48,7 @@ class AllocOp(Shareable):
     `owned`: it is a `=> local` destination that belongs to a future which is assigned again or
     swapped. `per LEVEL`: the instances of the regions inside that level share it. `on` says where
     the planner has put it. With `tiling [row bytes, rows, width]`, it is in a GPU's shared memory,
-    laid out as `choreo_dialect.tiling` says.
+    laid out as `choreo_dialect.tiling` says. `reach`: the scalar's magnitude is never above this.
     """
 
     name = "choreo.alloc"
@@ -57,10 +57,11 @@ class AllocOp(Shareable):
     per = opt_prop_def(Word)
     place = opt_prop_def(Word)
     tiling = opt_prop_def(Integers)
+    reach = opt_prop_def(Number)
     result = result_def(SpannedType)
     assembly_format = (
         "` ` `[` $sizes `]` (`owned` $owned^)? (`per` $per^)? (`on` $place^)?"
-        " (`tiling` $tiling^)? attr-dict `:` type($result)"
+        " (`tiling` $tiling^)? (`reach` $reach^)? attr-dict `:` type($result)"
     )
     EFFECTS: ClassVar[Effect] = Effect.DECLARES
 
@@ -69,6 +70,8 @@ class AllocOp(Shareable):
         self.require_level()
         require_word(self.place, PLACES)
         _require_tiling(self.tiling)
+        is_count = not self.sizes and element_type(self.result) == INDEX
+        require(not self.reach or is_count, "only a 64-bit scalar has a reach")
 
     def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
         return valid_extents(meaning, self.sizes, view_name(self.result))

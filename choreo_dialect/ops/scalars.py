@@ -18,7 +18,7 @@ from xdsl.irdl import (
 
 from .. import arithmetic
 from ..attributes import Number, Word
-from ..obligations import Obligation, nonzero
+from ..obligations import Obligation, nonzero, quotient_fits
 from ..types import BOOL, Dim, ForeignType, is_float, is_integer, scalar
 from .base import Folder, PureOp, require, require_word
 
@@ -81,15 +81,21 @@ class ConstantOp(PureOp):
 class BinaryOp(PureOp):
     """C++'s `add sub mul div rem and or xor shl shr`, and `min max cdiv alignup aligndown`.
 
-    Both operands are evaluated. Signed overflow is undefined.
+    Both operands are evaluated. A shift takes its count modulo the width, and `shl` wraps. Other
+    signed arithmetic wraps if it says `wraps`; if not, in a checked function, its result fits.
     """
 
     name = "choreo.binary"
     kind = prop_def(Word)
+    wraps = opt_prop_def(UnitAttr)
     lhs = operand_def()
     rhs = operand_def()
     result = result_def()
-    assembly_format = "$kind $lhs `,` $rhs attr-dict `:` type($result)"
+    assembly_format = "$kind (`wraps` $wraps^)? $lhs `,` $rhs attr-dict `:` type($result)"
+
+    @property
+    def can_overflow(self) -> bool:
+        return self.kind.data in ("add", "sub", "mul", "alignup", "aligndown")
 
     @property
     def divides_integers(self) -> bool:
@@ -97,8 +103,6 @@ class BinaryOp(PureOp):
 
     @property
     def is_speculatable(self) -> bool:
-        if self.kind.data in ("shl", "shr"):
-            return constant_of(self.rhs) is not None
         return not self.divides_integers or (constant_of(self.rhs) or 0) > 0
 
     def verify_(self) -> None:
@@ -129,6 +133,9 @@ class BinaryOp(PureOp):
     def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
         if self.divides_integers and is_integer(self.rhs.type):
             yield nonzero(meaning.poly(self.rhs))
+            info = scalar(self.result.type)
+            if info and info.limits and not info.is_unsigned:
+                yield quotient_fits(*meaning.polys(self.operands), info.limits[0])
 
 
 @irdl_op_definition
@@ -137,9 +144,14 @@ class UnaryOp(PureOp):
 
     name = "choreo.unary"
     kind = prop_def(Word)
+    wraps = opt_prop_def(UnitAttr)
     input = operand_def()
     result = result_def()
-    assembly_format = "$kind $input attr-dict `:` type($result)"
+    assembly_format = "$kind (`wraps` $wraps^)? $input attr-dict `:` type($result)"
+
+    @property
+    def can_overflow(self) -> bool:
+        return self.kind.data == "neg"
 
     def verify_(self) -> None:
         require_scalars(self.input, self.result)

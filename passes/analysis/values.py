@@ -16,13 +16,23 @@ from choreo_dialect.algebra.poly import ZERO, Interval, Poly, Role, Symbol, symb
 from choreo_dialect.effects import Access, Kind
 from choreo_dialect.layout import Layout
 from choreo_dialect.symbolic import RELATIONS, is_manageable
-from choreo_dialect.types import BOOL, SCALARS, element_type, is_float, is_integer, scalar
+from choreo_dialect.types import (
+    BOOL,
+    INDEX,
+    INT_MAX,
+    SCALARS,
+    element_type,
+    is_float,
+    is_integer,
+    scalar,
+)
 
 from .accesses import accesses_by_root, buffer_name, is_parameter
 from .structure import Structure
 from .variables import VariableFlow, is_plain_variable
 
 _MOST_SHIFTS = 64
+_CLAMPS = (("min", INT_MAX), ("max", -INT_MAX - 1))
 
 
 def _ordinal(number: float) -> int:
@@ -47,7 +57,8 @@ def _function(kind: str, type_name: str) -> atoms.Function:
 
 
 class ValueFlow(VariableFlow):
-    """With `distinct_arguments`, writing one argument is taken to leave the others as they are.
+    """With `distinct_arguments`, writing one argument is taken to leave the others as they are,
+    and an index that is clamped to an `int` to have fitted.
 
     Diagnostics may assume that; the proofs that remove run-time checks may not.
     """
@@ -90,6 +101,11 @@ class ValueFlow(VariableFlow):
         if value not in self._polys:
             self._polys[value] = self._float(value)
         return self._polys[value]
+
+    def unbounded(self, op: Operation) -> Poly | None:
+        if self.distinct_arguments and _is_clamp(op) and op.results[0].type == INDEX:
+            return self.poly(op.operands[0])
+        return super().unbounded(op)
 
     def _float(self, value: SSAValue) -> Poly:
         match op := value.owner:
@@ -176,6 +192,10 @@ class ValueFlow(VariableFlow):
         if isinstance(op, ops.CastOp) and is_float(op.input.type):
             return ne(self.number(op.input), 0)
         return super()._condition(op) if op.operands or type(op) is ops.ConstantOp else None
+
+
+def _is_clamp(op: Operation) -> bool:
+    return isinstance(op, ops.BinaryOp) and (op.kind.data, ops.constant_of(op.rhs)) in _CLAMPS
 
 
 def _choices(op: ops.BranchOp | ops.ChooseOp) -> Sequence[SSAValue]:

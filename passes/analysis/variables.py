@@ -217,6 +217,8 @@ class _Supposing(Symbolic):
 def inferred_range(variable: SSAValue, stores: Sequence[ops.StoreOp]) -> Interval:
     """A range that the first store enters and that no store leaves."""
     least, most = limits = limits_of(stores[0].value)
+    if isinstance(alloc := variable.owner, ops.AllocOp) and alloc.reach:
+        least, most = limits = -alloc.reach.value, alloc.reach.value
     first = Symbolic().poly(stores[0].value).interval
     for low, high in ((0, 1), (0, first[1]), (0, _LONGEST_RING - 1), (1, most), (0, most)):
         supposing = _Supposing(variable, (low, high))

@@ -38,7 +38,7 @@ class InsertChecks(FunctionPass):
     """
 
     name = "choreo-insert-checks"
-    needs = ("resolve-with",)
+    needs = ("resolve-with", "settle-overflow")
     prove: bool = True
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:

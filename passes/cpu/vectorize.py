@@ -113,8 +113,7 @@ def _split(loop: ops.ForOp, reductions: list[Reduction], width: int) -> None:
                     builder.load(partial, [i])
                     for i in (fold.variable, binary("add", fold.variable, index(half)))
                 )
-                builder.store(partial, [fold.variable], binary(kind, *pair))
-        builder.store(
-            variable, (), binary(kind, builder.load(variable), builder.load(partial, [index(0)]))
-        )
+                builder.store(partial, [fold.variable], builder.combine(kind, *pair))
+        parts = builder.load(variable), builder.load(partial, [index(0)])
+        builder.store(variable, (), builder.combine(kind, *parts))
     erase(loop)

@@ -13,7 +13,7 @@ class WidenIndices(FunctionPass):
     """Compute indices such as `2 * h + i` in 64 bits from the start.
 
     Loops count in 64 bits, and a C++ compiler loses track of a counter that passes through `int`.
-    The value stays the same, as `int` arithmetic may not overflow.
+    The value stays the same, as what does not wrap has been shown to fit.
     """
 
     name = "choreo-widen-indices"
@@ -29,6 +29,8 @@ class WidenIndices(FunctionPass):
             if isinstance(op, ops.CastOp) and op.keeps_value and op.input.type == INDEX:
                 return op.input
             if not (isinstance(op, ops.BinaryOp) and op.kind.data in ("add", "sub", "mul")):
+                return None
+            if op.wraps:
                 return None
             if value not in wide:
                 operands = [widened(operand) for operand in op.operands]

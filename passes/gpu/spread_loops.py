@@ -172,10 +172,10 @@ def _spread_reductions(loop: ops.ForOp, reductions: list[Reduction], builder: Bu
 
         folded = builder.at_end(folding.block).load(partial, [head])
         for start in range(_FAN_IN, lanes, _FAN_IN):
-            folded = binary(
+            folded = builder.combine(
                 kind, folded, builder.load(partial, [binary("add", head, index(start))])
             )
         builder.store(partial, [head], folded)
 
         part = builder.at_end(finish.block).load(partial, [finish.variable])
-        builder.store(variable, (), binary(kind, builder.load(variable), part))
+        builder.store(variable, (), builder.combine(kind, builder.load(variable), part))

@@ -26,6 +26,11 @@ CHOREO_SCALAR constexpr bool is_negative([[maybe_unused]] T x) {
     return x < 0;
 }
 
+// The type in which arithmetic on T wraps, if T is an integer.
+template <class T>
+using Wrapping =
+    typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, Identity<T>>::type;
+
 }  // namespace co_impl
 
 template <class T>
@@ -148,6 +153,40 @@ CHOREO_SCALAR T co_sign(A x) {
   return T(int(T(x) > 0) - int(co_impl::is_negative(T(x))));
 }
 
+// Arithmetic that wraps. The result of a call may have any type, and keeps its own operators.
+#define CHOREO_WRAPPING(name, sign)                                    \
+  template <class A, class B>                                          \
+  CHOREO_SCALAR constexpr auto name(A a, B b) {                        \
+    using T = decltype(a sign b);                                      \
+    if constexpr (std::is_integral_v<T> && std::is_convertible_v<A, T>) \
+      return T(co_impl::Wrapping<T>(a) sign co_impl::Wrapping<T>(b));  \
+    else                                                               \
+      return a sign b;                                                 \
+  }
+CHOREO_WRAPPING(co_add, +)
+CHOREO_WRAPPING(co_sub, -)
+CHOREO_WRAPPING(co_mul, *)
+#undef CHOREO_WRAPPING
+
+template <class A>
+CHOREO_SCALAR constexpr auto co_neg(A a) {
+  if constexpr (std::is_integral_v<A>)
+    return co_sub(decltype(-a)(0), a);
+  else
+    return -a;
+}
+
+// A shift takes its count modulo the width.
+template <class A, class B, class T = decltype(A() << B())>
+CHOREO_SCALAR constexpr T co_shl(A a, B count) {
+  return T(co_impl::Wrapping<T>(a) << (unsigned(count) % (8 * sizeof(T))));
+}
+
+template <class A, class B, class T = decltype(A() >> B())>
+CHOREO_SCALAR constexpr T co_shr(A a, B count) {
+  return T(a) >> (unsigned(count) % (8 * sizeof(T)));
+}
+
 template <class A, class B, class T = decltype(A() / B())>
 CHOREO_SCALAR constexpr T co_cdiv(A dividend, B divisor) {
   const T a = T(dividend), b = T(divisor), rest = a % b;
@@ -162,12 +201,12 @@ CHOREO_SCALAR constexpr T co_floordiv(A dividend, B divisor) {
 
 template <class A, class B, class T = decltype(A() / B())>
 CHOREO_SCALAR constexpr T co_alignup(A value, B multiple) {
-  return co_cdiv(value, multiple) * T(multiple);
+  return co_mul(co_cdiv(value, multiple), T(multiple));
 }
 
 template <class A, class B, class T = decltype(A() / B())>
 CHOREO_SCALAR constexpr T co_aligndown(A value, B multiple) {
-  return co_floordiv(value, multiple) * T(multiple);
+  return co_mul(co_floordiv(value, multiple), T(multiple));
 }
 
 }  // namespace choreo::detail

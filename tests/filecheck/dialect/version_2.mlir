@@ -10,6 +10,9 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
     choreo.if %apart guard relied {
       choreo.copy %x to %y by [vectors, check_source] most [4]
     }
+    %count = choreo.alloc [] reach 4096 : !choreo.spanned<si64[], local>
+    %twice = choreo.binary add wraps %c4, %c4 : si64
+    %negated = choreo.unary neg wraps %twice : si64
   }
   choreo.func @events(%x: !choreo.spanned<f32[8, 32], global>, %leads: i1) {
     %c0 = choreo.constant 0 : si64
