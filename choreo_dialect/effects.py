@@ -77,6 +77,10 @@ class Described:
     IS_CAST: ClassVar[bool] = False
     """Whether its result hands over the memory that its one operand does."""
 
+    def effects(self) -> Effect:
+        """`EFFECTS`, for an op in which they depend on its properties."""
+        return self.EFFECTS
+
     def accesses(self) -> Sequence[Access]:
         """Its own accesses, not those of the ops inside it."""
         assert isinstance(self, Operation)
@@ -105,7 +109,7 @@ def accesses(op: Operation) -> Sequence[Access]:
 
 def effects(op: Operation) -> Effect:
     if isinstance(op, Described):
-        return op.EFFECTS
+        return op.effects()
     return Effect.UNKNOWN if get_effects(op) is None else Effect.NONE
 
 

@@ -5,8 +5,11 @@ This is no C++ parser. What it does not recognise gives no facts, which is alway
 
 import re
 from collections.abc import Generator
+from typing import NamedTuple
 
-from .syntax import HostFunction
+from choreo_dialect.scalar_table import ROWS
+
+from .syntax import HostDeclaration, HostFunction
 
 _DELIMITER = re.compile(r"[{};]")
 _BRACE = re.compile(r"[{}]")
@@ -16,26 +19,75 @@ _DEVICE_MARKS = frozenset(("__device__", "__co_device__", "__co_any__", "constex
 _MACRO = re.compile(r"[A-Z_][A-Z0-9_]{2,}")
 _ANNOTATIONS = ("__attribute__", "__declspec", "__launch_bounds__", "alignas")
 _NOT_DECLARATIONS = frozenset(("=", "operator", "typedef", "using", "~", "static_assert"))
+_WORD = re.compile(r"\b[A-Za-z_]\w*")
+_OPENED = re.compile(r"\busing\s+namespace\s+(?:[\w\s]*::)*\s*(\w+)")
+_ELEMENTS = {
+    spelling: row.name for row in ROWS.values() for spelling in (row.name, row.cpp) if spelling
+}
+_NUMBER_TYPES = (*_ELEMENTS, "long", "short", "char", "signed", "size_t", "int64_t", "int32_t")
+_PLAIN_WORDS = frozenset(
+    (*_NUMBER_TYPES, "const", "__restrict__", "__restrict", "true", "false", "void")
+) | {"for", "while", "do", "if", "else", "return", "break", "continue"}
+_PLAIN_VARIABLE = re.compile(
+    rf"\b(?:{'|'.join(_NUMBER_TYPES)})\b(?:[\s*&]|\b(?:const|__restrict(?:__)?)\b)++(?=(\w+))"
+)
+_CALLED = re.compile(r"\b([A-Za-z_]\w*)\s*[({]")
+
+
+class _Head(NamedTuple):
+    """The tokens of a declaration up to its body."""
+
+    tokens: list[str]
+    scopes: tuple[str, ...]
+    body: str | None
+
+
+def choreo_function_mark(line: int) -> str:
+    """What stands for a Choreo function in the code that `find_host_functions` gets."""
+    return f"; __co__ {line};"
 
 
 def find_host_functions(code: str, macros: frozenset[str]) -> dict[str, HostFunction]:
     """`code` is live C++ without comments or directives, and with its literals emptied."""
     functions: dict[str, HostFunction] = {}
+    others: list[tuple[str, HostDeclaration]] = []
+    mentions: dict[str, set[str]] = {}
+    opened, line = set(_OPENED.findall(code)), 0
     for head in _declarations(code):
-        if not (declared := _function(head, macros)):
+        if head.tokens[:1] == ["__co__"] and head.tokens[-1].isdigit():
+            line = int(head.tokens[-1])
             continue
-        name, function = declared
-        if known := functions.get(name):
-            function.read_only &= known.read_only
-            function.by_reference |= known.by_reference
-            function.device |= known.device
-        functions[name] = function
+        declaration = HostDeclaration(head.scopes, line, opened)
+        if (opening := _opening(head.tokens)) is None:
+            others += [(name, declaration) for name in _other_names(head.tokens)]
+            continue
+        before = [token for token in head.tokens[:opening] if token[0] != "<"]
+        name = before[-1]
+        while before[-2:-1] == ["::"] and len(before) > 3:  # `void a::k() {}` declares nothing new
+            declaration.scopes = (*head.scopes, before[-3], *declaration.scopes[len(head.scopes) :])
+            del before[-3:-1]
+        function = functions.setdefault(name, HostFunction([]))
+        function.declarations.append(declaration)
+        function.by_reference |= _describe(declaration, head.tokens[opening], macros)
+        # A macro, perhaps of a header, may stand for a mark.
+        marks = (w in _DEVICE_MARKS or w in macros or _MACRO.fullmatch(w) for w in before[:-1])
+        function.device |= any(marks)
+        declaration.may_throw = _may_throw(head, opening, macros)
+        mentions.setdefault(name, set()).update(_WORD.findall(head.body or ""))
+    for name, declaration in others:
+        if name in functions:
+            functions[name].declarations.append(declaration)
+    throwing = {"throw"}
+    while more := {name for name, words in mentions.items() if words & throwing} - throwing:
+        throwing |= more
+    for name in throwing & functions.keys():
+        functions[name].is_seen_to_throw = True
     return functions
 
 
-def _declarations(code: str) -> Generator[list[str]]:
-    """The tokens, up to its body, of each declaration in a namespace and of each static member."""
-    scopes_are_classes = [False]
+def _declarations(code: str) -> Generator[_Head]:
+    """Each declaration in a namespace, and each static member."""
+    scopes: list[tuple[list[str], bool]] = [([], False)]
     start = position = parentheses = 0
     while delimiter := _DELIMITER.search(code, position):
         end = delimiter.start()
@@ -45,20 +97,22 @@ def _declarations(code: str) -> Generator[list[str]]:
         if is_brace and parentheses > 0:
             position = _after_body(code, position)
             continue
-        text = code[start:end]
-        head = _grouped(_TOKEN.findall(text)) if is_brace or "(" in text else []
+        head = _grouped(_TOKEN.findall(code[start:end]))
         has_parameters = any(token[0] == "(" for token in head)
         if delimiter[0] == "}":
-            del scopes_are_classes[max(len(scopes_are_classes) - 1, 1) :]
+            del scopes[max(len(scopes) - 1, 1) :]
         elif is_brace and ("namespace" in head or head[-3:] == ["extern", '"', '"']):
-            scopes_are_classes.append(False)
+            names = head[head.index("namespace") + 1 :] if "namespace" in head else []
+            scopes.append(
+                ([] if "inline" in head else list(filter(str.isidentifier, names)), False)
+            )
         elif is_brace and not has_parameters and ("struct" in head or "class" in head):
-            scopes_are_classes.append(True)
+            keyword = head.index("struct" if "struct" in head else "class")
+            scopes.append((head[keyword + 1 : keyword + 2], True))
         else:
-            if has_parameters and (not scopes_are_classes[-1] or "static" in head):
-                yield head
-            if is_brace:
-                position = _after_body(code, position)
+            body = code[position : (position := _after_body(code, position))] if is_brace else None
+            if head and (not scopes[-1][1] or "static" in head or head[0] == "__co__"):
+                yield _Head(head, tuple(name for names, _ in scopes for name in names), body)
         start, parentheses = position, 0
 
 
@@ -94,22 +148,30 @@ def _grouped(tokens: list[str]) -> list[str]:
     return grouped
 
 
-def _function(head: list[str], macros: frozenset[str]) -> tuple[str, HostFunction] | None:
-    opening = next(
-        (
-            index
-            for index, token in enumerate(head)
-            if token[0] == "(" and index and head[index - 1] != "decltype"
-        ),
-        0,
-    )
+def _opening(head: list[str]) -> int | None:
+    """Where the parameters stand, if this declares a function."""
+    groups = (n for n, token in enumerate(head) if token[0] == "(" and n)
+    opening = next((n for n in groups if head[n - 1] != "decltype"), 0)
     before = head[:opening]
     if before and before[-1][0] == "<":
         before.pop()
     if len(before) < 2 or not before[-1].isidentifier() or _NOT_DECLARATIONS & set(before):
         return None
-    read_only, by_reference = set[int](), set[int]()
-    for position, words in enumerate(_parameters(_grouped(head[opening].split()[1:-1]), macros)):
+    return opening
+
+
+def _other_names(head: list[str]) -> list[str]:
+    """What may be declared by other means, as by `auto k = [](..) {..}` or `using std::k`."""
+    declarators = head[: head.index("=")] if "=" in head else head
+    return [word for token in declarators for word in _WORD.findall(token)]
+
+
+def _describe(declaration: HostDeclaration, group: str, macros: frozenset[str]) -> frozenset[int]:
+    """Note what the parameters tell, and return the positions of references that may be written."""
+    tokens = _grouped(group.split()[1:-1])
+    parameters = [] if tokens in ([], ["void"]) else list(_parameters(tokens, macros))
+    read_only, by_reference, elements = set[int](), set[int](), list[str | None]()
+    for position, words in enumerate(parameters):
         marks = [index for index, word in enumerate(words) if word[0] in "*[(&"]
         shape = "".join(words[index][0] for index in marks)
         is_pointer = shape == "*" or (shape and not shape.strip("[")) or shape.startswith("([")
@@ -117,9 +179,25 @@ def _function(head: list[str], macros: frozenset[str]) -> tuple[str, HostFunctio
             read_only.add(position)
         elif shape == "&" and "const" not in words:
             by_reference.add(position)
-    # A macro, perhaps of a header, may stand for a mark.
-    device = any(w in _DEVICE_MARKS or w in macros or _MACRO.fullmatch(w) for w in before[:-1])
-    return before[-1], HostFunction(frozenset(read_only), frozenset(by_reference), device)
+        pointee = [word for word in words[: marks[0]] if word != "const"] if shape == "*" else []
+        elements.append(_ELEMENTS.get(" ".join(pointee)))
+    if len(parameters) == tokens.count(",") + bool(parameters):
+        declaration.arities = range(len(parameters) - tokens.count("="), len(parameters) + 1)
+    declaration.read_only, declaration.elements = frozenset(read_only), tuple(elements)
+    return frozenset(by_reference)
+
+
+def _may_throw(head: _Head, opening: int, macros: frozenset[str]) -> bool:
+    """Not if it says `noexcept`, or is seen to do nothing but compute with numbers."""
+    after = head.tokens[opening + 1 :]
+    if "noexcept" in after and not any(token[0] == "(" for token in after):
+        return False
+    if head.body is None:
+        return True
+    text = f"{head.tokens[opening]} {head.body}"
+    words = set(_WORD.findall(text)) - _PLAIN_WORDS
+    variables = {name for match in _PLAIN_VARIABLE.finditer(text) for name in match.groups()}
+    return not (words <= variables - macros and set(_CALLED.findall(text)) <= _PLAIN_WORDS)
 
 
 def _parameters(tokens: list[str], macros: frozenset[str]) -> Generator[list[str]]:

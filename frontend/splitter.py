@@ -8,7 +8,7 @@ from choreo_dialect.diagnostics import Diagnostics, Location, Note
 
 from . import syntax
 from .declared_names import symbolic_extents
-from .host_functions import find_host_functions
+from .host_functions import choreo_function_mark, find_host_functions
 from .indentation import ends_early
 from .macro_guards import Guard, guard_text, split_at
 from .macro_origins import Reach
@@ -198,6 +198,6 @@ class Splitter:
             self.foreign_uses.append(ForeignUse(start, function, not errors, passed_over, extents))
         self._copied = preprocessor.position
         self._piece_start = self._source.locate(self._copied)
-        self._code.append(";")
+        self._code.append(choreo_function_mark(at.line))
         if balance:
             self._pieces.append(syntax.HostText(self._piece_start, encode(f"\n{balance}")))

@@ -98,6 +98,11 @@ class Statements(Expressions):
         declared = f"{self.type(element_type(op.result))} {self.names.of(op.result)}"
         self.line(op, f"{'' if is_read else '[[maybe_unused]] '}{declared}{initial};")
 
+    def array_length(self, op: ops.AllocOp) -> int:
+        if (count := op.constant_count) is None:
+            raise NotLegalized(op)
+        return count
+
     def loop_header(self, variable: SSAValue, low: str, high: SSAValue, step: int = 1) -> str:
         name = self.names.of(variable, "i")
         advance = f"++{name}" if step == 1 else f"{name} += {step}"

@@ -18,12 +18,12 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
-from ..attributes import Integers, Text, Texts
+from ..attributes import Integers, Text, Texts, Word
 from ..diagnostics import ERROR_CODES, WARNING_CODES
 from ..effects import Access, Effect, Kind, passed_memory
 from ..obligations import Obligation, whole_views
 from ..types import BOOL, ForeignType, PointerType, SpannedType, StreamType
-from .base import ChoreoOp, PureOp, require
+from .base import ChoreoOp, PureOp, require, require_word
 from .scalars import require_scalars
 
 if TYPE_CHECKING:
@@ -50,7 +50,8 @@ class CallOp(ChoreoOp):
     """Call C++. Views arrive as pointers; `read_only` lists those declared pointers to const.
 
     For each pointer that `by_reference` lists, the element itself is passed. `host_only`: the file
-    declares the callee, and not as device code.
+    declares the callee, and not as device code. It may throw: `throws never` says that it cannot,
+    and `throws seen` that its text has a `throw`.
     """
 
     name = "choreo.call"
@@ -60,13 +61,21 @@ class CallOp(ChoreoOp):
     read_only = opt_prop_def(Integers)
     by_reference = opt_prop_def(Integers)
     host_only = opt_prop_def(UnitAttr)
+    throws = opt_prop_def(Word)
     result = opt_result_def(ForeignType)
     assembly_format = (
         "$callee (`template` $template^)? `(` $arguments `)` (`read_only` $read_only^)?"
-        " (`by_reference` $by_reference^)? (`host_only` $host_only^)? attr-dict"
-        " (`:` type($result)^)?"
+        " (`by_reference` $by_reference^)? (`host_only` $host_only^)?"
+        " (`throws` $throws^)? attr-dict (`:` type($result)^)?"
     )
-    EFFECTS: ClassVar[Effect] = Effect.EXTERNAL
+
+    def effects(self) -> Effect:
+        is_sure_to_return = self.throws is not None and self.throws.data == "never"
+        return Effect.EXTERNAL if is_sure_to_return else Effect.EXTERNAL | Effect.MAY_STOP
+
+    @property
+    def is_seen_to_throw(self) -> bool:
+        return self.throws is not None and self.throws.data == "seen"
 
     @property
     def references(self) -> tuple[int, ...]:
@@ -74,6 +83,7 @@ class CallOp(ChoreoOp):
 
     def verify_(self) -> None:
         require(re.fullmatch(r"(::)?[\w$]+(::[\w$]+)*", self.callee.data), "bad callee")
+        require_word(self.throws, ("never", "seen"))
         for argument in self.arguments:
             if not isinstance(argument.type, SpannedType | PointerType | StreamType):
                 require_scalars(argument)

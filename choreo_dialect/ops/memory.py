@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from math import prod
 from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.dialects.builtin import UnitAttr
@@ -26,7 +27,7 @@ from ..provenance import view_name
 from ..tiling import Tiling
 from ..types import BOOL, INDEX, PointerType, SpannedType, element_type, is_float, spanned
 from .base import ChoreoOp, PureOp, Shareable, require, require_word
-from .scalars import require_dims
+from .scalars import constant_of, require_dims
 
 if TYPE_CHECKING:
     from ..symbolic import Symbolic
@@ -65,11 +66,21 @@ class AllocOp(Shareable):
     )
     EFFECTS: ClassVar[Effect] = Effect.DECLARES
 
+    @property
+    def constant_count(self) -> int | None:
+        """The number of elements, if each extent is a `choreo.constant`."""
+        extents = [int(n) for n in map(constant_of, self.sizes) if n is not None]
+        return prod(extents) if len(extents) == len(self.sizes) else None
+
     def verify_(self) -> None:
         require_dims(self.result.type.data.dims, self.sizes)
         self.require_level()
         require_word(self.place, PLACES)
         _require_tiling(self.tiling)
+        is_on_stack = self.place is not None and self.place.data == "stack"
+        require(
+            not is_on_stack or self.constant_count is not None, "a stack needs constant extents"
+        )
         is_count = not self.sizes and element_type(self.result) == INDEX
         require(not self.reach or is_count, "only a 64-bit scalar has a reach")
 

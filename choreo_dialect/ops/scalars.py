@@ -135,7 +135,7 @@ class BinaryOp(PureOp):
             yield nonzero(meaning.poly(self.rhs))
             info = scalar(self.result.type)
             if info and info.limits and not info.is_unsigned:
-                yield quotient_fits(*meaning.polys(self.operands), info.limits[0])
+                yield quotient_fits(meaning.poly(self.lhs), meaning.poly(self.rhs), info.limits[0])
 
 
 @irdl_op_definition

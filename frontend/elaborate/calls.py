@@ -12,9 +12,18 @@ from choreo_dialect.attributes import Integers, Number, Text, Word, word
 from choreo_dialect.ops.base import flag
 from choreo_dialect.ops.memory import ATOMIC_KINDS
 from choreo_dialect.ops.scalars import MATH_ARITY
-from choreo_dialect.types import BOOL, F32, element_type, is_integer
+from choreo_dialect.types import (
+    BOOL,
+    F32,
+    PointerType,
+    element_type,
+    is_integer,
+    is_spanned,
+    scalar,
+)
 
 from .. import syntax
+from ..callees import CallSite, resolve
 from .context import Part
 from .errors import Rejected, suggestion
 from .scalars import Scalars
@@ -33,11 +42,18 @@ _REGISTER_HINTS = {
 }
 
 
+def _pointee(argument: SSAValue) -> str | None:
+    is_pointer = is_spanned(argument.type) or isinstance(argument.type, PointerType)
+    info = scalar(element_type(argument)) if is_pointer else None
+    return info.name if info else None
+
+
 @dataclass
 class Calls(Part):
     scalars: Scalars
     shapes: Shapes
     views: Views
+    caller: syntax.Function
 
     def is_builtin(self, name: str) -> bool:
         if name in _UNRESERVED:
@@ -70,7 +86,10 @@ class Calls(Part):
             self.views.address(argument) if position in lent else self._argument(argument)
             for position, argument in enumerate(node.arguments)
         ]
-        constant = tuple(p for p in range(len(arguments)) if declared and p in declared.read_only)
+        elements = [_pointee(argument) for argument in arguments]
+        callee = resolve(CallSite(node.callee, self.caller, elements), self.context.file)
+        constant = tuple(p for p in range(len(arguments)) if p in callee.read_only)
+        throws = "never" if not callee.may_throw else "seen" if callee.is_seen_to_throw else None
         self.context.reads += 1
         return self.context.locate(node).add(
             ops.CallOp,
@@ -80,7 +99,8 @@ class Calls(Part):
             template=ArrayAttr(template) if template else None,
             read_only=Integers(constant) if constant else None,
             by_reference=Integers(lent) if lent else None,
-            host_only=flag(declared and not declared.device),
+            host_only=flag(callee.host_only),
+            throws=word(throws) if throws else None,
         )
 
     def _is_place(self, node: syntax.Expr) -> bool:

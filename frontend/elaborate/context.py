@@ -100,7 +100,9 @@ class Context:
         """Tell the checks that a broken statement may have changed what it names."""
         touched: list[SSAValue] = []
         for name in dict.fromkeys(names):
-            match (found := self.names.find(name)) and found.value:
+            if found := self.names.find(name):
+                found.may_be_read = True
+            match found and found.value:
                 case Variable(ssa) | View(ssa) | Fragment(ssa) | Event(ssa):
                     touched.append(ssa)
                 case Future(handle, data):

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from xdsl.ir import Attribute, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.diagnostics import Note
 from choreo_dialect.ops.base import flag
 from choreo_dialect.types import Spanned, SpannedType
 
@@ -166,6 +165,8 @@ class Declarations(Part):
                 if node.operator == "=":
                     return self._redeclare(target, earlier, node.value)
                 self.expressions.require_assignable(target)
+        if isinstance(target, syntax.Name) and node.operator == "=":
+            self.names.overwritten.add(target)
         self.expressions.assign(
             target, self.context.value(node.value), node.value, node.operator[:-1]
         )
@@ -187,9 +188,7 @@ class Declarations(Part):
             if name.text in nearest:
                 self.errors.reject(name, "redefinition", *why_fixed(name, earlier))
             if isinstance(earlier.value, Scalar | Bounded | WithVariable):
-                message = f"this declares a new `{name.text}` and leaves the outer one as it is"
-                note = Note(earlier.at, "to assign this one, declare it `mutable`")
-                self.errors.warn(name, "shadowed-assignment", message, note)
+                self.names.shadowing[name] = earlier
         self.names.declare(name, value, again=True)
         if isinstance(value, Poison):
             raise Rejected

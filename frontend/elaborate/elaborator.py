@@ -78,7 +78,7 @@ def _build(context: Context, node: syntax.Function) -> None:
     scalars = Scalars(context)
     shapes = Shapes(context, scalars)
     views = Views(context, scalars, shapes)
-    calls = Calls(context, scalars, shapes, views)
+    calls = Calls(context, scalars, shapes, views, node)
     expressions = Expressions(context, scalars, shapes, views, calls)
     declarations = Declarations(context, scalars, shapes, expressions)
     events = Events(context, scalars)
@@ -100,6 +100,7 @@ def _build(context: Context, node: syntax.Function) -> None:
     )
     context.value, context.body = expressions.value, statements.body
     functions.build()
+    context.names.report_shadowing()
     groups.finish()
     check_partial_sums(context)
     if not context.has_errors:

@@ -24,6 +24,10 @@ class Names:
         """Every declaration so far, those of closed scopes too."""
         self.hidden_futures: dict[SSAValue, syntax.Name] = {}
         """The futures that a DMA of an inner scope has shadowed, with the name in that DMA."""
+        self.shadowing: dict[syntax.Name, Symbol] = {}
+        """The assignments that declare a new name, each with the fixed one that it hides."""
+        self.overwritten: set[syntax.Name] = set()
+        """The mentions that are the whole left side of a `=`."""
         self._errors = errors
         self._host_functions = host_functions
 
@@ -62,6 +66,18 @@ class Names:
         except Rejected:
             self.declare(node, POISON, again=True)
             raise
+
+    def report_shadowing(self) -> None:
+        """If nothing reads the new name, an update was meant."""
+        for name, outer in self.shadowing.items():
+            symbol = self.symbols[name]
+            message = f"this declares a new `{name.text}` and leaves the outer one as it is"
+            note = Note(outer.at, "to assign this one, declare it `mutable`")
+            if symbol.is_read(self.overwritten):
+                self._errors.warn(name, "shadowed-assignment", message, note)
+            else:
+                message += "; nothing reads the new one, so the update is lost"
+                self._errors.error(name, "shadowed-assignment", message, note)
 
     def _warn_of_hidden(self, inner: syntax.Name, use: syntax.Name, outer: Location) -> None:
         message = f"this declares a new `{inner.text}` and leaves the outer one as it is"

@@ -48,15 +48,20 @@ _KINDS: dict[type, str] = {
 class Symbol:
     """One declaration of a name."""
 
-    __slots__ = ("_mentions", "node", "value")
+    __slots__ = ("_mentions", "may_be_read", "node", "value")
 
     def __init__(self, node: syntax.Name, value: Binding) -> None:
         self.node = node
         self.value = value
+        self.may_be_read = False
+        """By a statement with an error."""
         self._mentions: set[syntax.Name] = set()
 
     def mention(self, node: syntax.Name) -> None:
         self._mentions.add(node)
+
+    def is_read(self, overwritten: set[syntax.Name]) -> bool:
+        return self.may_be_read or not self._mentions <= {self.node, *overwritten}
 
     @property
     def name(self) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from contextlib import ExitStack
-from math import prod
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
@@ -283,7 +282,7 @@ class CpuPrinter(Statements):
         buffer = op.result
         element, name = self.type(element_type(buffer)), self.names.of(buffer, "buffer")
         if op.place.data == "stack":
-            count = prod(int(ops.constant_of(size) or 1) for size in op.sizes)
+            count = self.array_length(op)
             aligned = "alignas(64) " if count * size_in_bytes(element_type(buffer)) >= 64 else ""
             self.line(op, f"{aligned}[[maybe_unused]] {element} {name}[{count}];")
             return

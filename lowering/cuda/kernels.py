@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from math import prod
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -240,7 +239,7 @@ class KernelPrinter(Statements):
                 function = f"co_team_fill_outside<{self._team(op)}>"
                 self._call(op, function, *self.texts(op.operands[:2]), *borders)
             case ops.AllocOp() if op.place:
-                count = prod(int(ops.constant_of(size) or 1) for size in op.sizes)
+                count = self.array_length(op)
                 array = f"{self.names.of(op.result, 'buffer')}[{max(count, 1)}]"
                 element = self.type(element_type(op.result))
                 self.line(op, f"alignas(16) [[maybe_unused]] {element} {array};")

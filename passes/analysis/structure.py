@@ -113,6 +113,12 @@ class Structure:
         return any(type(op) is ops.TeamOp for op in self.program)
 
     @cached_property
+    def throws(self) -> list[int]:
+        """The positions of the calls that are seen to throw."""
+        calls = ((n, op) for n, op in enumerate(self.program) if isinstance(op, ops.CallOp))
+        return [position for position, call in calls if call.is_seen_to_throw]
+
+    @cached_property
     def regions(self) -> dict[Block | None, Operation]:
         return regions_of_blocks(self.program)
 

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -181,7 +182,9 @@ class _Hoist:
         """Take this place if the faults can be computed there."""
         place = scanned.block.first_op if scanned else anchor
         polys = [poly for fault in faults for poly in (*fault.condition.polys(), *fault.values)]
-        if any(huge_symbols(fault.condition) for fault in faults):
+        if self._passes_a_throw(anchor):
+            self.obstacle = "a call before it may throw"
+        elif any(huge_symbols(fault.condition) for fault in faults):
             self.obstacle = "moving it would compute with a 64-bit value that may overflow"
         elif (
             place
@@ -189,6 +192,16 @@ class _Hoist:
             and all(_is_visible(s, place) for s in symbols_of(polys))
         ):
             self.anchor, self.faults, self.scanned = anchor, faults, scanned
+
+    def _passes_a_throw(self, anchor: Operation) -> bool:
+        """A callee that is seen to throw is an exit, which may be what keeps the check true."""
+        structure = self.flow.structure
+        start = structure.position[anchor]
+        loops = (loop.op for loop in self.flow.points[self.check].loops)
+        end = structure.after(
+            next((op for op in loops if structure.position[op] >= start), self.check)
+        )
+        return bisect_left(structure.throws, start) < bisect_left(structure.throws, end)
 
     def _without(self, loop: Loop, fault: Fault) -> Fault | None:
         """The fault in some iteration, stated without the loop's counters."""

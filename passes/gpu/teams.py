@@ -30,7 +30,7 @@ def is_transfer(op: Operation) -> bool:
 
 def may_fail(op: Operation) -> bool:
     is_harmless = isinstance(op, ops.ExitOp) or (isinstance(op, ops.CheckOp) and op.is_warning)
-    return Effect.MAY_STOP in effects(op) and not is_harmless
+    return Effect.MAY_STOP in effects(op) and not is_harmless and not isinstance(op, ops.CallOp)
 
 
 def is_team_code(op: Operation) -> bool:

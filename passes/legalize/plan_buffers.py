@@ -33,7 +33,7 @@ class PlanBuffers(FunctionPass):
     separate: bool = False
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        structure, meaning = Structure(function), Symbolic()
+        structure, meaning, builder = Structure(function), Symbolic(), Builder(function)
         stack = tuning().stack_per_function
         arenas: dict[Operation, dict[ops.AllocOp, int]] = {}
         for op in structure.program:
@@ -59,6 +59,7 @@ class PlanBuffers(FunctionPass):
                 continue
             elif size <= min(stack, tuning().largest_on_stack):
                 op.place, stack = word("stack"), stack - size
+                op.operands = [builder.index(extent.offset) for extent in meaning.polys(op.sizes)]
             else:
                 arenas.setdefault(owner, {})[op] = size
         if not arenas:
@@ -70,7 +71,6 @@ class PlanBuffers(FunctionPass):
                 isinstance(a.op, ops.CallOp) for a in accesses
             ):
                 live[op] = Lifetime(live[op].first, structure.end[op.parent_op() or function])
-        builder = Builder(function)
         for owner, sizes in arenas.items():
             offsets = place(
                 {op: (size, live.get(op, Lifetime(0, -1))) for op, size in sizes.items()}

@@ -259,7 +259,7 @@ class _Elider:
             raise Kept("an exit may skip this copy")
         if any(_may_fail(o) for o in span):
             if is_parameter(destination.base):
-                raise Kept("a failed check would leave the caller's buffer half written")
+                raise Kept("a check or a call may fail, and leave the caller's buffer half written")
             if not self.exists_before(op.destination, first):
                 raise Kept("its destination is only checked after the tile is written")
         regions = [loop.op for loop in flow.points[op].loops if isinstance(loop.op, ops.ParallelOp)]
