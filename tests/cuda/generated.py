@@ -43,6 +43,7 @@ _CRAMPED = {
     "most_shared_bytes": 256,
     "largest_bounded_extent": 0,
 }
+_HOST_ONLY = re.compile(r"\bthrow\b|std::")
 _FEATURES = ("co_async", "co_vectors", "co_squares", "co_warp", "co_any", "co_slice", "co_take")
 
 
@@ -55,7 +56,7 @@ def _for_device(source: str, seed: int) -> str:
 
 
 def cuda_of(expected: Reference, seed: int, arch: str) -> bytes:
-    options = Options(optimize=seed % 4 != 3, stages=2 * (seed % 4 == 1), arch=arch)
+    options = Options(optimize=seed % 4 != 3, stages=(0, 2, 0, 3, 3)[seed % 5], arch=arch)
     tuning = tuple(({}, _EAGER, _CRAMPED)[seed % 3].items())
     variant = variant_of(expected.checked, options._replace(target="cuda", tuning=tuning))
     variant.lower()  # `reference` has checked it
@@ -87,7 +88,7 @@ def run_batch(
         program = program_of(seed)
         program = program._replace(source=_for_device(program.source, seed))
         try:
-            has_kernel = "parallel" in program.source
+            has_kernel = "parallel" in program.source and not _HOST_ONLY.search(program.source)
             if expected := has_kernel and reference(program, Counter()):
                 pending.append((seed, expected, cuda_of(expected, seed, arch)))
         except Exception:
@@ -98,6 +99,7 @@ def run_batch(
     )
     for (seed, expected, cuda), effects in zip(pending, results, strict=True):
         counts.update(["programs", *(word for word in _FEATURES if word.encode() in cuda)])
+        counts["pipelined"] += b"_ring" in cuda
         counts["calls"] += len(effects)
         if problem := expected.mismatch(effects):
             problems.append(f"seed {seed}: {problem}{expected.program}")

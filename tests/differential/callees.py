@@ -3,7 +3,7 @@
 They only move elements, so one stand-in serves every element type.
 """
 
-from choreo_dialect.interpreter import Elements
+from choreo_dialect.interpreter import Elements, Fault
 
 from .draft import Draft
 
@@ -37,7 +37,26 @@ def _shove(a: Elements, b: Elements, n: int) -> None:
     b.write(0, a.read(0))
 
 
+def _fill_n(a: Elements, n: int, value: int) -> None:
+    for i in range(n):
+        a.write(i, value)
+
+
+def _give_up(a: Elements, now: int) -> None:
+    a.write(0, 7)
+    if now:
+        raise Fault(THROWN, "a callee throws")
+
+
+THROWN = "thrown"
+"""In place of a diagnostic code, for a run that a callee ends."""
+THROWERS = {
+    "give_up": "void give_up({}* a, bool now) {{ *a = 7; if (now) throw 1; }}",
+    "look_up": "void look_up({}* a, bool now) {{ *a = 7; std::string(1, 0).at(now); }}",
+}
+"""The second one throws without saying so."""
 STAND_INS = {"mirror": _mirror, "spoil": _spoil, "evens": _evens, "shove": _shove}
+STAND_INS |= {"std::fill_n": _fill_n, **dict.fromkeys(THROWERS, _give_up)}
 
 
 def call(draft: Draft, source: str, target: str, may_write_source: bool, is_filled: bool) -> None:

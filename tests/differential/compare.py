@@ -25,7 +25,7 @@ from choreo_dialect.module import functions, verify
 from choreo_dialect.traversal import walk
 from choreo_dialect.types import scalar
 
-from .callees import STAND_INS
+from .callees import STAND_INS, THROWN
 from .native import Effects, Translation, run_all
 from .programs import Call, Program, Span
 from .thresholds import EAGER
@@ -39,6 +39,8 @@ _CLEANUPS = ("canonicalize", "cse", "lower-shapes", "mark-aliasing", "prune-guar
 _UNCHECKED = ("data-race", "uninitialized-read", UNDEFINED_BEHAVIOUR)
 """Faults that the language lets through when it cannot decide them."""
 _CONFLICTS = ("use-before-wait", "source-clobbered")
+
+_Run = tuple[Call, Effects, Fault | None]
 
 
 class Disagreement(AssertionError):
@@ -64,7 +66,7 @@ def interpreted(function: ops.FuncOp, call: Call) -> tuple[Effects, Fault | None
     result, output, fault, warnings = interpret(function, arguments, STAND_INS)
     memories = [[cell.value for cell in buffer.cells] for buffer in buffers]
     undefined = [w for w in warnings if w.code == UNDEFINED_BEHAVIOUR]
-    fault = fault or next(iter(undefined), None)
+    fault = next(iter(undefined), None) or fault
     return Effects(fault and fault.code, memories, result, output), fault
 
 
@@ -75,7 +77,8 @@ def _is_right(expected: float | Undefined, actual: float | Undefined) -> bool:
 
 
 def difference(expected: Effects, actual: Effects, exact_code: bool) -> str | None:
-    if expected.failure or actual.failure:
+    both_throw = expected.failure == actual.failure == THROWN
+    if (expected.failure or actual.failure) and not both_throw:
         # A check that has moved may fail first, so only a program's one fault has a sure code.
         both_fail = expected.failure and actual.failure and "crash" not in actual.failure
         same = expected.failure == actual.failure or (both_fail and not exact_code)
@@ -120,9 +123,10 @@ def reference(program: Program, counts: Counter[str]) -> Reference | None:
     (function,) = functions(compilation.module)
     runs = [(call, *interpreted(function, call)) for call in program.calls]
     fault = runs[0][2]
-    if fault and fault.code == UNDEFINED_BEHAVIOUR:
+    if fault and fault.code == UNDEFINED_BEHAVIOUR and program.fault:
         counts["discarded for overflow"] += 1
         return None
+    fault = None if fault and fault.code == UNDEFINED_BEHAVIOUR else fault
     for call, effects, found in runs:
         if call.is_suitable and effects.failure not in (program.fault, UNDEFINED_BEHAVIOUR):
             seen = found and found.diagnostic()
@@ -142,11 +146,29 @@ def reference(program: Program, counts: Counter[str]) -> Reference | None:
     if not fault and any(d.code == "uninitialized-read" for d in reported):
         raise Disagreement(f"a false warning:\n{compilation.report()}")
     counts["faults checked at run time"] += bool(fault)
+    runs = [_settled(run, function, counts) for run in runs]
     defined = [run for run in runs if fault or run[1].failure not in (*_UNCHECKED, *_CONFLICTS)]
     calls, effects, _ = map(list, zip(*defined, strict=True))
     counts.update(f"{call.kind} calls" for call in calls)
+    counts["calls that a callee ends"] += sum(each.failure == THROWN for each in effects)
     result = function.result_type and scalar(function.result_type.data.element).name
     return Reference(program, compilation, calls, effects, result)
+
+
+def _settled(run: _Run, checked: ops.FuncOp, counts: Counter[str]) -> _Run:
+    """Overflow gives any value, so the checked IR says which. It must not defeat a check."""
+    call, effects, _ = run
+    if effects.failure != UNDEFINED_BEHAVIOUR:
+        return run
+    effects, fault = interpreted(checked, call)
+    if fault and fault.code not in ("data-race", *_CONFLICTS) and not _is_orderly(fault):
+        raise Disagreement(f"overflow in the {call.kind} call {call.arguments}: {fault}")
+    counts["calls that overflow"] += 1
+    return call, effects, fault
+
+
+def _is_orderly(fault: Fault) -> bool:
+    return isinstance(fault.op, ops.CheckOp) or fault.code == THROWN
 
 
 def variant_of(checked: Compilation, options: Options) -> Compilation:
@@ -178,7 +200,7 @@ def ir_mismatch(expected: Reference, variant: Compilation) -> str | None:
     (function,) = functions(variant.module)
     runs = [interpreted(function, call) for call in expected.calls]
     for call, (_, fault) in zip(expected.calls, runs, strict=True):
-        if fault and not isinstance(fault.op, ops.CheckOp):
+        if fault and not _is_orderly(fault):
             return f"{call.kind} call: no check stops {fault.op.name}: {fault.diagnostic()}"
     return expected.mismatch([effects for effects, _ in runs])
 

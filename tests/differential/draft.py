@@ -7,6 +7,7 @@ from random import Random
 from typing import NamedTuple, TypeVar
 
 from choreo_dialect.arithmetic import round_float
+from choreo_dialect.types import SCALARS
 
 from .programs import Call, Memory, Program, Span
 
@@ -18,6 +19,20 @@ Shape = list[Size]
 
 INTEGERS = ("u8", "u16", "u32", "u64", "s8", "s16", "s32", "s64")
 ELEMENTS = (*INTEGERS, "f16", "bf16", "f32", "f64")
+LIMITS = (
+    -(2**31),
+    -(2**31) + 1,
+    -65536,
+    -1,
+    0,
+    1,
+    46341,
+    65536,
+    2**21,
+    2**30,
+    2**31 - 2,
+    2**31 - 1,
+)
 MARGIN = 2
 """Elements on either side of an argument, which must keep their values."""
 
@@ -55,6 +70,8 @@ class Parameter(NamedTuple):
     element: str
     shape: Shape
     declared: list[str]
+    is_extreme: bool = False
+    """Whether it holds the limits of its type in an `extreme` call."""
 
 
 class Draft:
@@ -73,6 +90,8 @@ class Draft:
         """Each `int` parameter's value in the main call, and in the resized one."""
         self.extents: set[str] = set()
         """The integers that a buffer parameter names as an extent, instead."""
+        self.wild_values: dict[str, Sequence[int]] = {}
+        """For an integer that no shape depends on, what it may be in an `extreme` call."""
         self.indices: list[Index] = []
         self.may_reorder_sums = False
         self.host_functions: dict[str, str] = {}
@@ -127,9 +146,22 @@ class Draft:
         self.integers[name] = main, resized
         return name
 
+    def wild(self, usual: int, others: Sequence[int]) -> str:
+        name = self.integer(usual, usual)
+        self.wild_values[name] = others
+        return name
+
+    def _disguised(self, value: int) -> str:
+        """A size that is constant only after algebra."""
+        n = self.integer(self.between(1, 9), self.between(1, 9))
+        forms = ("({0} + ({1} - {0}))", "({0} + {1} - {0})", "(({0} + 1) * {1} - {1} * {0})")
+        return self.pick(forms).format(n, value)
+
     def size(self, low: int, high: int) -> Size:
         value = self.between(low, high)
         if self.is_symbolic and len(self.integers) < 3 - self.is_small and self.chance(0.35):
+            if self.chance(0.25):
+                return self._disguised(value)
             return self.integer(value, self.between(low, high))
         return value
 
@@ -139,12 +171,20 @@ class Draft:
         return [self.size(1, largest) for _ in range(rank)]
 
     def parameter(
-        self, shape: Shape, *, element: str = "", declared: Sequence[str] = (), hidden: bool = False
+        self,
+        shape: Shape,
+        *,
+        element: str = "",
+        declared: Sequence[str] = (),
+        hidden: bool = False,
+        extreme: bool = False,
     ) -> str:
         """A new buffer parameter. A `hidden` one does not declare its constant extents."""
         name = self.name("x")
         declared = declared or [self._declared(size, hidden) for size in shape]
-        self.buffers.append(Parameter(name, element or self.element, shape, list(declared)))
+        self.buffers.append(
+            Parameter(name, element or self.element, shape, list(declared), extreme)
+        )
         return name
 
     def _declared(self, size: Size, hidden: bool) -> str:
@@ -161,9 +201,11 @@ class Draft:
         source = "\n".join([*self.host_functions.values(), header, *self.lines, "}\n"])
         kinds = ["main"]
         if self.fault is None:
-            kinds += ["resized"] if self.integers else []
+            kinds += ["resized"] if self.integers.keys() - self.wild_values else []
             kinds += ["misfit"] if self.is_symbolic and self.buffers else []
             kinds += ["overlapping"] if len(self.buffers) > 1 and self.chance(0.7) else []
+            is_wild = self.wild_values or any(p.is_extreme for p in self.buffers)
+            kinds += ["extreme"] * 4 if is_wild else []
         # The data needs no shrinking, so it comes from a plain generator.
         data = Random(self.between(0, 999))
         return Program(
@@ -172,6 +214,8 @@ class Draft:
 
     def _call(self, kind: str, data: Random) -> Call:
         integers = {name: values[kind == "resized"] for name, values in self.integers.items()}
+        if kind == "extreme":
+            integers |= {name: data.choice(values) for name, values in self.wild_values.items()}
         shapes = [[max(eval(str(s), {}, integers), 1) for s in p.shape] for p in self.buffers]
         if kind == "misfit":
             shape = data.choice(shapes)
@@ -187,6 +231,10 @@ class Draft:
             end = max((s.start + prod(s.shape) for s in spans if s.memory == n), default=0)
             low = 0 if parameter.element.startswith("u") else -40
             values = data.choices(range(low, low + 100), k=end + MARGIN)
+            if parameter.is_extreme and kind == "extreme":
+                least, most = SCALARS[parameter.element].limits
+                near = (least, least + 1, most // 2, most // 2 + 1, most - 1, most, low, 1)
+                values = data.choices(near, k=len(values))
             # Fractions show a float sum that is reordered, and whole numbers hide it.
             if "f" in parameter.element and not self.may_reorder_sums:
                 values = [round_float(value / 7, parameter.element) for value in values]

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from random import Random
 
-from . import computations, cooperation, transfers
+from . import computations, cooperation, extremes, interruptions, transfers
 from .contractions import contraction
 from .draft import Draft, Index, listed
 from .hierarchies import hierarchy
@@ -21,6 +21,8 @@ _ANYWHERE = (
     *(transfers.in_flight, transfers.shift, transfers.after, transfers.ping_pong),
     *(transfers.chosen_future, computations.stencil, computations.product),
     *(computations.gather, computations.arithmetic),
+    *[extremes.wrapping, extremes.guarded_index] * 3,
+    *(extremes.division, extremes.byte_lookup),
 )
 _REGIONS = (
     *[cooperation.collective, cooperation.exchange] * 2,
@@ -32,6 +34,8 @@ _OUTERMOST = (
     *[contraction] * 7,
     *[hierarchy] * 11,
     *[idiom] * 13,
+    *[interruptions.guarded_loads, interruptions.throwing] * 4,
+    *[interruptions.namesake, interruptions.padded_to_constant] * 2,
 )
 _FAULTY_SHARE = 0.2
 

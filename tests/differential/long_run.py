@@ -6,9 +6,11 @@ Each program comes from its seed alone, so a run can be split, resumed or repeat
 import argparse
 import gc
 import sys
+import time
 import traceback
 from collections import Counter
 from collections.abc import Iterable
+from math import inf
 from random import Random
 
 from choreo.tools.options import Options
@@ -57,11 +59,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("first", type=int, nargs="?", default=0)
     parser.add_argument("end", type=int, nargs="?", default=10_200)
+    parser.add_argument("--minutes", type=float, default=inf, help="start no batch after this")
     parser.add_argument("--no-cpp", action="store_true", help="interpret every variant instead")
     arguments = parser.parse_args()
     gc.set_threshold(200_000)  # IR is full of cycles, and the default collects far too often
     total: Counter[str] = Counter(disagreements=0)
+    deadline = time.monotonic() + 60 * arguments.minutes
     for first in range(arguments.first, arguments.end, BATCH):
+        if time.monotonic() > deadline:
+            break
         seeds, number = range(first, min(first + BATCH, arguments.end)), first // BATCH
         counts, problems = run_batch(
             seeds,

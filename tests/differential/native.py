@@ -22,7 +22,9 @@ _FORMATS |= {"s64": "q", "f16": "e", "f32": "f", "f64": "d", "bf16": "H"}
 
 
 class Effects(NamedTuple):
-    """All that a call does. After a `failure`, which is a diagnostic code, nothing else counts."""
+    """All that a call does. After a `failure`, which is a diagnostic code, nothing else counts,
+    unless a callee has thrown.
+    """
 
     failure: str | None
     memories: list[list[float]]

@@ -23,7 +23,7 @@ class Call(NamedTuple):
 
     @property
     def is_suitable(self) -> bool:
-        """A `misfit` or `overlapping` call may fail although the program is right."""
+        """A `misfit`, `overlapping` or `extreme` call may fail although the program is right."""
         return self.kind in ("main", "resized")
 
 

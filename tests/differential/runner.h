@@ -57,6 +57,8 @@ inline void serve(const Function* functions) {
         function(arguments);
       } catch (const choreo::check_failure& failure) {
         printf("\n@failure %s", failure.what());
+      } catch (...) {
+        printf("\n@failure [thrown]");
       }
       for (auto& memory : memories) {
         printf("\n@memory ");
