@@ -9,11 +9,11 @@ from xdsl.utils.exceptions import VerifyException
 from . import ops
 from .attributes import Number, Texts
 from .diagnostics import Diagnostics
-from .ops.base import require
 from .provenance import location_of
+from .stated_types import verify_types
 from .symbolic import Symbolic
-from .traversal import blocks, enclosing
-from .types import scalar, spanned
+from .traversal import blocks
+from .types import scalar
 
 VERSION = "choreo.version"
 """The format of saved IR. A module without it is taken to be current."""
@@ -36,7 +36,7 @@ def verify(module: ModuleOp, diagnostics: Diagnostics) -> None:
     visible: set[SSAValue] = set()
     meaning = Symbolic()
 
-    def fault_in(block: Block) -> tuple[Operation, str] | None:
+    def fault_in(block: Block, stage: ops.Stage) -> tuple[Operation, str] | None:
         defined: list[SSAValue] = list(block.args)
         visible.update(defined)
         for op in block.ops:
@@ -48,11 +48,11 @@ def verify(module: ModuleOp, diagnostics: Diagnostics) -> None:
                 return op, "an operand is not defined above it"
             try:
                 op.verify_()
-                if isinstance(op, ops.ViewOp):
-                    _verify_view_type(op, meaning)
+                verify_types(op, meaning, stage)
             except VerifyException as error:
                 return op, str(error).strip().splitlines()[-1]
-            if fault := next(filter(None, map(fault_in, blocks(op))), None):
+            inner = op.reached if isinstance(op, ops.FuncOp) else stage
+            if fault := next(filter(None, (fault_in(b, inner) for b in blocks(op))), None):
                 return fault
             visible.update(op.results)
             defined += op.results
@@ -66,7 +66,7 @@ def verify(module: ModuleOp, diagnostics: Diagnostics) -> None:
         diagnostics.error(location_of(module), "invalid-ir", f"{MACROS} must be a list of texts")
     elif len(module.body.blocks) != 1:
         diagnostics.error(location_of(module), "invalid-ir", "a module has one block")
-    elif fault := fault_in(module.body.block):
+    elif fault := fault_in(module.body.block, ops.Stage.UNCHECKED):
         diagnostics.error(location_of(fault[0]), "invalid-ir", f"{fault[0].name}: {fault[1]}")
 
 
@@ -77,17 +77,3 @@ def _unfit_for_choreo(op: Operation) -> str | None:
     if op.regions or not all(scalar(type) for type in op.result_types):
         return "an op of another dialect may only give scalars, and can have no region"
     return None
-
-
-def _verify_view_type(op: ops.ViewOp, meaning: Symbolic) -> None:
-    for dim, size in zip(spanned(op.result).dims, meaning.layout(op.result).sizes, strict=True):
-        agrees = None in (dim, size.constant) or dim == size.constant
-        require(agrees, f"the type says {dim} for an extent of {size}")
-    # Lowering moves buffers, and leaves their views the storage that the program stated.
-    view = op
-    while isinstance(view, ops.ViewOp) and not isinstance(view, ops.StridedOp):
-        view = view.parent_view.owner
-    function = enclosing(op, ops.FuncOp)
-    if function and function.reached <= ops.Stage.CHECKED and not isinstance(view, ops.StridedOp):
-        same = spanned(op.result).storage == spanned(op.parent_view).storage
-        require(same, "a view keeps the storage")

@@ -82,8 +82,8 @@ class Splitter:
     def _with_guarded_choices(
         self, host_functions: Mapping[str, syntax.HostFunction]
     ) -> Iterator[syntax.HostText | syntax.Function | Guard]:
-        """A choice matters if it holds a function, or says that a callee only reads."""
-        readers = (name for name, found in host_functions.items() if found.read_only)
+        """A choice matters if it holds a function, or a fact about a callee."""
+        readers = (name for name, found in host_functions.items() if found.is_relied_on)
         called = (rf"\b{name}\s*\(" for name in readers if name in self._words)
         matters = re.compile("|".join(("__co__", *called)))
         guards: dict[Location, list[Guard]] = {

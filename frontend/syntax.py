@@ -490,6 +490,10 @@ class HostFunction:
     device: bool = False
     is_seen_to_throw: bool = False
 
+    @property
+    def is_relied_on(self) -> bool:
+        return any(each.read_only or not each.may_throw for each in self.declarations)
+
 
 @dataclass(eq=False, repr=False)
 class File:

@@ -245,6 +245,10 @@ class Expressions:
                         for text in pair
                     ],
                 )
+            case ops.DisjointOp() if op.more:
+                texts = self.texts(op.operands)
+                ranges = map("co_range({}, {})".format, texts[::2], texts[1::2])
+                return call("co_all_disjoint", (str(op.written_count), f"{{{', '.join(ranges)}}}"))
             case ops.DisjointOp():
                 return call("co_disjoint", self.texts(op.operands))
             case _:

@@ -193,10 +193,9 @@ class ViewFunctions(InterpreterFunctions):
 
     @impl(ops.DisjointOp)
     def disjoint(self, _: Interpreter, op: ops.DisjointOp, args: PythonValues) -> PythonValues:
-        first, second = (
-            view.buffer.cells[view.start.address :][:count] for view, count in _pairs(args)
-        )
-        return (int(set(first).isdisjoint(second)),)
+        cells = [set(v.buffer.cells[v.start.address :][:count]) for v, count in _pairs(args)]
+        pairs = ((a, b) for n, a in enumerate(cells[: op.written_count]) for b in cells[n + 1 :])
+        return (int(all(a.isdisjoint(b) for a, b in pairs)),)
 
 
 def _pairs(args: PythonValues) -> list[tuple[View, int]]:

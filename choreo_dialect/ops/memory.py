@@ -25,7 +25,16 @@ from ..effects import Access, Effect, Executor, Kind
 from ..obligations import Obligation, element_exists, listed, valid_extents
 from ..provenance import view_name
 from ..tiling import Tiling
-from ..types import BOOL, INDEX, PointerType, SpannedType, element_type, is_float, spanned
+from ..types import (
+    BOOL,
+    INDEX,
+    PointerType,
+    SpannedType,
+    element_type,
+    is_float,
+    is_spanned,
+    spanned,
+)
 from .base import ChoreoOp, PureOp, Shareable, require, require_word
 from .scalars import constant_of, require_dims
 
@@ -335,12 +344,31 @@ class OverlapOp(PureOp):
 
 @irdl_op_definition
 class DisjointOp(PureOp):
-    """Whether two dense buffers, such as two arguments, share no memory."""
+    """Whether two dense buffers, such as two arguments, share no memory.
+
+    `more` has further buffers, each followed by its count. Then none of the first `written` buffers
+    shares memory with any other.
+    """
 
     name = "choreo.disjoint"
     first = operand_def(SpannedType)
     first_count = operand_def(INDEX)
     second = operand_def(SpannedType)
     second_count = operand_def(INDEX)
+    more = var_operand_def()
+    written = opt_prop_def(Number)
     result = result_def(BOOL)
-    assembly_format = "$first `[` $first_count `]` `,` $second `[` $second_count `]` attr-dict"
+    assembly_format = (
+        "$first `[` $first_count `]` `,` $second `[` $second_count `]` (`more` `[` $more^ `]`)?"
+        " (`written` $written^)? attr-dict"
+    )
+
+    @property
+    def written_count(self) -> int:
+        return int(self.written.value) if self.written else 1
+
+    def verify_(self) -> None:
+        buffers, counts = self.more[::2], self.more[1::2]
+        paired = len(buffers) == len(counts) and all(count.type == INDEX for count in counts)
+        require(paired and all(is_spanned(b.type) for b in buffers), "expected buffers and counts")
+        require(0 < self.written_count <= 2 + len(buffers), "there are not so many buffers")

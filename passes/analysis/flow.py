@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from math import inf
 
@@ -47,9 +47,20 @@ from .structure import Structure
 
 # A proof looks at this many of the nearest conditions, which keeps long functions linear.
 _NEAREST_GUARDS = 32
+_NEAREST_ALTERNATIVES = 6
 _NEAREST_ASSUMPTIONS = 200
 _MOST_ASSUMPTIONS = 16
 _MOST_TRIED_ITERATIONS = 66
+
+
+def _with_few_cases(guards: Iterable[Formula]) -> Iterator[Formula]:
+    """Each `!=` or `||`, as after `if (n == 3) return;`, may double the work of a proof."""
+    left = _NEAREST_ALTERNATIVES
+    for part in (part for guard in guards for part in conjuncts(guard)):
+        is_alternative = isinstance(part, Junction) and part is not FALSE
+        left -= is_alternative
+        if left >= 0 or not is_alternative:
+            yield part
 
 
 class Flow(Symbolic):
@@ -86,7 +97,7 @@ class Flow(Symbolic):
     def facts(self, point: Point, about: frozenset[Symbol]) -> list[Formula]:
         """What is known at `point`, leaving out checked conditions with no bearing on `about`."""
         facts = [formula for loop in point.loops for formula in (loop.range, loop.survived)]
-        facts += islice(newest_first(point.guards), _NEAREST_GUARDS)
+        facts += _with_few_cases(islice(newest_first(point.guards), _NEAREST_GUARDS))
         if point.assumed is not None:
             about |= symbols_of(f for f in facts if not about.isdisjoint(f.symbols))
             newest = islice(newest_first(point.assumed), _MOST_ASSUMPTIONS)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, any_of, eq
+from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, Junction, Literal, any_of, eq
 from choreo_dialect.effects import Access, Kind, accesses
 from choreo_dialect.layout import Layout
 from choreo_dialect.traversal import users
@@ -22,6 +22,7 @@ from .future_lattice import Copy, Holding, Slot, State, Status
 from .future_pools import futures_of, is_used, partition
 from .structure import Structure
 from .values import ValueFlow
+from .witness import is_data
 
 # With thousands of copies in flight, not each can be compared with each.
 _SPARE_COMPARISONS = 2000
@@ -84,6 +85,14 @@ def _groups(structure: Structure) -> list[tuple[list[SSAValue], list[Operation]]
         for found in (mentions[future] for future in futures):
             found += [] if found and found[-1] is op else [op]
     return groups
+
+
+def _compares_data(meets: Formula) -> bool:
+    """Whether loaded indices decide if two places meet, so that the right data keeps them apart."""
+    if isinstance(meets, Junction):
+        return any(map(_compares_data, meets.parts))
+    assert isinstance(meets, Literal)
+    return meets.is_equation and any(map(is_data, meets.poly.atoms()))
 
 
 class Finding(NamedTuple):
@@ -190,7 +199,8 @@ class FutureRules(FuturePaths):
                             meets = here.condition & place.condition
                         else:
                             meets = here.meets(element_of(flow, place, position))
-                        exact = here.exact and place.exact and type(access.op) is not ops.InvalidOp
+                        exact = here.exact and not _compares_data(meets)
+                        exact = exact and place.exact and type(access.op) is not ops.InvalidOp
                         self.note(visit, finding, meets, exact=exact)
 
     def is_whole(self, layout: Layout) -> bool:

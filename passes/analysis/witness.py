@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from xdsl.ir import Operation
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import Lookup
-from choreo_dialect.algebra.formula import Formula, all_of, conjuncts
+from choreo_dialect.algebra.formula import Formula, all_of, conjuncts, ge
 from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol, by_order, symbols_of
 from choreo_dialect.algebra.prover import Witness, find_witness, impossible, related
 from choreo_dialect.effects import accesses
@@ -19,10 +19,13 @@ from choreo_dialect.types import is_float
 
 from .accesses import is_parameter
 from .paths import Point, newest_first
+from .replay import Replay
 from .values import FLOATS, ValueFlow
 
 _LONGEST_PATH = 100
 _MOST_REPAIRS = 4
+
+_DATA_AGREES = Symbol("the tests of data pass", (0, 1), Role.ARGUMENT, origin=())
 
 Renaming = Mapping[Atom, Poly]
 
@@ -67,9 +70,29 @@ def is_choosable(formulas: Iterable[Formula], external: int = 0) -> bool:
     return len(data) <= external and computed_from.isdisjoint(symbols_of(atoms - data))
 
 
+def _is_exact(formula: Formula) -> bool:
+    """Whether values that satisfy it on paper do in a run: it has only what the caller decides."""
+    return all(
+        symbol is not _DATA_AGREES
+        and symbol.role is not Role.UNKNOWN
+        and (symbol.role is not Role.EXTERNAL or _is_result_of_call(symbol))
+        for symbol in formula.symbols
+    )
+
+
+def _is_result_of_call(symbol: Symbol) -> bool:
+    op = value.owner if (value := source_of(symbol)) else None
+    while isinstance(op, ops.CastOp):
+        op = op.input.owner
+    return isinstance(op, ops.CallOp)
+
+
 class Examples:
-    def __init__(self, flow: ValueFlow) -> None:
+    """`codes` are the faults that the examples are to show."""
+
+    def __init__(self, flow: ValueFlow, codes: Collection[str] = ("data-race",)) -> None:
         self.flow = flow
+        self._replay = Replay(flow, codes)
 
     def path(self, point: Point, since: Point = Point()) -> list[Formula] | None:  # noqa: B008
         """Conditions under which control certainly gets to `point`, unless a check fails."""
@@ -99,8 +122,18 @@ class Examples:
     ) -> Witness | None:
         """Values that satisfy `formulas` and pass the checks on the way to `point`.
 
-        `twins` are the points of other instances, with their names for the symbols.
+        `twins` are the points of other instances, with their names for the symbols. What rests on
+        values that the prover cannot compute must also happen when the function is run.
         """
+        witness, parts = self._solve(formulas, point, twins), conjuncts(all_of(formulas))
+        exact = list(filter(_is_exact, parts))
+        if witness is None or len(exact) == len(parts):
+            return witness
+        return self._replay.confirm(witness, exact, point)
+
+    def _solve(
+        self, formulas: Sequence[Formula], point: Point, twins: Sequence[tuple[Point, Renaming]]
+    ) -> Witness | None:
         if (witness := find_witness(formulas)) is None:
             return None
         checked = list(newest_first(point.assumed))
@@ -121,7 +154,7 @@ class Examples:
     def without_tests_of_data(
         self, path: Sequence[Formula], fault: Sequence[Formula], *, inputs_only: bool = False
     ) -> list[Formula]:
-        """`path`, less conditions such as `sum > 0`, which some input is taken to meet.
+        """`path`, less conditions such as `sum > 0`, which `find` tries to meet with some input.
 
         Those that bear on `fault` stay. With `inputs_only`, so do all but those that give the same
         answer wherever the inputs are the same.
@@ -141,7 +174,7 @@ class Examples:
         ]
         if not free or impossible([*parts, *fault]):
             return list(parts)
-        return [part for part in parts if part not in free]
+        return [*(part for part in parts if part not in free), ge(_DATA_AGREES.poly, 1)]
 
     def _tests_data(self, test: Formula, inputs_only: bool) -> bool:
         def is_free(atom: Atom) -> bool:

@@ -57,7 +57,8 @@ def _deciders(barrier: ops.BarrierOp, dependence: Dependence) -> int:
 
 def _check(barrier: ops.BarrierOp, ordering: Ordering, diagnostics: Diagnostics) -> None:
     flow, region = ordering.flow, ordering.region
-    examples, point, instances = Examples(flow), flow.points[barrier], flow.loops[region]
+    examples = Examples(flow, ("divergent-barrier",))
+    point, instances = flow.points[barrier], flow.loops[region]
     path, loops = examples.path(point), point.loops[ordering.outer_loops :]
     own = {counter.symbol for counter in instances.counters}
     # Threads that start a loop at different values are in step by their count, not by its value.

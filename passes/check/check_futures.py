@@ -32,6 +32,10 @@ from ..analysis.witness import Examples, is_choosable
 from ..base import FunctionPass
 
 _MOST_ATTEMPTS = 6
+_CODES = (
+    *("missing-wait", "double-wait", "wait-on-sync", "empty-future"),
+    *("use-before-wait", "source-clobbered", "mma-in-flight"),
+)
 _EMPTY = "{} has not been assigned, so it has no data"
 
 Place = Operation | Block
@@ -51,7 +55,7 @@ class CheckFutures(FunctionPass):
         if not any(map(needs_checking, walk(function))):
             return
         flow = ValueFlow(function, distinct_arguments=True)
-        examples, builder = Examples(flow), Builder(function)
+        examples, builder = Examples(flow, _CODES), Builder(function)
         unfilled = [
             (op, chosen_when(op, flow.structure))
             for rules in follow_futures(flow)

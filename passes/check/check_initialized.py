@@ -5,9 +5,9 @@ from itertools import islice, takewhile
 from xdsl.ir import Operation
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, eq, le, lt
-from choreo_dialect.algebra.poly import Atom, Poly, Role, symbols_of
-from choreo_dialect.algebra.prover import impossible
+from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, eq, ge, le, lt
+from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol, symbols_of
+from choreo_dialect.algebra.prover import find_witness, impossible
 from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.effects import Access, Kind
 from choreo_dialect.provenance import location_of
@@ -17,7 +17,8 @@ from ..analysis.accesses import accesses_by_root, buffer_name
 from ..analysis.certainty import Case, corners, describe_case, shown
 from ..analysis.coverage import writes_each_once
 from ..analysis.footprints import Footprint, element_name, footprints
-from ..analysis.paths import Counter, Loop
+from ..analysis.paths import Counter, Loop, newest_first
+from ..analysis.replay import argument_symbols
 from ..analysis.structure import Structure
 from ..analysis.values import ValueFlow
 from ..analysis.witness import Examples, is_choosable
@@ -28,6 +29,7 @@ _MOST_CORNERS = 8
 _NEAREST_WRITES = 4
 _OPERAND_READS = (ops.MmaOp, ops.MmaLoadOp)
 _Declaration = ops.AllocOp | ops.FragmentOp
+_AWKWARD_SIZE = 10007
 
 
 class CheckInitialized(FunctionPass):
@@ -51,7 +53,9 @@ class CheckInitialized(FunctionPass):
             if reads:
                 flow = flow or ValueFlow(function, structure, distinct_arguments=True)
                 writes = list(filter(_initialises, accesses))
-                _Buffer(Examples(flow), alloc, writes).check(reads, diagnostics)
+                _Buffer(Examples(flow, ("uninitialized-read",)), alloc, writes).check(
+                    reads, diagnostics
+                )
 
 
 def _code(read: Access) -> str:
@@ -91,12 +95,27 @@ class _Buffer:
             if self.queries <= 0:
                 return
             if len(found) == 1 and found[0].exact:
-                case = self.unwritten(read, found[0])
-                if case is not None:
-                    self.report(read, found[0], case, diagnostics)
-                    return
+                for sizes in self.sizes_to_try(read):
+                    if (case := self.unwritten(read, found[0], sizes)) is not None:
+                        self.report(read, found[0], case, diagnostics)
+                        return
 
-    def unwritten(self, read: Access, element: Footprint) -> Case | None:
+    def sizes_to_try(self, read: Access) -> Iterator[Case]:
+        """All sizes at once. For a result, then some that leave a tail of most tilings."""
+        yield {}
+        flow, symbols = self.flow, argument_symbols(self.flow)
+        if not isinstance(read.op, ops.ReturnOp) or not symbols:
+            return
+        # A tail that `chunkat` leaves has a warning of its own.
+        checks = (op for op in flow.structure.program if isinstance(op, ops.CheckOp))
+        wanted = [flow.formula(op.condition) for op in checks if op.is_warning]
+        wanted += newest_first(flow.points[read.op].assumed)
+        wanted = [formula for formula in wanted if formula.symbols <= set(symbols)]
+        if found := find_witness([*wanted, *(ge(s.poly, _AWKWARD_SIZE) for s in symbols)]):
+            self.queries += _MOST_QUERIES
+            yield {symbol: Poly.of(found(symbol.poly)) for symbol in symbols}
+
+    def unwritten(self, read: Access, element: Footprint, sizes: Case) -> Case | None:
         """An iteration and an element for which no write can have come first."""
         flow, examples, point = self.flow, self.examples, self.flow.points[read.op]
         if (path := examples.path(point)) is None or self.is_covered(read):
@@ -108,8 +127,9 @@ class _Buffer:
             counters += [flow.counters[s] for index in element.indices for s in index.symbols]
         # A variable's value is only known in the first iteration, which is seldom also the last.
         is_pinned = any(symbol.role is Role.PINNED for symbol in reach.symbols)
-        for case, exists in islice(_likely_cases(counters), 1 if is_pinned else None):
-            here = reach.substitute(case) & exists
+        for corner, exists in islice(_likely_cases(counters), 1 if is_pinned else None):
+            case = sizes | {symbol: value.substitute(sizes) for symbol, value in corner.items()}
+            here = reach.substitute(case) & exists.substitute(sizes)
             if self.queries <= 0:
                 break
             if here is FALSE or not is_choosable([here], external=1):
@@ -189,7 +209,9 @@ class _Buffer:
     ) -> None:
         name = element_name(self.flow, element, lambda poly: shown(poly.substitute(case)))
         if isinstance(read.op, ops.ReturnOp):
+            sizes = [s.poly for s in case if isinstance(s, Symbol) and s.role is Role.ARGUMENT]
             message = f"the result has elements that nothing writes, such as {name}"
+            message += describe_case(case, sizes)
         else:
             when = describe_case(case, [symbol.poly for symbol in case])
             message = f"this reads {name}{when}, which nothing has written"

@@ -13,6 +13,7 @@ from choreo_dialect.traversal import erase, find, replace, users, walk
 from choreo_dialect.types import INDEX, INT, INT_MAX, ForeignType, element_type, spanned
 
 from ..analysis.counting import count_of
+from ..analysis.shifts import factor_of_index_shift
 from ..analysis.steering import Steering, is_signed_word, terms_of
 from ..analysis.variables import VariableFlow
 from ..base import FunctionPass
@@ -30,6 +31,12 @@ class SettleOverflow(FunctionPass):
     runs_once = True
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        for variable in () if function.stage else find(function, ops.AllocOp):
+            variable.reach = None
+        builder = Builder(function)
+        for op in find(function, ops.BinaryOp):
+            if factor := factor_of_index_shift(op):
+                op.kind, op.operands[1] = word("mul"), builder.constant(factor, INT)
         settler = _Settler(function)
         settler.run()
         if settler.doubtful:
@@ -178,6 +185,9 @@ class _Settler:
         if op.exact and op.input.type == INDEX and op.result.type == INT:
             if not fits(self.meaning.poly(op.input), op.result):
                 self.wide[op.result] = op.input
+        elif op.exact and not fits(self.meaning.poly(op.input), op.result):
+            self.narrow_operands(op)
+            op.exact = None
         elif op.input in self.wide and op.result.type == INDEX and self.passes_wide(op):
             replace(op, self.wide[op.input])
         else:

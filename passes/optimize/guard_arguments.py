@@ -1,22 +1,16 @@
 from dataclasses import dataclass
-from functools import reduce
-
-from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.materialize import Materializer
-from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import find, walk
-from choreo_dialect.types import BOOL
 
 from ..analysis.accesses import accesses_by_root
 from ..analysis.alias import Aliases
 from ..analysis.run_time_checks import first_after_entry
 from ..base import FunctionPass
-from ..common.versioning import version
+from ..common.versioning import are_apart, version
 
 _MOST_OPS = 2000
 
@@ -37,7 +31,10 @@ class GuardArguments(FunctionPass):
         used = [argument for argument in function.block.args if argument in by_root]
         written = {root for root in used if any(access.writes for access in by_root[root])}
         pairs = [
-            (a, b) for n, a in enumerate(used) for b in used[:n] if a in written or b in written
+            (a, b) if b in written else (b, a)
+            for n, a in enumerate(used)
+            for b in used[:n]
+            if a in written or b in written
         ]
         first = first_after_entry(function)
         if not pairs or first is None or any(op.guard for op in find(function, ops.IfOp)):
@@ -51,14 +48,5 @@ class GuardArguments(FunctionPass):
                 "too long to be compiled twice, so its arguments are taken to overlap",
             )
             return
-        builder, meaning = Builder(function).before(first, like=function), Symbolic()
-        make = Materializer(builder)
-
-        def apart(a: SSAValue, b: SSAValue) -> SSAValue:
-            operands = [value for p in (a, b) for value in (p, make.value(meaning.layout(p).count))]
-            return builder.value(ops.DisjointOp, operands, BOOL)
-
-        disjoint = reduce(
-            lambda x, y: builder.binary("and", x, y), [apart(*pair) for pair in pairs]
-        )
-        version(first, disjoint, builder).guard = word("unused")
+        builder = Builder(function).before(first, like=function)
+        version(first, are_apart(pairs, builder), builder).guard = word("unused")

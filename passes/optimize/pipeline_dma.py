@@ -3,7 +3,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 from xdsl.ir import Operation, SSAValue
 
@@ -11,7 +10,6 @@ from choreo_dialect import ops
 from choreo_dialect.algebra.formula import TRUE
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.materialize import Materializer
 from choreo_dialect.ops.base import UNIT
 from choreo_dialect.provenance import location_of, name_of, set_name
 from choreo_dialect.symbolic import Symbolic
@@ -26,11 +24,12 @@ from choreo_dialect.traversal import (
     users,
     walk,
 )
-from choreo_dialect.types import BOOL, FUTURE, spanned
+from choreo_dialect.types import FUTURE, spanned
 
 from ..analysis.flow import Flow
 from ..analysis.structure import statement_of
 from ..base import FunctionPass
+from ..common.versioning import are_apart
 from .pipeline_legality import (
     Declined,
     Legality,
@@ -162,15 +161,9 @@ class _Pipeline:
     def _enter_guard(self) -> None:
         """Leaves the builder before the loop, which now runs at least once and alone."""
         loop, builder, meaning = self.loop, self.builder.before(self.loop), Symbolic()
-        make = Materializer(builder)
-
-        def disjoint(pair: Sequence[SSAValue]) -> SSAValue:
-            operands = [v for root in pair for v in (root, make.value(meaning.layout(root).count))]
-            return builder.value(ops.DisjointOp, operands, BOOL)
-
-        pairs = dict.fromkeys(pair for load in self.loads for pair in load.apart)
-        conditions = [builder.compare("lt", loop.low, loop.high), *map(disjoint, pairs)]
-        condition = reduce(lambda a, b: builder.binary("and", a, b), conditions)
+        pairs = list(dict.fromkeys(pair for load in self.loads for pair in load.apart))
+        is_entered = builder.compare("lt", loop.low, loop.high)
+        condition = builder.binary("and", is_entered, are_apart(pairs, builder))
         if meaning.formula(condition) is TRUE:
             block = builder.add(ops.ScopeOp, bodies=[()]).block
         else:

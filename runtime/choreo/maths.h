@@ -28,7 +28,7 @@ CHOREO_SCALAR constexpr bool is_negative([[maybe_unused]] T x) {
 
 // The type in which arithmetic on T wraps, if T is an integer.
 template <class T>
-using Wrapping =
+using Modular =
     typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, Identity<T>>::type;
 
 }  // namespace co_impl
@@ -154,14 +154,14 @@ CHOREO_SCALAR T co_sign(A x) {
 }
 
 // Arithmetic that wraps. The result of a call may have any type, and keeps its own operators.
-#define CHOREO_WRAPPING(name, sign)                                    \
-  template <class A, class B>                                          \
-  CHOREO_SCALAR constexpr auto name(A a, B b) {                        \
-    using T = decltype(a sign b);                                      \
+#define CHOREO_WRAPPING(name, sign)                                     \
+  template <class A, class B>                                           \
+  CHOREO_SCALAR constexpr auto name(A a, B b) {                         \
+    using T = decltype(a sign b);                                       \
     if constexpr (std::is_integral_v<T> && std::is_convertible_v<A, T>) \
-      return T(co_impl::Wrapping<T>(a) sign co_impl::Wrapping<T>(b));  \
-    else                                                               \
-      return a sign b;                                                 \
+      return T(co_impl::Modular<T>(a) sign co_impl::Modular<T>(b));     \
+    else                                                                \
+      return a sign b;                                                  \
   }
 CHOREO_WRAPPING(co_add, +)
 CHOREO_WRAPPING(co_sub, -)
@@ -179,7 +179,7 @@ CHOREO_SCALAR constexpr auto co_neg(A a) {
 // A shift takes its count modulo the width.
 template <class A, class B, class T = decltype(A() << B())>
 CHOREO_SCALAR constexpr T co_shl(A a, B count) {
-  return T(co_impl::Wrapping<T>(a) << (unsigned(count) % (8 * sizeof(T))));
+  return T(co_impl::Modular<T>(a) << (unsigned(count) % (8 * sizeof(T))));
 }
 
 template <class A, class B, class T = decltype(A() >> B())>

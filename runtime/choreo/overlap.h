@@ -160,4 +160,18 @@ CHOREO_SCALAR bool co_disjoint(const A* a, s64 a_count, const B* b, s64 b_count)
   return !co_impl::footprint(a, {{a_count, 1}}).meets(co_impl::footprint(b, {{b_count, 1}}));
 }
 
+template <class T>
+CHOREO_SCALAR co_impl::Footprint co_range(const T* data, s64 count) {
+  return co_impl::footprint(data, {{count, 1}});
+}
+
+// Whether each of the first `written` ranges is apart from all the others.
+CHOREO_ANYWHERE CHOREO_OUTLINE bool co_all_disjoint(
+    s64 written, std::initializer_list<co_impl::Footprint> ranges) {
+  for (auto a = ranges.begin(); a != ranges.begin() + written; ++a)
+    for (auto b = a + 1; b != ranges.end(); ++b)
+      if (a->meets(*b)) return false;
+  return true;
+}
+
 }  // namespace choreo::detail

@@ -63,3 +63,26 @@ def test_a_fault_at_the_end_of_a_long_function_is_found():
     compilation = Compilation(source.encode(), "long.co")
     with_deep_stack(lambda: compilation.run(["check-futures"]))
     assert [d.code for d in compilation.diagnostics.reported] == ["double-wait"]
+
+
+def test_code_grows_linearly_with_the_buffer_parameters():
+    def size(count):
+        parameters = ", ".join(f"f32 [N] a{n}" for n in range(count))
+        body = "".join(f"a{n}.at(i) += a{n - 1}.at(i);" for n in range(1, count))
+        source = f"__co__ void f({parameters}) {{ foreach i in [N] {{ {body} }} }}"
+        return len(Compilation(source.encode(), "long.co").to_cpp())
+
+    assert size(60) <= 5 * size(15)
+
+
+def test_early_returns_cost_about_as_much_as_other_branches():
+    def work_with(statement):
+        body = "".join(
+            f"if (n == {n}) {statement}; foreach i in [n] y.at(i) += x.at(i);" for n in range(40)
+        )
+        source = f"__co__ void f(f32 [N] x, f32 [N] y, int n) {{ {body} }}"
+        profile = cProfile.Profile()
+        profile.runcall(Compilation(source.encode(), "long.co").to_cpp)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert work_with("return") <= 2 * work_with("y.at(0) = 0")

@@ -295,3 +295,41 @@ builtin.module attributes {choreo.version = #choreo<number 3>} {
 // -----
 // expected-error @below {{this string is not closed, or has an unknown escape}}
 choreo.host "xDSL alone would try every way to split up this long text, and never finish
+// -----
+choreo.func @f(%x: !choreo.spanned<f32[N], global>, %n: si64) {
+  // expected-error @below {{choreo.window: the type says 1 for an extent of n}}
+  %v = choreo.window %x[%n] from [%n] : !choreo.spanned<f32[1], global>
+}
+// -----
+choreo.func @f(%n: si64) {
+  // expected-error @below {{choreo.alloc: the type says 64 for an extent of n}}
+  %t = choreo.alloc [%n] : !choreo.spanned<f32[64], local>
+}
+// -----
+choreo.func @f(%n: si64) {
+  // expected-error @below {{choreo.alloc: a stack needs constant extents}}
+  %t = choreo.alloc [%n] on stack : !choreo.spanned<f32[?], local>
+}
+// -----
+choreo.func @f(%x: !choreo.spanned<f32[8], global>) {
+  // expected-error @below {{choreo.span: the type says 99 for an extent of 8}}
+  %s = choreo.span %x : !choreo.mdspan<[99]>
+}
+// -----
+choreo.func @f(%n: si64) {
+  %a = choreo.bounded %n of %n : !choreo.bounded<?>
+  // expected-error @below {{choreo.compose: the type says 4 for an extent of n * n}}
+  %b = choreo.compose %a, %a : !choreo.bounded<4>
+}
+// -----
+choreo.func @f(%x: !choreo.spanned<f32[8], global>, %n: si64) {
+  // expected-error @below {{choreo.select: no choice has the extent 1}}
+  %v = choreo.select %n[%x, %x] : !choreo.spanned<f32[1], global>
+}
+// -----
+choreo.func @f(%x: !choreo.spanned<f32[8], global>, %y: !choreo.spanned<f32[8], global>) {
+  %f = choreo.future
+  choreo.dma %x to %y as %f
+  // expected-error @below {{choreo.future_data: the future may hold a destination of another type}}
+  %v = choreo.future_data %f : !choreo.spanned<f32[99], global>
+}

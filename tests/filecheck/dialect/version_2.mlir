@@ -11,6 +11,7 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
       choreo.copy %x to %y by [vectors, check_source] most [4]
     }
     %count = choreo.alloc [] reach 4096 : !choreo.spanned<si64[], local>
+    %all = choreo.disjoint %x[%c4], %y[%c4] more [%y, %c4] written 2
     choreo.call "poll"() throws seen
     %twice = choreo.binary add wraps %c4, %c4 : si64
     %negated = choreo.unary neg wraps %twice : si64
