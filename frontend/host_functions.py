@@ -4,7 +4,7 @@ This is no C++ parser. What it does not recognise gives no facts, which is alway
 """
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Mapping
 from typing import NamedTuple
 
 from choreo_dialect.scalar_table import ROWS
@@ -19,6 +19,11 @@ _DEVICE_MARKS = frozenset(("__device__", "__co_device__", "__co_any__", "constex
 _MACRO = re.compile(r"[A-Z_][A-Z0-9_]{2,}")
 _ANNOTATIONS = ("__attribute__", "__declspec", "__launch_bounds__", "alignas")
 _NOT_DECLARATIONS = frozenset(("=", "operator", "typedef", "using", "~", "static_assert"))
+_NOT_CODE = re.compile(
+    r"//[^\n]*|/\*.*?\*/|^[ \t]*#(?:\\\r?\n|[^\n])*|'(?:\\.|[^'\\])'"
+    r'|extern\s*"C(?:\+\+)?"\s*\{?|"(?:\\.|[^"\\\n])*"',
+    re.M | re.S,
+)
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 _OPENED = re.compile(r"\busing\s+namespace\s+(?:[\w\s]*::)*\s*(\w+)")
 _ELEMENTS = {
@@ -83,6 +88,17 @@ def find_host_functions(code: str, macros: frozenset[str]) -> dict[str, HostFunc
     for name in throwing & functions.keys():
         functions[name].is_seen_to_throw = True
     return functions
+
+
+def add_overloads(
+    functions: Mapping[str, HostFunction], headers: Iterable[str], macros: frozenset[str]
+) -> None:
+    """A header may declare another function of the same name, which the call may mean instead."""
+    named = re.compile(rf"\b(?:{'|'.join(map(re.escape, functions))})\b")
+    for text in filter(named.search, headers):
+        for name, found in find_host_functions(_NOT_CODE.sub(" ", text), macros).items():
+            if name in functions:
+                functions[name].declarations += found.declarations
 
 
 def _declarations(code: str) -> Generator[_Head]:

@@ -1,7 +1,7 @@
 """The macros of the C++ compiler and of headers, which only that compiler can tell."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from .macros import PLACES, Macros, parse_definition
@@ -22,6 +22,10 @@ class HostCompiler(Protocol):
     def command_line_macros(self) -> Mapping[str, str] | None: ...
 
     def macros_after(self, directives: str) -> Mapping[str, str] | None: ...
+
+    def headers_after(self, directives: str) -> Sequence[str]:
+        """The text of each header that they include, and that the runtime does not."""
+        ...
 
 
 def with_command_line(defines: Mapping[str, str], compiler: HostCompiler) -> Mapping[str, str]:
@@ -83,6 +87,10 @@ class OutsideMacros:
             macros.table[macro.name] = macro
             if macro.name not in macros.claimed:
                 macros.foreign.add(macro.name)
+
+    def headers(self) -> Sequence[str]:
+        question = "".join(self._directives[: self._through_last_include])
+        return self._compiler.headers_after(question) if self._compiler else ()
 
     def decide(self, condition: str) -> bool | None:
         """For one that asks the compiler something, as `__has_include` does."""

@@ -1,7 +1,7 @@
 """One pass over a file: its directives, its live C++ text and the tokens of its functions."""
 
 import re
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from typing import NamedTuple
 
 from choreo_dialect.diagnostics import Diagnostics, Location, Note
@@ -159,6 +159,9 @@ class Preprocessor:
                 is_marker = mark != "#" and not any(c.isalnum() or c in "_$" for c in neighbours)
                 yield mark if is_marker else "code", start, self.position
             at_line_start = False
+
+    def header_texts(self) -> Sequence[str]:
+        return self._outside.headers()
 
     def finish(self) -> None:
         if self._conditionals:

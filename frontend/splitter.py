@@ -8,7 +8,7 @@ from choreo_dialect.diagnostics import Diagnostics, Location, Note
 
 from . import syntax
 from .declared_names import symbolic_extents
-from .host_functions import choreo_function_mark, find_host_functions
+from .host_functions import add_overloads, choreo_function_mark, find_host_functions
 from .indentation import ends_early
 from .macro_guards import Guard, guard_text, split_at
 from .macro_origins import Reach
@@ -76,6 +76,10 @@ class Splitter:
         self._end_piece(len(text))
         macros = frozenset(self._preprocessor.macros.ever_defined)
         host_functions = find_host_functions(" ".join(self._code), macros)
+        called = {n: f for n, f in host_functions.items() if f.is_relied_on and n in self._words}
+        if called and self._preprocessor.origins.headers:
+            self.needs_compiler = True
+            add_overloads(called, self._preprocessor.header_texts(), macros)
         pieces = list(self._with_guarded_choices(host_functions))
         return syntax.File(self._with_guards_spelled(pieces), host_functions, macros)
 

@@ -226,6 +226,8 @@ class Expressions:
             case ops.HostCastOp():
                 cpp_type = op.cpp_type.data.decode(errors="surrogateescape")
                 return Expr(f"({cpp_type})({value(op.input).text})", UNARY)
+            case ops.DivisibleOp():
+                return call("co_divisible", self.texts(op.operands))
             case ops.HostLiteralOp():
                 return Expr(quoted(op.string.data) if op.string else "nullptr")
             case ops.NullOp():

@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from .compiler import Compiler, given_flags
 from .dependencies import include_folders, watch, with_flags
@@ -33,15 +34,27 @@ class HostCompiler:
         self.headers: dict[str, None] = {}
         """Those that the answers came from."""
         self._build = build
+        self._sources: dict[str, list[str]] = {}
         self._answers: dict[tuple[str, str], Definitions | None] = {}
 
     def command_line_macros(self) -> Definitions | None:
         return self._answer("-dD", "", _from_command_line)
 
     def macros_after(self, directives: str) -> Definitions | None:
+        return self._answer("-dM", self._question(directives), _all_definitions)
+
+    def headers_after(self, directives: str) -> list[str]:
+        def read_for(text: str) -> set[str]:
+            self.macros_after(text)
+            return set(self._sources.get(f"{self._question(text)}\n#define {_END}\n", ()))
+
+        paths = read_for(directives) - (set[str]() if self.forces_headers else read_for(""))
+        found = (Path(path) for path in sorted(paths) if os.path.isfile(path))
+        return [path.read_text(errors="replace") for path in found]
+
+    def _question(self, directives: str) -> str:
         header = "choreo_cuda.h" if self._build.cuda_arch else "choreo.h"
-        text = f'#define CHOREO_LISTING_MACROS\n#include "{header}"\n{directives}'
-        return self._answer("-dM", text, _all_definitions)
+        return f'#define CHOREO_LISTING_MACROS\n#include "{header}"\n{directives}'
 
     def _answer(
         self, mode: str, text: str, parse: Callable[[str], Definitions]
@@ -68,6 +81,7 @@ class HostCompiler:
             with open(entry.path, "rb") as file:
                 answer, headers = json.load(file)
             self.headers |= dict.fromkeys(headers)
+            self._sources[text] = headers
             return answer
         started_ns, source = time.time_ns(), text.encode(errors="surrogateescape")
         with store.workspace() as folder:
@@ -87,6 +101,7 @@ class HostCompiler:
                 json.dump([answer, headers], file)
             store.publish(key, saved, "", stamps)
         self.headers |= dict.fromkeys(headers)
+        self._sources[text] = headers
         return answer
 
 

@@ -23,6 +23,7 @@ from .gpu import GPU_OPS
 from .host import (
     CallOp,
     CheckOp,
+    DivisibleOp,
     HostCastOp,
     HostLiteralOp,
     HostOp,
@@ -146,6 +147,7 @@ __all__ = [
     "DeferOp",
     "DisjointOp",
     "DistributeOp",
+    "DivisibleOp",
     "DmaOp",
     "ElementOp",
     "EventOp",

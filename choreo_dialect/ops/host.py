@@ -115,6 +115,20 @@ class HostCastOp(PureOp):
 
 
 @irdl_op_definition
+class DivisibleOp(PureOp):
+    """Whether a division whose type only C++ knows has a value: of integers, not all do."""
+
+    name = "choreo.divisible"
+    dividend = operand_def()
+    divisor = operand_def()
+    result = result_def(BOOL)
+    assembly_format = "$dividend `,` $divisor attr-dict"
+
+    def verify_(self) -> None:
+        require(not require_scalars(*self.operands), "expected a type that only C++ knows")
+
+
+@irdl_op_definition
 class HostLiteralOp(PureOp):
     """An argument for C++: a string, or without one `nullptr`."""
 

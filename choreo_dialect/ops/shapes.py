@@ -10,8 +10,17 @@ from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var
 
 from ..algebra.formula import ge
 from ..attributes import Number, Word
-from ..obligations import Obligation, fit_an_int, nonzero
-from ..types import INDEX, BoundedType, DimsType, ItupleType, MdspanType, SpannedType, spanned
+from ..obligations import Obligation, fit_an_int, nonzero, quotient_fits
+from ..types import (
+    INDEX,
+    INT_MAX,
+    BoundedType,
+    DimsType,
+    ItupleType,
+    MdspanType,
+    SpannedType,
+    spanned,
+)
 from .base import Folder, PureOp, require, require_word
 from .scalars import constant_of
 
@@ -84,8 +93,9 @@ class ZipOp(PureOp):
         require(rank_of(self.lhs) == rank_of(self.rhs) == rank_of(self.result), "ranks differ")
 
     def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
-        divides = self.kind.data in ("div", "rem", "cdiv")
-        return map(nonzero, meaning.components(self.rhs)) if divides else ()
+        if self.kind.data in ("div", "rem", "cdiv"):
+            for a, b in zip(*map(meaning.components, self.operands), strict=True):
+                yield from (nonzero(b), quotient_fits(a, b, -INT_MAX - 1))
 
 
 @irdl_op_definition

@@ -10,13 +10,24 @@ from choreo_dialect.obligations import LOWEST_BY_MINUS_ONE
 from choreo_dialect.ops.base import UNIT
 from choreo_dialect.symbolic import Symbolic, fits, limits_of
 from choreo_dialect.traversal import erase, find, replace, users, walk
-from choreo_dialect.types import INDEX, INT, INT_MAX, ForeignType, element_type, spanned
+from choreo_dialect.types import (
+    BOOL,
+    INDEX,
+    INT,
+    INT_MAX,
+    ForeignType,
+    element_type,
+    is_float,
+    spanned,
+)
 
 from ..analysis.counting import count_of
 from ..analysis.shifts import factor_of_index_shift
 from ..analysis.steering import Steering, is_signed_word, terms_of
 from ..analysis.variables import VariableFlow
 from ..base import FunctionPass
+
+_NO_QUOTIENT = "this divides by 0, or the lowest value of its type by -1"
 
 
 class SettleOverflow(FunctionPass):
@@ -213,6 +224,9 @@ class _Settler:
         self.narrow_operands(op)
         if isinstance(result.type, ForeignType) and _can_overflow(op):
             op.properties["wraps"] = UNIT
+        if isinstance(op, ops.BinaryOp) and _may_trap_in_cpp(op):
+            valid = self.builder.value(ops.DivisibleOp, op.operands, BOOL)
+            self.builder.check(valid, "invalid-value", [_NO_QUOTIENT])
         is_shift = isinstance(op, ops.BinaryOp) and op.kind.data == "shl"
         if not is_signed_word(result) or not (_can_overflow(op) or is_shift):
             return None
@@ -251,6 +265,19 @@ class _Settler:
                 builder.check(valid, "invalid-value", [LOWEST_BY_MINUS_ONE])
         wide = builder.value(type(op), operands, INDEX, **op.properties)
         self.stands_for(op.result, wide)
+
+
+def _may_trap_in_cpp(op: ops.BinaryOp) -> bool:
+    """Whether this may divide integers of a type that only C++ knows, and has no check yet."""
+    if not (op.divides_integers and isinstance(op.result.type, ForeignType)):
+        return False
+    is_safe = any(is_float(v.type) for v in op.operands) or ops.constant_of(op.rhs) not in (
+        None,
+        -1,
+    )
+    earlier = op.prev_op
+    is_checked = isinstance(earlier, ops.CheckOp) and earlier.texts.data == (_NO_QUOTIENT.encode(),)
+    return not (is_safe or is_checked)
 
 
 def _can_overflow(op: Operation) -> bool:

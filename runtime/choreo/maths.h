@@ -176,6 +176,16 @@ CHOREO_SCALAR constexpr auto co_neg(A a) {
     return -a;
 }
 
+template <class A, class B>
+CHOREO_SCALAR constexpr bool co_divisible([[maybe_unused]] A a, [[maybe_unused]] B b) {
+  using T = decltype(a / b);
+  if constexpr (std::is_integral_v<T> && std::is_convertible_v<A, T>)
+    return T(b) != 0 && !(co_impl::is_negative(T(b)) && T(b) == T(-1) &&
+                          co_impl::is_negative(T(a)) && co_neg(T(a)) == T(a));
+  else
+    return true;
+}
+
 // A shift takes its count modulo the width.
 template <class A, class B, class T = decltype(A() << B())>
 CHOREO_SCALAR constexpr T co_shl(A a, B count) {

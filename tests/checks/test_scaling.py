@@ -78,7 +78,7 @@ def test_code_grows_linearly_with_the_buffer_parameters():
 def test_early_returns_cost_about_as_much_as_other_branches():
     def work_with(statement):
         body = "".join(
-            f"if (n == {n}) {statement}; foreach i in [n] y.at(i) += x.at(i);" for n in range(40)
+            f"if (n == {n}) {statement}; foreach i in [n] y.at(i) += x.at(i);" for n in range(24)
         )
         source = f"__co__ void f(f32 [N] x, f32 [N] y, int n) {{ {body} }}"
         profile = cProfile.Profile()

@@ -12,7 +12,8 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
     }
     %count = choreo.alloc [] reach 4096 : !choreo.spanned<si64[], local>
     %all = choreo.disjoint %x[%c4], %y[%c4] more [%y, %c4] written 2
-    choreo.call "poll"() throws seen
+    %polled = choreo.call "poll"() throws seen : !choreo.foreign<0>
+    %valid = choreo.divisible %c4, %polled
     %twice = choreo.binary add wraps %c4, %c4 : si64
     %negated = choreo.unary neg wraps %twice : si64
   }
