@@ -214,6 +214,7 @@ class Draft:
 
     def _call(self, kind: str, data: Random) -> Call:
         integers = {name: values[kind == "resized"] for name, values in self.integers.items()}
+        integers |= {name: max(integers[name], 1) for name in self.extents}
         if kind == "extreme":
             integers |= {name: data.choice(values) for name, values in self.wild_values.items()}
         shapes = [[max(eval(str(s), {}, integers), 1) for s in p.shape] for p in self.buffers]
