@@ -7,7 +7,7 @@ import struct
 from collections.abc import Sequence
 from functools import cache, partial
 
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from choreo_dialect import arithmetic, ops
 from choreo_dialect.algebra import atoms
@@ -41,6 +41,18 @@ def _ordinal(number: float) -> int:
     return -bits if number < 0 else bits
 
 
+def nearest_floats(ordinal: int, type_name: str) -> list[int]:
+    """The values of a float type on either side of the double that `ordinal` models."""
+    (magnitude,) = struct.unpack("d", struct.pack("q", abs(ordinal)))
+    number = math.copysign(magnitude, ordinal)
+    if math.isnan(number) or (nearest := arithmetic.round_float(number, type_name)) == number:
+        return [ordinal]
+    distance, other = math.copysign(math.ulp(number), number - nearest), nearest
+    while other == nearest and math.isfinite(distance):
+        other, distance = arithmetic.round_float(number + distance, type_name), 2 * distance
+    return [_ordinal(nearest), _ordinal(other)]
+
+
 _INFINITY = _ordinal(math.inf)
 FLOATS = (-_INFINITY, _INFINITY + 1)
 
@@ -68,6 +80,8 @@ class ValueFlow(VariableFlow):
     ) -> None:
         self.distinct_arguments = distinct_arguments
         self._tables: dict[object, Symbol] = {}
+        self.element_types: dict[Symbol, Attribute] = {}
+        """For the table that stands for an input."""
         self._from_outside: dict[tuple[SSAValue, bool], bool] = {}
         super().__init__(function, structure)
 
@@ -160,6 +174,7 @@ class ValueFlow(VariableFlow):
         root = layout.base
         if is_parameter(root) and not self.writes[root] and not self._inputs_may_change:
             table = self._table(root, buffer_name(root), interval, Role.ARGUMENT)
+            self.element_types[table] = element_type(root)
             return atoms.lookup(table, [layout.address(self.polys(load.indices))]), Role.ARGUMENT
         from_outside = self.holds_inputs(load.view, or_from_calls=True)
         return None, Role.EXTERNAL if from_outside else Role.UNKNOWN

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice, product
 
 from xdsl.ir import Operation
 
@@ -15,15 +16,16 @@ from choreo_dialect.algebra.prover import Witness, find_witness, impossible, rel
 from choreo_dialect.effects import accesses
 from choreo_dialect.materialize import source_of
 from choreo_dialect.traversal import users
-from choreo_dialect.types import is_float
+from choreo_dialect.types import Scalar, is_float, scalar
 
 from .accesses import is_parameter
 from .paths import Point, newest_first
 from .replay import Replay
-from .values import FLOATS, ValueFlow
+from .values import FLOATS, ValueFlow, nearest_floats
 
 _LONGEST_PATH = 100
 _MOST_REPAIRS = 4
+_MOST_ROUNDINGS = 32
 
 _DATA_AGREES = Symbol("the tests of data pass", (0, 1), Role.ARGUMENT, origin=())
 
@@ -127,9 +129,35 @@ class Examples:
         """
         witness, parts = self._solve(formulas, point, twins), conjuncts(all_of(formulas))
         exact = list(filter(_is_exact, parts))
-        if witness is None or len(exact) == len(parts):
-            return witness
+        if witness is None:
+            return None
+        if len(exact) == len(parts) and (real := self._with_real_floats(witness, parts)):
+            return real
         return self._replay.confirm(witness, exact, point)
+
+    def _with_real_floats(self, witness: Witness, parts: Sequence[Formula]) -> Witness | None:
+        """The prover may choose any double, which a narrower float need not be able to hold."""
+        options = {
+            atom: nearest_floats(value, info.name)
+            for atom, value in witness.values.items()
+            if atom.interval == FLOATS and (info := self._type_of(atom))
+        }
+        for values in islice(product(*options.values()), _MOST_ROUNDINGS):
+            chosen = witness.values | dict(zip(options, values, strict=True))
+            rounded = Witness(list(chosen.items()))
+            if chosen == witness.values:
+                return witness
+            if all(part.holds(rounded) for part in parts):
+                rounded.chosen = witness.chosen
+                return rounded
+        return None
+
+    def _type_of(self, atom: Atom) -> Scalar | None:
+        if isinstance(atom, Lookup):
+            type = self.flow.element_types.get(atom.table)
+            return scalar(type) if type else None
+        value = source_of(atom) if isinstance(atom, Symbol) else None
+        return scalar(value.type) if value else None
 
     def _solve(
         self, formulas: Sequence[Formula], point: Point, twins: Sequence[tuple[Point, Renaming]]
