@@ -82,7 +82,7 @@ class Pointers:
 
 
 def _extent(op: ops.PlaceOp) -> range:
-    size = int(ops.constant_of(op.sizes[0]) or 1) * size_in_bytes(element_type(op.result))
+    size = int(ops.constant_of(op.sizes[0]) or 1 << 40) * size_in_bytes(element_type(op.result))
     size = tiling.size if (tiling := tiling_of(op.result)) else size
     return range(int(op.offset.value), int(op.offset.value) + max(size, 1))
 
