@@ -16,10 +16,10 @@
   _do(K) _do(KIND) _do(Kept) _do(Kind) _do(L) _do(LIST) _do(Lane) _do(Lanes) _do(Launch) \
   _do(Layout) _do(Leaf) _do(Left) _do(Length) _do(Limits) _do(Loads) _do(Lock) _do(Locked) \
   _do(LogHead) _do(Low) _do(M) _do(Matrix) _do(Meta) _do(Metadata) _do(Method) _do(Mirrored) \
-  _do(N) _do(NonDeduced) _do(None) _do(O) _do(Offsets) _do(OnlyRead) _do(Operator) _do(Origin) \
-  _do(Other) _do(OtherBits) _do(OtherRank) _do(OutputLock) _do(Overflow) _do(P) _do(Pair) \
-  _do(Panels) _do(Parameters) _do(Pending) _do(Period) _do(Piece) _do(Pieces) _do(Places) \
-  _do(Plane) _do(PlaneKernel) _do(Pointee) _do(Pointer) _do(Positions) _do(Predicate) \
+  _do(Modular) _do(N) _do(NonDeduced) _do(None) _do(O) _do(Offsets) _do(OnlyRead) _do(Operator) \
+  _do(Origin) _do(Other) _do(OtherBits) _do(OtherRank) _do(OutputLock) _do(Overflow) _do(P) \
+  _do(Pair) _do(Panels) _do(Parameters) _do(Pending) _do(Period) _do(Piece) _do(Pieces) \
+  _do(Places) _do(Plane) _do(PlaneKernel) _do(Pointee) _do(Pointer) _do(Positions) _do(Predicate) \
   _do(ProductCheck) _do(Q) _do(Quad) _do(R) _do(RANK) _do(RandomBits) _do(RangeFunction) _do(Rank) \
   _do(Raw) _do(Ready) _do(Real) _do(Region) _do(Registers) _do(Remaining) _do(Resources) \
   _do(Result) _do(Row) _do(RowBytes) _do(Rows) _do(Runs) _do(S) _do(SampledVerifierConfig) \
@@ -121,19 +121,19 @@
   _do(lock) _do(lock_guard) _do(log) _do(log10) _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) \
   _do(log_f32) _do(lost) _do(low) _do(lowest) _do(lround) _do(m) _do(madvise) _do(magnitude) \
   _do(major) _do(make_index_sequence) _do(make_integer_sequence) _do(make_spandata) \
-  _do(make_spanned) _do(make_spanview) _do(make_unsigned_t) _do(makecontext) _do(malloc) \
-  _do(managed) _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) _do(matrix) _do(max) \
-  _do(maxBlocksPerMultiProcessor) _do(maxGridSize) _do(maxThreadsDim) _do(maxThreadsPerBlock) \
-  _do(maxThreadsPerMultiProcessor) _do(max_blocks) _do(max_bytes) _do(max_depth) \
-  _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) \
-  _do(maybe_unused) _do(mbarrier) _do(mbarriers) _do(mdspan) _do(mean) _do(measure) _do(mebibyte) \
-  _do(medium) _do(meets) _do(memPitch) _do(member) _do(memory) _do(memoryBusWidth) \
-  _do(memoryClockRate) _do(memoryPoolsSupported) _do(merge_dense_terms) _do(message) _do(meta) \
-  _do(metadata) _do(milli) _do(milliseconds) _do(min) _do(min_fork_ticks) _do(min_fork_work) \
-  _do(min_streamed_bytes) _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) _do(mirrors) \
-  _do(missing) _do(mixed) _do(mmap) _do(mode) _do(most) _do(move) _do(move_alone) _do(move_box) \
-  _do(move_tile) _do(move_unit) _do(move_units) _do(mprotect) _do(mt19937) _do(mul_add) \
-  _do(multiProcessorCount) _do(multiple) _do(multiply_add) _do(multiply_add_sparse) \
+  _do(make_spanned) _do(make_spanview) _do(make_unsigned) _do(make_unsigned_t) _do(makecontext) \
+  _do(malloc) _do(managed) _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) \
+  _do(matrix) _do(max) _do(maxBlocksPerMultiProcessor) _do(maxGridSize) _do(maxThreadsDim) \
+  _do(maxThreadsPerBlock) _do(maxThreadsPerMultiProcessor) _do(max_blocks) _do(max_bytes) \
+  _do(max_depth) _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) \
+  _do(may_be_shared) _do(maybe_unused) _do(mbarrier) _do(mbarriers) _do(mdspan) _do(mean) \
+  _do(measure) _do(mebibyte) _do(medium) _do(meets) _do(memPitch) _do(member) _do(memory) \
+  _do(memoryBusWidth) _do(memoryClockRate) _do(memoryPoolsSupported) _do(merge_dense_terms) \
+  _do(message) _do(meta) _do(metadata) _do(milli) _do(milliseconds) _do(min) _do(min_fork_ticks) \
+  _do(min_fork_work) _do(min_streamed_bytes) _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) \
+  _do(mirrors) _do(missing) _do(mixed) _do(mmap) _do(mode) _do(most) _do(move) _do(move_alone) \
+  _do(move_box) _do(move_tile) _do(move_unit) _do(move_units) _do(mprotect) _do(mt19937) \
+  _do(mul_add) _do(multiProcessorCount) _do(multiple) _do(multiply_add) _do(multiply_add_sparse) \
   _do(multiply_step) _do(munmap) _do(mutex) _do(n) _do(name) _do(nanoseconds) _do(narrow) \
   _do(native) _do(nearbyint) _do(nearest) _do(needed) _do(negative) _do(nested) _do(neutral) \
   _do(next) _do(next_places) _do(next_value) _do(noinline) _do(nonzero) _do(noreturn) _do(normal) \
@@ -157,43 +157,43 @@
   _do(previous) _do(print_pieces) _do(property) _do(provide) _do(provided) _do(pthread_atfork) \
   _do(push) _do(push_back) _do(q) _do(quad) _do(quarter) _do(quiet) _do(r) _do(random) \
   _do(random_integers) _do(random_places) _do(random_reals) _do(range) _do(range_function) \
-  _do(rank) _do(rank_v) _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) _do(ready) \
-  _do(real_kind) _do(reaper) _do(rebias) _do(recorded) _do(reduce) _do(reduced) _do(reduced_exp) \
-  _do(reduced_expm1) _do(reduced_log) _do(registered) _do(registers) _do(regrow) _do(regsPerBlock) \
-  _do(regsPerMultiprocessor) _do(reinterpret) _do(rel_tol) _do(relative) _do(release) \
-  _do(release_block) _do(relocate_all) _do(relocated) _do(remaining) _do(remembered) _do(remove) \
-  _do(remove_all_extents_t) _do(remove_const_t) _do(remove_cv_t) _do(remove_reference_t) _do(rep) \
-  _do(repeat) _do(replay) _do(require) _do(require_rows) _do(require_stream) _do(require_success) \
-  _do(reservedSharedMemPerBlock) _do(reset) _do(resources) _do(rest) _do(result) _do(resume) \
-  _do(rethrow_exception) _do(return_overflow) _do(right) _do(rint) _do(room) _do(root) \
-  _do(root_high) _do(root_low) _do(rough) _do(round) _do(round_f32) _do(round_to_odd) \
-  _do(round_up) _do(rounder) _do(row) _do(row_bytes) _do(row_col) _do(row_row) _do(row_stride) \
-  _do(rows) _do(run) _do(run_chunk) _do(run_concurrently) _do(run_concurrently_n) _do(run_crew) \
-  _do(run_member) _do(run_range) _do(run_region) _do(run_timed) _do(runnable_fiber) _do(running) \
-  _do(runs) _do(runs_fibers) _do(runtime_check) _do(runtime_error) _do(s) _do(s16) _do(s32) \
-  _do(s64) _do(s8) _do(same) _do(sample) _do(sampled) _do(saturated) _do(saturation) _do(saved) \
-  _do(scale) _do(scatter) _do(scheduler) _do(scratch) _do(scratch_stack) _do(second) _do(seconds) \
-  _do(seed) _do(seen) _do(self) _do(serve_crews) _do(session) _do(setcontext) _do(severity) \
-  _do(shape) _do(share) _do(shared) _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) \
-  _do(sharedMemPerMultiprocessor) _do(shared_address) _do(shared_bytes) _do(shared_limit) \
-  _do(shared_ptr) _do(shift) _do(shift_rounding) _do(shifted_sine) _do(shifter) _do(shorts) \
-  _do(side) _do(side_of) _do(sigmoid_f32) _do(sign) _do(signbit) _do(signed_kind) _do(sin) \
-  _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) _do(size) _do(size_t) _do(sizes) \
-  _do(skew) _do(skipped) _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) \
-  _do(solvable) _do(sort) _do(space) _do(span) _do(spanned_data) _do(spanned_view) _do(spare) \
-  _do(spares) _do(spent) _do(spilled) _do(split) _do(splits) _do(sqrt) _do(sqrt_half_bits) \
-  _do(sqrtf) _do(square) _do(squares) _do(src) _do(src_pitch) _do(src_stride) _do(ss_size) \
-  _do(ss_sp) _do(stack) _do(stack_bytes) _do(start) _do(start_and_join) _do(start_region) \
-  _do(started) _do(state) _do(status) _do(status_text) _do(stays) _do(std) _do(stddev) \
-  _do(steady_clock) _do(step) _do(step_depth) _do(steps) _do(sticky) _do(stop) _do(storage) \
-  _do(store_matrices) _do(store_tiles) _do(stored) _do(str) _do(stream) \
-  _do(streamPrioritiesSupported) _do(stream_flags) _do(stream_line) _do(stream_row) _do(streamed) \
-  _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) _do(stride_i) _do(stride_k) \
-  _do(strided_plane) _do(strides) _do(string) _do(strip) _do(subnormal) _do(subset) \
-  _do(suits_streaming) _do(sum) _do(sums) _do(suspend) _do(swap) _do(swapped) _do(switch_fiber) \
-  _do(switch_registers) _do(switch_to) _do(swizzle) _do(symbol) _do(symbol_bytes) _do(sync) \
-  _do(sync_with_stdio) _do(t) _do(tail) _do(take) _do(take_overflow) _do(taken) \
-  _do(takes_registers) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) _do(target) \
+  _do(ranges) _do(rank) _do(rank_v) _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) \
+  _do(ready) _do(real_kind) _do(reaper) _do(rebias) _do(recorded) _do(reduce) _do(reduced) \
+  _do(reduced_exp) _do(reduced_expm1) _do(reduced_log) _do(registered) _do(registers) _do(regrow) \
+  _do(regsPerBlock) _do(regsPerMultiprocessor) _do(reinterpret) _do(rel_tol) _do(relative) \
+  _do(release) _do(release_block) _do(relocate_all) _do(relocated) _do(remaining) _do(remembered) \
+  _do(remove) _do(remove_all_extents_t) _do(remove_const_t) _do(remove_cv_t) \
+  _do(remove_reference_t) _do(rep) _do(repeat) _do(replay) _do(require) _do(require_rows) \
+  _do(require_stream) _do(require_success) _do(reservedSharedMemPerBlock) _do(reset) \
+  _do(resources) _do(rest) _do(result) _do(resume) _do(rethrow_exception) _do(return_overflow) \
+  _do(right) _do(rint) _do(room) _do(root) _do(root_high) _do(root_low) _do(rough) _do(round) \
+  _do(round_f32) _do(round_to_odd) _do(round_up) _do(rounder) _do(row) _do(row_bytes) _do(row_col) \
+  _do(row_row) _do(row_stride) _do(rows) _do(run) _do(run_chunk) _do(run_concurrently) \
+  _do(run_concurrently_n) _do(run_crew) _do(run_member) _do(run_range) _do(run_region) \
+  _do(run_timed) _do(runnable_fiber) _do(running) _do(runs) _do(runs_fibers) _do(runtime_check) \
+  _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) _do(same) _do(sample) _do(sampled) \
+  _do(saturated) _do(saturation) _do(saved) _do(scale) _do(scatter) _do(scheduler) _do(scratch) \
+  _do(scratch_stack) _do(second) _do(seconds) _do(seed) _do(seen) _do(self) _do(serve_crews) \
+  _do(session) _do(setcontext) _do(severity) _do(shape) _do(share) _do(shared) \
+  _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) _do(sharedMemPerMultiprocessor) \
+  _do(shared_address) _do(shared_bytes) _do(shared_limit) _do(shared_ptr) _do(shift) \
+  _do(shift_rounding) _do(shifted_sine) _do(shifter) _do(shorts) _do(side) _do(side_of) \
+  _do(sigmoid_f32) _do(sign) _do(signbit) _do(signed_kind) _do(sin) _do(sin_f32) _do(sine) \
+  _do(sinh) _do(sinh_f32) _do(sinh_r) _do(size) _do(size_t) _do(sizes) _do(skew) _do(skipped) \
+  _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) _do(space) \
+  _do(span) _do(spanned_data) _do(spanned_view) _do(spare) _do(spares) _do(spent) _do(spilled) \
+  _do(split) _do(splits) _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(squares) \
+  _do(src) _do(src_pitch) _do(src_stride) _do(ss_size) _do(ss_sp) _do(stack) _do(stack_bytes) \
+  _do(start) _do(start_and_join) _do(start_region) _do(started) _do(state) _do(status) \
+  _do(status_text) _do(stays) _do(std) _do(stddev) _do(steady_clock) _do(step) _do(step_depth) \
+  _do(steps) _do(sticky) _do(stop) _do(storage) _do(store_matrices) _do(store_tiles) _do(stored) \
+  _do(str) _do(stream) _do(streamPrioritiesSupported) _do(stream_flags) _do(stream_line) \
+  _do(stream_row) _do(streamed) _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) \
+  _do(stride_i) _do(stride_k) _do(strided_plane) _do(strides) _do(string) _do(strip) \
+  _do(subnormal) _do(subset) _do(suits_streaming) _do(sum) _do(sums) _do(suspend) _do(swap) \
+  _do(swapped) _do(switch_fiber) _do(switch_registers) _do(switch_to) _do(swizzle) _do(symbol) \
+  _do(symbol_bytes) _do(sync) _do(sync_with_stdio) _do(t) _do(tail) _do(take) _do(take_overflow) \
+  _do(taken) _do(takes_registers) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) _do(target) \
   _do(tensor_map_encoder) _do(term) _do(terms) _do(text) _do(text_kind) _do(textureAlignment) \
   _do(tf32) _do(third) _do(thread) _do(threadIdx) _do(threads) _do(throw_deadlock) \
   _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) _do(tile_rows) \
@@ -336,6 +336,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Metadata
 #undef Method
 #undef Mirrored
+#undef Modular
 #undef N
 #undef NonDeduced
 #undef None
@@ -1022,6 +1023,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef make_spandata
 #undef make_spanned
 #undef make_spanview
+#undef make_unsigned
 #undef make_unsigned_t
 #undef makecontext
 #undef malloc
@@ -1241,6 +1243,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef random_reals
 #undef range
 #undef range_function
+#undef ranges
 #undef rank
 #undef rank_v
 #undef ratio
