@@ -44,28 +44,22 @@ class GpuBalanceRegisters(FunctionPass):
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         plans: list[tuple[ops.ParallelOp, int, _Shares]] = []
-        for launch in find(function, LaunchOp):
-            block = launch.region
-            wanted = max((_wanted(top) for top in nests_in(launch)), default=0)
-            if (
-                block.min_blocks
-                and _allowed(launch.block_size * int(block.min_blocks.value)) < wanted
-            ):
-                block.min_blocks = None
-            if nests_in(launch):  # Or ptxas would spill a little, to make room for another block.
-                block.min_blocks = block.min_blocks or Number.of(1)
-            usual = _allowed(launch.block_size)
-            for top in nests_in(launch) if architecture().has_wgmma else ():
-                if _wanted(top) > usual and (
-                    shares := _shares(top, launch, Roles(flow_of(function)))
-                ):
-                    plans.append((top, usual, shares))
-                    block.min_blocks = Number.of(1)
+        for launch in filter(nests_in, find(function, LaunchOp)):
+            block, usual = launch.region, _allowed(launch.block_size)
+            needs = {top: _wanted(top) for top in nests_in(launch)}
+            # Even without a hint, or ptxas would spill a little to make room for another block.
+            blocks = int(block.min_blocks.value) if block.min_blocks else 1
+            if _allowed(launch.block_size * blocks) < max(needs.values()):
+                blocks = 1
+            block.min_blocks = Number.of(blocks)
+            if architecture().has_wgmma and usual < _MOST:
+                for top in (top for top, wanted in needs.items() if wanted > usual):
+                    shares = _shares(top, launch, Roles(flow_of(function)))
+                    plans += [(top, usual, shares)] if shares and shares.most(usual) > usual else []
         for top, usual, shares in plans:
-            most = _move_registers(top, usual, shares)
-            self.remark(
-                diagnostics, top, f"warpgroups with fragments take {most} registers a thread"
-            )
+            _move_registers(top, usual, shares)
+            message = f"warpgroups with fragments take {shares.most(usual)} registers a thread"
+            self.remark(diagnostics, top, message)
 
 
 class _Shares(NamedTuple):
@@ -76,6 +70,11 @@ class _Shares(NamedTuple):
     idle: list[int]
     nest: Nest
     heavy_groups: int
+
+    def most(self, usual: int) -> int:
+        """What each thread of a heavy group can have, if all start with `usual`."""
+        spare = usual * self.nest.groups - _LEAST * (self.nest.groups - self.heavy_groups)
+        return min(spare // self.heavy_groups // 8 * 8, _MOST)
 
 
 def _allowed(threads: int) -> int:
@@ -147,15 +146,13 @@ def _shares(top: ops.ParallelOp, launch: LaunchOp, roles: Roles) -> _Shares | No
     )
 
 
-def _move_registers(top: ops.ParallelOp, usual: int, shares: _Shares) -> int:
+def _move_registers(top: ops.ParallelOp, usual: int, shares: _Shares) -> None:
     """Registers go back between two barriers.
 
     Before the first, the others may not have taken theirs yet. After the second, a later region
     may take them again.
     """
     builder, nest, group = Builder.around(top), shares.nest, top.block.args[0]
-    spare = usual * nest.groups - _LEAST * (nest.groups - shares.heavy_groups)
-    most = min(spare // shares.heavy_groups // 8 * 8, _MOST)
 
     def meet() -> None:
         builder.insert(MeetOp(builder.index(0), nest.size))
@@ -172,7 +169,7 @@ def _move_registers(top: ops.ParallelOp, usual: int, shares: _Shares) -> int:
         return builder.branch(reduce(lambda a, b: builder.binary("or", a, b), tests))
 
     for op in shares.heavy:
-        builder.at_start(op.then.block).insert(RegistersOp(most, grows=True))
+        builder.at_start(op.then.block).insert(RegistersOp(shares.most(usual), grows=True))
         builder.at_end(op.then.block).insert(RegistersOp(usual, grows=False))
         meet()
         meet()
@@ -184,4 +181,3 @@ def _move_registers(top: ops.ParallelOp, usual: int, shares: _Shares) -> int:
     if shares.idle:
         builder.at_end(_body(top))
         lend(only(shares.idle))
-    return most

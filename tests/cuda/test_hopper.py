@@ -53,6 +53,7 @@ def test_nothing_spills_or_is_serialised(compiled):
     assert sorted(kernels) == ["attention", "gemm", "gemm_fp8_scaled"]
     assert re.findall(r"(\d+) bytes (?:stack frame|spill)", report) == ["0"] * 9, report
     assert "C75" not in report, report
+    assert "Used 168 registers" in report  # attention hands out exactly these, and would hang
 
 
 def test_the_main_loop_of_gemm(compiled):

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from .compare import run_batch
+from .compare import USUAL, run_batch
 from .generator import FIRST_WEIGHTED, generate
 
 _EXPECTED_FEATURES = (
@@ -18,8 +18,8 @@ _EXPECTED_FEATURES = (
 @pytest.mark.parametrize(
     ("count", "back_ends"),
     [
-        (4, ("interpreter", "checked-ir", "cpu-O0", "cpu-O2")),
-        pytest.param(100, ("interpreter", "cpu-O0", "cpu-O2"), marks=pytest.mark.slow),
+        (4, ("interpreter", "checked-ir", "cpu-O2", "oracle")),
+        pytest.param(100, USUAL, marks=pytest.mark.slow),
     ],
 )
 def test_all_agree_with_numpy(count: int, back_ends: tuple[str, ...]) -> None:
