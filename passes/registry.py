@@ -114,6 +114,7 @@ _CLASSES = {
     "gpu-distribute-fragments": "gpu.distribute_fragments:GpuDistributeFragments",
     "gpu-choose-layouts": "gpu.choose_layouts:GpuChooseLayouts",
     "gpu-select-products": "gpu.select_products:GpuSelectProducts",
+    "gpu-skip-zeros": "gpu.skip_zeros:GpuSkipZeros",
     "gpu-select-copies": "gpu.select_copies:GpuSelectCopies",
     "gpu-narrow-teams": "gpu.narrow_teams:GpuNarrowTeams",
     "gpu-prune-barriers": "gpu.prune_barriers:GpuPruneBarriers",

@@ -55,6 +55,7 @@ _BUILD_KERNELS = (
     "gpu-size-buffers",
     "gpu-elect",
     "gpu-prune-barriers",
+    "gpu-skip-zeros",
     "gpu-schedule-products",
     "gpu-lower-teams",
     "gpu-balance-registers",

@@ -89,8 +89,8 @@ class ApplyOp(RegionOp, GroupOp):
         scaling = flag(parser.parse_optional_keyword("scaling"))
         over = word(parser.parse_identifier()) if parser.parse_optional_keyword("over") else None
         once = flag(parser.parse_optional_keyword("once"))
-        properties = {"extents": extents, "scaling": scaling, "over": over, "once": once}
-        return (), [variable for variable, _ in bindings], properties
+        variables = [variable for variable, _ in bindings]
+        return (), variables, {"extents": extents, "scaling": scaling, "over": over, "once": once}
 
     def verify_(self) -> None:
         require(len(self.shape) in (1, 2) and min(self.shape) > 0, "expected one or two extents")

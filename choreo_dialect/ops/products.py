@@ -343,7 +343,8 @@ class MmaOp(GroupOp, AsyncOp):
 
     K runs along the rows of a `row` operand, and along the columns of a `col` one. So `row col` is
     the textbook product, and `row row` multiplies by the transpose of `b`. On a GPU, `by` has
-    the instruction, and how each operand is read. A `wgmma` is complete after a `choreo.drain`.
+    the instruction, and how each operand is read. A `wgmma` is complete after a `choreo.drain`;
+    one that `overwrites` takes the sums to be zeros. `widest` limits an instruction's columns.
 
     With `sparse`, `a` keeps two of each four columns of A. Row i of that operand is a string of K
     bits, lowest first, in which each four hold the two positions.
@@ -360,11 +361,14 @@ class MmaOp(GroupOp, AsyncOp):
     asynchronous = opt_prop_def(UnitAttr)
     in_flight = opt_prop_def(UnitAttr)
     method = opt_prop_def(Words)
+    overwrites = opt_prop_def(UnitAttr)
+    widest = opt_prop_def(Number)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
         "$a_layout $b_layout (`async` $asynchronous^)? $sums `,` $a `,` $b"
         " (`sparse` $metadata^)? (`as` $future^)?"
-        " (`in_flight` $in_flight^)? (`by` $method^)? attr-dict"
+        " (`in_flight` $in_flight^)? (`by` $method^)? (`overwrites` $overwrites^)?"
+        " (`widest` $widest^)? attr-dict"
     )
     NOUN: ClassVar[str] = "product"
     CONFLICTS: ClassVar[tuple[str, str]] = ("mma-in-flight", "mma-in-flight")
@@ -429,6 +433,7 @@ class MmaOp(GroupOp, AsyncOp):
             instruction, *reads = self.method.data or ("",)
             require(instruction in ("wgmma", "mma_sync") and len(reads) == 2, "unknown method")
             require(set(reads) <= {*MATRIX_METHODS, "registers", "descriptor"}, "unknown method")
+        require(not self.overwrites or self.is_wgmma, "only a wgmma overwrites")
         _require_matrices(self.sums, *self.inputs)
         m, n, k = self.shape
         shapes = (m, k // 2 if self.metadata else k), (n, k)

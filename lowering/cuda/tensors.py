@@ -199,7 +199,9 @@ class TensorPrinter:
         a, b = (info.name for view in (op.a, op.b) if (info := scalar(element_type(view))))
         takes_registers = method[1] == "registers"
         across = not (op.depth_axes[0] or takes_registers), not op.depth_axes[1]
-        instruction = Wgmma(n, a, b, takes_registers, *across, op.metadata is not None)
-        self.instructions[instruction] = None
-        arguments += printer.texts(op.inputs[2:])
-        return call(f"co_wgmma<{instruction.name}, {k}>", arguments).text
+        widest, is_sparse = int(op.widest.value) if op.widest else n, op.metadata is not None
+        widths = (min(widest, n - first) for first in range(0, n, widest))
+        pieces = [Wgmma(width, a, b, takes_registers, *across, is_sparse) for width in widths]
+        self.instructions.update(dict.fromkeys(pieces))
+        choices = ", ".join((str(k), cpp_bool(not op.overwrites), *(p.name for p in pieces)))
+        return call(f"co_wgmma<{choices}>", (*arguments, *printer.texts(op.inputs[2:]))).text

@@ -35,7 +35,8 @@ class Wgmma(NamedTuple):
         a = ", ".join(f"%{count + n}" for n in range(len(inputs)))
         operands = [f"{{{a}}}" if self.takes_registers else a, f"%{count + len(inputs)}"]
         operands += [f"%{count + len(inputs) + 1}", "0"] * self.is_sparse + ["adds"]
-        inputs += ['"l"(b)', *['"r"(positions)'] * self.is_sparse]
+        inputs += ['"l"(b)', *['"r"(positions)'] * self.is_sparse, '"r"(adds)']
+        last = count + len(inputs) - 1
         operands += ["1", "1"] if row.format else []  # the signs of A and B
         if row.bytes == 2:
             majors = (self.a_across, self.b_across)[self.takes_registers :]
@@ -45,10 +46,11 @@ class Wgmma(NamedTuple):
         outputs = _in_lines([f'"{constraint}"(d[{n}])' for n in range(count)], 8)
         return [
             f"struct {self.name} {{",
+            f"  static constexpr int columns = {self.n};",
             f"  static constexpr bool takes_registers = {str(self.takes_registers).lower()};",
-            f"  static CHOREO_DEVICE void run({sum} (&d)[{count}], {parameter},",
+            f"  static CHOREO_DEVICE void run(int adds, {sum}* d, {parameter},",
             f"      unsigned long long b{', unsigned positions' * self.is_sparse}) {{",
-            '    asm volatile("{ .reg .pred adds; setp.eq.b32 adds, 0, 0;"',
+            f'    asm volatile("{{ .reg .pred adds; setp.ne.b32 adds, %{last}, 0;"',
             f'      " wgmma.mma_async{".sp" * self.is_sparse}.sync.aligned.{shape} {{"',
             *(f'      "{line}"' for line in sums),
             f'      "}}, {", ".join(operands)}; }}" :',

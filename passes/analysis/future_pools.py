@@ -1,6 +1,7 @@
 """Which futures exchange contents, and what they may hold."""
 
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 from xdsl.ir import Operation, SSAValue
 
@@ -16,11 +17,12 @@ def declared_futures(future: SSAValue) -> list[SSAValue]:
     return [future]
 
 
-def partition(
-    futures: Sequence[SSAValue], links: Iterable[Sequence[SSAValue]]
-) -> list[list[SSAValue]]:
-    """The groups that `links` join, each in the order of `futures`."""
-    group_of = {future: [future] for future in futures}
+T = TypeVar("T")
+
+
+def partition(members: Sequence[T], links: Iterable[Sequence[T]]) -> list[list[T]]:
+    """The groups that `links` join, each in the order of `members`."""
+    group_of = {member: [member] for member in members}
     for link in links:
         for other in link[1:]:
             group, absorbed = group_of[link[0]], group_of[other]
@@ -28,9 +30,9 @@ def partition(
                 group, absorbed = sorted((group, absorbed), key=len, reverse=True)
                 group += absorbed
                 group_of.update(dict.fromkeys(absorbed, group))
-    groups: dict[int, list[SSAValue]] = {}
-    for future in futures:
-        groups.setdefault(id(group_of[future]), []).append(future)
+    groups: dict[int, list[T]] = {}
+    for member in members:
+        groups.setdefault(id(group_of[member]), []).append(member)
     return list(groups.values())
 
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from xdsl.ir import Block
@@ -18,16 +18,22 @@ from choreo_dialect.ops.gpu import LaunchOp
 from choreo_dialect.ops.hopper import MeetOp, RegistersOp
 from choreo_dialect.ops.products import computed_in
 from choreo_dialect.traversal import find, is_defined_in, move_to_end, walk
-from choreo_dialect.types import element_type, size_in_bytes
+from choreo_dialect.types import element_type, size_in_bytes, spanned
 
 from ..analysis.cache import flow_of
+from ..analysis.flow import Flow
 from ..analysis.roles import Nest, Roles, Threads, span
+from ..analysis.structure import constant_bytes
 from ..base import FunctionPass
 from .teams import architecture, may_fail, nests_in
 
 _REGISTER_FILE = 1 << 16
 _MOST = 240
 _LEAST = 40
+_RESERVED_BYTES = 1024
+"""The shared memory that the driver takes for a second block."""
+_PANEL_COLUMNS = 64
+"""B can be cut at these in any layout."""
 _OTHER_VALUES = 32
 """A guess at the registers that a thread needs besides its fragments."""
 
@@ -43,23 +49,17 @@ class GpuBalanceRegisters(FunctionPass):
     runs_once = True
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        plans: list[tuple[ops.ParallelOp, int, _Shares]] = []
-        for launch in filter(nests_in, find(function, LaunchOp)):
-            block, usual = launch.region, _allowed(launch.block_size)
-            needs = {top: _wanted(top) for top in nests_in(launch)}
-            # Even without a hint, or ptxas would spill a little to make room for another block.
-            blocks = int(block.min_blocks.value) if block.min_blocks else 1
-            if _allowed(launch.block_size * blocks) < max(needs.values()):
-                blocks = 1
-            block.min_blocks = Number.of(blocks)
-            if architecture().has_wgmma and usual < _MOST:
-                for top in (top for top, wanted in needs.items() if wanted > usual):
-                    shares = _shares(top, launch, Roles(flow_of(function)))
-                    plans += [(top, usual, shares)] if shares and shares.most(usual) > usual else []
-        for top, usual, shares in plans:
-            _move_registers(top, usual, shares)
-            message = f"warpgroups with fragments take {shares.most(usual)} registers a thread"
-            self.remark(diagnostics, top, message)
+        launches = list(filter(nests_in, find(function, LaunchOp)))
+        plans = [_plan(launch, Roles(flow_of(function))) for launch in launches]
+        for launch, (blocks, moves) in zip(launches, plans, strict=True):
+            # Also if it is 1, or ptxas would spill a little to make room for another block.
+            launch.region.min_blocks = Number.of(blocks)
+            usual = _allowed(launch.block_size, blocks)
+            _narrow_products(launch, usual)
+            for top, shares in moves.items():
+                _move_registers(top, usual, shares)
+                message = f"warpgroups with fragments take {shares.most(usual)} registers a thread"
+                self.remark(diagnostics, top, message)
 
 
 class _Shares(NamedTuple):
@@ -77,9 +77,41 @@ class _Shares(NamedTuple):
         return min(spare // self.heavy_groups // 8 * 8, _MOST)
 
 
-def _allowed(threads: int) -> int:
+def _plan(launch: LaunchOp, roles: Roles) -> tuple[int, dict[ops.ParallelOp, _Shares]]:
+    """How many blocks are to share a multiprocessor, and the regions that move registers."""
+    needs = {top: _wanted(top) for top in nests_in(launch)}
+
+    def moves(blocks: int) -> dict[ops.ParallelOp, _Shares]:
+        usual = _allowed(launch.block_size, blocks)
+        short = (top for top in needs if architecture().has_wgmma and needs[top] > usual)
+        found = ((top, _shares(top, launch, roles)) for top in short)
+        return {top: shares for top, shares in found if shares and shares.most(usual) > usual}
+
+    hint = launch.region.min_blocks
+    blocks = int(hint.value) if hint else 2 if _leaves_room_for_another(launch, roles.flow) else 1
+    usual, moved = _allowed(launch.block_size, blocks), moves(blocks)
+    fits = all(needs[top] <= (moved[top].most(usual) if top in moved else usual) for top in needs)
+    fits &= usual >= _OTHER_VALUES + _PANEL_COLUMNS // 2
+    return (blocks, moved) if fits and (hint or moved) else (1, moves(1))
+
+
+def _narrow_products(launch: LaunchOp, usual: int) -> None:
+    """ptxas refuses an instruction that exceeds the registers which a thread starts with."""
+    widest = 2 * (usual - _OTHER_VALUES) // _PANEL_COLUMNS * _PANEL_COLUMNS
+    for op in find(launch, ops.MmaOp):
+        if op.is_wgmma and op.shape[1] > 2 * (usual - _OTHER_VALUES):
+            op.widest = Number.of(min(widest, 2 * _PANEL_COLUMNS))
+
+
+def _leaves_room_for_another(launch: LaunchOp, flow: Flow) -> bool:
+    allocs = (op for op in find(launch, ops.AllocOp) if spanned(op.result).storage == "shared")
+    used = sum(constant_bytes(op, flow) or inf for op in allocs)
+    return 2 * used + _RESERVED_BYTES <= architecture().shared_bytes
+
+
+def _allowed(threads: int, blocks: int) -> int:
     """Registers go to warps in fours."""
-    return min(_REGISTER_FILE // (-(-threads // WARPGROUP) * WARPGROUP) // 8 * 8, 255)
+    return min(_REGISTER_FILE // (-(-threads * blocks // WARPGROUP) * WARPGROUP) // 8 * 8, 255)
 
 
 def _wanted(top: ops.ParallelOp) -> int:

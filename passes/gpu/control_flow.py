@@ -56,3 +56,12 @@ class ControlFlow:
                     pending.append(other)
                     if other in self.steps:
                         yield other
+
+    def nearest(self, start: Operation, *, forwards: bool) -> list[Operation]:
+        """The first step on each path from or to `start`, which may be `start` itself."""
+        edges = self.successors if forwards else self.predecessors
+        found = list(dict.fromkeys(edges.get(start, ())))
+        for op in found:
+            if op not in self.steps:
+                found += [other for other in dict.fromkeys(edges.get(op, ())) if other not in found]
+        return [op for op in found if op in self.steps]

@@ -4,22 +4,25 @@ from choreo_dialect import ops
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.effects import Effect, effects
-from choreo_dialect.ops.gpu import LaunchOp
-from choreo_dialect.ops.hopper import FinishStoresOp, MeetOp, ProxyFenceOp, TensorCopyOp
+from choreo_dialect.levels import MOST_THREADS, Level
+from choreo_dialect.ops.gpu import LaunchOp, SyncOp
+from choreo_dialect.ops.hopper import FinishStoresOp, MeetOp, PartyOp, ProxyFenceOp, TensorCopyOp
 from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.traversal import ancestors, find, users, walk
 
-from ..analysis.roles import inner_regions
+from ..analysis.cache import flow_of
+from ..analysis.roles import Roles, inner_regions
 from ..base import FunctionPass
 from .pointers import Pointers, Touch, overlap
 from .teams import in_nest
 
 
 class GpuPlaceFences(FunctionPass):
-    """Put a proxy fence after ordinary accesses to memory that TMA or `wgmma` also touches.
+    """Put a proxy fence between ordinary accesses to memory and those of TMA or `wgmma`.
 
-    It follows the largest statement that holds the access and nothing that orders threads.
+    It follows the largest statement that holds the access and nothing that orders threads. A fence
+    for global memory is slow and loads stand in main loops, so theirs precedes the tensor store.
     """
 
     name = "choreo-gpu-place-fences"
@@ -28,31 +31,43 @@ class GpuPlaceFences(FunctionPass):
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         launches = [op for op in find(function, LaunchOp) if any(map(_is_proxy, walk(op)))]
-        pointers, builder = Pointers(function), Builder(function)
+        if not launches:
+            return
+        pointers, roles, builder = Pointers(function), Roles(flow_of(function)), Builder(function)
+        fenced: dict[Operation, bool] = {}
+        stores: dict[Operation, None] = {}
         for launch in launches:
             program = walk(launch.region)[1:]
             proxied = [
-                t for t in pointers.touches(filter(_is_proxy, program)) if not _is_signal(t.root)
+                (op, touch)
+                for op in filter(_is_proxy, program)
+                for touch in pointers.touches([op])
+                if not _is_signal(touch.root)
             ]
-            last = max(
-                n for n, op in enumerate(program) if _is_proxy(op) or isinstance(op, ops.SignalOp)
-            )
-            fenced: dict[Operation, bool] = {}
-            for position, op in enumerate(program):
-                if position > last and not _may_precede_others(op):
-                    continue
-                touched = [
-                    a.root
-                    for a in _ordinary_touches(op, pointers)
-                    for b in proxied
-                    if (a.writes or b.writes) and overlap(a.root, b.root)
+            for op in program:
+                conflicts = [
+                    (own, proxy)
+                    for own in _ordinary_touches(op, pointers)
+                    for proxy, other in proxied
+                    if (own.writes or other.writes) and overlap(own.root, other.root)
                 ]
-                if touched:
-                    statement = _statement(op, launch)
-                    is_global = any(not isinstance(root.owner, ops.PlaceOp) for root in touched)
-                    fenced[statement] = fenced.get(statement, False) or is_global
-            for statement, is_global in fenced.items():
-                builder.after(statement).insert(ProxyFenceOp(all=is_global))
+                for own, proxy in (
+                    conflicts if conflicts and _may_precede(op, program, roles) else ()
+                ):
+                    is_global = not isinstance(own.root.owner, ops.PlaceOp)
+                    if is_global and not own.writes:
+                        stores[proxy] = None
+                    else:
+                        statement = _statement(op, launch)
+                        fenced[statement] = fenced.get(statement, False) or is_global
+        for statement, is_global in fenced.items():
+            builder.after(statement).insert(ProxyFenceOp(all=is_global))
+        for store in stores:
+            builder.before(store)
+            if level_at(store) is Level.BLOCK:
+                leader = PartyOp(MOST_THREADS, range(1))
+                builder.at_end(builder.insert(leader).block)
+            builder.insert(ProxyFenceOp(all=True))
 
 
 def _is_proxy(op: Operation) -> bool:
@@ -63,13 +78,22 @@ def _is_signal(root: SSAValue) -> bool:
     return is_fragment(root) or any(isinstance(user, ops.EventOp) for user in users(root))
 
 
-def _may_precede_others(op: Operation) -> bool:
-    """Whether a loop, or a barrier with a team beside it, may bring an earlier op after it."""
-    loops = (loop for loop in ancestors(op) if isinstance(loop, ops.LOOPS) and level_at(loop))
-    if any(find(loop, (TensorCopyOp, ops.MmaOp, ops.SignalOp)) for loop in loops):
-        return True
-    nest = walk(inner_regions(op)[0]) if in_nest(op) else [op]
-    return any(isinstance(later, MeetOp) for later in nest[nest.index(op) :])
+def _may_precede(op: Operation, program: list[Operation], roles: Roles) -> bool:
+    """Whether a thread that runs `op` goes on to use a proxy, or to let others do so."""
+    loops = [loop for loop in ancestors(op) if isinstance(loop, ops.LOOPS) and level_at(loop)]
+    following = program[program.index(loops[-1] if loops else op) :]
+    return any(
+        not (_are_in_one_nest(op, later, roles) and not roles.reaching(op) & roles.reaching(later))
+        for later in following
+        if _is_proxy(later) or isinstance(later, ops.TriggerOp | MeetOp | SyncOp)
+    )
+
+
+def _are_in_one_nest(first: Operation, second: Operation, roles: Roles) -> bool:
+    both = first, second
+    if not all(in_nest(op) and roles.knows(op) for op in both):
+        return False
+    return inner_regions(first)[0] is inner_regions(second)[0]
 
 
 def _ordinary_touches(op: Operation, pointers: Pointers) -> list[Touch]:

@@ -282,24 +282,31 @@ CHOREO_DEVICE co_described<AlongK, Tile> co_describe(Tile tile, s64 pitch) {
   return {tile, pitch};
 }
 
-// Starts the product, as one group. `Instruction::run` is one wgmma of its shape and types. A
-// sparse one has `positions`, and takes two steps of B for each of A.
-template <class Instruction, int K, class Sums, class A, class B, class... Positions>
+// Starts the product, as one group. Each of the `Pieces` is a wgmma that takes the next columns.
+// A sparse product has `positions`, and takes two steps of B for each of A.
+template <int K, bool Adds, class... Pieces, class Sums, class A, class B, class... Positions>
 CHOREO_DEVICE void co_wgmma(Sums& sums, A&& a, const B& b, Positions&... positions) {
+  constexpr bool takes_registers = (Pieces::takes_registers && ...);
   constexpr int stride = 1 + sizeof...(positions);
   co_pin(sums);
   (co_pin(positions), ...);
-  if constexpr (Instruction::takes_registers) co_pin(a);
+  if constexpr (takes_registers) co_pin(a);
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
   CHOREO_DEVICE_UNROLL()
   for (int step = 0; step * stride * co_impl::step_depth<typename B::Element> < K; ++step) {
     CHOREO_DEVICE_UNROLL()
     for (int tile = 0; tile < Sums::tiles; ++tile) {
-      const u64 right = b.step(0, step * stride);
-      if constexpr (Instruction::takes_registers)
-        Instruction::run(sums.of[tile], a.of[tile][step], right, positions.of[tile][step]...);
+      const auto issue = [&](const auto& left, auto... metadata) {
+        int column = 0;
+        ((Pieces::run(Adds || step > 0, sums.of[tile] + column / 2, left,
+                      b.step(column, step * stride), metadata...),
+          column += Pieces::columns),
+         ...);
+      };
+      if constexpr (takes_registers)
+        issue(a.of[tile][step], positions.of[tile][step]...);
       else
-        Instruction::run(sums.of[tile], a.step(64 * tile, step), right, positions.of[tile][step]...);
+        issue(a.step(64 * tile, step), positions.of[tile][step]...);
     }
   }
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");

@@ -1,61 +1,60 @@
 // Sets aside a program's macros that are named like words in choreo.h.
 // Written by tests/runtime/hidden_macros.py.
 #define CHOREO_HIDDEN(_do) \
-  _do(A) _do(AT) _do(Abort) _do(Action) _do(Address) _do(Allocation) _do(AlongK) _do(AlsoGlobal) \
-  _do(Arguments) _do(Array) _do(Arrivals) _do(Async) _do(AtomicWord) _do(Axes) _do(B) _do(Batch) \
-  _do(Bits) _do(Block) _do(BlockCache) _do(Bodies) _do(Body) _do(Borders) _do(Bytes) _do(C) \
-  _do(COUNT) _do(Change) _do(Channels) _do(Code) _do(Columns) _do(Common) _do(Computed) \
-  _do(Condition) _do(Context) _do(Coordinates) _do(CopyElements) _do(CopyPlan) _do(CopyRow) \
-  _do(Count) _do(Counted) _do(Crew) _do(D) _do(Depth) _do(Describe) _do(DeviceMemory) \
+  _do(A) _do(AT) _do(Abort) _do(Action) _do(Address) _do(Adds) _do(Allocation) _do(AlongK) \
+  _do(AlsoGlobal) _do(Arguments) _do(Array) _do(Arrivals) _do(Async) _do(AtomicWord) _do(Axes) \
+  _do(B) _do(Batch) _do(Bits) _do(Block) _do(BlockCache) _do(Bodies) _do(Body) _do(Borders) \
+  _do(Bytes) _do(C) _do(COUNT) _do(Change) _do(Channels) _do(Code) _do(Columns) _do(Common) \
+  _do(Computed) _do(Condition) _do(Context) _do(Coordinates) _do(CopyElements) _do(CopyPlan) \
+  _do(CopyRow) _do(Count) _do(Counted) _do(Crew) _do(D) _do(Depth) _do(Describe) _do(DeviceMemory) \
   _do(Dimensions) _do(Dims) _do(Dismissal) _do(E) _do(ECCEnabled) _do(Element) _do(ElementBytes) \
   _do(Entry) _do(Event) _do(Exponent) _do(ExponentBits) _do(Extent) _do(Extents) _do(F) \
   _do(Factor) _do(Factors) _do(Fiber) _do(FiberReaper) _do(First) _do(Float8) _do(Floats) \
   _do(Footprint) _do(Fragment) _do(Fragments) _do(FreeOnDevice) _do(From) _do(G) _do(GCC) \
   _do(Grows) _do(H) _do(Half) _do(HalfOf) _do(Handle) _do(High) _do(Higher) _do(Hints) _do(How) \
-  _do(I) _do(ISSUE) _do(Identity) _do(IfNarrow) _do(Index) _do(Indices) _do(Instruction) _do(J) \
-  _do(K) _do(KIND) _do(Kept) _do(Kind) _do(L) _do(LIST) _do(Lane) _do(Lanes) _do(Launch) \
-  _do(Layout) _do(Leaf) _do(Left) _do(Length) _do(Limits) _do(Loads) _do(Lock) _do(Locked) \
-  _do(LogHead) _do(Low) _do(M) _do(Matrix) _do(Meta) _do(Metadata) _do(Method) _do(Mirrored) \
-  _do(Modular) _do(N) _do(NonDeduced) _do(None) _do(O) _do(Offsets) _do(OnlyRead) _do(Operator) \
-  _do(Origin) _do(Other) _do(OtherBits) _do(OtherRank) _do(OutputLock) _do(Overflow) _do(P) \
-  _do(Pair) _do(Panels) _do(Parameters) _do(Pending) _do(Period) _do(Piece) _do(Pieces) \
-  _do(Places) _do(Plane) _do(PlaneKernel) _do(Pointee) _do(Pointer) _do(Positions) _do(Predicate) \
-  _do(ProductCheck) _do(Q) _do(Quad) _do(R) _do(RANK) _do(RandomBits) _do(RangeFunction) _do(Rank) \
-  _do(Raw) _do(Ready) _do(Real) _do(Region) _do(Registers) _do(Remaining) _do(Resources) \
-  _do(Result) _do(Row) _do(RowBytes) _do(Rows) _do(Runs) _do(S) _do(SampledVerifierConfig) \
-  _do(Scheduler) _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) _do(Shared) _do(Side) \
-  _do(Size) _do(Slot) _do(Slots) _do(Span) _do(SparseHostPolicy) _do(SparsePolicy) \
-  _do(SparsePolicyK16) _do(SparsePolicyK32) _do(SparsePolicyWGMMA) _do(SquareBlock) _do(Squares) \
-  _do(Status) _do(Step) _do(Steps) _do(Stored) _do(StreamRow) _do(StrideEquation) _do(Sum) \
-  _do(Sums) _do(T) _do(TEXT) _do(TRANS) _do(TYPE_A) _do(TYPE_B) _do(Team) _do(Term) _do(Threads) \
-  _do(Tile) _do(Tiling) _do(TimerOption) _do(To) _do(Transposes) _do(Triggers) _do(Types) _do(U) \
-  _do(Unit) _do(Update) _do(V) _do(Value) _do(Values) _do(Vec) _do(Vector) _do(VectorOf) \
-  _do(Vectors) _do(Viewed) _do(Visit) _do(W) _do(Wait) _do(Warps) _do(Where) _do(Whole) _do(Wide) \
-  _do(Width) _do(Word) _do(Words) _do(Wrapping) _do(X) _do(Y) _do(Z) _do(a) _do(a_axes) \
-  _do(a_count) _do(a_stride_i) _do(a_stride_k) _do(abend_true) _do(abort) _do(abort_with) \
-  _do(above) _do(abs) _do(absorbed) _do(acos) _do(acosf) _do(across) _do(action) _do(add) \
-  _do(add_columns) _do(add_panel) _do(address) _do(address_sanitizer) _do(addresses) _do(after) \
-  _do(ahead) _do(aim_registers) _do(aligned) _do(aligned_block) _do(alignment) _do(all) \
-  _do(allocate) _do(allocate_block) _do(allocate_on_device) _do(allocated) _do(allocations) \
-  _do(alone) _do(alpha) _do(answer) _do(append) _do(append_entry) _do(append_pieces) \
-  _do(arguments) _do(array) _do(array_bytes) _do(arrivals) _do(arrive) _do(arrived) _do(as_f16) \
-  _do(asin) _do(asinf) _do(assignment) _do(async) _do(asyncEngineCount) _do(at) _do(atan) \
-  _do(atan2) _do(atanf) _do(atomicAdd) _do(atomicAnd) _do(atomicCAS) _do(atomicExch) \
-  _do(atomicMax) _do(atomicMin) _do(atomicOr) _do(atomicSub) _do(atomicXor) _do(atomic_update) \
-  _do(attempt) _do(attribute) _do(available) _do(axes) _do(axis) _do(b) _do(b9391p) _do(b_axes) \
-  _do(b_count) _do(b_stride_j) _do(b_stride_k) _do(bad_alloc) _do(base) _do(base_tol) _do(batch) \
-  _do(begin) _do(below) _do(bend) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) \
-  _do(bias) _do(biased) _do(bit) _do(bits) _do(bits_of) _do(blend) _do(block) _do(blockIdx) \
-  _do(block_cache) _do(block_on) _do(blocks) _do(bodies) _do(body) _do(border) _do(borders) \
-  _do(both) _do(bottom) _do(bound) _do(boundary) _do(box) _do(buffer) _do(builtin) _do(busy) \
-  _do(busy_ticks) _do(by_size) _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) _do(c_str) \
-  _do(c_stride) _do(call) _do(came_from) _do(canMapHostMemory) _do(can_multiply) _do(can_run) \
-  _do(capacity) _do(card) _do(cbrt) _do(ceil) _do(ceilf) _do(cell) _do(change) _do(check) \
-  _do(check_failure) _do(checked) _do(choose) _do(choose_rows) _do(chrono) _do(chunk) \
-  _do(chunk_count) _do(clamped) _do(clear) _do(clock) _do(clockRate) _do(closure) \
-  _do(clusterLaunch) _do(co) _do(coarsened) _do(code) _do(codes) _do(codes_in_word) _do(column) \
-  _do(column_stride) _do(columns) _do(combined) _do(committed) _do(common_divisor) \
-  _do(common_type_t) _do(computeMode) _do(computed) _do(concurrentKernels) \
+  _do(I) _do(ISSUE) _do(Identity) _do(IfNarrow) _do(Index) _do(Indices) _do(J) _do(K) _do(KIND) \
+  _do(Kept) _do(Kind) _do(L) _do(LIST) _do(Lane) _do(Lanes) _do(Launch) _do(Layout) _do(Leaf) \
+  _do(Left) _do(Length) _do(Limits) _do(Loads) _do(Lock) _do(Locked) _do(LogHead) _do(Low) _do(M) \
+  _do(Matrix) _do(Meta) _do(Metadata) _do(Method) _do(Mirrored) _do(Modular) _do(N) \
+  _do(NonDeduced) _do(None) _do(O) _do(Offsets) _do(OnlyRead) _do(Operator) _do(Origin) _do(Other) \
+  _do(OtherBits) _do(OtherRank) _do(OutputLock) _do(Overflow) _do(P) _do(Pair) _do(Panels) \
+  _do(Parameters) _do(Pending) _do(Period) _do(Piece) _do(Pieces) _do(Places) _do(Plane) \
+  _do(PlaneKernel) _do(Pointee) _do(Pointer) _do(Positions) _do(Predicate) _do(ProductCheck) \
+  _do(Q) _do(Quad) _do(R) _do(RANK) _do(RandomBits) _do(RangeFunction) _do(Rank) _do(Raw) \
+  _do(Ready) _do(Real) _do(Region) _do(Registers) _do(Remaining) _do(Resources) _do(Result) \
+  _do(Row) _do(RowBytes) _do(Rows) _do(Runs) _do(S) _do(SampledVerifierConfig) _do(Scheduler) \
+  _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) _do(Shared) _do(Side) _do(Size) _do(Slot) \
+  _do(Slots) _do(Span) _do(SparseHostPolicy) _do(SparsePolicy) _do(SparsePolicyK16) \
+  _do(SparsePolicyK32) _do(SparsePolicyWGMMA) _do(SquareBlock) _do(Squares) _do(Status) _do(Step) \
+  _do(Steps) _do(Stored) _do(StreamRow) _do(StrideEquation) _do(Sum) _do(Sums) _do(T) _do(TEXT) \
+  _do(TRANS) _do(TYPE_A) _do(TYPE_B) _do(Team) _do(Term) _do(Threads) _do(Tile) _do(Tiling) \
+  _do(TimerOption) _do(To) _do(Transposes) _do(Triggers) _do(Types) _do(U) _do(Unit) _do(Update) \
+  _do(V) _do(Value) _do(Values) _do(Vec) _do(Vector) _do(VectorOf) _do(Vectors) _do(Viewed) \
+  _do(Visit) _do(W) _do(Wait) _do(Warps) _do(Where) _do(Whole) _do(Wide) _do(Width) _do(Word) \
+  _do(Words) _do(Wrapping) _do(X) _do(Y) _do(Z) _do(a) _do(a_axes) _do(a_count) _do(a_stride_i) \
+  _do(a_stride_k) _do(abend_true) _do(abort) _do(abort_with) _do(above) _do(abs) _do(absorbed) \
+  _do(acos) _do(acosf) _do(across) _do(action) _do(add) _do(add_columns) _do(add_panel) \
+  _do(address) _do(address_sanitizer) _do(addresses) _do(after) _do(ahead) _do(aim_registers) \
+  _do(aligned) _do(aligned_block) _do(alignment) _do(all) _do(allocate) _do(allocate_block) \
+  _do(allocate_on_device) _do(allocated) _do(allocations) _do(alone) _do(alpha) _do(answer) \
+  _do(append) _do(append_entry) _do(append_pieces) _do(arguments) _do(array) _do(array_bytes) \
+  _do(arrivals) _do(arrive) _do(arrived) _do(as_f16) _do(asin) _do(asinf) _do(assignment) \
+  _do(async) _do(asyncEngineCount) _do(at) _do(atan) _do(atan2) _do(atanf) _do(atomicAdd) \
+  _do(atomicAnd) _do(atomicCAS) _do(atomicExch) _do(atomicMax) _do(atomicMin) _do(atomicOr) \
+  _do(atomicSub) _do(atomicXor) _do(atomic_update) _do(attempt) _do(attribute) _do(available) \
+  _do(axes) _do(axis) _do(b) _do(b9391p) _do(b_axes) _do(b_count) _do(b_stride_j) _do(b_stride_k) \
+  _do(bad_alloc) _do(base) _do(base_tol) _do(batch) _do(begin) _do(below) _do(bend) _do(best) \
+  _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(bias) _do(biased) _do(bit) _do(bits) \
+  _do(bits_of) _do(blend) _do(block) _do(blockIdx) _do(block_cache) _do(block_on) _do(blocks) \
+  _do(bodies) _do(body) _do(border) _do(borders) _do(both) _do(bottom) _do(bound) _do(boundary) \
+  _do(box) _do(buffer) _do(builtin) _do(busy) _do(busy_ticks) _do(by_size) _do(byte_distance) \
+  _do(bytes) _do(bytes_to_line) _do(c) _do(c_str) _do(c_stride) _do(call) _do(came_from) \
+  _do(canMapHostMemory) _do(can_multiply) _do(can_run) _do(capacity) _do(card) _do(cbrt) _do(ceil) \
+  _do(ceilf) _do(cell) _do(change) _do(check) _do(check_failure) _do(checked) _do(choose) \
+  _do(choose_rows) _do(chrono) _do(chunk) _do(chunk_count) _do(clamped) _do(clear) _do(clock) \
+  _do(clockRate) _do(closure) _do(clusterLaunch) _do(co) _do(coarsened) _do(code) _do(codes) \
+  _do(codes_in_word) _do(column) _do(column_stride) _do(columns) _do(combined) _do(committed) \
+  _do(common_divisor) _do(common_type_t) _do(computeMode) _do(computed) _do(concurrentKernels) \
   _do(concurrentManagedAccess) _do(condition) _do(conditional_t) _do(config) _do(const_iterator) \
   _do(constant) _do(context) _do(contiguous) _do(contiguous_plane) _do(convert_rows) \
   _do(converted) _do(cooperativeLaunch) _do(copy) _do(copy_as_spanned) _do(copy_constant_row) \
@@ -110,13 +109,13 @@
   _do(is_narrow) _do(is_native) _do(is_negative) _do(is_outvoted) _do(is_over) _do(is_pointer_v) \
   _do(is_possible) _do(is_ready) _do(is_same_v) _do(is_second) _do(is_signed_v) _do(is_subnormal) \
   _do(is_timed) _do(is_transpose) _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(isfinite) \
-  _do(isinf) _do(islessgreater) _do(isnan) _do(iterator) _do(j) _do(join) _do(k) _do(keep) \
-  _do(kept) _do(kept_places) _do(kernel) _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(l) \
-  _do(l2CacheSize) _do(lacks_operators) _do(lambda) _do(lane) _do(lane_chunks) _do(lane_count) \
-  _do(lane_here) _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) _do(largest) \
-  _do(last) _do(last_error) _do(last_handle) _do(launch) _do(layout) _do(lead) _do(leading) \
-  _do(leads) _do(leaf) _do(least) _do(leaves_cores_idle) _do(left) _do(length) _do(lesser) \
-  _do(level) _do(limit) _do(limited) _do(limits) _do(line) _do(line_bytes) _do(lines) \
+  _do(isinf) _do(islessgreater) _do(isnan) _do(issue) _do(iterator) _do(j) _do(join) _do(k) \
+  _do(keep) _do(kept) _do(kept_places) _do(kernel) _do(kernelExecTimeoutEnabled) _do(key) \
+  _do(kind) _do(l) _do(l2CacheSize) _do(lacks_operators) _do(lambda) _do(lane) _do(lane_chunks) \
+  _do(lane_count) _do(lane_here) _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) \
+  _do(largest) _do(last) _do(last_error) _do(last_handle) _do(launch) _do(layout) _do(lead) \
+  _do(leading) _do(leads) _do(leaf) _do(least) _do(leaves_cores_idle) _do(left) _do(length) \
+  _do(lesser) _do(level) _do(limit) _do(limited) _do(limits) _do(line) _do(line_bytes) _do(lines) \
   _do(ln2_high) _do(ln2_low) _do(load_factors) _do(load_matrices) _do(load_vector) _do(loaded) \
   _do(lock) _do(lock_guard) _do(log) _do(log10) _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) \
   _do(log_f32) _do(lost) _do(low) _do(lowest) _do(lround) _do(m) _do(madvise) _do(magnitude) \
@@ -227,6 +226,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Abort
 #undef Action
 #undef Address
+#undef Adds
 #undef Allocation
 #undef AlongK
 #undef AlsoGlobal
@@ -309,7 +309,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef IfNarrow
 #undef Index
 #undef Indices
-#undef Instruction
 #undef J
 #undef K
 #undef KIND
@@ -950,6 +949,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef isinf
 #undef islessgreater
 #undef isnan
+#undef issue
 #undef iterator
 #undef j
 #undef join
