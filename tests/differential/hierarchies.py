@@ -148,7 +148,8 @@ class _Hierarchy:
         draft, target = self.draft, output.view(self.rank, self.twins)
         views = [operand.view(self.rank, {}) for operand in inputs]
         if inputs[0].is_dense and output.is_dense and draft.chance(0.5):
-            may_write = inputs[0].is_private or not self.regions
+            # A group's own tile is shared by the threads of a third level.
+            may_write = (inputs[0].is_private and len(self.regions) < 3) or not self.regions
             return call(draft, views[0], target, may_write, output.is_filled)
         if draft.chance(0.1):
             return draft.line(f"dma.copy {views[0]} => {target};")
