@@ -8,18 +8,22 @@ from choreo.tools.driver import Compilation, compile_with
 from choreo.tools.options import Options
 from choreo.tools.toolchain import Build, compile_cpp
 
+# The compiler would find the deadlock, were it not for the callee.
 SOURCE = """\
+int is_set(int digit) { return digit == '1'; }
+
 __co__ void ring(s32 [4] releases) {
   parallel by 1 : block {
     shared event full[2], empty[2] = ready;
-    parallel t by 8 : thread {
-      inthreads.async (t < 2) foreach k in [4] {
+    parallel g by 2 : group {
+      inthreads.async (g == 0) foreach k in [4] {
         wait empty[k % 2];
         trigger full[k % 2];
       }
-      inthreads.async (t >= 2) foreach k in [4] {
+      inthreads.async (g == 1) foreach k in [4] {
         wait full[k % 2];
-        if (releases.at(k) != 0) trigger empty[k % 2];
+        s32 releases_it = call is_set(releases.at(k));
+        if (releases_it != 0) trigger empty[k % 2];
       }
     }
   }
@@ -27,7 +31,7 @@ __co__ void ring(s32 [4] releases) {
 
 int main(int, char** arguments) {
   int releases[4];
-  for (int k = 0; k < 4; ++k) releases[k] = arguments[1][k] - '0';
+  for (int k = 0; k < 4; ++k) releases[k] = arguments[1][k];
   ring(choreo::make_spanview<1>(releases, {4}));
   std::puts("ended");
 }
@@ -56,6 +60,6 @@ def test_a_missing_release_is_reported_with_each_team_and_slot(run, releases, sl
     assert ran.returncode != 0 and ran.stdout == ""
     assert re.search(r"ring\.co:\d+:\d+: runtime error: .* \[deadlock\]", ran.stderr)
     assert re.findall(r"ring\.co:(\d+):\d+: note: (.*), which lacks", ran.stderr) == [
-        ("6", f"threads 0 to 1 wait for generation 1 of `empty[{slot}]`"),
-        ("10", f"threads 2 to 7 wait for generation 1 of `full[{slot}]`"),
+        ("8", f"threads 0 to 31 wait for generation 1 of `empty[{slot}]`"),
+        ("12", f"threads 32 to 63 wait for generation 1 of `full[{slot}]`"),
     ]

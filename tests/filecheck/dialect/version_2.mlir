@@ -82,7 +82,7 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
           %a = choreo.fragment holds a over 4 : !choreo.spanned<f16[64, 64], frag>
           %top = choreo.fragment rank 1 holds rows over 4 : !choreo.spanned<f32[64], frag>
           choreo.mma.load %tiled to %a by matrices
-          choreo.mma row row %sums, %a, %tiled by [wgmma, registers, descriptor]
+          choreo.mma row row %sums, %a, %tiled by [wgmma, registers, descriptor] overwrites widest 32
           choreo.drain(%sums, %a) but 1
           choreo.take_operand %sums column %c0 to %a
           choreo.apply %i in 64 over rows once {
