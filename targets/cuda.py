@@ -19,16 +19,39 @@ class Architecture(NamedTuple):
     shared_bytes: int
     has_tma: bool = False
     has_wgmma: bool = False
-    """And with it stmatrix and setmaxnreg."""
+    """And with it setmaxnreg. No later GPU runs such code."""
+
+    @property
+    def capability(self) -> tuple[int, int]:
+        return divmod(int(self.name.removeprefix("sm_")), 10)
+
+    @property
+    def has_stmatrix(self) -> bool:
+        return self.capability >= (9, 0)
 
 
 ARCHITECTURES = {
     row.name: row
     for row in (
         Architecture("sm_80", "-arch=sm_80", 163 << 10),
+        Architecture("sm_86", "-arch=sm_86", 99 << 10),
+        Architecture("sm_89", "-arch=sm_89", 99 << 10),
         Architecture("sm_90", "-gencode=arch=compute_90a,code=sm_90a", 227 << 10, True, True),
+        Architecture("sm_100", "-arch=sm_100", 227 << 10, has_tma=True),
+        Architecture("sm_120", "-arch=sm_120", 99 << 10, has_tma=True),
     )
 }
+
+
+def architecture_for(major: int, minor: int) -> Architecture | None:
+    """The newest row whose code a GPU of this compute capability runs."""
+    for row in reversed(ARCHITECTURES.values()):
+        if row.capability == (major, minor) or (
+            row.capability < (major, minor) and not row.has_wgmma
+        ):
+            return row
+    return None
+
 
 _LEGALIZE = (
     "lower-shapes",

@@ -133,7 +133,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="buffer the loads of loops N deep (2 to 8)",
     )
     add("--target", choices=TARGETS, help="what to compile for (default: cpu)")
-    add("--arch", choices=ARCHITECTURES, help="the GPU architecture (default: sm_80)")
+    meaning = "the GPU architecture (default: sm_80, or for `run` the installed one)"
+    add("--arch", choices=ARCHITECTURES, help=meaning)
     add("--remarks", action="store_true", help="say what the passes did, and why they declined")
     add(
         "--diagnostics-format",

@@ -121,7 +121,7 @@ def _read_method(view: SSAValue, tile: Tile | None, side: int, depth_axis: int) 
 def _store_method(op: ops.MmaStoreOp, tile: Tile | None, tiles: Tiles) -> str:
     is_whole = not (op.limits or op.corner) and matrix_shape(op.fragment)[0] % 16 == 0
     is_whole &= matrix_shape(op.fragment)[1] % 8 == 0
-    has_instruction = architecture().has_wgmma and size_in_bytes(element_type(op.view)) == 2
+    has_instruction = architecture().has_stmatrix and size_in_bytes(element_type(op.view)) == 2
     if tile and tiling_at(tile) and Tiles.suits_ldmatrix(tile) and is_whole and has_instruction:
         return "transposed_matrices" if op.transposed else "matrices"
     is_contiguous = tiles.flow.layout(op.view).strides[-1] == 1

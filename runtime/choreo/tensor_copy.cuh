@@ -80,12 +80,20 @@ namespace co_impl {
   ISSUE(4, "%3, %4, %5, %6", "r"(column), "r"(at[2]), "r"(at[1]), "r"(at[0]))      \
   ISSUE(5, "%3, %4, %5, %6, %7", "r"(column), "r"(at[3]), "r"(at[2]), "r"(at[1]), "r"(at[0]))
 
+// Both name the block's own memory here. Toolkits before 12.8 know only the second.
+#if __CUDA_ARCH__ >= 1000
+#define CHOREO_TILE_SPACE "shared::cta"
+#else
+#define CHOREO_TILE_SPACE "shared::cluster"
+#endif
+
 template <bool Loads, int Rank>
 CHOREO_DEVICE void move_box(const co_tensor_map* map, u32 tile, u32 mbarrier, const int (&at)[Rank],
                             int column) {
 #define CHOREO_ISSUE(RANK, AT, ...)                                                               \
   if constexpr (Rank == RANK && Loads)                                                            \
-    asm volatile("cp.async.bulk.tensor." #RANK "d.shared::cluster.global.mbarrier::complete_tx::bytes" \
+    asm volatile("cp.async.bulk.tensor." #RANK "d." CHOREO_TILE_SPACE                           \
+                 ".global.mbarrier::complete_tx::bytes"                                           \
                  " [%0], [%1, {" AT "}], [%2];" ::"r"(tile), "l"(map), "r"(mbarrier), __VA_ARGS__ \
                  : "memory");                                                                     \
   else if constexpr (Rank == RANK)                                                                \
@@ -96,6 +104,7 @@ CHOREO_DEVICE void move_box(const co_tensor_map* map, u32 tile, u32 mbarrier, co
 }
 
 #undef CHOREO_FOR_EACH_RANK
+#undef CHOREO_TILE_SPACE
 
 // One box for each panel of the tile.
 template <bool Loads, int Panels, class Tile, class... Coordinates>

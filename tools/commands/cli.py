@@ -73,6 +73,11 @@ def _run(arguments: argparse.Namespace) -> int:
     from ..cache import cached_build
 
     options, (data, name) = _options(arguments), read_input(arguments.input)
+    if options.target == "cuda" and not arguments.arch:
+        from ..devices import installed_architecture
+
+        installed = installed_architecture()
+        options = options._replace(arch=installed.name if installed else options.arch)
     key, build = [data, name, repr(options)], build_for(name, options)
     program, warnings = cached_build(key, build, lambda: _translate(data, name, options))
     sys.stderr.write(warnings)
