@@ -60,7 +60,8 @@ class InterleaveTeams(FunctionPass):
                 return
             for nest in nests:
                 nest.build(block)
-                self.remark(diagnostics, nest.top, f"its teams take turns as {nest.fibers} fibers")
+                fibers = f"{nest.fibers} fiber{'s' * (nest.fibers != 1)}"
+                self.remark(diagnostics, nest.top, f"its teams take turns as {fibers}")
             for event in find(block, ops.EventOp):
                 event.threads = Number.of(max((nest.nest.size for nest in nests), default=1))
 

@@ -25,6 +25,7 @@ from ..analysis.flow import Flow
 from ..analysis.roles import Nest, Roles, Threads, span
 from ..analysis.structure import constant_bytes
 from ..base import FunctionPass
+from .select_products import gathers
 from .teams import architecture, may_fail, nests_in
 
 _REGISTER_FILE = 1 << 16
@@ -36,6 +37,8 @@ _PANEL_COLUMNS = 64
 """B can be cut at these in any layout."""
 _OTHER_VALUES = 32
 """A guess at the registers that a thread needs besides its fragments."""
+_ADDRESSES = 48
+"""And at those that it needs to gather an operand."""
 
 
 class GpuBalanceRegisters(FunctionPass):
@@ -119,7 +122,8 @@ def _wanted(top: ops.ParallelOp) -> int:
     parts = [op for op in _body(top).ops if fragments_in(op)]
     is_split = all(isinstance(op, ops.IfOp) for op in parts)
     sets = map(fragments_in, parts if is_split else [top])
-    return _OTHER_VALUES + max((sum(map(_words, each)) for each in sets), default=0)
+    others = _OTHER_VALUES + _ADDRESSES * any(map(gathers, find(top, ops.MmaOp)))
+    return others + max((sum(map(_words, each)) for each in sets), default=0)
 
 
 def _words(fragment: ops.FragmentOp) -> int:

@@ -74,12 +74,13 @@ class GpuSelectProducts(FunctionPass):
             _unroll_picks(fragment)
         for load in find(function, ops.MmaLoadOp):
             load.method = load.method or word("elements")
-        for op in filter(_gathers, find(function, ops.GroupOp)):
-            if loop := enclosing(op, ops.ForOp):  # Copies of its many addresses would spill.
+        for op in filter(gathers, find(function, ops.GroupOp)):
+            if loop := enclosing(op, ops.ForOp):  # Copies of those would spill.
                 loop.unroll = loop.unroll or Number.of(1)
 
 
-def _gathers(op: ops.GroupOp) -> bool:
+def gathers(op: ops.GroupOp) -> bool:
+    """Whether it reads a matrix element by element, which takes many addresses."""
     if isinstance(op, ops.MmaOp):
         return op.method is not None and "elements" in op.method.data
     return isinstance(op, ops.MmaLoadOp) and len(op.axes) == 2 and op.method == word("elements")

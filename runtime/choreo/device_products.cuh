@@ -76,6 +76,7 @@ CHOREO_DEVICE void multiply_step(Sum* sums, const u32 (&a)[4], const u32 (&b)[2]
 template <co_moved How, class Matrix>
 struct co_operand_view {
   using Element = typename Matrix::Element;
+  static constexpr bool is_in_memory = true, gathers = How == co_by_elements;
   Matrix matrix;
 
   // A has four words, B two. A word is 4 bytes of a row; the later words lie 16 bytes along K.
@@ -184,6 +185,7 @@ struct co_positions {
 template <class T, int Rows, int K, int Warps, int Words>
 struct co_operand {
   using Element = T;
+  static constexpr bool is_in_memory = false, gathers = false;
   static constexpr int height = Words == 4 ? 16 * Warps : 8, tiles = (Rows + height - 1) / height;
   static constexpr int steps = (K + co_impl::step_depth<T> - 1) / co_impl::step_depth<T>;
   u32 of[tiles][steps][Words];
@@ -217,7 +219,10 @@ struct co_operand {
 template <int K, class Sums, class A, class B>
 CHOREO_DEVICE void co_mma_sync(Sums& sums, const A& a, const B& b) {
   using Left = typename A::Element;
-  CHOREO_DEVICE_UNROLL()
+  // Copies of a step that gathers elements take minutes to compile, but registers need constants.
+  constexpr bool loops = (A::gathers || B::gathers) && A::is_in_memory && B::is_in_memory;
+  [[maybe_unused]] constexpr int copies = loops ? 1 : K;
+  CHOREO_DEVICE_UNROLL(copies)
   for (int step = 0; step * co_impl::step_depth<Left> < K; ++step) {
     u32 left[Sums::tiles][4], right[2];
     CHOREO_DEVICE_UNROLL()

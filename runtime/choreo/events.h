@@ -42,9 +42,13 @@ class co_event {
     wait_until([&] { return arrived[slot.number] >= wanted; },
                [&] {
                  const s64 missing = wanted - arrived[slot.number];
-                 return co_waiting(where, "threads ", first, " to ", first + count - 1,
-                                   " wait for generation ", passed - 1, " of `", name, "[",
-                                   slot.number, "]`, which lacks ", missing, " triggers");
+                 const auto sentence = [&](const auto&... subject) {
+                   return co_waiting(where, subject..., " for generation ", passed - 1, " of `", name,
+                                     "[", slot.number, "]`, which lacks ", missing,
+                                     missing == 1 ? " trigger" : " triggers");
+                 };
+                 return count == 1 ? sentence("thread ", first, " waits")
+                                   : sentence("threads ", first, " to ", first + count - 1, " wait");
                });
   }
 

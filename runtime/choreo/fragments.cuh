@@ -106,10 +106,9 @@ struct co_cell {
   int tile, index, co_row, co_column;
 
   template <int Warps>
-  static CHOREO_DEVICE co_cell of(int tile, int index) {
-    using namespace co_impl;
-    return {tile, index, first_row<Warps>(tile) + lane() / 4 + index / 2 % 2 * 8,
-            index / 4 * 8 + lane() % 4 * 2 + index % 2};
+  static CHOREO_DEVICE co_cell of(int tile, int index, int lane = co_impl::lane()) {
+    return {tile, index, co_impl::first_row<Warps>(tile) + lane / 4 + index / 2 % 2 * 8,
+            index / 4 * 8 + lane % 4 * 2 + index % 2};
   }
 };
 
@@ -140,23 +139,24 @@ struct co_sums : co_elementwise<co_sums<T, M, N, Warps>, T> {
   }
   CHOREO_DEVICE T& co_at(co_cell cell) { return of[cell.tile][cell.index]; }
 
-  static CHOREO_DEVICE int row(int tile, int index) { return co_cell::of<Warps>(tile, index).co_row; }
-  static CHOREO_DEVICE int column(int index) { return co_cell::of<Warps>(0, index).co_column; }
-
-  // Calls `visit(tile, index)` for every `Step`th element of this thread.
+  // Calls `visit(tile, index, row, column)` for every `Step`th element of this thread.
   template <int Step = 1, class Visit>
   static CHOREO_DEVICE void for_each(Visit visit) {
+    const int lane = co_impl::lane_here();
     CHOREO_DEVICE_UNROLL()
     for (int tile = 0; tile < tiles; ++tile) {
       CHOREO_DEVICE_UNROLL()
-      for (int index = 0; index < each; index += Step) visit(tile, index);
+      for (int index = 0; index < each; index += Step) {
+        const co_cell cell = co_cell::of<Warps>(tile, index, lane);
+        visit(tile, index, cell.co_row, cell.co_column);
+      }
     }
   }
 
   template <co_moved, class Pointer>
   CHOREO_DEVICE void co_load(const co_device_matrix<Pointer>& from) {
-    for_each([&](int tile, int index) {
-      of[tile][index] = co_impl::element_as<T>(from.or_zero(row(tile, index), column(index)));
+    for_each([&](int tile, int index, int row, int column) {
+      of[tile][index] = co_impl::element_as<T>(from.or_zero(row, column));
     });
   }
 
@@ -165,25 +165,24 @@ struct co_sums : co_elementwise<co_sums<T, M, N, Warps>, T> {
     using namespace co_impl;
     using Element = Pointee<Pointer>;
     if constexpr (How == co_by_matrices || How == co_by_transposed_matrices) {
-      for_each<8>([&](int tile, int index) {
+      for_each<8>([&](int tile, int index, int, int) {
         if (index + 8 <= each)
           store_tiles<How == co_by_transposed_matrices, 4>(to, tile, index);
         else
           store_tiles<How == co_by_transposed_matrices, 2>(to, tile, index);
       });
-      return;
-    } else if constexpr (How == co_by_pairs) {
-      if (is_aligned(to.data, sizeof(Pair<Element>)) && (to.row_stride | to.columns) % 2 == 0)
-        return for_each<2>([&](int tile, int index) {
-          if (to.has(row(tile, index), column(index)))
-            *in_units<Pair<Element>>(to.at(row(tile, index), column(index))) =
-                pair_of<Element>(of[tile][index], of[tile][index + 1]);
-        });
+    } else if (How == co_by_pairs && is_aligned(to.data, sizeof(Pair<Element>)) &&
+               (to.row_stride | to.columns) % 2 == 0) {
+      for_each<2>([&](int tile, int index, int row, int column) {
+        if (to.has(row, column))
+          *in_units<Pair<Element>>(to.at(row, column)) =
+              pair_of<Element>(of[tile][index], of[tile][index + 1]);
+      });
+    } else {
+      for_each([&](int tile, int index, int row, int column) {
+        if (to.has(row, column)) *to.at(row, column) = element_as<Element>(of[tile][index]);
+      });
     }
-    for_each([&](int tile, int index) {
-      if (to.has(row(tile, index), column(index)))
-        *to.at(row(tile, index), column(index)) = element_as<Element>(of[tile][index]);
-    });
   }
 
  private:

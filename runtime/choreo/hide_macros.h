@@ -57,40 +57,41 @@
   _do(common_divisor) _do(common_type_t) _do(computeMode) _do(computed) _do(concurrentKernels) \
   _do(concurrentManagedAccess) _do(condition) _do(conditional_t) _do(config) _do(const_iterator) \
   _do(constant) _do(context) _do(contiguous) _do(contiguous_plane) _do(convert_rows) \
-  _do(converted) _do(cooperativeLaunch) _do(copy) _do(copy_as_spanned) _do(copy_constant_row) \
-  _do(copy_contiguous) _do(copy_ends) _do(copy_every_other) _do(copy_nonempty) _do(copy_row) \
-  _do(copy_strided) _do(copy_through_scratch) _do(copy_transposed) _do(copysign) _do(cos) \
-  _do(cos_f32) _do(cosh) _do(cosh_f32) _do(cosh_r_less_1) _do(count) _do(cout) _do(covered) \
-  _do(crew) _do(critical) _do(croq) _do(cuTensorMapEncodeTiled) _do(current_exception) \
-  _do(cuuint32_t) _do(cuuint64_t) _do(d) _do(d5f47d4d37703p) _do(d5f47dp) _do(data) _do(declval) \
-  _do(decode_f16) _do(decode_f16s) _do(decode_f8) _do(decoded) _do(defaults) _do(den) \
-  _do(denormal) _do(dense) _do(depth) _do(describe) _do(describer) _do(detail) _do(device) \
-  _do(deviceOverlap) _do(devicePointer) _do(device_bytes) _do(device_bytes_used) _do(device_piece) \
-  _do(device_update) _do(diagnostic) _do(digits) _do(dim) _do(dim3) _do(dims) _do(directed) \
-  _do(direction) _do(distance) _do(dividend) _do(dividing_lanes) _do(divisor) _do(done) _do(down) \
-  _do(download) _do(dropped) _do(dst) _do(dst_pitch) _do(dst_stride) _do(duration) _do(e) \
-  _do(each) _do(early) _do(element) _do(element_as) _do(element_bits) _do(element_bytes) \
-  _do(element_count) _do(elements) _do(emplace_back) _do(empty) _do(enable_if_t) _do(encode) \
-  _do(encode_bf16) _do(encode_f16) _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) \
-  _do(entry) _do(eof) _do(equation) _do(erase) _do(erased) _do(erf) _do(erfc) _do(event) \
-  _do(event_name) _do(events) _do(except) _do(exception_ptr) _do(exchange) _do(exchange_entry) \
-  _do(exchange_with) _do(exists) _do(exp) _do(exp2) _do(exp2_f32) _do(exp2f) _do(exp_f32) \
-  _do(exp_of_negative) _do(expand_sparse) _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) \
-  _do(extent_v) _do(extents) _do(f) _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) \
-  _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) \
-  _do(f8_e5m2) _do(fabs) _do(fabsf) _do(factor) _do(factors) _do(fail) _do(failed) \
-  _do(failed_chunk) _do(failure) _do(failure_entry) _do(fake_stack) _do(fflush) _do(fiber) \
-  _do(file) _do(fill) _do(fill_alone) _do(fill_border_inline) _do(fill_border_planned) \
-  _do(fill_inline) _do(fill_planned) _do(fill_random) _do(fill_randomly) _do(filled_plane) \
-  _do(find) _do(finish) _do(finish_action) _do(finish_slot) _do(first) _do(first_column) \
-  _do(first_row) _do(fits) _do(fits_double) _do(flag) _do(flags) _do(float_of) _do(flockfile) \
-  _do(floor) _do(floorf) _do(flush) _do(flush_output) _do(fma) _do(fmaf) _do(fmax) _do(fmin) \
-  _do(fmod) _do(footprint) _do(for_each) _do(for_each_row) _do(for_good) _do(fork_range) \
-  _do(forks) _do(format) _do(found) _do(four) _do(fraction) _do(fraction_bits) _do(fragment) \
-  _do(fragments) _do(frame) _do(free) _do(free_scratch) _do(free_threads) _do(from) _do(from_bits) \
-  _do(from_double) _do(from_f32) _do(from_float) _do(from_int) _do(from_unsigned) _do(front) \
-  _do(function) _do(funlockfile) _do(g) _do(gather) _do(gelu_f32) _do(generation) _do(generator) \
-  _do(get) _do(getcontext) _do(given) _do(given_rank) _do(global) _do(good) _do(grain) _do(grains) \
+  _do(converted) _do(cooperativeLaunch) _do(copies) _do(copy) _do(copy_as_spanned) \
+  _do(copy_constant_row) _do(copy_contiguous) _do(copy_ends) _do(copy_every_other) \
+  _do(copy_nonempty) _do(copy_row) _do(copy_strided) _do(copy_through_scratch) \
+  _do(copy_transposed) _do(copysign) _do(cos) _do(cos_f32) _do(cosh) _do(cosh_f32) \
+  _do(cosh_r_less_1) _do(count) _do(cout) _do(covered) _do(crew) _do(critical) _do(croq) \
+  _do(cuTensorMapEncodeTiled) _do(current_exception) _do(cuuint32_t) _do(cuuint64_t) _do(d) \
+  _do(d5f47d4d37703p) _do(d5f47dp) _do(data) _do(declval) _do(decode_f16) _do(decode_f16s) \
+  _do(decode_f8) _do(decoded) _do(defaults) _do(den) _do(denormal) _do(dense) _do(depth) \
+  _do(describe) _do(describer) _do(detail) _do(device) _do(deviceOverlap) _do(devicePointer) \
+  _do(device_bytes) _do(device_bytes_used) _do(device_piece) _do(device_update) _do(diagnostic) \
+  _do(digits) _do(dim) _do(dim3) _do(dims) _do(directed) _do(direction) _do(distance) \
+  _do(dividend) _do(dividing_lanes) _do(divisor) _do(done) _do(down) _do(download) _do(dropped) \
+  _do(dst) _do(dst_pitch) _do(dst_stride) _do(duration) _do(e) _do(each) _do(early) _do(element) \
+  _do(element_as) _do(element_bits) _do(element_bytes) _do(element_count) _do(elements) \
+  _do(emplace_back) _do(empty) _do(enable_if_t) _do(encode) _do(encode_bf16) _do(encode_f16) \
+  _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) _do(entry) _do(eof) \
+  _do(equation) _do(erase) _do(erased) _do(erf) _do(erfc) _do(event) _do(event_name) _do(events) \
+  _do(except) _do(exception_ptr) _do(exchange) _do(exchange_entry) _do(exchange_with) _do(exists) \
+  _do(exp) _do(exp2) _do(exp2_f32) _do(exp2f) _do(exp_f32) _do(exp_of_negative) _do(expand_sparse) \
+  _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(f) _do(f16) \
+  _do(f16_rebias) _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) \
+  _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) _do(f8_e5m2) _do(fabs) _do(fabsf) _do(factor) \
+  _do(factors) _do(fail) _do(failed) _do(failed_chunk) _do(failure) _do(failure_entry) \
+  _do(fake_stack) _do(fflush) _do(fiber) _do(file) _do(fill) _do(fill_alone) \
+  _do(fill_border_inline) _do(fill_border_planned) _do(fill_inline) _do(fill_planned) \
+  _do(fill_random) _do(fill_randomly) _do(filled_plane) _do(find) _do(finish) _do(finish_action) \
+  _do(finish_slot) _do(first) _do(first_column) _do(first_row) _do(fits) _do(fits_double) \
+  _do(flag) _do(flags) _do(float_of) _do(flockfile) _do(floor) _do(floorf) _do(flush) \
+  _do(flush_output) _do(fma) _do(fmaf) _do(fmax) _do(fmin) _do(fmod) _do(footprint) _do(for_each) \
+  _do(for_each_row) _do(for_good) _do(fork_range) _do(forks) _do(format) _do(found) _do(four) \
+  _do(fraction) _do(fraction_bits) _do(fragment) _do(fragments) _do(frame) _do(free) \
+  _do(free_scratch) _do(free_threads) _do(from) _do(from_bits) _do(from_double) _do(from_f32) \
+  _do(from_float) _do(from_int) _do(from_unsigned) _do(front) _do(function) _do(funlockfile) \
+  _do(g) _do(gather) _do(gathers) _do(gelu_f32) _do(generation) _do(generator) _do(get) \
+  _do(getcontext) _do(given) _do(given_rank) _do(global) _do(good) _do(grain) _do(grains) \
   _do(greater) _do(greatest) _do(grid) _do(group) _do(groups) _do(grown) _do(guard) \
   _do(guard_bytes) _do(h) _do(half) _do(half_turns) _do(halved) _do(halves) _do(has) \
   _do(has_ended) _do(has_failed) _do(has_fma) _do(has_left) _do(head) _do(headline) _do(height) \
@@ -105,34 +106,35 @@
   _do(inverse) _do(ios_base) _do(isMultiGpuBoard) _do(is_aligned) _do(is_argument) \
   _do(is_arithmetic_v) _do(is_array_v) _do(is_class_v) _do(is_const_v) _do(is_constructible_v) \
   _do(is_convertible_v) _do(is_current) _do(is_e4m3) _do(is_f8) _do(is_first) \
-  _do(is_floating_point_v) _do(is_huge) _do(is_int) _do(is_integral_v) _do(is_managed) _do(is_nan) \
-  _do(is_narrow) _do(is_native) _do(is_negative) _do(is_outvoted) _do(is_over) _do(is_pointer_v) \
-  _do(is_possible) _do(is_ready) _do(is_same_v) _do(is_second) _do(is_signed_v) _do(is_subnormal) \
-  _do(is_timed) _do(is_transpose) _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(isfinite) \
-  _do(isinf) _do(islessgreater) _do(isnan) _do(issue) _do(iterator) _do(j) _do(join) _do(k) \
-  _do(keep) _do(kept) _do(kept_places) _do(kernel) _do(kernelExecTimeoutEnabled) _do(key) \
-  _do(kind) _do(l) _do(l2CacheSize) _do(lacks_operators) _do(lambda) _do(lane) _do(lane_chunks) \
-  _do(lane_count) _do(lane_here) _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) \
-  _do(largest) _do(last) _do(last_error) _do(last_handle) _do(launch) _do(layout) _do(lead) \
-  _do(leading) _do(leads) _do(leaf) _do(least) _do(leaves_cores_idle) _do(left) _do(length) \
-  _do(lesser) _do(level) _do(limit) _do(limited) _do(limits) _do(line) _do(line_bytes) _do(lines) \
-  _do(ln2_high) _do(ln2_low) _do(load_factors) _do(load_matrices) _do(load_vector) _do(loaded) \
-  _do(lock) _do(lock_guard) _do(log) _do(log10) _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) \
-  _do(log_f32) _do(lost) _do(low) _do(lowest) _do(lround) _do(m) _do(madvise) _do(magnitude) \
-  _do(major) _do(make_index_sequence) _do(make_integer_sequence) _do(make_spandata) \
-  _do(make_spanned) _do(make_spanview) _do(make_unsigned) _do(make_unsigned_t) _do(makecontext) \
-  _do(malloc) _do(managed) _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) \
-  _do(matrix) _do(max) _do(maxBlocksPerMultiProcessor) _do(maxGridSize) _do(maxThreadsDim) \
-  _do(maxThreadsPerBlock) _do(maxThreadsPerMultiProcessor) _do(max_blocks) _do(max_bytes) \
-  _do(max_depth) _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) \
-  _do(may_be_shared) _do(maybe_unused) _do(mbarrier) _do(mbarriers) _do(mdspan) _do(mean) \
-  _do(measure) _do(mebibyte) _do(medium) _do(meets) _do(memPitch) _do(member) _do(memory) \
-  _do(memoryBusWidth) _do(memoryClockRate) _do(memoryPoolsSupported) _do(merge_dense_terms) \
-  _do(message) _do(meta) _do(metadata) _do(milli) _do(milliseconds) _do(min) _do(min_fork_ticks) \
-  _do(min_fork_work) _do(min_streamed_bytes) _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) \
-  _do(mirrors) _do(missing) _do(mixed) _do(mmap) _do(mode) _do(most) _do(move) _do(move_alone) \
-  _do(move_box) _do(move_tile) _do(move_unit) _do(move_units) _do(mprotect) _do(mt19937) \
-  _do(mul_add) _do(multiProcessorCount) _do(multiple) _do(multiply_add) _do(multiply_add_sparse) \
+  _do(is_floating_point_v) _do(is_huge) _do(is_in_memory) _do(is_int) _do(is_integral_v) \
+  _do(is_managed) _do(is_nan) _do(is_narrow) _do(is_native) _do(is_negative) _do(is_outvoted) \
+  _do(is_over) _do(is_pointer_v) _do(is_possible) _do(is_ready) _do(is_same_v) _do(is_second) \
+  _do(is_signed_v) _do(is_subnormal) _do(is_timed) _do(is_transpose) _do(is_trivially_copyable_v) \
+  _do(is_unsigned_v) _do(isfinite) _do(isinf) _do(islessgreater) _do(isnan) _do(issue) \
+  _do(iterator) _do(j) _do(join) _do(k) _do(keep) _do(kept) _do(kept_places) _do(kernel) \
+  _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(l) _do(l2CacheSize) _do(lacks_operators) \
+  _do(lambda) _do(lane) _do(lane_chunks) _do(lane_count) _do(lane_here) _do(lanes) _do(large) \
+  _do(large_block) _do(large_copy_bytes) _do(largest) _do(last) _do(last_error) _do(last_handle) \
+  _do(launch) _do(layout) _do(lead) _do(leading) _do(leads) _do(leaf) _do(least) \
+  _do(leaves_cores_idle) _do(left) _do(length) _do(lesser) _do(level) _do(limit) _do(limited) \
+  _do(limits) _do(line) _do(line_bytes) _do(lines) _do(ln2_high) _do(ln2_low) _do(load_factors) \
+  _do(load_matrices) _do(load_vector) _do(loaded) _do(lock) _do(lock_guard) _do(log) _do(log10) \
+  _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) _do(log_f32) _do(loops) _do(lost) _do(low) \
+  _do(lowest) _do(lround) _do(m) _do(madvise) _do(magnitude) _do(major) _do(make_index_sequence) \
+  _do(make_integer_sequence) _do(make_spandata) _do(make_spanned) _do(make_spanview) \
+  _do(make_unsigned) _do(make_unsigned_t) _do(makecontext) _do(malloc) _do(managed) \
+  _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) _do(matrix) _do(max) \
+  _do(maxBlocksPerMultiProcessor) _do(maxGridSize) _do(maxThreadsDim) _do(maxThreadsPerBlock) \
+  _do(maxThreadsPerMultiProcessor) _do(max_blocks) _do(max_bytes) _do(max_depth) \
+  _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) \
+  _do(maybe_unused) _do(mbarrier) _do(mbarriers) _do(mdspan) _do(mean) _do(measure) _do(mebibyte) \
+  _do(medium) _do(meets) _do(memPitch) _do(member) _do(memory) _do(memoryBusWidth) \
+  _do(memoryClockRate) _do(memoryPoolsSupported) _do(merge_dense_terms) _do(message) _do(meta) \
+  _do(metadata) _do(milli) _do(milliseconds) _do(min) _do(min_fork_ticks) _do(min_fork_work) \
+  _do(min_streamed_bytes) _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) _do(mirrors) \
+  _do(missing) _do(mixed) _do(mmap) _do(mode) _do(most) _do(move) _do(move_alone) _do(move_box) \
+  _do(move_tile) _do(move_unit) _do(move_units) _do(mprotect) _do(mt19937) _do(mul_add) \
+  _do(multiProcessorCount) _do(multiple) _do(multiply_add) _do(multiply_add_sparse) \
   _do(multiply_step) _do(munmap) _do(mutex) _do(n) _do(name) _do(nanoseconds) _do(narrow) \
   _do(native) _do(nearbyint) _do(nearest) _do(needed) _do(negative) _do(nested) _do(neutral) \
   _do(next) _do(next_places) _do(next_value) _do(noinline) _do(nonzero) _do(noreturn) _do(normal) \
@@ -172,8 +174,8 @@
   _do(run_timed) _do(runnable_fiber) _do(running) _do(runs) _do(runs_fibers) _do(runtime_check) \
   _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) _do(same) _do(sample) _do(sampled) \
   _do(saturated) _do(saturation) _do(saved) _do(scale) _do(scatter) _do(scheduler) _do(scratch) \
-  _do(scratch_stack) _do(second) _do(seconds) _do(seed) _do(seen) _do(self) _do(serve_crews) \
-  _do(session) _do(setcontext) _do(severity) _do(shape) _do(share) _do(shared) \
+  _do(scratch_stack) _do(second) _do(seconds) _do(seed) _do(seen) _do(self) _do(sentence) \
+  _do(serve_crews) _do(session) _do(setcontext) _do(severity) _do(shape) _do(share) _do(shared) \
   _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) _do(sharedMemPerMultiprocessor) \
   _do(shared_address) _do(shared_bytes) _do(shared_limit) _do(shared_ptr) _do(shift) \
   _do(shift_rounding) _do(shifted_sine) _do(shifter) _do(shorts) _do(side) _do(side_of) \
@@ -188,7 +190,7 @@
   _do(steps) _do(sticky) _do(stop) _do(storage) _do(store_matrices) _do(store_tiles) _do(stored) \
   _do(str) _do(stream) _do(streamPrioritiesSupported) _do(stream_flags) _do(stream_line) \
   _do(stream_row) _do(streamed) _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) \
-  _do(stride_i) _do(stride_k) _do(strided_plane) _do(strides) _do(string) _do(strip) \
+  _do(stride_i) _do(stride_k) _do(strided_plane) _do(strides) _do(string) _do(strip) _do(subject) \
   _do(subnormal) _do(subset) _do(suits_streaming) _do(sum) _do(sums) _do(suspend) _do(swap) \
   _do(swapped) _do(switch_fiber) _do(switch_registers) _do(switch_to) _do(swizzle) _do(symbol) \
   _do(symbol_bytes) _do(sync) _do(sync_with_stdio) _do(t) _do(tail) _do(take) _do(take_overflow) \
@@ -623,6 +625,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef convert_rows
 #undef converted
 #undef cooperativeLaunch
+#undef copies
 #undef copy
 #undef copy_as_spanned
 #undef copy_constant_row
@@ -828,6 +831,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef funlockfile
 #undef g
 #undef gather
+#undef gathers
 #undef gelu_f32
 #undef generation
 #undef generator
@@ -925,6 +929,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef is_first
 #undef is_floating_point_v
 #undef is_huge
+#undef is_in_memory
 #undef is_int
 #undef is_integral_v
 #undef is_managed
@@ -1010,6 +1015,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef log2
 #undef log2_e
 #undef log_f32
+#undef loops
 #undef lost
 #undef low
 #undef lowest
@@ -1349,6 +1355,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef seed
 #undef seen
 #undef self
+#undef sentence
 #undef serve_crews
 #undef session
 #undef setcontext
@@ -1451,6 +1458,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef strides
 #undef string
 #undef strip
+#undef subject
 #undef subnormal
 #undef subset
 #undef suits_streaming
