@@ -18,6 +18,7 @@ class HostCompiler(Protocol):
 
     forces_headers: bool
     may_define_macros: bool
+    is_for_gpu: bool
 
     def command_line_macros(self) -> Mapping[str, str] | None: ...
 
@@ -25,6 +26,10 @@ class HostCompiler(Protocol):
 
     def headers_after(self, directives: str) -> Sequence[str]:
         """The text of each header that they include, and that the runtime does not."""
+        ...
+
+    def own_headers_after(self, directives: str) -> Sequence[str]:
+        """Only those beside the source or in a folder that the user names."""
         ...
 
 
@@ -91,6 +96,13 @@ class OutsideMacros:
     def headers(self) -> Sequence[str]:
         question = "".join(self._directives[: self._through_last_include])
         return self._compiler.headers_after(question) if self._compiler else ()
+
+    def device_headers(self) -> Sequence[str]:
+        """Those that may define a kernel's callees. Libraries are known by their names."""
+        if not (self._compiler and self._compiler.is_for_gpu):
+            return ()
+        question = "".join(self._directives[: self._through_last_include])
+        return self._compiler.own_headers_after(question)
 
     def decide(self, condition: str) -> bool | None:
         """For one that asks the compiler something, as `__has_include` does."""

@@ -163,6 +163,9 @@ class Preprocessor:
     def header_texts(self) -> Sequence[str]:
         return self._outside.headers()
 
+    def device_header_texts(self) -> Sequence[str]:
+        return self._outside.device_headers()
+
     def finish(self) -> None:
         if self._conditionals:
             self._diagnostics.error(self._conditionals[-1].at, "syntax", "this has no '#endif'")

@@ -48,7 +48,8 @@ def read_without_asking(
     """
     if compiler.may_define_macros:
         defines = with_command_line(defines, compiler)
-    return _read(data, file_name, Environment(defines, compiler.forces_headers), deepcopy(blank))
+    environment = Environment(defines, compiler.forces_headers)
+    return _read(data, file_name, environment, deepcopy(blank), is_for_gpu=compiler.is_for_gpu)
 
 
 def read_with_compiler(
@@ -97,7 +98,12 @@ def _warn_of_extents(use: ForeignUse, diagnostics: Diagnostics) -> None:
 
 
 def _read(
-    data: bytes, file_name: str, environment: Environment, diagnostics: Diagnostics
+    data: bytes,
+    file_name: str,
+    environment: Environment,
+    diagnostics: Diagnostics,
+    *,
+    is_for_gpu: bool = False,
 ) -> Reading:
     diagnostics.sources[file_name] = ""
     try:
@@ -105,7 +111,8 @@ def _read(
         diagnostics.sources[file_name] = source.text
         splitter = Splitter(source, environment, diagnostics)
         file = splitter.split()
-        return Reading(file, diagnostics, splitter.needs_compiler, tuple(splitter.foreign_uses))
+        needs_compiler = splitter.needs_compiler or (is_for_gpu and splitter.calls_beside_headers)
+        return Reading(file, diagnostics, needs_compiler, tuple(splitter.foreign_uses))
     except ReadError as error:
         error.report(diagnostics)
     except LimitError as error:
@@ -114,4 +121,4 @@ def _read(
         # Each kind of nesting is within its own limit, but together they exhaust the stack.
         message = "statements, conditions and macros are together nested too deep"
         diagnostics.error(Location(file_name, 1, 1), "limit", message)
-    return Reading(syntax.File([], {}, frozenset()), diagnostics)
+    return Reading(syntax.File([], {}, frozenset(), {}), diagnostics)

@@ -16,6 +16,7 @@ from .macros import Expander, Macro
 from .parser import parse_function
 from .preprocessor import Environment, Preprocessor
 from .source import ReadError, Source, encode
+from .thread_use import find_thread_uses
 from .token_buffer import TokenBuffer
 from .tokens import END, scan
 
@@ -36,6 +37,7 @@ class ForeignUse(NamedTuple):
 class Splitter:
     def __init__(self, source: Source, environment: Environment, diagnostics: Diagnostics) -> None:
         self.needs_compiler = False
+        self.calls_beside_headers = False
         self.foreign_uses: list[ForeignUse] = []
         self._words: set[str] = set()
         self._source = source
@@ -81,7 +83,10 @@ class Splitter:
             self.needs_compiler = True
             add_overloads(called, self._preprocessor.header_texts(), macros)
         pieces = list(self._with_guarded_choices(host_functions))
-        return syntax.File(self._with_guards_spelled(pieces), host_functions, macros)
+        self.calls_beside_headers = "call" in self._words and self._preprocessor.origins.headers > 0
+        headers = self._preprocessor.device_header_texts() if self.calls_beside_headers else ()
+        uses = find_thread_uses([text, " ".join(self._code), *headers])
+        return syntax.File(self._with_guards_spelled(pieces), host_functions, macros, uses)
 
     def _with_guarded_choices(
         self, host_functions: Mapping[str, syntax.HostFunction]

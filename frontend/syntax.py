@@ -502,3 +502,5 @@ class File:
     pieces: list[HostText | Function]
     host_functions: dict[str, HostFunction]
     macros: frozenset[str]
+    thread_uses: dict[str, str]
+    """What `find_thread_uses` says of the C++."""

@@ -29,6 +29,12 @@ class Architecture(NamedTuple):
     def has_stmatrix(self) -> bool:
         return self.capability >= (9, 0)
 
+    @property
+    def least_shared_bytes(self) -> int:
+        """What a block has on the smallest GPU that runs this code."""
+        later = (row for row in ARCHITECTURES.values() if row.capability >= self.capability)
+        return self.shared_bytes if self.has_wgmma else min(row.shared_bytes for row in later)
+
 
 ARCHITECTURES = {
     row.name: row

@@ -41,7 +41,10 @@ class Tuning(NamedTuple):
     fewest_reduced_trips: int = 64
     largest_local: int = 2048
     """The most bytes of one buffer that a thread keeps in registers or local memory."""
-    local_per_kernel: int = 16 << 10
+    local_per_kernel: int = 2048
+    """The driver keeps a kernel's stack for every thread that the device can hold: 270,000."""
     largest_bounded_extent: int = 1 << 16
+    most_reserved_bytes: int = 64 << 20
+    """What a launch sets aside for each block, for a buffer that may turn out not to need it."""
     most_shared_bytes: int = 1 << 40
     """Plan as if a block had no more than this, to leave room for others beside it."""

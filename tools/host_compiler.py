@@ -12,7 +12,7 @@ from .dependencies import include_folders, watch, with_flags
 from .errors import ToolError
 from .store import Store, digest, stamp
 from .toolchain import Build, behind_link, preprocessing_flags
-from .user_flags import forces_headers, may_define_macros
+from .user_flags import forces_headers, may_define_macros, values_of
 
 _END = "co_end_of_question"
 _MOST_MISSING_HEADERS = 32
@@ -31,6 +31,8 @@ class HostCompiler:
         flags = given_flags(build.machine.toolchain)
         self.forces_headers = forces_headers(flags)
         self.may_define_macros = may_define_macros(flags)
+        self.is_for_gpu = bool(build.cuda_arch)
+        self._own_folders = (*build.include_dirs, *values_of("-I", flags))
         self.headers: dict[str, None] = {}
         """Those that the answers came from."""
         self._build = build
@@ -44,13 +46,23 @@ class HostCompiler:
         return self._answer("-dM", self._question(directives), _all_definitions)
 
     def headers_after(self, directives: str) -> list[str]:
+        return [path.read_text(errors="replace") for path in self._included(directives)]
+
+    def own_headers_after(self, directives: str) -> list[str]:
+        folders = [Path(folder).absolute() for folder in self._own_folders]
+        folders += [folder.resolve() for folder in folders]
+        own = (
+            path for path in self._included(directives) if any(map(path.is_relative_to, folders))
+        )
+        return [path.read_text(errors="replace") for path in own]
+
+    def _included(self, directives: str) -> list[Path]:
         def read_for(text: str) -> set[str]:
             self.macros_after(text)
             return set(self._sources.get(f"{self._question(text)}\n#define {_END}\n", ()))
 
         paths = read_for(directives) - (set[str]() if self.forces_headers else read_for(""))
-        found = (Path(path) for path in sorted(paths) if os.path.isfile(path))
-        return [path.read_text(errors="replace") for path in found]
+        return [Path(path) for path in sorted(paths) if os.path.isfile(path)]
 
     def _question(self, directives: str) -> str:
         header = "choreo_cuda.h" if self._build.cuda_arch else "choreo.h"

@@ -11,10 +11,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
+    opt_operand_def,
     opt_prop_def,
     prop_def,
     result_def,
@@ -23,9 +24,9 @@ from xdsl.irdl import (
 
 from ..attributes import Integers, Number, Word
 from ..effects import Access, Effect
-from ..levels import LEVEL_NAMES, WARP, Level
-from ..traversal import enclosing
-from ..types import INDEX, SCALARS, PointerType, Spanned, SpannedType, element_type
+from ..levels import LEVEL_NAMES, MOST_THREADS, WARP, Level
+from ..traversal import enclosing, find
+from ..types import BOOL, INDEX, SCALARS, PointerType, Spanned, SpannedType, element_type
 from .base import ChoreoOp, PureOp, parse_value, require, require_word
 from .hopper import HOPPER_OPS
 from .parallel import ParallelOp, level_at
@@ -41,7 +42,7 @@ SIDES = ("host", "device")
 
 @irdl_op_definition
 class LaunchOp(RegionOp):
-    """Run the body as a kernel, and wait for it.
+    """Run the body as a kernel, and wait for it unless its region is `async`.
 
     The first block argument is the planned `shared` bytes of shared memory. Each further one is
     the block's part of a workspace, whose size in bytes is an operand. Workspaces are global
@@ -67,6 +68,11 @@ class LaunchOp(RegionOp):
     @property
     def block_size(self) -> int:
         return int(self.threads.value)
+
+    @property
+    def run_time_size(self) -> SSAValue | None:
+        """If there is one, `block_size` is only the most that it may be."""
+        return next((op.count for op in self.block.ops if isinstance(op, BlockSizeOp)), None)
 
     def print_header(self, printer: Printer) -> None:
         for position, (memory, size) in enumerate(zip(self.block.args, self.operands, strict=True)):
@@ -94,10 +100,28 @@ class LaunchOp(RegionOp):
 
     def verify_(self) -> None:
         self.require_arguments([ARENA] * len(self.operands))
-        require(self.threads.value in range(WARP, 1025, WARP), "expected 1 to 32 whole warps")
+        require(0 < self.threads.value <= MOST_THREADS, f"expected 1 to {MOST_THREADS} threads")
+        has_groups = any(r.at_level is Level.GROUP for r in find(self, ParallelOp))
+        require(not (has_groups and self.block_size % WARP), "groups need whole warps")
         require(isinstance(self.block.last_op, ParallelOp), "must end in a parallel region")
         require(list(self.region.counts) == [self.blocks], "expected a block for each instance")
         require(not enclosing(self, (LaunchOp, ParallelOp)), "must stand in host code")
+
+
+@irdl_op_definition
+class BlockSizeOp(ChoreoOp):
+    """The blocks of its launch have `count` threads, as far as that is from 1 to `threads`."""
+
+    name = "choreo.block_size"
+    count = operand_def(INDEX)
+    assembly_format = "$count attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
+
+    def __init__(self, count: SSAValue) -> None:
+        super().__init__(operands=[count])
+
+    def verify_(self) -> None:
+        require(isinstance(self.parent_op(), LaunchOp), "must stand directly in a launch")
 
 
 @irdl_op_definition
@@ -133,16 +157,34 @@ class SyncOp(ChoreoOp):
 
 @irdl_op_definition
 class TakeOp(ChoreoOp):
-    """Memory for `count` elements that both sides reach, until the function returns.
+    """Memory for `count` elements that both sides reach, until its release or the function's end.
 
-    It fails like a check if the heap is full.
+    It fails like a check if the heap is full. `unless` is a value of the host: where it is true,
+    the op is not reached, and the launch needs no heap for it.
     """
 
     name = "choreo.take"
     count = operand_def(INDEX)
+    unless = opt_operand_def(BOOL)
     result = result_def(PointerType)
-    assembly_format = "$count attr-dict `:` type($result)"
+    assembly_format = "$count (`unless` $unless^)? attr-dict `:` type($result)"
     EFFECTS: ClassVar[Effect] = Effect.MAY_STOP
+
+    def __init__(self, count: SSAValue, pointer: Attribute, unless: SSAValue | None) -> None:
+        super().__init__(operands=[count, unless], result_types=[pointer])
+
+
+@irdl_op_definition
+class ReleaseOp(ChoreoOp):
+    """Give back what a `choreo.take` gave. For any other pointer it does nothing."""
+
+    name = "choreo.release"
+    pointer = operand_def(PointerType)
+    assembly_format = "$pointer attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.NONE
+
+    def __init__(self, pointer: SSAValue) -> None:
+        super().__init__(operands=[pointer])
 
 
 @irdl_op_definition
@@ -209,7 +251,7 @@ class RelocateOp(ChoreoOp):
 
 
 GPU_OPS: tuple[type[ChoreoOp], ...] = (
-    *(LaunchOp, PositionOp, SyncOp, TakeOp),
+    *(LaunchOp, BlockSizeOp, PositionOp, SyncOp, TakeOp, ReleaseOp),
     *(MirrorOp, MigrateOp, RelocateOp),
     *HOPPER_OPS,
 )

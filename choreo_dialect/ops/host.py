@@ -52,6 +52,9 @@ class CallOp(ChoreoOp):
     For each pointer that `by_reference` lists, the element itself is passed. `host_only`: the file
     declares the callee, and not as device code. It may throw: `throws never` says that it cannot,
     and `throws seen` that its text has a `throw`.
+
+    On a GPU, it `sees threads` if it uses their numbers, shuffles or shared memory of its own, and
+    `sees block` if it also waits for its block or reads its size.
     """
 
     name = "choreo.call"
@@ -62,11 +65,12 @@ class CallOp(ChoreoOp):
     by_reference = opt_prop_def(Integers)
     host_only = opt_prop_def(UnitAttr)
     throws = opt_prop_def(Word)
+    sees = opt_prop_def(Word)
     result = opt_result_def(ForeignType)
     assembly_format = (
         "$callee (`template` $template^)? `(` $arguments `)` (`read_only` $read_only^)?"
         " (`by_reference` $by_reference^)? (`host_only` $host_only^)?"
-        " (`throws` $throws^)? attr-dict (`:` type($result)^)?"
+        " (`throws` $throws^)? (`sees` $sees^)? attr-dict (`:` type($result)^)?"
     )
 
     def effects(self) -> Effect:
@@ -78,6 +82,10 @@ class CallOp(ChoreoOp):
         return self.throws is not None and self.throws.data == "seen"
 
     @property
+    def sees_block(self) -> bool:
+        return self.sees is not None and self.sees.data == "block"
+
+    @property
     def references(self) -> tuple[int, ...]:
         return self.by_reference.data if self.by_reference else ()
 
@@ -87,6 +95,7 @@ class CallOp(ChoreoOp):
         for argument in self.arguments:
             if not isinstance(argument.type, SpannedType | PointerType | StreamType):
                 require_scalars(argument)
+        require_word(self.sees, ("threads", "block"))
         pointers = (p for p, a in enumerate(self.arguments) if isinstance(a.type, PointerType))
         require(set(self.references) <= set(pointers), "only a pointer gives a reference")
 

@@ -124,6 +124,12 @@ def implied_level(has_outer: bool, has_inner: bool) -> Level:
     return Level.THREAD if not has_inner else Level.GROUP if has_outer else Level.BLOCK
 
 
+def hand_over_launch(old: Operation, new: ParallelOp) -> None:
+    """For a region that takes the place of another as the outermost."""
+    for name in (name for name in LAUNCH_PROPERTIES if name in old.properties):
+        new.properties[name] = old.properties.pop(name)
+
+
 def level_at(op: Operation) -> Level | None:
     """The level whose code `op` is; None outside all regions."""
     region = enclosing(op, ParallelOp)

@@ -90,6 +90,7 @@ class Calls(Part):
         callee = resolve(CallSite(node.callee, self.caller, elements), self.context.file)
         constant = tuple(p for p in range(len(arguments)) if p in callee.read_only)
         throws = "never" if not callee.may_throw else "seen" if callee.is_seen_to_throw else None
+        sees = self.context.file.thread_uses.get(name)
         self.context.reads += 1
         return self.context.locate(node).add(
             ops.CallOp,
@@ -101,6 +102,7 @@ class Calls(Part):
             by_reference=Integers(lent) if lent else None,
             host_only=flag(callee.host_only),
             throws=word(throws) if throws else None,
+            sees=word(sees) if sees else None,
         )
 
     def _is_place(self, node: syntax.Expr) -> bool:

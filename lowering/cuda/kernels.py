@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.levels import WARP, Level
-from choreo_dialect.ops.gpu import LaunchOp, PositionOp, SyncOp, TakeOp
+from choreo_dialect.ops.gpu import BlockSizeOp, LaunchOp, PositionOp, ReleaseOp, SyncOp, TakeOp
 from choreo_dialect.ops.hopper import AbortFlagOp, MeetOp, PartyOp, TensorCopyOp
 from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.provenance import location_of
@@ -77,13 +77,15 @@ class KernelPrinter(Statements):
 
     def print(self, launch: LaunchOp, name: str) -> Kernel:
         self.printed.append(launch)
-        kernel = Kernel(self._captured(launch), bool(find(launch, TakeOp)), self._log_bytes(launch))
+        kernel = Kernel(
+            self._captured(launch), bool(find(launch, (TakeOp, ReleaseOp))), self._log_bytes(launch)
+        )
         shared, *workspaces = launch.block.args
         spaces = [self.names.fresh("space") for _ in workspaces]
         parameters = ["const s64 co_first"]
         parameters += map(self._parameter, kernel.captured)
         parameters += [f"const co_workspace {space}" for space in spaces]
-        parameters += ["unsigned long long* const co_used"] * kernel.takes
+        parameters += ["co_heap_head* const co_used"] * kernel.takes
         parameters += ["const co_journal co_messages"] * (kernel.log_bytes is not None)
         least = launch.region.min_blocks
         bounds = f"{launch.block_size}, {least.data}" if least else launch.block_size
@@ -121,7 +123,7 @@ class KernelPrinter(Statements):
                     found[value] = None
 
         for op in filter(self.plan.is_printed, walk(launch)[1:]):
-            if op is not launch.region:  # its count is the size of the grid
+            if op.parent is not launch.block or not isinstance(op, ops.ParallelOp | BlockSizeOp):
                 capture(op)
         return list(found)
 
@@ -146,7 +148,8 @@ class KernelPrinter(Statements):
         if isinstance(around, PartyOp):
             return self._party(around)
         if around is None or around.at_level is Level.BLOCK:
-            return f"co_block<{self.printed[-1].block_size}>"
+            launch = self.printed[-1]
+            return "co_sized_block" if launch.run_time_size else f"co_block<{launch.block_size}>"
         if around.at_level is Level.THREAD:
             return "co_thread"
         return (
@@ -249,6 +252,10 @@ class KernelPrinter(Statements):
             case TakeOp():
                 self.define(op.result, take(self, op, "co_used"))
                 self._fail_if(op, f"!{self.names.of(op.result)}", heap_failure(self, op))
+            case ReleaseOp():
+                self._call(op, "co_release", "co_used", self.value(op.pointer).text)
+            case BlockSizeOp():
+                pass
             case ops.CheckOp() if op.is_warning:
                 arguments = ("co_messages", "co_warned", *self.failure_arguments(op))
                 test = f"static unsigned co_warned; {self.negation(op.condition).text}"
@@ -305,7 +312,8 @@ class KernelPrinter(Statements):
             first, step = self._position(Level.GROUP, op), step // _width(op)
         elif group := enclosing(op, ops.ParallelOp):
             step = _width(group) if group.at_level is Level.GROUP else step
-        header = f"for (s64 {name} = {first}; {name} < {end}; {name} += {step})"
+        stride = "co_size_of<co_sized_block>()" if self.printed[-1].run_time_size else step
+        header = f"for (s64 {name} = {first}; {name} < {end}; {name} += {stride})"
         if op.resident:
             first = f"co_group_rank<{op.width}>()" if op.at_level is Level.GROUP else first
             is_everyone = ops.constant_of(op.counts[0]) == step
@@ -344,6 +352,9 @@ class KernelPrinter(Statements):
         region = top or next(
             parent for parent in ancestors(op) if isinstance(parent, ops.ParallelOp)
         )
+        # Callees may be waiting for this thread, and only its exit lets them go on.
+        if not (top or self._settling()) and any(op.sees for op in find(region, ops.CallOp)):
+            return "return;"
         if not self._vote_after(region):
             return f"{self._settling()}return;"
         if region not in self._failure_labels:

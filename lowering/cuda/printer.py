@@ -8,14 +8,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.ops.gpu import LaunchOp, MigrateOp, MirrorOp, RelocateOp, TakeOp
+from choreo_dialect.ops.gpu import LaunchOp, MigrateOp, MirrorOp, ReleaseOp, RelocateOp, TakeOp
 from choreo_dialect.ops.hopper import TensorMapOp
 from choreo_dialect.provenance import location_of
-from choreo_dialect.traversal import enclosing
-from choreo_dialect.types import INDEX
+from choreo_dialect.traversal import enclosing, find
+from choreo_dialect.types import INDEX, STREAM
 
 from ..cpu.printer import CpuPrinter
-from ..expressions import SUM, NotLegalized, call, infix
+from ..expressions import ATOM, SUM, NotLegalized, call, cpp_bool, infix
 from ..translation_unit import Printed, print_unit
 from ..writer import line_directive
 from .host_text import for_nvcc
@@ -40,10 +40,13 @@ class HostPrinter(CpuPrinter):
 
     def print(self) -> Printed:
         function = self.function
-        if any(isinstance(op, MirrorOp | RelocateOp) for op in self.program):
-            self.line(function, f"co_session co_buffers{{{where(function)}}};")
-        if any(isinstance(op, TakeOp) for op in self.program):
-            self.line(function, f"const co_heap co_memory({where(function)});")
+        if any(isinstance(op, LaunchOp | MirrorOp | RelocateOp) for op in self.program):
+            streams = [argument for argument in function.block.args if argument.type == STREAM]
+            self.plan.uses.update(streams)
+            names = ", ".join(self.names.of(stream, "argument") for stream in streams)
+            self.line(function, f"co_session co_call({where(function)}, {{{names}}});")
+        if any(isinstance(op, TakeOp | ReleaseOp) for op in self.program):
+            self.line(function, f"co_heap co_memory({where(function)});")
         definition, host_names = super().print()
         if not self.kernels.out.lines:
             return Printed(definition, host_names)
@@ -70,22 +73,27 @@ class HostPrinter(CpuPrinter):
                 name = self.mirrors[op.buffer] = self.names.fresh(
                     self.names.of(op.buffer) + "mirror"
                 )
-                arguments = ("co_buffers", f"co_{op.origin.data}", *self.texts(op.operands))
+                origin = "co_fresh" if op.origin.data == "fresh" else "co_argument"
+                arguments = ("co_call", origin, *self.texts(op.operands))
                 self.line(op, f"co_mirror {call(name, arguments).text};")
             case MigrateOp() if op.side.data == "home":
                 self.line(op, f"{self.mirrors[op.buffer]}.co_send_home();")
+            case MigrateOp() if op.side.data == "host" and op.writes and self.function.on_device:
+                self.line(op, f"{self.mirrors[op.buffer]}.co_migrate_to_write();")
             case MigrateOp():
                 arguments = (f"co_{op.side.data}", "true" if op.writes else "false")
                 self._call(op, f"{self.mirrors[op.buffer]}.co_migrate", *arguments)
             case RelocateOp():
-                arguments = ("co_buffers", f"co_{op.side.data}", self.value(op.source).text)
+                arguments = ("co_call", f"co_{op.side.data}", self.value(op.source).text)
                 self.define(op.result, call("co_relocate", arguments).text)
             case TensorMapOp():
                 self._tensor_map(op)
             case TakeOp():
-                self.define(op.result, take(self, op, "co_memory.co_used()"))
+                self.define(op.result, take(self, op, "co_memory.co_head()"))
                 failure = call("co_fail", heap_failure(self, op)).text
                 self.line(op, f"if (!{self.names.of(op.result)}) {failure};")
+            case ReleaseOp():
+                self._call(op, "co_release", "co_memory.co_head()", self.value(op.pointer).text)
             case ops.ParallelOp() if not enclosing(op, LaunchOp):
                 raise NotLegalized(op)
             case _:
@@ -103,14 +111,33 @@ class HostPrinter(CpuPrinter):
         made = call(f"co_map_tensor<{op.width.data}>", (where(op), start.text, *axes))
         self.line(op, f"const co_tensor_map {self.names.of(op.result, 'map')} = {made.text};")
 
+    def _queue(self, launch: LaunchOp) -> str:
+        region, stream = launch.region, "nullptr"
+        if region.stream:
+            stream = self.names.of(self.function.block.args[int(region.stream.value)])
+        # The heap is freed, and perhaps used by the host, without a wait of its own.
+        goes_on = region.asynchronous and not any(isinstance(op, TakeOp) for op in self.program)
+        return f"co_queue{{co_call, {stream}, {cpp_bool(goes_on)}}}"
+
+    def _heap(self, launch: LaunchOp) -> str:
+        takes = find(launch, TakeOp)
+        spared = [self.value(op.unless).within(ATOM) for op in takes if op.unless]
+        if not takes or len(spared) < len(takes):
+            return "co_memory.co_head()"
+        return f"{' && '.join(spared)} ? nullptr : co_memory.co_head()"
+
     def _launch(self, op: LaunchOp) -> None:
         name = f"co_{self.function.sym_name.data}_{len(self.kernels.printed) + 1}"
         kernel = self.kernels.print(op, name)
-        numbers = ", ".join(number.data for number in (op.threads, op.shared, op.limit))
+        threads = op.threads.data
+        if op.run_time_size:
+            threads = f"co_threads({self.index(op.run_time_size)}, {threads})"
+        numbers = ", ".join((threads, op.shared.data, op.limit.data))
         self._call(
             op,
             "co_launch",
             where(op),
+            self._queue(op),
             f"{self.namespace}::{name}",
             f"co_grid{{{self.index(op.blocks)}, {numbers}}}",
             *self.texts(kernel.captured),
@@ -118,6 +145,6 @@ class HostPrinter(CpuPrinter):
                 f"co_workspace{{{self.index(size)}, {str(n in op.near.data).lower()}}}"
                 for n, size in enumerate(op.workspaces)
             ),
-            *["co_memory.co_used()"] * kernel.takes,
+            *[self._heap(op)] * kernel.takes,
             *[f"co_journal{{{kernel.log_bytes}}}"] * (kernel.log_bytes is not None),
         )

@@ -18,6 +18,7 @@ from choreo_dialect.algebra.formula import FALSE, Formula, conjuncts
 from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol
 from choreo_dialect.levels import INNER_LEVELS, MOST_THREADS, WARP, Level
 from choreo_dialect.materialize import source_of
+from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import ancestors, find, users
 
@@ -53,6 +54,12 @@ def inner_regions(op: Operation) -> list[ops.ParallelOp]:
     """The group and thread regions that `op` is or stands in, outermost first."""
     regions = (region for region in (op, *ancestors(op)) if isinstance(region, ops.ParallelOp))
     return [region for region in regions if region.at_level is not Level.BLOCK][::-1]
+
+
+def calls_seeing_threads(root: Operation) -> list[ops.CallOp]:
+    """The calls whose callees would notice if a GPU had other threads than the source states."""
+    calls = find(root, ops.CallOp)
+    return [op for op in calls if op.sees_block or (op.sees and level_at(op) is Level.THREAD)]
 
 
 class Nest(NamedTuple):

@@ -10,7 +10,7 @@ from choreo_dialect.materialize import Materializer, insert_check
 from choreo_dialect.obligations import Obligation
 from choreo_dialect.ops.base import UNIT, flag
 from choreo_dialect.ops.fragments import fragments_in, group_statement
-from choreo_dialect.ops.parallel import LAUNCH_PROPERTIES, level_at, levels_around
+from choreo_dialect.ops.parallel import hand_over_launch, level_at, levels_around
 from choreo_dialect.provenance import location_of
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import ancestor_in, ancestors, find, move_to_end, walk
@@ -64,8 +64,7 @@ def _surround(op: Operation, level: Level, builder: Builder) -> ops.ParallelOp:
     one = [builder.before(op).index(1)]
     region = builder.add(ops.ParallelOp, one, bodies=[[INDEX]], level=level.word)
     move_to_end(op, region.block)
-    for name in (name for name in LAUNCH_PROPERTIES if name in op.properties):
-        region.properties[name] = op.properties.pop(name)
+    hand_over_launch(op, region)
     return region
 
 

@@ -13,6 +13,7 @@ from choreo_dialect.types import INDEX
 from ..analysis.roles import Nest, constant_count, nest_of
 from ..base import FunctionPass
 from ..common.teams import decode_instance
+from .real_threads import nest_for_callees
 from .teams import product_of, regions_at
 
 _NEEDS_OWN_THREADS = (ops.GroupOp, ops.SignalOp, ops.EventOp)
@@ -35,6 +36,8 @@ class GpuAssignThreads(FunctionPass):
             nest = nest_of(meaning, top)
             fits = nest and 0 < nest.size <= MOST_THREADS
             has_tma = top.at_level is Level.GROUP and any(op.tma for op in find(top, ops.DmaOp))
+            if wide := not find(top, _NEEDS_OWN_THREADS) and nest_for_callees(top, meaning):
+                _settle(top, wide, meaning)
             if not (find(top, _NEEDS_OWN_THREADS) or (has_tma and fits)) or top.resident:
                 continue
             nest = nest or _with_most_groups(top, meaning, diagnostics)

@@ -4,12 +4,16 @@ from math import prod
 from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.algebra.formula import le
+from choreo_dialect.algebra.poly import Poly
 from choreo_dialect.attributes import Integers, Number
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.effects import accesses
 from choreo_dialect.levels import MOST_THREADS, WARP, Level
-from choreo_dialect.ops.gpu import ARENA, LaunchOp
+from choreo_dialect.materialize import Materializer, insert_check
+from choreo_dialect.obligations import Obligation
+from choreo_dialect.ops.gpu import ARENA, BlockSizeOp, LaunchOp
 from choreo_dialect.ops.hopper import FinishStoresOp, TensorCopyOp
 from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.provenance import location_of
@@ -25,8 +29,10 @@ from choreo_dialect.traversal import (
     walk,
 )
 
+from ..analysis.roles import calls_seeing_threads
 from ..base import FunctionPass
 from ..context import tuning
+from .real_threads import block_threads, is_row_major, stated_threads
 from .teams import is_transfer, nests_in, new_region, product_of, regions_at
 
 _ELEMENTS_PER_THREAD = 4
@@ -36,7 +42,8 @@ class GpuLaunch(FunctionPass):
     """Put each block region into a `choreo.launch`, and give every region a single count.
 
     A block has a thread for each instance of its widest region, and enough for its copies. The
-    threads of a single block that share nothing are dealt out to the whole grid.
+    threads of a single block that share nothing are dealt out to the whole grid. Where callees see
+    the hardware's threads, a block has exactly those that the source states.
     """
 
     name = "choreo-gpu-launch"
@@ -53,17 +60,51 @@ class GpuLaunch(FunctionPass):
             _read_host_values_before(region)
             if not find(region, TensorCopyOp) and _spread_over_grid(region, builder):
                 self.remark(diagnostics, region, "its threads are dealt out to the whole grid")
+            meaning = Symbolic()
+            dictated = block_threads(region, meaning)
+            _require_whole_block(region, dictated, meaning, diagnostics)
+            threads = _threads(region) if dictated is None else dictated.interval[1]
+            if dictated is not None and dictated.constant is None:
+                size = Materializer(builder.before(region)).value(dictated)
+            else:
+                size = None
+            if _has_host_calls(function):
+                region.asynchronous = None
             launch = builder.before(region).add(
                 LaunchOp,
                 region.counts,
                 bodies=[[ARENA]],
-                threads=Number.of(_threads(region)),
+                threads=Number.of(int(max(min(threads, MOST_THREADS), 1))),
                 shared=Number.of(0),
                 limit=Number.of(0),
                 near=Integers(()),
             )
             launch.block.args[0].name_hint = "shared"
+            if size:
+                builder.at_end(launch.block).insert(BlockSizeOp(size))
             move_to_end(region, launch.block)
+
+
+def _has_host_calls(function: ops.FuncOp) -> bool:
+    """A callee could look at what a kernel has not written yet."""
+    return any(level_at(call) is None for call in find(function, ops.CallOp))
+
+
+def _require_whole_block(
+    region: ops.ParallelOp, size: Poly | None, meaning: Symbolic, diagnostics: Diagnostics
+) -> None:
+    """A callee that waits for its block, or reads its size, cannot have idle threads beside it."""
+    calls = [call for call in calls_seeing_threads(region) if call.sees_block]
+    for call in calls:
+        if stated_threads(call, meaning) != size or not is_row_major(call, meaning):
+            message = (
+                f"`{call.callee.data}` uses its whole block, so this region must have all the "
+                f"kernel's threads, and at most {MOST_THREADS}; any other is not supported"
+            )
+            diagnostics.error(location_of(call), "unsupported", message)
+    if calls and size is not None and size.interval[1] > MOST_THREADS:
+        message = ["this region has ", size, f" threads, and at most {MOST_THREADS} fit"]
+        insert_check(Obligation(le(size, MOST_THREADS), "limit", message), Builder.around(region))
 
 
 def _refuse_host_calls(region: ops.ParallelOp, diagnostics: Diagnostics) -> None:
@@ -134,11 +175,19 @@ def _spread_over_grid(block: ops.ParallelOp, builder: Builder) -> bool:
         > tuning().usual_threads
     ):
         return False
+    calls = calls_seeing_threads(threads)
+    if any(call.sees_block for call in calls):
+        return False
+    if calls and (ops.constant_of(threads.counts[0]) or MOST_THREADS + 1) <= MOST_THREADS:
+        return False
     block.block.args[0].replace_all_uses_with(builder.index(0))
     for op in before:
         assert op is not None
         move_before(op, block)
-    count, width = threads.counts[0], builder.index(tuning().usual_threads)
+    count, width = (
+        threads.counts[0],
+        builder.index(MOST_THREADS if calls else tuning().usual_threads),
+    )
     block.operands = [builder.before(block).binary("cdiv", count, width)]
     part = new_region(builder.before(threads), Level.THREAD, [width])
     block.block.args[0].name_hint, part.block.args[0].name_hint = "block", "thread"

@@ -6,13 +6,15 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.effects import accesses
 from choreo_dialect.levels import Level
 from choreo_dialect.ops.base import shared_per
-from choreo_dialect.ops.parallel import level_at
+from choreo_dialect.ops.parallel import hand_over_launch, level_at
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import find, move_to_end, walk
 
 from ..analysis.cost import guess
+from ..analysis.roles import calls_seeing_threads
 from ..base import FunctionPass
 from ..context import tuning
+from .real_threads import merge_groups_of_callees
 from .teams import is_transfer, new_region, regions_at
 
 _FEW_INSTANCES = 256
@@ -22,7 +24,8 @@ class GpuMapBlocks(FunctionPass):
     """Make each outermost region a block region, to become a kernel.
 
     A thread that shares nothing with its siblings and moves large tiles becomes a whole block, or
-    inside a block a warp, so that its copies are coalesced and its loops can be spread.
+    inside a block a warp, so that its copies are coalesced and its loops can be spread. One
+    whose callees see the hardware's threads stays a thread.
     """
 
     name = "choreo-gpu-map-blocks"
@@ -32,6 +35,7 @@ class GpuMapBlocks(FunctionPass):
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         builder, meaning = Builder(function), Symbolic()
+        merge_groups_of_callees(function, builder)
         for region in regions_at(function, None, Level.BLOCK):
             is_outermost = level_at(region) is None
             if region.at_level is Level.THREAD and _deserves_team(region, meaning):
@@ -41,11 +45,13 @@ class GpuMapBlocks(FunctionPass):
             if is_outermost and region.at_level is not Level.BLOCK:
                 block = new_region(builder.before(region), Level.BLOCK, [builder.index(1)])
                 move_to_end(region, block.block)
+                hand_over_launch(region, block)
 
 
 def _deserves_team(region: ops.ParallelOp, meaning: Symbolic) -> bool:
     inside = walk(region)
-    if any(shared_per(op) or isinstance(op, ops.SignalOp) for op in inside):
+    cooperates = any(shared_per(op) or isinstance(op, ops.SignalOp) for op in inside)
+    if cooperates or calls_seeing_threads(region):
         return False
     transfers = (op for op in inside if is_transfer(op))
     tiles = [access.view for op in transfers for access in accesses(op)]

@@ -7,6 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.effects import Effect, effects
 from choreo_dialect.levels import Level
 from choreo_dialect.ops.base import UNIT
 from choreo_dialect.ops.gpu import LaunchOp, SyncOp
@@ -20,14 +21,17 @@ from ..base import FunctionPass
 from .pointers import Pointers, Touch, overlap
 from .teams import finishes_copy, in_nest, is_private, is_transfer, may_fail, regions_at
 
-Pending = frozenset[Touch]
+Touched = Touch | None
+"""None is the world outside the function's memory, which calls and prints change."""
+Pending = frozenset[Touched]
 """What some thread of the team may have touched since its last barrier."""
 
 
 class GpuPlaceBarriers(FunctionPass):
     """Put a `choreo.sync` between the statements of a team that touch the same memory.
 
-    One that `votes` follows each region in which a check can fail, unless the kernel ends there.
+    Any two calls or prints count as such. One that `votes` follows each region in which a check
+    can fail, unless the kernel ends there.
     """
 
     name = "choreo-gpu-place-barriers"
@@ -93,7 +97,11 @@ class _Team:
             on_thread = isinstance(root.owner, ops.AllocOp) and is_defined_in(root, statement)
             return on_thread or is_fragment(root) or self.is_private(root)
 
-        return frozenset(t for t in self.pointers.touches(walk(statement)) if not is_own(t.root))
+        inside = walk(statement)
+        outside = [None] * any(Effect.EXTERNAL in effects(op) for op in inside)
+        return frozenset(
+            (*(t for t in self.pointers.touches(inside) if not is_own(t.root)), *outside)
+        )
 
     def repeat(self, loop: ops.RegionOp, pending: Pending) -> Pending:
         """Barriers are only added, so what an earlier visit found is still enough."""
@@ -102,7 +110,9 @@ class _Team:
             pending = self.block(loop.block, head) | self.exits.pop(loop, frozenset())
             self.ends[loop] = head | pending
             if isinstance(loop, ops.ParallelOp):  # the next instance only reuses the buffers
-                pending = frozenset(t for t in pending if isinstance(t.root.owner, ops.PlaceOp))
+                pending = frozenset(
+                    t for t in pending if t and isinstance(t.root.owner, ops.PlaceOp)
+                )
         return self.ends[loop]
 
     def block(self, block: Block, pending: Pending) -> Pending:
@@ -124,7 +134,7 @@ class _Team:
             if len(find(op, ops.CopyOp)) > 1:
                 return after
             # Nothing touches the destination before its wait, where the writes count.
-            return frozenset(t for t in after if not t.writes or t in pending)
+            return frozenset(t for t in after if not (t and t.writes) or t in pending)
         if (
             op.regions
             and not isinstance(op, ops.ParallelOp | PartyOp)
@@ -132,18 +142,22 @@ class _Team:
         ):
             if isinstance(op, ops.ForOp | ops.LoopOp):
                 return self.repeat(op, pending)
-            return frozenset[Touch]().union(*(self.block(inner, pending) for inner in blocks(op)))
+            return Pending().union(*(self.block(inner, pending) for inner in blocks(op)))
         touches = self.touches(op)
         if (
             not finishes_copy(op)
             and not isinstance(op, FinishStoresOp)
-            and any(
-                (a.writes or b.writes) and overlap(a.root, b.root) for a in pending for b in touches
-            )
+            and any(_conflict(a, b) for a in pending for b in touches)
         ):
             self.builder.before(op).add(SyncOp)
-            pending = frozenset[Touch]()
+            pending = Pending()
         return pending if _is_ordered_by_event(op) else pending | touches
+
+
+def _conflict(a: Touched, b: Touched) -> bool:
+    if a is None or b is None:
+        return a is b
+    return (a.writes or b.writes) and overlap(a.root, b.root)
 
 
 def _is_ordered_by_event(op: Operation) -> bool:

@@ -15,7 +15,7 @@ from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import ancestors, find, replace, users
 from choreo_dialect.types import INDEX, INT_MAX, element_type, size_in_bytes, spanned
 
-from ...targets.cuda import ARCHITECTURES
+from ...targets.cuda import ARCHITECTURES, Architecture
 from ..analysis.accesses import buffer_name
 from ..analysis.liveness import Lifetime, lifetimes
 from ..analysis.structure import Structure
@@ -25,6 +25,8 @@ from ..legalize.plan_buffers import ALIGNMENT, place
 from .pointers import Pointers
 from .teams import VECTOR_BYTES, dense_view, group_width, is_private
 
+_MOST_STATIC_BYTES = 48 << 10
+
 
 @dataclass(frozen=True)
 class GpuPlanMemory(FunctionPass):
@@ -32,7 +34,7 @@ class GpuPlanMemory(FunctionPass):
 
     A thread's small buffers stay with the thread. All others become the block's, with a part for
     each warp or thread, and share the shared memory by liveness. What does not fit there spills
-    to global memory; for a run-time size, the launch decides.
+    to global memory; for a run-time size, or one that only some devices hold, the launch decides.
     """
 
     name = "choreo-gpu-plan-memory"
@@ -48,13 +50,16 @@ class GpuPlanMemory(FunctionPass):
             return diagnostics.error(location_of(function), "invalid-value", message)
         builder, pointers = Builder(function), Pointers(function)
         buffers = {launch: _give_to_block(launch, pointers, builder) for launch in launches}
-        limit = min(ARCHITECTURES[self.arch].shared_bytes, tuning().most_shared_bytes)
+        architecture = ARCHITECTURES[self.arch]
+        limit = min(architecture.shared_bytes, tuning().most_shared_bytes)
         live = lifetimes(Structure(function))
         for op in (op for allocs in buffers.values() for op in allocs if _is_for_signals(op)):
             live[op] = Lifetime(0, INT_MAX)  # a kernel that gives up looks at them last
         for launch, allocs in buffers.items():
             launch.limit = Number.of(limit)
-            offsets = _fit(allocs, live, limit)
+            offsets = _fit(allocs, live, min(limit, _assured(launch, architecture)))
+            if any(_stays_on_chip(op) and op not in offsets for op in allocs):
+                offsets = _fit(allocs, live, limit)
             if unplaced := [op for op in allocs if _stays_on_chip(op) and op not in offsets]:
                 return _refuse(allocs, unplaced[0], limit, diagnostics)
             ends = (offset + (_bytes(op) or 0) for op, offset in offsets.items())
@@ -62,11 +67,23 @@ class GpuPlanMemory(FunctionPass):
             for op in allocs:
                 arena = launch.block.args[0] if op in offsets else _workspace(launch, op, builder)
                 if op not in offsets and (size := _bytes(op)):
-                    message = (
-                        f"`{buffer_name(op.result)}` spills to global memory: its {size} bytes"
-                    )
-                    self.remark(diagnostics, op, f"{message} do not fit on chip in {self.arch}")
+                    message = f"`{buffer_name(op.result)}` spills to global memory"
+                    if _may_be_near(op, launch):
+                        message += f" unless the device has room for its {size} bytes"
+                    else:
+                        message += f": its {size} bytes do not fit on chip in {self.arch}"
+                    self.remark(diagnostics, op, message)
                 _place(op, arena, offsets.get(op, 0), builder)
+
+
+def _assured(launch: LaunchOp, architecture: Architecture) -> int:
+    """The shared memory that every device has, whatever the callees declare for themselves."""
+    declares = any(call.sees for call in find(launch, ops.CallOp))
+    return architecture.least_shared_bytes - _MOST_STATIC_BYTES * declares
+
+
+def _may_be_near(op: ops.AllocOp, launch: LaunchOp) -> bool:
+    return (_bytes(op) or 0) <= launch.limit.value - launch.shared.value
 
 
 def _bytes(op: ops.AllocOp) -> int | None:
@@ -78,18 +95,25 @@ def _bytes(op: ops.AllocOp) -> int | None:
 
 def _give_to_block(launch: LaunchOp, pointers: Pointers, builder: Builder) -> list[ops.AllocOp]:
     """The buffers that the block must find memory for."""
-    found: list[ops.AllocOp] = []
-    room = tuning().local_per_kernel
-    for op in find(launch, ops.AllocOp):
-        level, size = level_at(op), _bytes(op)
-        can_be_local = level is Level.THREAD and op.result not in pointers.atomic_roots
-        if is_private(op.result) or (can_be_local and not op.sizes):
-            continue
-        if can_be_local and size and size <= min(room, tuning().largest_local):
+    allocs = find(launch, ops.AllocOp)
+    own = [
+        op
+        for op in allocs
+        if level_at(op) is Level.THREAD and op.result not in pointers.atomic_roots
+    ]
+    room = tuning().local_per_kernel - sum(_bytes(op) or 0 for op in allocs if op.place)
+    # The smallest come first, as they are the likeliest to end up in registers.
+    for op in sorted(
+        (op for op in own if op.sizes and not op.place), key=lambda op: _bytes(op) or 0
+    ):
+        if (size := _bytes(op)) and size <= min(room, tuning().largest_local):
             op.place, room = word("stack"), room - size
-        else:
-            found.append(op if level is Level.BLOCK else _sliced(op, launch, builder))
-    return found
+    scalars = {op for op in own if not op.sizes}
+    return [
+        op if level_at(op) is Level.BLOCK else _sliced(op, launch, builder)
+        for op in allocs
+        if not (op.place or op in scalars or is_private(op.result))
+    ]
 
 
 def _sliced(op: ops.AllocOp, launch: LaunchOp, builder: Builder) -> ops.AllocOp:
@@ -166,7 +190,7 @@ def _refuse(
 
 
 def _workspace(launch: LaunchOp, op: ops.AllocOp, builder: Builder) -> SSAValue:
-    if _bytes(op) is None:
+    if _may_be_near(op, launch):
         launch.near = Integers((*launch.near.data, len(launch.workspaces)))
     each = builder.before(launch, like=op).index(size_in_bytes(element_type(op.result)))
     size = builder.binary("mul", op.sizes[0], each) if op.sizes else each

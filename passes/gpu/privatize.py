@@ -1,3 +1,5 @@
+from collections import Counter
+
 from xdsl.ir import Operation
 
 from choreo_dialect import ops
@@ -15,7 +17,8 @@ from choreo_dialect.types import element_type, size_in_bytes
 from ..base import FunctionPass
 from ..context import tuning
 from .pointers import Pointers
-from .teams import group_width, is_team_code
+from .real_threads import block_threads
+from .teams import block_of, group_width, is_team_code
 
 
 class GpuPrivatize(FunctionPass):
@@ -30,20 +33,23 @@ class GpuPrivatize(FunctionPass):
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         meaning, pointers, builder = Symbolic(), Pointers(function), Builder(function)
-        for array in find(function, ops.AllocOp):
-            if array.place or not array.sizes or not is_team_code(array):
-                continue
+        arrays = (op for op in find(function, ops.AllocOp) if op.sizes and is_team_code(op))
+        taken = Counter[ops.ParallelOp]()
+        for array in (op for op in arrays if not op.place):
             element, each = element_type(array.result), array.sizes[1:]
             sizes = [size.constant for size in meaning.polys(each)]
             count = product(meaning.polys(each)).constant or 0
+            size, kernel = count * size_in_bytes(element), block_of(array)
             if (
                 None in sizes
-                or not 0 < count * size_in_bytes(element) <= tuning().largest_local
+                or not 0 < size <= tuning().largest_local
+                or (each and taken[kernel] + size > tuning().local_per_kernel)
                 or not all(_takes_own_part(op, array, meaning) for op in users(array.result))
                 or pointers.is_kept(array.result)
                 or array.result in pointers.atomic_roots
             ):
                 continue
+            taken[kernel] += size
             own = builder.before(array).alloc(element, each, "local")
             assert isinstance(own.owner, ops.AllocOp)
             own.owner.place, own.name_hint = word("stack"), array.result.name_hint
@@ -65,7 +71,12 @@ def _takes_own_part(op: Operation, array: ops.AllocOp, meaning: Symbolic) -> boo
     ):
         return False
     counts = meaning.polys(region.counts)
-    most = MOST_THREADS if level_at(array) is Level.BLOCK else group_width(array)
+    if level_at(array) is not Level.BLOCK:
+        most = group_width(array)
+    elif (dictated := block_threads(block_of(array), meaning)) is not None:
+        most = dictated.interval[0]
+    else:
+        most = MOST_THREADS
     return (
         enclosing(region, ops.ParallelOp) is enclosing(array, ops.ParallelOp)
         and all(ops.constant_of(count) for count in region.counts)

@@ -16,9 +16,11 @@ CHOREO_DEVICE T device_update(T* place, Update update) {
   Unit* const unit = reinterpret_cast<Unit*>(reinterpret_cast<u8*>(place) - skipped);
   const int shift = 8 * int(skipped);
   const Unit mask = Unit(Bits(~Bits(0))) << shift;
-  for (Unit seen = 0;;) {  // a guess, which the first exchange corrects
+  bool is_guess = true;  // The first exchange corrects it.
+  for (Unit seen = 0;; is_guess = false) {
     const T old = reinterpret<T>(Bits(seen >> shift));
     const Unit wanted = (seen & ~mask) | (Unit(reinterpret<Bits>(T(update(old)))) << shift);
+    if (wanted == seen && !is_guess) return old;
     const Unit found = atomicCAS(unit, seen, wanted);
     if (found == seen) return old;
     seen = found;
@@ -32,6 +34,16 @@ constexpr bool is_int = std::is_same_v<T, int> || std::is_same_v<T, unsigned>;
 template <class T>
 using Wrapping = std::conditional_t<std::is_integral_v<T>, u64, Computed<T>>;
 
+// In global memory the hardware's f32 sum flushes subnormals. From 2^-100 on, `value` absorbs a
+// subnormal addend, and no sum with it is subnormal.
+template <class T>
+CHOREO_DEVICE T device_add(T* place, T value) {
+  if constexpr (std::is_same_v<T, float>)
+    if (-0x1p-100f < value && value < 0x1p-100f)
+      return device_update(place, [value](T old) { return old + value; });
+  return atomicAdd(place, value);
+}
+
 }  // namespace co_impl
 
 #define CHOREO_DEVICE_ATOMIC(name, is_native, native, updated)           \
@@ -43,7 +55,7 @@ using Wrapping = std::conditional_t<std::is_integral_v<T>, u64, Computed<T>>;
     else                                                                 \
       return device_update(place, [value](T old) { return (void)old, updated; }); \
   }
-CHOREO_DEVICE_ATOMIC(co_device_atomic_add, is_int<T> || std::is_floating_point_v<T>, atomicAdd,
+CHOREO_DEVICE_ATOMIC(co_device_atomic_add, is_int<T> || std::is_floating_point_v<T>, device_add,
                      Wrapping<T>(old) + Wrapping<T>(value))
 CHOREO_DEVICE_ATOMIC(co_device_atomic_sub, is_int<T>, atomicSub,
                      Wrapping<T>(old) - Wrapping<T>(value))

@@ -89,12 +89,12 @@ CHOREO_DEVICE void move_units(To dst, From src, const co_run (&runs)[R]) {
   } else {
     const u64 total = total_of(runs);
     CHOREO_DEVICE_UNROLL(1)
-    for (u64 start = 0; start < total; start += Batch * Team::co_size) {
+    for (u64 start = 0; start < total; start += Batch * co_size_of<Team>()) {
       [[maybe_unused]] Pointee<To> held[Batch];
       Offsets at[Batch];
       CHOREO_DEVICE_UNROLL()
       for (int k = 0; k < Batch; ++k) {
-        const u64 number = start + k * Team::co_size + Team::co_rank();
+        const u64 number = start + k * co_size_of<Team>() + Team::co_rank();
         at[k] = offsets_of<Squares>(number, runs);
         at[k].exists &= number < total;
         if (at[k].exists)
@@ -117,7 +117,7 @@ CHOREO_DEVICE void turn_squares(To dst, From src, const co_run (&runs)[R], s64 d
     T of[each];
   };
   const u64 total = total_of(runs);
-  for (u64 number = Team::co_rank(); number < total; number += Team::co_size) {
+  for (u64 number = Team::co_rank(); number < total; number += co_size_of<Team>()) {
     const Offsets at = offsets_of<true>(number, runs);
     if (!at.exists) continue;
     Row rows[each], column;

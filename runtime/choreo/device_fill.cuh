@@ -33,7 +33,7 @@ CHOREO_DEVICE void co_team_fill_outside(To dst, co_impl::Pointee<To> value, Bord
     total *= u64(co_impl::greater(size, 0));
   }
   if (covered) return;
-  for (u64 number = Team::co_rank(); number < total; number += Team::co_size) {
+  for (u64 number = Team::co_rank(); number < total; number += co_size_of<Team>()) {
     u64 rest = number;
     s64 offset = 0;
     bool inside = true;

@@ -49,7 +49,9 @@ CHOREO_DEVICE Piece device_piece(const T& value) {
 }
 
 __device__ CHOREO_OUTLINE void append_entry(co_journal log, Entry entry, Pieces pieces) {
-  if (entry == failure_entry && atomicExch(&log.head->failed, 1u)) return;
+  // The log may be host memory, where millions of atomics would take minutes.
+  const volatile unsigned& has_failed = log.head->failed;
+  if (entry == failure_entry && (has_failed || atomicExch(&log.head->failed, 1u))) return;
   unsigned long long bytes = 2;
   for (const Piece& piece : pieces) bytes += 9 + (piece.text ? piece.bits : 0);
   const u64 start = atomicAdd(&log.head->used, bytes);
@@ -77,12 +79,10 @@ inline const u8* read_entry(const u8* next, std::string& line) {
   return next + 1;
 }
 
-inline void replay(co_journal log, const char* where) {
-  LogHead head;
-  download(&head, log.head, sizeof head, where);
-  if (!head.used) return;
-  std::vector<u8> entries(lesser(s64(head.used), log.bytes) + 1, end_mark);
-  download(entries.data(), log.head + 1, entries.size() - 1, where);
+// `wanted` is how many bytes the kernel tried to log.
+inline void replay_entries(std::vector<u8> entries, u64 wanted, const char* where) {
+  const size_t kept = entries.size();
+  entries.push_back(end_mark);
   std::string failure;
   for (const u8* next = entries.data(); *next != end_mark;) {
     const u8 entry = *next;
@@ -96,9 +96,17 @@ inline void replay(co_journal log, const char* where) {
     flush_output();
     throw check_failure(failure);
   }
-  if (s64(head.used) > log.bytes)
-    co_fail(where, "limit", "this region printed more than CHOREO_OUTPUT_BYTES, which is ",
-            log.bytes);
+  if (wanted > kept)
+    co_fail(where, "limit", "this region printed more than CHOREO_OUTPUT_BYTES, which is ", kept);
+}
+
+inline void replay(co_journal log, const char* where) {
+  LogHead head;
+  download(&head, log.head, sizeof head, where);
+  if (!head.used) return;
+  std::vector<u8> entries(lesser(s64(head.used), log.bytes));
+  download(entries.data(), log.head + 1, entries.size(), where);
+  replay_entries(std::move(entries), head.used, where);
 }
 
 }  // namespace co_impl

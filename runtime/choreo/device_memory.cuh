@@ -13,6 +13,18 @@ inline void require_success(cudaError_t status, const char* where, const char* a
   co_fail(where, "cuda", "cannot ", action, ": ", cudaGetErrorString(status));
 }
 
+inline int current_device(const char* where) {
+  int device = 0;
+  require_success(cudaGetDevice(&device), where, "find a device");
+  return device;
+}
+
+inline cudaPointerAttributes attributes_of(const void* address, const char* where) {
+  cudaPointerAttributes found;
+  require_success(cudaPointerGetAttributes(&found, address), where, "inspect a pointer");
+  return found;
+}
+
 struct FreeOnDevice {
   void operator()(u8* memory) const { cudaFree(memory); }
 };

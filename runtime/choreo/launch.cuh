@@ -3,7 +3,9 @@
 
 #include <climits>
 
-#include "device_log.cuh"
+#include "host_journal.cuh"
+#include "session.cuh"
+#include "shared_limit.cuh"
 
 // The global memory that the buffers of a kernel's blocks may take before fewer blocks are run
 // at a time.
@@ -19,14 +21,27 @@ struct co_grid {
   s64 shared_bytes, shared_limit;
 };
 
+inline int co_threads(s64 wanted, int most) {
+  return int(co_impl::greater(co_impl::lesser(wanted, most), 1));
+}
+
+// With `is_async`, the call goes on at once, unless the kernel has a log or uses the call's memory.
+struct co_queue {
+  co_session& session;
+  cudaStream_t handle = nullptr;
+  bool is_async = false;
+};
+
 namespace co_impl {
 
 // Sees each argument of a kernel twice: to settle the grid, then to provide memory.
 struct Launch {
   const char* where;
+  const co_session& session;
   co_grid grid;
   double spilled = 0;  // bytes for each block
   co_journal log = {};
+  bool logs_to_host = false;
   std::vector<DeviceMemory> memory = {};
 
   template <class T>
@@ -48,8 +63,13 @@ struct Launch {
   }
   void provide(co_journal& wanted) {
     const LogHead empty = {};
-    wanted.head = reinterpret_cast<LogHead*>(allocate(sizeof empty + wanted.bytes));
-    upload(wanted.head, &empty, sizeof empty, where);
+    if (sizeof empty + wanted.bytes <= HostJournal::size) wanted.head = host_journal().open(where);
+    logs_to_host = wanted.head;
+    if (!logs_to_host) {
+      wanted.head = reinterpret_cast<LogHead*>(allocate(sizeof empty + wanted.bytes));
+      upload(wanted.head, &empty, sizeof empty, where);
+      session.finish_uploads();
+    }
     log = wanted;
   }
 
@@ -58,32 +78,36 @@ struct Launch {
 
 }  // namespace co_impl
 
-// Returns when all blocks have ended. If one grid cannot hold them, several run in turn, and the
-// kernel's first parameter is the number of its grid's first block.
+// If one grid cannot hold the blocks, several run in turn, and the kernel's first parameter is the
+// number of its grid's first block.
 template <class... Parameters>
-void co_launch(const char* where, void (*kernel)(s64, Parameters...), co_grid wanted,
-               co_impl::NonDeduced<Parameters>... arguments) {
+void co_launch(const char* where, co_queue queue, void (*kernel)(s64, Parameters...),
+               co_grid wanted, co_impl::NonDeduced<Parameters>... arguments) {
   using namespace co_impl;
   if (wanted.blocks <= 0) return;
-  Launch launch = {where, wanted};
+  const bool may_share = wanted.shared_bytes || (... || std::is_same_v<Parameters, co_workspace>);
+  const SharedLimit limit = may_share ? shared_limit_of(kernel, where) : SharedLimit{};
+  wanted.shared_limit = lesser(wanted.shared_limit, limit.most);
+  Launch launch = {where, queue.session, wanted};
   (launch.measure(arguments), ...);
   co_grid& grid = launch.grid;
   const double most = launch.spilled ? CHOREO_WORKSPACE_BYTES / launch.spilled : INT_MAX;
   grid.blocks = lesser(grid.blocks, s64(greater(lesser(most, INT_MAX), 1)));
   (launch.provide(arguments), ...);
-  if (grid.shared_bytes > 48 * 1024)
-    require_success(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                         int(grid.shared_bytes)),
-                    where, "reserve shared memory");
+  reserve_shared(kernel, grid.shared_bytes, limit, where);
+  queue.session.before_launch(queue.handle);
   for (s64 first = 0; first < wanted.blocks; first += grid.blocks) {
     const dim3 blocks(unsigned(lesser(grid.blocks, wanted.blocks - first)));
     void* addresses[] = {&first, static_cast<void*>(&arguments)...};
     require_success(cudaLaunchKernel(kernel, blocks, dim3(grid.threads), addresses,
-                                     size_t(grid.shared_bytes), nullptr),
+                                     size_t(grid.shared_bytes), queue.handle),
                     where, "launch the kernel");
   }
-  require_success(cudaStreamSynchronize(nullptr), where, "run the kernel");
-  if (launch.log.head) replay(launch.log, where);
+  queue.session.after_launch(where, queue.is_async && !launch.log.head && launch.memory.empty());
+  if (launch.logs_to_host)
+    host_journal().replay(launch.log.bytes, where);
+  else if (launch.log.head)
+    replay(launch.log, where);
 }
 
 }  // namespace choreo::detail

@@ -1,21 +1,13 @@
 // Buffers that both the host and the device use: a copy on each side, updated when it is needed.
 #pragma once
 
-#include <vector>
-
-#include "device_memory.cuh"
+#include "changes.cuh"
+#include "merge.cuh"
+#include "session.cuh"
 
 namespace choreo::detail {
 
 enum co_side { co_host, co_device };
-
-class co_mirror;
-
-// The mirrors of one call of a Choreo function.
-struct co_session {
-  const char* where;
-  std::vector<co_mirror*> mirrors = {};
-};
 
 namespace co_impl {
 
@@ -23,14 +15,17 @@ namespace co_impl {
 struct Mirrored {
   co_side home;
   std::uintptr_t begin, end;  // at home
+  bool is_managed;            // Then both sides use it in place.
   bool is_current[2];
   size_t skew = 0;  // Arguments of different types stay aligned if `begin` keeps its last bits.
   DeviceMemory on_device = {};
   std::unique_ptr<u8[]> on_host = {};
+  std::unique_ptr<u8[]> original = {};  // What the copy of an argument held before it was written.
+  void (*merge)(u8*, const u8*, const u8*, size_t, const char*) = nullptr;
 
   // Null if the other side has no copy yet.
   u8* start(co_side side) const {
-    if (side == home) return reinterpret_cast<u8*>(begin);
+    if (side == home || is_managed) return reinterpret_cast<u8*>(begin);
     u8* const allocated = side == co_device ? on_device.get() : on_host.get();
     return allocated ? allocated + skew : nullptr;
   }
@@ -44,19 +39,12 @@ struct Mirrored {
   }
 };
 
-inline co_side side_of(const void* address, const char* where) {
-  cudaPointerAttributes found;
-  require_success(cudaPointerGetAttributes(&found, address), where, "inspect a global argument");
-  const bool on_device = found.type == cudaMemoryTypeDevice || found.type == cudaMemoryTypeManaged;
-  return on_device ? co_device : co_host;
-}
-
 inline void* relocated(const co_session& session, co_side side, void* address);
 
 }  // namespace co_impl
 
-// `co_fresh`: nothing has written the buffer. `co_global`: it may be device memory.
-enum co_origin { co_fresh, co_argument, co_global };
+// `co_fresh`: nothing has written the buffer.
+enum co_origin { co_fresh, co_argument };
 
 // All arguments must have their mirrors before any is used.
 class co_mirror {
@@ -66,10 +54,13 @@ class co_mirror {
       : session(owner),
         begin(reinterpret_cast<std::uintptr_t>(data)),
         end(begin + co_impl::greater(count, 0) * sizeof(T)),
-        is_argument(origin != co_fresh),
+        element(sizeof(T)),
+        is_argument(origin == co_argument),
         holds_pointers(std::is_pointer_v<T>) {
-    const co_side home = origin == co_global ? co_impl::side_of(data, session.where) : co_host;
-    memory.reset(new co_impl::Mirrored{home, begin, end, {true, true}});
+    const cudaMemoryType type = is_argument ? admit(data) : cudaMemoryTypeUnregistered;
+    const co_side home = type == cudaMemoryTypeDevice ? co_device : co_host;
+    const bool is_managed = type == cudaMemoryTypeManaged;
+    memory.reset(new co_impl::Mirrored{home, begin, end, is_managed, {true, true}});
     memory->is_current[home == co_host ? co_device : co_host] = !is_argument;
     for (co_mirror* other : session.mirrors)
       if (is_argument && other->begin < end && begin < other->end) join(other->memory);
@@ -80,32 +71,50 @@ class co_mirror {
   // What an argument was given before a check failed reaches the caller, as on a CPU.
   ~co_mirror() {
     try {
-      if (is_argument) co_migrate(memory->home, false);
+      if (is_argument) co_send_home();
     } catch (const check_failure&) {  // The first failure is already on its way.
     }
     session.mirrors.pop_back();
   }
 
   void co_migrate(co_side side, bool writes) {
+    if (memory->is_managed) return side == co_host ? session.finish_all() : void();
+    const bool is_away = side != memory->home;
+    if (is_away && side == co_device) session.lend_copy();
+    if (is_argument && is_away && writes && !memory->original) keep_original();
     if (!memory->is_current[side]) {
-      if (side != memory->home) transfer(side, memory->begin, memory->end);
-      // Only what was written goes home: the other arguments may be read-only memory.
+      session.finish_all();
+      if (is_away) fill_copy(side);
       for (co_mirror* other : session.mirrors)
-        if (side == memory->home && other->memory == memory && other->written_away) {
-          transfer(side, other->begin, other->end);
-          other->written_away = false;
-        }
+        if (!is_away && other->memory == memory && other->written_away) other->write_back();
+      if (side == co_device) session.finish_uploads();
       memory->is_current[side] = true;
     }
     if (!writes) return;
     memory->is_current[side == co_host ? co_device : co_host] = false;
-    written_away |= side != memory->home;
+    written_away |= is_away;
   }
 
-  void co_send_home() { co_migrate(memory->home, false); }
+  // For a buffer that may be device memory.
+  template <class Byte = u8>
+  void co_migrate_to_write() {
+    memory->merge = co_impl::merge_on_device<Byte>;
+    co_migrate(co_host, true);
+  }
+
+  void co_send_home() {
+    if (!memory->is_managed) co_migrate(memory->home, false);
+  }
 
  private:
   friend void* co_impl::relocated(const co_session&, co_side, void*);
+
+  cudaMemoryType admit(const void* data) {
+    const cudaPointerAttributes found = co_impl::attributes_of(data, session.where);
+    if (found.type == cudaMemoryTypeDevice) session.admit(data, found.device);
+    if (found.type == cudaMemoryTypeManaged) session.admit_managed();
+    return found.type;
+  }
 
   void join(std::shared_ptr<co_impl::Mirrored> absorbed) {
     memory->begin = co_impl::lesser(memory->begin, absorbed->begin);
@@ -115,15 +124,65 @@ class co_mirror {
       if (other->memory == absorbed) other->memory = memory;
   }
 
-  void transfer(co_side side, std::uintptr_t from, std::uintptr_t to) {
-    const char* const where = session.where;
-    u8* const host = memory->provided(co_host, where) + (from - memory->begin);
-    u8* const device = memory->provided(co_device, where) + (from - memory->begin);
-    if (side == co_host) co_impl::download(host, device, to - from, where);
-    if (holds_pointers) relocate_all(host, to - from, side);
+  // If the copy is not current, `fill_copy` follows and does the rest.
+  void keep_original() {
+    const size_t bytes = memory->end - memory->begin;
+    std::unique_ptr<u8[]> kept(new u8[bytes]);
+    if (memory->home == co_host && memory->is_current[co_device])
+      co_impl::download(kept.get(), memory->start(co_device), bytes, session.where);
+    if (memory->home == co_device && memory->is_current[co_host])
+      std::memcpy(kept.get(), memory->start(co_host), bytes);
+    memory->original = std::move(kept);
+  }
+
+  void fill_copy(co_side side) {
+    const size_t bytes = memory->end - memory->begin;
+    u8* const host = memory->provided(co_host, session.where);
+    u8* const device = memory->provided(co_device, session.where);
+    u8* const original = memory->original.get();
+    if (side == co_host) co_impl::download(host, device, bytes, session.where);
+    if (original) std::copy_n(host, bytes, original);
     if (side == co_host) return;
-    co_impl::upload(device, host, to - from, where);
-    if (holds_pointers) relocate_all(host, to - from, co_host);
+    if (holds_pointers) relocate_all(host, bytes, co_device);
+    // Other host threads may be writing their parts, and the copy must equal `original`.
+    co_impl::upload(device, original ? original : host, bytes, session.where);
+    if (holds_pointers) relocate_all(host, bytes, co_host);
+  }
+
+  // Only the elements of an argument that have changed go home. The rest may be read-only memory,
+  // or the part of another host thread.
+  void write_back() {
+    const char* const where = session.where;
+    const size_t skipped = begin - memory->begin, bytes = end - begin;
+    u8* const host = memory->provided(co_host, where) + skipped;
+    u8* const device = memory->provided(co_device, where) + skipped;
+    if (!is_argument) {
+      co_impl::download(host, device, bytes, where);
+      if (holds_pointers) relocate_all(host, bytes, co_host);
+    } else if (u8* const original = memory->original.get() + skipped; memory->home == co_device) {
+      size_t runs = 0;
+      co_impl::for_each_change(host, original, bytes, element, [&](size_t, size_t) { ++runs; });
+      if (runs > 32 && memory->merge)
+        memory->merge(device, host, original, bytes, where);
+      else
+        co_impl::for_each_change(host, original, bytes, element, [=](size_t at, size_t length) {
+          co_impl::upload(device + at, host + at, length, where);
+        });
+      std::copy_n(host, bytes, original);
+    } else {
+      const size_t most = co_impl::lesser(bytes, size_t(4) << 20);
+      const std::unique_ptr<u8[]> staging(new u8[most]);
+      u8* const staged = staging.get();
+      for (size_t done = 0; done < bytes; done += most) {
+        const size_t part = co_impl::lesser(most, bytes - done);
+        co_impl::download(staged, device + done, part, where);
+        co_impl::for_each_change(staged, original + done, part, element, [=](size_t at, size_t length) {
+          std::memcpy(host + done + at, staged + at, length);
+          std::memcpy(original + done + at, staged + at, length);
+        });
+      }
+    }
+    written_away = false;
   }
 
   // The data pointers of futures must point to the side that reads them.
@@ -138,6 +197,7 @@ class co_mirror {
 
   co_session& session;
   std::uintptr_t begin, end;
+  size_t element;
   bool is_argument, holds_pointers, written_away = false;
   std::shared_ptr<co_impl::Mirrored> memory;
 };

@@ -14,7 +14,7 @@ namespace choreo::detail {
 
 extern __shared__ __align__(1024) u8 co_shared_memory[];
 
-// `co_any` is a barrier that also tells whether any member passed true.
+// `co_any` is a barrier that also tells whether any member passed true, or has left the kernel.
 struct co_thread {
   static constexpr int co_size = 1;
   static CHOREO_DEVICE unsigned co_rank() { return 0; }
@@ -26,7 +26,7 @@ struct co_warp {
   static CHOREO_DEVICE void co_sync() { __syncwarp(); }
   static CHOREO_DEVICE bool co_any(bool value) {
     __syncwarp();
-    return __any_sync(~0u, value);
+    return __ballot_sync(~0u, !value) != ~0u;
   }
 };
 
@@ -39,8 +39,21 @@ struct co_block {
     return rank;
   }
   static CHOREO_DEVICE void co_sync() { __syncthreads(); }
-  static CHOREO_DEVICE bool co_any(bool value) { return __syncthreads_or(value); }
+  static CHOREO_DEVICE bool co_any(bool value) { return __syncthreads_count(!value) != Size; }
 };
+
+// A block whose size only its launch knows.
+struct co_sized_block {
+  static constexpr int co_size = 0;
+  static CHOREO_DEVICE unsigned co_rank() { return threadIdx.x; }
+  static CHOREO_DEVICE void co_sync() { __syncthreads(); }
+  static CHOREO_DEVICE bool co_any(bool value) { return __syncthreads_count(!value) != int(blockDim.x); }
+};
+
+template <class Team>
+CHOREO_DEVICE int co_size_of() {
+  return Team::co_size ? Team::co_size : int(blockDim.x);
+}
 
 // The threads from `First` on, in every `Period` of the block's.
 template <int Period, int First, int Size>

@@ -35,6 +35,7 @@ _EAGER = {
     "fewest_reduced_trips": 2,
     "smallest_team_copy": 0,
     "smallest_square": 2,
+    "most_reserved_bytes": 64,
 }
 _CRAMPED = {
     "smallest_team_copy": 3,

@@ -8,7 +8,12 @@ from .emulation import Emulator, translated
 from .generated import run_batch
 from .programs import Program, runnable
 
-_QUICK = ("programs/copies", "programs/team_code")
+_QUICK = (
+    "programs/copies",
+    "programs/team_code",
+    "programs/memory_use",
+    "programs/outside_effects",
+)
 _FITTING = [p for p in runnable() if str(p) != "core/wide_addresses"]  # it has a 5 GiB argument
 
 
@@ -39,6 +44,14 @@ def test_transfers_and_cuda_errors(emulator: Emulator) -> None:
     ran = emulator.run(translated(source.read_bytes(), source.name)[0], *flags)
     assert (ran.returncode, ran.stderr) == (0, "")
     assert ran.stdout.splitlines()[-1] == "ok"
+
+
+def test_devices_streams_and_launch_costs(emulator: Emulator) -> None:
+    source = Path(__file__).with_name("launches.co")
+    ran = emulator.run(
+        translated(source.read_bytes(), source.name)[0], "-DCHOREO_HEAP_BYTES=2000000"
+    )
+    assert (ran.returncode, ran.stderr, ran.stdout) == (0, "", "ok\n")
 
 
 def test_transposes_have_no_bank_conflicts(emulator: Emulator) -> None:

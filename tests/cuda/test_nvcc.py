@@ -61,7 +61,9 @@ def test_programs_build_for_both_architectures(
 def compiled(nvcc: str, tmp_path_factory: pytest.TempPathFactory) -> tuple[dict[str, str], str]:
     """The PTX of each kernel of the examples and the benchmarks, and what ptxas says of them."""
     folder = tmp_path_factory.mktemp("ptx")
-    examples = (path for path in sorted(ROOT.glob("examples/*.co")) if "mma." not in path.read_text())
+    examples = (
+        path for path in sorted(ROOT.glob("examples/*.co")) if "mma." not in path.read_text()
+    )
     paths = (*examples, ROOT / "benchmarks/gpu/kernels.co")
     parts = {path.stem: translated(path.read_bytes(), path.name)[0] for path in paths}
     (folder / "all.cu").write_bytes(_in_one_file(parts))
@@ -136,7 +138,7 @@ def test_no_device_is_a_failed_check(nvcc: str, tmp_path: Path) -> None:
     )
     assert (ran.returncode, ran.stderr) == (3, "")
     assert re.fullmatch(
-        r".*k\.co:2:1: runtime error: cannot allocate device memory: .* \[cuda\]\n", ran.stdout
+        r".*k\.co:2:1: runtime error: cannot inspect a pointer: .* \[cuda\]\n", ran.stdout
     )
 
 

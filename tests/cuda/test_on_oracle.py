@@ -23,6 +23,7 @@ from .programs import ROOT, Program, runnable
 
 _QUICK = (
     *("programs/copies", "programs/failures", "programs/host_and_device", "programs/team_code"),
+    *("programs/memory_use", "programs/outside_effects"),
     *(
         "core/collective_dma",
         "core/print_formats",
@@ -66,6 +67,14 @@ def test_program(program: Program, executable: Path) -> None:
 @pytest.mark.parametrize("program", runnable(), ids=str)
 def test_unoptimised_program(program: Program, executable: Path) -> None:
     _verify(program, executable, "sm_80", optimize=False)
+
+
+@pytest.mark.parametrize("optimize", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_callees_get_real_threads(optimize: bool, executable: Path) -> None:
+    program = Program(Path(__file__).with_name("real_threads.co"))
+    cuda = program.cuda(target="cuda", arch="sm_90", optimize=optimize)
+    compile_cpp(cuda, program.build._replace(cuda_arch="sm_90"), str(executable))
+    program.verify(run(executable))
 
 
 def test_generated_programs(nvcc: str) -> None:

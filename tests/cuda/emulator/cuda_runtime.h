@@ -21,14 +21,27 @@ struct dim3 {
 struct __attribute__((aligned(16), may_alias)) uint4 {
   unsigned x, y, z, w;
 };
-extern dim3 threadIdx, blockIdx;
+extern dim3 threadIdx, blockIdx, blockDim;
+using cudaStream_t = void*;
 
 enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorMemoryAllocation, cudaErrorLaunchFailure };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
-enum cudaMemoryType { cudaMemoryTypeUnregistered, cudaMemoryTypeDevice, cudaMemoryTypeManaged };
+enum cudaMemoryType {
+  cudaMemoryTypeUnregistered,
+  cudaMemoryTypeHost,
+  cudaMemoryTypeDevice,
+  cudaMemoryTypeManaged
+};
+enum cudaDeviceAttr { cudaDevAttrMaxSharedMemoryPerBlockOptin, cudaDevAttrConcurrentManagedAccess };
+constexpr unsigned cudaHostRegisterPortable = 1, cudaHostRegisterMapped = 2;
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 struct cudaPointerAttributes {
   cudaMemoryType type;
+  int device;
+  void* devicePointer;
+};
+struct cudaFuncAttributes {
+  size_t sharedSizeBytes;
 };
 
 namespace emulator {
@@ -36,6 +49,10 @@ namespace emulator {
 // What a test can ask about, or arrange.
 struct Record {
   long live_allocations, uploaded_bytes, downloaded_bytes, async_bytes;
+  long allocations, synchronizations;
+  cudaStream_t last_stream;  // of a launch
+  int shared_bytes[2] = {227 << 10, 99 << 10};  // for a block, on each of two devices
+  bool can_pin = true;
   long calls_until_failure;  // When it counts down to 0, that call of the CUDA API fails.
 };
 extern Record record;
@@ -79,7 +96,13 @@ cudaError_t cudaMallocManaged(void** memory, size_t bytes);
 cudaError_t cudaFree(void* memory);
 cudaError_t cudaMemcpy(void* dst, const void* src, size_t bytes, cudaMemcpyKind kind);
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* address);
-cudaError_t cudaStreamSynchronize(void* stream);
+cudaError_t cudaHostRegister(void* memory, size_t bytes, unsigned flags);
+cudaError_t cudaHostUnregister(void* memory);
+cudaError_t cudaGetDevice(int* device);
+cudaError_t cudaSetDevice(int device);
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
+cudaError_t cudaDeviceReset();
+cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
 const char* cudaGetErrorString(cudaError_t status);
 
@@ -88,9 +111,15 @@ cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute, int bytes) {
   return emulator::allow_shared(reinterpret_cast<const void*>(kernel), bytes);
 }
 
+template <class Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel*) {
+  return *attributes = {}, cudaSuccess;
+}
+
 template <class... Parameters>
 cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void** arguments,
-                             size_t shared_bytes, void*) {
+                             size_t shared_bytes, cudaStream_t stream) {
+  emulator::record.last_stream = stream;
   const auto run = [](const void* erased, void** given) {
     emulator::call(reinterpret_cast<void (*)(Parameters...)>(erased), given,
                    std::index_sequence_for<Parameters...>());
@@ -99,10 +128,10 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 bloc
                           arguments);
 }
 
-int __syncthreads_or(int value);
-int __any_sync(unsigned mask, int value);
-inline void __syncthreads() { __syncthreads_or(0); }
-inline void __syncwarp() { __any_sync(~0u, 0); }
+int __syncthreads_count(int value);
+unsigned __ballot_sync(unsigned mask, int value);
+inline void __syncthreads() { __syncthreads_count(0); }
+inline void __syncwarp() { __ballot_sync(~0u, 0); }
 
 #define EMULATED_ATOMIC(name, updated)                                                 \
   template <class T>                                                                   \

@@ -20,7 +20,7 @@
 #include "cuda_pipeline_primitives.h"
 #include "cuda_runtime.h"
 
-dim3 threadIdx, blockIdx;
+dim3 threadIdx, blockIdx, blockDim;
 emulator::Record emulator::record;
 
 constexpr size_t most_shared = 227 << 10, default_shared = 48 << 10, stack_bytes = 256 << 10;
@@ -38,10 +38,12 @@ namespace {
 
 struct Allocation {
   size_t bytes;
-  bool is_managed;
+  cudaMemoryType type;
+  int device;
 };
+int current_device;
 std::map<const char*, Allocation> allocations;
-std::map<const void*, size_t> allowed_shared;
+std::map<std::pair<const void*, int>, size_t> allowed_shared;
 
 const Allocation* allocation_of(const void* address, size_t bytes) {
   const char* const start = static_cast<const char*>(address);
@@ -57,7 +59,7 @@ struct DeviceAccess {
   ~DeviceAccess() { each(__asan_poison_memory_region); }
   static void each(void (*mark)(const volatile void*, size_t)) {
     for (const auto& [start, allocation] : allocations)
-      if (!allocation.is_managed) mark(start, allocation.bytes);
+      if (allocation.type == cudaMemoryTypeDevice) mark(start, allocation.bytes);
   }
 };
 
@@ -142,12 +144,14 @@ __attribute__((noinline)) void start_fiber(unsigned rank) {
   __sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr);
 }
 
-// Opens the barrier if all of the threads wait at it.
+// Opens the barrier if all of the threads wait at it. A block counts its votes, a warp has a mask.
 bool release(Thread* first, Thread* end, State barrier) {
-  int any = 0;
-  for (Thread* thread = first; thread != end; any |= thread++->vote)
+  unsigned votes = 0;
+  for (Thread* thread = first; thread != end; ++thread) {
     if (thread->state != barrier) return false;
-  for (Thread* thread = first; thread != end; ++thread) thread->state = ready, thread->vote = !!any;
+    votes += unsigned(!!thread->vote) << (barrier == at_warp_barrier ? thread - first : 0);
+  }
+  for (Thread* thread = first; thread != end; ++thread) thread->state = ready, thread->vote = votes;
   return true;
 }
 
@@ -166,7 +170,7 @@ void run_block(unsigned size) {
     threads[rank].state = ready;
     threads[rank].groups.assign(1, {});
   }
-  std::vector<unsigned> warps(size / 32), lanes(32);
+  std::vector<unsigned> warps((size + 31) / 32), lanes(32);
   const auto are_all = [size](auto is_so) { return std::all_of(threads, threads + size, is_so); };
   while (!are_all([](const Thread& thread) { return thread.state == finished; })) {
     reorder(warps);
@@ -175,11 +179,11 @@ void run_block(unsigned size) {
       do {  // A warp runs as far ahead of the others as it can.
         reorder(lanes);
         for (const unsigned lane : lanes)
-          if (first[lane].state == ready) {
+          if (32 * warp + lane < size && first[lane].state == ready) {
             threadIdx.x = 32 * warp + lane;
             switch_to(first[lane].context, scheduler);
           }
-      } while (release(first, first + 32, at_warp_barrier));
+      } while (release(first, std::min(first + 32, threads + size), at_warp_barrier));
     }
     if (!release(threads, threads + size, at_block_barrier) &&
         are_all([](const Thread& thread) { return thread.state != ready; }) &&
@@ -191,13 +195,15 @@ void run_block(unsigned size) {
 cudaError_t allocate(void** memory, size_t bytes, bool is_managed) {
   if (is_made_to_fail() || bytes > device_bytes) return cudaErrorMemoryAllocation;
   if (is_managed) {
-    *memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   } else {
     if (posix_memalign(memory, 256, bytes)) return cudaErrorMemoryAllocation;
     __asan_poison_memory_region(std::memset(*memory, garbage, bytes), bytes);
   }
-  allocations[static_cast<char*>(*memory)] = {bytes, is_managed};
-  ++record.live_allocations;
+  allocations[static_cast<char*>(*memory)] = {
+      bytes, is_managed ? cudaMemoryTypeManaged : cudaMemoryTypeDevice, current_device};
+  ++record.live_allocations, ++record.allocations;
   return cudaSuccess;
 }
 
@@ -209,7 +215,11 @@ void emulator::fail(const char* fault) {
 }
 
 void emulator::require_on_device(const void* address) {
-  if (address && !allocation_of(address, 0)) fail("a kernel is given a pointer to host memory");
+  if (!address) return;
+  const Allocation* const allocation = allocation_of(address, 0);
+  if (!allocation) fail("a kernel is given a pointer to host memory");
+  if (allocation->type == cudaMemoryTypeDevice && allocation->device != current_device)
+    fail("a kernel is given a pointer to another device");
 }
 
 void emulator::prepare_atomic(const void* place) {
@@ -218,16 +228,17 @@ void emulator::prepare_atomic(const void* place) {
 }
 
 cudaError_t emulator::allow_shared(const void* kernel, int bytes) {
-  if (is_made_to_fail() || size_t(bytes) > most_shared) return cudaErrorInvalidValue;
-  allowed_shared[kernel] = bytes;
+  if (is_made_to_fail() || bytes > record.shared_bytes[current_device]) return cudaErrorInvalidValue;
+  allowed_shared[{kernel, current_device}] = bytes;
   return cudaSuccess;
 }
 
 cudaError_t emulator::launch(const void* kernel, dim3 grid, dim3 block, size_t shared_bytes,
                              void (*run)(const void*, void**), void** arguments) {
-  if (is_made_to_fail() || !grid.x || grid.x >> 31 || !block.x || block.x > 1024 || block.x % 32 ||
-      shared_bytes > std::max(default_shared, allowed_shared[kernel]))
+  if (is_made_to_fail() || !grid.x || grid.x >> 31 || !block.x || block.x > 1024 ||
+      shared_bytes > std::max(default_shared, allowed_shared[{kernel, current_device}]))
     return cudaErrorInvalidValue;
+  blockDim = block;
   launched = {kernel, run, arguments, shared_bytes};
   const DeviceAccess access;
   __asan_unpoison_memory_region(co_shared_memory, shared_bytes);
@@ -241,8 +252,8 @@ cudaError_t emulator::launch(const void* kernel, dim3 grid, dim3 block, size_t s
   return cudaSuccess;
 }
 
-int __syncthreads_or(int value) { return wait_in(at_block_barrier, value); }
-int __any_sync(unsigned, int value) { return wait_in(at_warp_barrier, value); }
+int __syncthreads_count(int value) { return wait_in(at_block_barrier, value); }
+unsigned __ballot_sync(unsigned, int value) { return wait_in(at_warp_barrier, value); }
 
 void __pipeline_memcpy_async(void* shared, const void* global, size_t bytes) {
   if (!is_shared(shared, bytes)) fail("cp.async does not write shared memory");
@@ -269,7 +280,8 @@ cudaError_t cudaMallocManaged(void** memory, size_t bytes) { return allocate(mem
 cudaError_t cudaFree(void* memory) {
   const auto found = allocations.find(static_cast<char*>(memory));
   if (found == allocations.end()) fail("cudaFree is given no allocation");
-  found->second.is_managed ? void(munmap(memory, found->second.bytes)) : std::free(memory);
+  const bool is_managed = found->second.type == cudaMemoryTypeManaged;
+  is_managed ? void(munmap(memory, found->second.bytes)) : std::free(memory);
   allocations.erase(found);
   --record.live_allocations;
   return cudaSuccess;
@@ -288,13 +300,40 @@ cudaError_t cudaMemcpy(void* dst, const void* src, size_t bytes, cudaMemcpyKind 
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* address) {
   const Allocation* const allocation = allocation_of(address, 1);
-  found->type = !allocation              ? cudaMemoryTypeUnregistered
-                : allocation->is_managed ? cudaMemoryTypeManaged
-                                         : cudaMemoryTypeDevice;
+  *found = {};
+  if (allocation) {
+    const bool is_far = allocation->type == cudaMemoryTypeDevice && allocation->device != current_device;
+    *found = {allocation->type, allocation->device, is_far ? nullptr : const_cast<void*>(address)};
+  }
   return is_made_to_fail() ? cudaErrorInvalidValue : cudaSuccess;
 }
 
-cudaError_t cudaStreamSynchronize(void*) {
+cudaError_t cudaHostRegister(void* memory, size_t bytes, unsigned) {
+  if (!record.can_pin) return cudaErrorMemoryAllocation;
+  allocations[static_cast<char*>(memory)] = {bytes, cudaMemoryTypeHost, current_device};
+  return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void* memory) {
+  return allocations.erase(static_cast<char*>(memory)) ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+cudaError_t cudaGetDevice(int* device) { return *device = current_device, cudaSuccess; }
+cudaError_t cudaSetDevice(int device) { return current_device = device, cudaSuccess; }
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  *value = attribute == cudaDevAttrConcurrentManagedAccess ? 1 : record.shared_bytes[device];
+  return is_made_to_fail() ? cudaErrorInvalidValue : cudaSuccess;
+}
+
+cudaError_t cudaDeviceReset() {
+  if (record.live_allocations) fail("a reset with device memory in use");
+  allocations.clear(), allowed_shared.clear();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t) {
+  ++record.synchronizations;
   return is_made_to_fail() ? cudaErrorLaunchFailure : cudaSuccess;
 }
 

@@ -99,6 +99,7 @@ int attribute_value(cudaDeviceAttr attribute) {
     case cudaDevAttrL2CacheSize: return device.l2CacheSize;
     case cudaDevAttrUnifiedAddressing: return device.unifiedAddressing;
     case cudaDevAttrManagedMemory: return device.managedMemory;
+    case cudaDevAttrConcurrentManagedAccess: return device.managedMemory;
     case cudaDevAttrCanMapHostMemory: return device.canMapHostMemory;
     case cudaDevAttrClusterLaunch: return device.clusterLaunch;
     default: end_process(text("unknown device attribute %d", int(attribute)));
