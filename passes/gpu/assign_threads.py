@@ -13,7 +13,7 @@ from choreo_dialect.types import INDEX
 from ..analysis.roles import Nest, constant_count, nest_of
 from ..base import FunctionPass
 from ..common.teams import decode_instance
-from .real_threads import nest_for_callees
+from .real_threads import meet_before_calls, nest_for_callees
 from .teams import product_of, regions_at
 
 _NEEDS_OWN_THREADS = (ops.GroupOp, ops.SignalOp, ops.EventOp)
@@ -37,7 +37,7 @@ class GpuAssignThreads(FunctionPass):
             fits = nest and 0 < nest.size <= MOST_THREADS
             has_tma = top.at_level is Level.GROUP and any(op.tma for op in find(top, ops.DmaOp))
             if wide := not find(top, _NEEDS_OWN_THREADS) and nest_for_callees(top, meaning):
-                _settle(top, wide, meaning)
+                _settle(function, top, wide, meaning)
             if not (find(top, _NEEDS_OWN_THREADS) or (has_tma and fits)) or top.resident:
                 continue
             nest = nest or _with_most_groups(top, meaning, diagnostics)
@@ -45,10 +45,11 @@ class GpuAssignThreads(FunctionPass):
                 message = "a group with products and more threads than it has is not supported"
                 diagnostics.error(location_of(top), "unsupported", message)
             elif nest:
-                _settle(top, nest, meaning)
+                _settle(function, top, nest, meaning)
 
 
-def _settle(top: ops.ParallelOp, nest: Nest, meaning: Symbolic) -> None:
+def _settle(function: ops.FuncOp, top: ops.ParallelOp, nest: Nest, meaning: Symbolic) -> None:
+    meet_before_calls(function, top)
     top.resident = Number.of(nest.width if top.at_level is Level.GROUP else 1)
     for region in regions_at(top, Level.GROUP):
         cooperates = any(shared_per(op) or isinstance(op, ops.SignalOp) for op in walk(region))

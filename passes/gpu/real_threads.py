@@ -5,7 +5,7 @@ from xdsl.ir import Operation
 from choreo_dialect import ops
 from choreo_dialect.algebra.poly import Poly, product
 from choreo_dialect.builder import Builder
-from choreo_dialect.levels import MOST_THREADS, WARP, Level
+from choreo_dialect.levels import INNER_LEVELS, MOST_THREADS, WARP, Level
 from choreo_dialect.materialize import source_of
 from choreo_dialect.ops.base import shared_per
 from choreo_dialect.ops.parallel import hand_over_launch, level_at
@@ -13,7 +13,9 @@ from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import erase, find, is_defined_in, move_to_end, walk
 
 from ..analysis.roles import Nest, calls_seeing_threads, constant_count, inner_regions
-from .teams import nests_in, new_region, regions_at
+from ..analysis.structure import Structure
+from ..analysis.uniformity import VOLATILE, Dependence
+from .teams import may_fail, nests_in, new_region, regions_at
 
 
 def _merge_group(group: ops.ParallelOp, builder: Builder) -> None:
@@ -49,6 +51,19 @@ def nest_for_callees(top: ops.ParallelOp, meaning: Symbolic) -> Nest | None:
     most = max((constant_count(meaning, region) or 0 for region in regions), default=0)
     nest = Nest(constant_count(meaning, top) or 0, -(-most // WARP) * WARP)
     return nest if most > WARP and 0 < nest.size <= MOST_THREADS else None
+
+
+def meet_before_calls(function: ops.FuncOp, top: ops.ParallelOp) -> None:
+    """In a resident region, threads must learn of a failed check before a callee waits for them."""
+    calls = [call for call in calls_seeing_threads(top) if level_at(call) is Level.THREAD]
+    if not calls or not any(map(may_fail, walk(top))):
+        return
+    dependence, builder = Dependence(Structure(function)), Builder(function)
+    for call in calls:
+        per = Level.BLOCK if call.sees_block or top.at_level is Level.THREAD else Level.GROUP
+        differs = dependence.control[call] | dependence.selection(call)
+        if not differs & (VOLATILE | (INNER_LEVELS if per is Level.BLOCK else Level.THREAD)):
+            builder.before(call).add(ops.BarrierOp, per=per.word)
 
 
 def stated_threads(call: Operation, meaning: Symbolic) -> Poly:
