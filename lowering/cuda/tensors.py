@@ -54,13 +54,8 @@ class TensorPrinter:
                 name = printer.names.of(op.result, "fragment")
                 return f"[[maybe_unused]] {self._fragment_type(op)} {name}{arrays}"
             case ops.MmaFillOp():
-                uses = statements_on(fragment_of(op.fragment))
-                is_wgmma = any(
-                    isinstance(use, ops.MmaOp) and use.is_wgmma and position == 0
-                    for use, position in uses
-                )
-                function = "co_fill_sums" if is_wgmma else "co_fill_fragment"
-                return call(function, printer.texts(op.operands)).text
+                fill = call("co_fill_fragment", printer.texts(op.operands)).text
+                return fill + self._pin(op.fragment)
             case ops.MmaUpdateOp():
                 fragment, value = printer.texts(op.operands)
                 return f"{fragment}.co_update<'{_OPERATORS[op.kind.data]}'>({value})"
@@ -84,9 +79,10 @@ class TensorPrinter:
                 return f"{operand}.co_take({source}, {column})"
             case ops.MmaLoadOp() if op.method and (holds := fragment_of(op.fragment).holds):
                 matrix = self._matrix(op.view, transposed=holds.data.endswith("transposed"))
-                return (
+                load = (
                     f"{printer.value(op.fragment).text}.co_load<co_by_{op.method.data}>({matrix})"
                 )
+                return load + self._pin(op.fragment)
             case ops.MmaStoreOp() if op.method:
                 matrix = self._matrix(op.view, op.limits, transposed=op.transposed is not None)
                 return (
@@ -104,6 +100,13 @@ class TensorPrinter:
                 return f"co_set_registers<{cpp_bool(op.grows)}, {op.count.data}>()"
             case _:
                 return None
+
+    def _pin(self, fragment: SSAValue) -> str:
+        """nvcc would set sums as late as their first wgmma, and ptxas would then serialise it."""
+        uses = statements_on(fragment_of(fragment))
+        if any(isinstance(op, ops.MmaOp) and op.is_wgmma and not position for op, position in uses):
+            return f"; co_pin({self.printer.value(fragment).text})"
+        return ""
 
     def element(self, op: ops.ElementOp) -> Expr:
         """A fragment's, in an `apply`."""

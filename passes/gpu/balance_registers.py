@@ -79,6 +79,11 @@ class _Shares(NamedTuple):
         spare = usual * self.nest.groups - _LEAST * (self.nest.groups - self.heavy_groups)
         return min(spare // self.heavy_groups // 8 * 8, _MOST)
 
+    def rest(self, usual: int) -> int:
+        """What that leaves for each thread of the other groups."""
+        left = usual * self.nest.groups - self.most(usual) * self.heavy_groups
+        return min(left // (self.nest.groups - self.heavy_groups) // 8 * 8, usual)
+
 
 def _plan(launch: LaunchOp, roles: Roles) -> tuple[int, dict[ops.ParallelOp, _Shares]]:
     """How many blocks are to share a multiprocessor, and the regions that move registers."""
@@ -194,7 +199,7 @@ def _move_registers(top: ops.ParallelOp, usual: int, shares: _Shares) -> None:
         builder.insert(MeetOp(builder.index(0), nest.size))
 
     def lend(branch: ops.IfOp) -> None:
-        builder.at_start(branch.then.block).insert(RegistersOp(_LEAST, grows=False))
+        builder.at_start(branch.then.block).insert(RegistersOp(shares.rest(usual), grows=False))
         builder.at_end(branch.then.block)
         meet()
         builder.insert(RegistersOp(usual, grows=True))

@@ -10,7 +10,7 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.effects import Effect, effects
 from choreo_dialect.ops.hopper import DrainOp
 from choreo_dialect.ops.products import fragment_of, is_fragment
-from choreo_dialect.traversal import blocks, erase, find, is_defined_in, walk
+from choreo_dialect.traversal import blocks, erase, find, is_defined_in, move_to_end, walk
 from choreo_dialect.types import INDEX, INT, is_float, size_in_bytes
 
 from ..analysis.flow import Flow
@@ -128,6 +128,9 @@ class _Scheduler:
         builder, products, releases = self.builder, _products(loop), self.rings[loop]
         if not any(isinstance(op, ops.PickOp) and is_fragment(op.result) for op in walk(loop)):
             loop.unroll = loop.unroll or Number.of(1)  # Copies of the body would gain nothing.
+        if not loop.constant_trips:  # ptxas serialises if loaded sums can bypass it to the drain.
+            runs = builder.before(loop).compare("lt", loop.low, loop.high)
+            move_to_end(loop, builder.branch(runs).then.block)
         last = builder.after(loop).insert(DrainOp(_fragments(products)))
         builder.before(releases[0]).insert(DrainOp((), len(products)))
         for release in releases:

@@ -255,14 +255,6 @@ CHOREO_DEVICE auto co_pin(Fragment& fragment) -> decltype(void(fragment.of)) {
   co_pin(fragment.of);
 }
 
-// Sums are filled here and now. nvcc would put that off until their first product, when others
-// may be in flight, and ptxas would then wait for those.
-template <class Sums, class Value>
-CHOREO_DEVICE void co_fill_sums(Sums& sums, Value value) {
-  co_fill_fragment(sums, value);
-  co_pin(sums);
-}
-
 // An operand that wgmma reads from shared memory. Unless `AlongK`, the buffer's rows run across K.
 template <bool AlongK, class Tile>
 struct co_described {
