@@ -31,6 +31,7 @@ from .teams import architecture, may_fail, nests_in
 _REGISTER_FILE = 1 << 16
 _MOST = 240
 _LEAST = 40
+_LEAST_TO_COPY = 72
 _RESERVED_BYTES = 1024
 """The shared memory that the driver takes for a second block."""
 _PANEL_COLUMNS = 64
@@ -76,7 +77,9 @@ class _Shares(NamedTuple):
 
     def most(self, usual: int) -> int:
         """What each thread of a heavy group can have, if all start with `usual`."""
-        spare = usual * self.nest.groups - _LEAST * (self.nest.groups - self.heavy_groups)
+        copies = any(find(branch, ops.CopyOp) for branch, _ in self.light)
+        least = _LEAST_TO_COPY if copies else _LEAST
+        spare = usual * self.nest.groups - least * (self.nest.groups - self.heavy_groups)
         return min(spare // self.heavy_groups // 8 * 8, _MOST)
 
     def rest(self, usual: int) -> int:
