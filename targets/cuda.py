@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
+from operator import le
 from typing import TYPE_CHECKING, NamedTuple
 
 from .base import Target, Toolchain
@@ -57,6 +59,18 @@ def architecture_for(major: int, minor: int) -> Architecture | None:
         ):
             return row
     return None
+
+
+def common_architecture(rows: Collection[Architecture]) -> Architecture:
+    """The most capable row whose output also compiles for, and fits, each of these."""
+
+    def abilities(row: Architecture) -> tuple[int, ...]:
+        return row.has_wgmma, row.has_tma, row.shared_bytes
+
+    def suits_all(row: Architecture) -> bool:
+        return all(all(map(le, abilities(row), abilities(other))) for other in rows)
+
+    return max(filter(suits_all, ARCHITECTURES.values()), key=abilities)
 
 
 _LEGALIZE = (

@@ -1,8 +1,8 @@
-# choreo_target_sources(<target> <file.co>... [OPTIONS <flag of choreo-translate>...])
+# choreo_target_sources(<target> <file.co>... [CUDA] [OPTIONS <flag of choreo-translate>...])
 #
 # Translates each file at build time, with the target's macros, and compiles it into the target.
 function(choreo_target_sources target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" OPTIONS)
+  cmake_parse_arguments(PARSE_ARGV 1 arg CUDA "" OPTIONS)
   if(NOT TARGET "${target}")
     message(FATAL_ERROR "choreo_target_sources: \"${target}\" is not a target")
   endif()
@@ -22,11 +22,24 @@ function(choreo_target_sources target)
   endif()
   # Neither changes a result, and loops with sqrt or comparisons do not vectorise without them.
   list(APPEND compile_options -fno-math-errno -fno-trapping-math)
+  set(language CXX)
+  if(arg_CUDA)
+    if(NOT CMAKE_CUDA_COMPILER_ID STREQUAL "NVIDIA")
+      message(FATAL_ERROR "choreo_target_sources: CUDA needs that language in project(), and nvcc")
+    endif()
+    set(language CUDA)
+    set(compile_options -Xcompiler=-fno-fast-math --expt-relaxed-constexpr -diag-suppress=20208)
+    target_compile_features(${target} PRIVATE cuda_std_17)
+  endif()
   foreach(option IN LISTS arg_OPTIONS)
     if(option MATCHES "^-[DI]$")
       message(FATAL_ERROR "choreo_target_sources: write ${option} and its value as one word")
     elseif(option MATCHES "^-[DI]")
       list(APPEND compile_options "${option}")
+    elseif(option STREQUAL "--sanitize" AND arg_CUDA)
+      message(FATAL_ERROR "choreo_target_sources: --sanitize is for the CPU")
+    elseif(option MATCHES "^--target")
+      message(FATAL_ERROR "choreo_target_sources: for a GPU, write CUDA in place of ${option}")
     elseif(option STREQUAL "--sanitize")
       # The runtime's inline functions change with these, so all its users must agree.
       target_compile_definitions(${target} PUBLIC CHOREO_SANITIZE)
@@ -49,24 +62,28 @@ function(choreo_target_sources target)
     get_property(added TARGET ${target} PROPERTY CHOREO_SOURCES)
     if(NOT path IN_LIST added)
       set_property(TARGET ${target} APPEND PROPERTY CHOREO_SOURCES "${path}")
-      _choreo_add_source(${target} "${path}" "${arg_OPTIONS}" "${compile_options}")
+      _choreo_add_source(${target} ${language} "${path}" "${arg_OPTIONS}" "${compile_options}")
     endif()
   endforeach()
 endfunction()
 
-function(_choreo_add_source target source options compile_options)
+function(_choreo_add_source target language source options compile_options)
   cmake_path(GET source FILENAME name)
   cmake_path(GET source PARENT_PATH source_folder)
   # Files of one name may come from several folders.
   string(MD5 hash "${source}")
   string(SUBSTRING ${hash} 0 8 hash)
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}.choreo/${hash}")
-  set(output "${folder}/$<CONFIG>/${name}.cpp")
+  set(generated "${name}.cpp")
+  if(language STREQUAL "CUDA")
+    set(generated "${name}.cu")
+  endif()
+  set(output "${folder}/$<CONFIG>/${generated}")
 
   set_property(TARGET ${target} PROPERTY "CHOREO_FLAGS_${output}" ${compile_options})
   set_property(TARGET ${target} PROPERTY "CHOREO_OPTIONS_${output}" ${options})
   cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY [[${CMAKE_SOURCE_DIR}]]
-                            CALL _choreo_write_settings [[${target}]] [[${output}]])")
+                            CALL _choreo_write_settings [[${target}]] ${language} [[${output}]])")
   set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/ChoreoTranslate.cmake")
   add_custom_command(
     OUTPUT "${output}"
@@ -80,7 +97,7 @@ function(_choreo_add_source target source options compile_options)
 
   _choreo_configurations(configurations)
   foreach(configuration IN LISTS configurations ITEMS "")
-    cmake_path(SET file NORMALIZE "${folder}/${configuration}/${name}.cpp")
+    cmake_path(SET file NORMALIZE "${folder}/${configuration}/${generated}")
     set_source_files_properties(
       "${file}" TARGET_DIRECTORY ${target}
       PROPERTIES GENERATED TRUE INCLUDE_DIRECTORIES "${source_folder}"
@@ -101,12 +118,12 @@ endfunction()
 
 # Writes what the C++ compiler will get for the source, once the project has set all flags. The
 # file changes only with them, and then causes a new translation.
-function(_choreo_write_settings target output)
+function(_choreo_write_settings target language output)
   get_target_property(home ${target} SOURCE_DIR)
   get_property(own TARGET ${target} PROPERTY "CHOREO_FLAGS_${output}")
   get_property(options TARGET ${target} PROPERTY "CHOREO_OPTIONS_${output}")
   foreach(name COMPILER COMPILER_ARG1 COMPILER_TARGET FLAGS COMPILE_OPTIONS_PIC COMPILE_OPTIONS_PIE)
-    get_directory_property(${name} DIRECTORY "${home}" DEFINITION CMAKE_CXX_${name})
+    get_directory_property(${name} DIRECTORY "${home}" DEFINITION CMAKE_${language}_${name})
   endforeach()
   _choreo_literal(FLAGS)
   set(link_options "")
@@ -115,7 +132,7 @@ function(_choreo_write_settings target output)
   list(REMOVE_DUPLICATES configurations)
   foreach(configuration IN LISTS configurations)
     string(TOUPPER "${configuration}" suffix)
-    get_directory_property(more DIRECTORY "${home}" DEFINITION CMAKE_CXX_FLAGS_${suffix})
+    get_directory_property(more DIRECTORY "${home}" DEFINITION CMAKE_${language}_FLAGS_${suffix})
     _choreo_literal(more)
     string(APPEND FLAGS " $<$<CONFIG:${configuration}>:${more}>")
     _choreo_exact_linking("${more}" "$<CONFIG:${configuration}>")
@@ -135,7 +152,12 @@ function(_choreo_write_settings target output)
     set(COMPILE_OPTIONS_PIC "${COMPILE_OPTIONS_PIE}")
   endif()
   set(of "$<TARGET_PROPERTY:${target}")
+  set(capabilities "")
+  if(language STREQUAL "CUDA")
+    _choreo_capabilities(${target} capabilities)
+  endif()
   set(settings
+      "set(CAPABILITIES [==[${capabilities}]==])"
       "set(COMPILER [==[${COMPILER}]==])"
       "set(COMPILER_ARGUMENTS [==[${COMPILER_ARG1}]==])"
       "set(COMPILER_TARGET [==[${COMPILER_TARGET}]==])"
@@ -143,7 +165,7 @@ function(_choreo_write_settings target output)
       "set(DEFINITIONS [==[${export}$<SEMICOLON>${of},COMPILE_DEFINITIONS>]==])"
       "set(FOLDERS [==[${of},INCLUDE_DIRECTORIES>]==])"
       "set(FLAGS [==[${FLAGS} ${of},COMPILE_FLAGS>]==])"
-      "set(STANDARD [==[${of},CXX_STANDARD>]==])"
+      "set(STANDARD [==[${of},${language}_STANDARD>]==])"
       "set(FEATURES [==[${of},COMPILE_FEATURES>]==])"
       "set(EXTENSIONS [==[${of},CXX_EXTENSIONS>]==])"
       "set(INDEPENDENT [==[$<$<BOOL:${of},POSITION_INDEPENDENT_CODE>>:${COMPILE_OPTIONS_PIC}>]==])"
@@ -152,7 +174,28 @@ function(_choreo_write_settings target output)
   list(JOIN settings "\n" settings)
   file(GENERATE OUTPUT "${output}.settings"
        CONTENT "${settings}\nset(OWN [==[${own}]==])\nset(OPTIONS [==[${options}]==])\n"
-       CONDITION "$<COMPILE_LANGUAGE:CXX>" TARGET ${target})
+       CONDITION "$<COMPILE_LANGUAGE:${language}>" TARGET ${target})
+endfunction()
+
+# The target's CUDA_ARCHITECTURES as plain numbers. Hopper alone becomes 90a, which has wgmma.
+function(_choreo_capabilities target result)
+  get_target_property(home ${target} SOURCE_DIR)
+  get_target_property(listed ${target} CUDA_ARCHITECTURES)
+  if(listed STREQUAL "native")
+    get_directory_property(listed DIRECTORY "${home}" DEFINITION CMAKE_CUDA_ARCHITECTURES_NATIVE)
+  endif()
+  list(TRANSFORM listed REPLACE "^([0-9]+)[af]?(-real|-virtual)?$" "\\1" OUTPUT_VARIABLE numbers)
+  list(REMOVE_DUPLICATES numbers)
+  list(JOIN numbers "," numbers)
+  if(NOT numbers MATCHES "^([89]|1[0-9])[0-9](,([89]|1[0-9])[0-9])*$")
+    message(FATAL_ERROR "choreo_target_sources: the CUDA_ARCHITECTURES of \"${target}\" are "
+                        "\"${listed}\". Set CMAKE_CUDA_ARCHITECTURES to numbers from 80 on.")
+  elseif(numbers STREQUAL "90")
+    list(TRANSFORM listed REPLACE "^90a?" "90a")
+    list(REMOVE_DUPLICATES listed)
+    set_property(TARGET ${target} PROPERTY CUDA_ARCHITECTURES ${listed})
+  endif()
+  set(${result} "${numbers}" PARENT_SCOPE)
 endfunction()
 
 # Makes a variable's text safe inside a generator expression.

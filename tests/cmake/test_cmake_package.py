@@ -8,6 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from oracle.needs import need
+from oracle.toolkit import sass_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("cmake"), reason="cmake is not installed")
 
@@ -199,3 +201,32 @@ def test_mistakes_are_reported_when_configuring(tmp_path: Path) -> None:
         project.write("CMakeLists.txt", f"{FOUND}add_executable(app)\n{call}\n")
         printed = project.configure("-DChoreo_OPENMP=OFF", succeeds=False)
         assert message in " ".join(printed.split())
+
+
+@pytest.mark.slow
+def test_cuda(tmp_path: Path) -> None:
+    nvcc = need("nvcc")
+    lists = "add_executable(app)\nchoreo_target_sources(app ring.co CUDA)\n"
+    lists += "target_compile_definitions(app PRIVATE DEPTH=3)\n"
+    ring = (ROOT / "examples/ring_gemm.co").read_text().replace("STAGES 4", "STAGES DEPTH")
+    project = Project(tmp_path, {"CMakeLists.txt": FOUND.replace("CXX", "CXX CUDA") + lists})
+    project.write("ring.co", ring)
+    said = project.configure(
+        f"-DCMAKE_CUDA_COMPILER={nvcc}", "-DCMAKE_CUDA_ARCHITECTURES=75", succeeds=False
+    )
+    assert "numbers from 80 on" in " ".join(said.split())
+    for listed, wanted, has_wgmma in (
+        ("90", "sm_90a", True),
+        ("80-real;90-virtual", "sm_80", False),
+    ):
+        project.configure(f"-DCMAKE_CUDA_ARCHITECTURES={listed}")
+        project.build()
+        code = sass_of(project.built / "app")
+        assert f"code for {wanted}\n" in code
+        assert ("HGMMA" in code, "HMMA" in code) == (has_wgmma, not has_wgmma)
+
+
+def test_cuda_must_be_enabled(tmp_path: Path) -> None:
+    lists = FOUND + "add_executable(app)\nchoreo_target_sources(app k.co CUDA)\n"
+    project = Project(tmp_path, {"CMakeLists.txt": lists, "k.co": ""})
+    assert "CUDA needs that language" in " ".join(project.configure(succeeds=False).split())

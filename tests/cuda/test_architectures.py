@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from choreo.runtime import INCLUDE_DIR
-from choreo.targets.cuda import ARCHITECTURES, architecture_for
+from choreo.targets.cuda import ARCHITECTURES, architecture_for, common_architecture
 from choreo.tools.errors import ToolError
 from choreo.tools.options import Options
 
@@ -86,3 +86,19 @@ def test_run_builds_for_the_installed_gpu(capability, flags, wanted, tmp_path):
         command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True
     )
     assert re.findall(r"-arch=(\w+)", ran.stderr) == [wanted]
+
+
+@pytest.mark.parametrize(
+    ("names", "common"),
+    [
+        ("90", "90"),
+        ("80 90", "80"),
+        ("86 90", "86"),
+        ("90 100", "100"),
+        ("80 120", "86"),
+        ("90 120", "120"),
+    ],
+)
+def test_one_translation_for_several_gpus(names, common):
+    rows = [ARCHITECTURES[f"sm_{name}"] for name in names.split()]
+    assert common_architecture(rows).name == f"sm_{common}"

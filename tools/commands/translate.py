@@ -1,13 +1,24 @@
 """`choreo-translate`: Choreo source to IR, and either to C++."""
 
+import argparse
 import os
 import sys
 
 from ...runtime import CMAKE_DIR, INCLUDE_DIR
+from ...targets.cuda import Architecture, architecture_for, common_architecture
 from ..dependencies import make_rule
 from ..options import ArgumentParser, add_options, options_from, output_path
 from .outputs import protect, protect_inputs, write_output
 from .process import read_input, run_tool
+
+
+def _common_arch(capabilities: str) -> str:
+    rows: list[Architecture] = []
+    for text in capabilities.split(","):
+        if not text.isdecimal() or not (row := architecture_for(*divmod(int(text), 10))):
+            raise argparse.ArgumentTypeError(f"'{text}' is not a capability of 80 or later")
+        rows.append(row)
+    return common_architecture(rows).name
 
 
 def _translate() -> int:
@@ -27,6 +38,8 @@ def _translate() -> int:
     )
     meaning = "write a Makefile rule: the headers whose macros the output depends on"
     parser.add_argument("--depfile", type=output_path, metavar="FILE", help=meaning)
+    meaning = "choose --arch so that the output builds for these compute capabilities: 80,90"
+    parser.add_argument("--capabilities", type=_common_arch, metavar="LIST", help=meaning)
     add_options(parser)
     arguments = parser.parse_args()
     if arguments.mode in ("--include-dir", "--cmake-dir"):
@@ -37,6 +50,7 @@ def _translate() -> int:
     if target and arguments.target not in (None, target):
         parser.error(f"{arguments.mode} contradicts --target={arguments.target}")
     arguments.target = target or arguments.target
+    arguments.arch = arguments.arch or arguments.capabilities
     options, (data, name) = options_from(arguments), read_input(arguments.input)
     for path in (arguments.output, arguments.depfile):
         protect_inputs(path, arguments.input, data, options)
