@@ -14,6 +14,7 @@ from choreo_dialect.algebra.poly import Atom, Poly, Role, Symbol, symbols_of
 from choreo_dialect.algebra.prover import plainly_proves, proves
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.levels import Level
 from choreo_dialect.materialize import huge_symbols, insert_check, source_of
 from choreo_dialect.obligations import Obligation
 from choreo_dialect.traversal import ancestor_in, ancestors, defining_block, erase
@@ -145,12 +146,11 @@ class _Hoist:
                         self.obstacle = "the loop may end before the iteration that would fail"
                         return
                     faults = self._split(faults, loop.reached)
-                outside = [self._without(loop, fault) for fault in faults]
-                if None in outside:
+                if (outside := self._without(loop, faults)) is None:
                     if self.anchor is check and isinstance(parent, ops.ForOp):
                         self._settle(parent, faults, scanned=parent)
                     return
-                faults = [fault for fault in outside if fault and fault.condition is not FALSE]
+                faults = outside
                 self._settle(parent, faults)
             here = parent
 
@@ -203,18 +203,32 @@ class _Hoist:
         )
         return bisect_left(structure.throws, start) < bisect_left(structure.throws, end)
 
-    def _without(self, loop: Loop, fault: Fault) -> Fault | None:
-        """The fault in some iteration, stated without the loop's counters."""
+    def _without(self, loop: Loop, faults: list[Fault]) -> list[Fault] | None:
+        """The faults in some iteration, stated without the loop's counters."""
         point = self.flow.points[loop.op]
         for counter in reversed(loop.counters):
-            if counter.end is None:
-                if counter.symbol not in fault.symbols:
+            outside: list[Fault] = []
+            for fault in faults:
+                if counter.end is None and counter.symbol not in fault.symbols:
+                    outside.append(fault)
                     continue
-                counter = counter._replace(end=Poly.of(INT_MAX))
-            if (eliminated := self._eliminate(point, counter, fault)) is None:
-                return None
-            fault = eliminated
-        return fault
+                bounded = counter._replace(end=Poly.of(INT_MAX)) if counter.end is None else counter
+                eliminated = self._eliminate(point, bounded, fault)
+                cases = [eliminated] if eliminated else self._for_each_group(loop, counter, fault)
+                if cases is None:
+                    return None
+                outside += cases
+            faults = [fault for fault in outside if fault.condition is not FALSE]
+        return faults
+
+    def _for_each_group(self, loop: Loop, counter: Counter, fault: Fault) -> list[Fault] | None:
+        """A guard such as `g != 2` has no trend, but there are few groups to try."""
+        is_groups = isinstance(loop.op, ops.ParallelOp) and loop.op.at_level is Level.GROUP
+        count = counter.trips.constant if is_groups and not self.check.is_warning else None
+        if count is None or count > _MOST_PARTS:
+            return None
+        cases: list[dict[Atom, Poly]] = [{counter.symbol: Poly.of(n)} for n in range(count)]
+        return [fault.substitute(case, fault.condition.substitute(case)) for case in cases]
 
     def _eliminate(self, point: Point, counter: Counter, fault: Fault) -> Fault | None:
         assert counter.end is not None

@@ -18,6 +18,7 @@ from ..analysis.variables import VariableFlow
 from ..base import FunctionPass
 from .pointers import Pointers
 from .rings import may_delay_releases
+from .select_products import gathers
 from .teams import may_fail, nests_in
 
 _FEWEST_STAGES = 3
@@ -75,6 +76,8 @@ class _Scheduler:
             return self.can_fail
         if effects(op) & Effect.UNKNOWN or isinstance(op, ops.ParallelOp | ops.TeamOp | ops.OnceOp):
             return True
+        if isinstance(op, ops.MmaLoadOp) and gathers(op) and any(is_fragment(p.a) for p in flying):
+            return True  # Or the registers of many operands would be in use at once.
         if isinstance(op, ops.MathOp | ops.BinaryOp):
             return _may_call(op)
         own, used = self.pointers.touches([op]), self.pointers.touches(flying)

@@ -7,7 +7,7 @@ from choreo_dialect.attributes import Number, Words, word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.effects import accesses
-from choreo_dialect.levels import WARP, WARPGROUP
+from choreo_dialect.levels import WARP, WARPGROUP, Level
 from choreo_dialect.materialize import Materializer, source_of
 from choreo_dialect.ops.hopper import TakeOperandOp
 from choreo_dialect.ops.products import fragment_of, is_fragment, matrix_shape
@@ -137,6 +137,8 @@ class _Operands:
     ) -> None:
         self.builder, self.places = builder, places
         self.made: dict[tuple[SSAValue, str], SSAValue] = {}
+        self.read: dict[tuple[SSAValue, str], tuple[ops.MmaOp, SSAValue]] = {}
+        """For a view of memory, the last product to use it and the operand that it got."""
 
     def provide(self, op: ops.MmaOp, side: int) -> None:
         """`side` is 0 for A, 1 for B and 2 for the metadata."""
@@ -146,8 +148,11 @@ class _Operands:
         else:
             holds = "byte_positions" if size_in_bytes(element_type(op.a)) == 1 else "positions"
         if not is_fragment(value):
-            operand = self._declare(value, holds, op)
-            self._load(value, operand, op, self.places[op, value])
+            earlier, operand = self.read.get((value, holds), (None, None))
+            if operand is None or earlier is not _product_before(op):
+                operand = self._declare(value, holds, op)
+                self._load(value, operand, op, self.places[op, value])
+            self.read[value, holds] = op, operand
         elif not is_only_loaded(value):
             operand, whole, meaning = self._declare(value, holds, op), whole_of(value), Symbolic()
             column = meaning.layout(value).start - meaning.layout(whole).start
@@ -180,6 +185,16 @@ class _Operands:
             if all(isinstance(user, ops.MmaLoadOp) for user in users(value)):
                 for op in (*users(value), fragment_of(value)):
                     erase(op)
+
+
+def _product_before(op: ops.MmaOp) -> Operation | None:
+    """The statement before `op`, past what changes no memory."""
+    earlier = op.prev_op
+    while isinstance(earlier, ops.PureOp) or (
+        isinstance(earlier, ops.BarrierOp) and earlier.implied and earlier.shared_per is Level.GROUP
+    ):
+        earlier = earlier.prev_op
+    return earlier
 
 
 def _unroll_picks(fragment: ops.FragmentOp) -> None:
