@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from . import syntax
+from .host_facts import HostDeclaration
 
 _STANDARD_WRITERS = frozenset(
     """
@@ -57,7 +58,7 @@ def resolve(site: CallSite, file: syntax.File) -> Callee:
 
 
 def _is_in_reach(
-    declaration: syntax.HostDeclaration, qualifiers: tuple[str, ...], scopes: tuple[str, ...]
+    declaration: HostDeclaration, qualifiers: tuple[str, ...], scopes: tuple[str, ...]
 ) -> bool:
     scopes = tuple(filter(None, scopes))
     starts = [scopes[:depth] for depth in range(len(scopes) + 1)]
@@ -71,7 +72,7 @@ def _is_in_reach(
     return is_opened or any(own == start + qualifiers for start in starts)
 
 
-def _accepts(declaration: syntax.HostDeclaration, site: CallSite) -> bool:
+def _accepts(declaration: HostDeclaration, site: CallSite) -> bool:
     if len(site.elements) not in declaration.arities:
         return False
     pairs = zip(declaration.elements, site.elements, strict=False)

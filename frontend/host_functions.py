@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from choreo_dialect.scalar_table import ROWS
 
-from .syntax import HostDeclaration, HostFunction
+from .host_facts import HostDeclaration, HostFunction
 
 _DELIMITER = re.compile(r"[{};]")
 _BRACE = re.compile(r"[{}]")

@@ -8,6 +8,7 @@ from choreo_dialect.diagnostics import Diagnostics, Location, Note
 
 from . import syntax
 from .declared_names import symbolic_extents
+from .host_facts import HostFunction
 from .host_functions import add_overloads, choreo_function_mark, find_host_functions
 from .indentation import ends_early
 from .macro_guards import Guard, guard_text, split_at
@@ -89,7 +90,7 @@ class Splitter:
         return syntax.File(self._with_guards_spelled(pieces), host_functions, macros, uses)
 
     def _with_guarded_choices(
-        self, host_functions: Mapping[str, syntax.HostFunction]
+        self, host_functions: Mapping[str, HostFunction]
     ) -> Iterator[syntax.HostText | syntax.Function | Guard]:
         """A choice matters if it holds a function, or a fact about a callee."""
         readers = (name for name, found in host_functions.items() if found.is_relied_on)
