@@ -11,7 +11,7 @@ from .suite import FOLDER, WrongResult
 from .targets import Target
 from .timing import interleaved
 
-_GEMM = FOLDER / "kernels" / "gemm.co"
+_GEMM = FOLDER / "tensor_kernels" / "gemm.co"
 _SIDE = 2048
 
 

@@ -18,7 +18,7 @@ _CALLS_PER_TIMING = 10
 
 
 def source(heads: int) -> str:
-    kernels = ((HERE.parent / "kernels" / f"{name}.co").read_text() for name in AIMS)
+    kernels = ((HERE.parent / "tensor_kernels" / f"{name}.co").read_text() for name in AIMS)
     parts = (f"{text}#undef SLOTS\n" for text in kernels)
     headers = (f"#include <{name}>\n" for name in ("chrono", "functional", "map", "random"))
     main = (HERE / "tensor_main.co").read_text()
