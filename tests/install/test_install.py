@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-FOLDERS = ("choreo_dialect", "frontend", "jit", "lowering", "passes", "runtime", "tools")
+FOLDERS = ("choreo_dialect", "frontend", "jit", "lowering", "passes", "runtime", "targets", "tools")
 KERNEL = """__co__ auto twice(f32 [N] x) {
   f32 [N] y;
   parallel p by cdiv(N, 4) {

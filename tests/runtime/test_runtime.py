@@ -211,7 +211,7 @@ def test_namespaces_hold_only_their_own_names(tmp_path: Path) -> None:
         multiply_add run_concurrently run_concurrently_n wait_until stream croq utils fill timing
         TimerOption abend_true runtime_check SampledVerifierConfig verify_spmm_sampled
         verify_matmul_row_row_subset verify_matmul_row_col_subset verify_matmul_row_row_sampled
-        verify_matmul_row_col_sampled
+        verify_matmul_row_col_sampled multiply_add_sparse
     """
     names = sorted(MACROS["identifiers"]() - set(public.split()))
     source = tmp_path / "names.cpp"

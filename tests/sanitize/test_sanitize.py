@@ -20,7 +20,7 @@ def _run(case: str) -> subprocess.CompletedProcess[str]:
         ("overrun_local", "heap-buffer-overflow", "call fill(tile, 5);\n    call show"),
         ("overrun_staged", "heap-buffer-overflow", "call fill(tile, 5);\n  dma.copy"),
         ("dangling", "heap-use-after-free", "call show_kept();"),
-        ("overflow", "signed integer overflow", "large += "),
+        ("overflow", "signed integer overflow", "int plus("),
     ],
 )
 def test_the_run_stops_and_names_the_choreo_line(case: str, report: str, line: str) -> None:

@@ -99,4 +99,15 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
       }
     }
   }
+  choreo.func @real_threads(%n: si64) {
+    %c1 = choreo.constant 1 : si64
+    choreo.launch %shared blocks %c1 threads 64 shared 0 limit 0 {
+      choreo.block_size %n
+      choreo.parallel %b by %c1 : block {
+        %memory = choreo.take %n : !choreo.pointer<f32>
+        choreo.call "scan"(%memory) sees block
+        choreo.release %memory
+      }
+    }
+  }
 }
