@@ -114,7 +114,7 @@ def _compile_and_run(translations: list[Translation], build: Build) -> list[list
     table = ", ".join(f"n{number}::run" for number in range(len(translations)))
     cpp = b"".join(
         [
-            b'#include "choreo.h"\n',
+            b'#include "choreo_cuda.h"\n' if build.cuda_arch else b'#include "choreo.h"\n',
             Path(__file__).with_name("runner.h").read_bytes(),
             *(_wrapped(number, translation) for number, translation in enumerate(translations)),
             b"int main() { const runner::Function all[] = {%s}; runner::serve(all); }\n"
