@@ -1,5 +1,6 @@
 """What the oracle cannot do: ASan and UBSan on device code, and CUDA calls that fail."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,12 @@ _QUICK = (
     "programs/memory_use",
     "programs/outside_effects",
 )
-_FITTING = [p for p in runnable() if str(p) != "core/wide_addresses"]  # it has a 5 GiB argument
+_NEEDS_PTX = re.compile(r"\bmma\.|\bfrag\b|\btrigger\b")
+_FITTING = [
+    program
+    for program in runnable()
+    if not _NEEDS_PTX.search(program.text) and str(program) != "core/wide_addresses"  # of 5 GiB
+]
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,15 @@ def test_callees_get_real_threads(optimize: bool, executable: Path) -> None:
     program.verify(run(executable))
 
 
+@pytest.mark.slow
+def test_a_ring_that_fills_shared_memory(executable: Path) -> None:
+    program = Program(ROOT / "tests/programs/tensor/awkward_rings.co")
+    cuda = program.cuda(arch="sm_90", defines=("STAGES=4",))
+    build = program.build._replace(cuda_arch="sm_90", defines=("STAGES=4",))
+    compile_cpp(cuda, build, str(executable))
+    program.verify(run(executable))
+
+
 def test_generated_programs(nvcc: str) -> None:
     counts, problems = run_batch(range(200, 300))
     assert not problems, "\n".join(problems)
