@@ -70,14 +70,14 @@ CHOREO_DEVICE void move_unit(T* dst, const T* src) {
 }
 
 // Plain loops, which unroll, so that a small local buffer stays in registers.
-template <int D, class To, class From, int R>
+template <int D, bool Async, class To, class From, int R>
 CHOREO_DEVICE void move_alone(To dst, From src, const co_run (&runs)[R]) {
   if constexpr (D == R) {
-    *dst = *src;
+    move_unit<Async>(&*dst, &*src);
   } else {
     for (s64 i = 0; i < runs[D].most; ++i)
       if (i < runs[D].size)
-        move_alone<D + 1>(dst + i * runs[D].dst_stride, src + i * runs[D].src_stride, runs);
+        move_alone<D + 1, Async>(dst + i * runs[D].dst_stride, src + i * runs[D].src_stride, runs);
   }
 }
 
@@ -85,7 +85,7 @@ CHOREO_DEVICE void move_alone(To dst, From src, const co_run (&runs)[R]) {
 template <class Team, int Batch, bool Async, bool Squares, class To, class From, int R>
 CHOREO_DEVICE void move_units(To dst, From src, const co_run (&runs)[R]) {
   if constexpr (Team::co_size == 1) {
-    move_alone<0>(dst, src, runs);
+    move_alone<0, Async>(dst, src, runs);
   } else {
     const u64 total = total_of(runs);
     CHOREO_DEVICE_UNROLL(1)
