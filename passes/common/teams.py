@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from choreo_dialect import ops
 from choreo_dialect.builder import Builder
 from choreo_dialect.traversal import erase, move_to_end
-from choreo_dialect.types import INDEX, is_integer, size_in_bytes
+from choreo_dialect.types import INDEX, SpannedType, is_integer, size_in_bytes, spanned
 
 
 def dissolve(team: ops.TeamOp) -> ops.IfOp:
@@ -56,3 +56,14 @@ def wrapping(kind: str, sum: SSAValue, value: SSAValue, builder: Builder) -> SSA
         return builder.binary(kind, sum, value)
     wide = builder.binary(kind, builder.cast(sum, INDEX), builder.cast(value, INDEX))
     return builder.cast(wide, sum.type)
+
+
+def rebased(builder: Builder, view: SSAValue, old: SSAValue, new: SSAValue) -> SSAValue:
+    """The view of `new` that `view` is of `old`."""
+    if view is old:
+        return new
+    op = view.owner
+    assert isinstance(op, ops.ViewOp)
+    parent = rebased(builder, op.parent_view, old, new)
+    kept = SpannedType(spanned(parent)._replace(dims=spanned(view).dims))
+    return builder.value(type(op), (parent, *op.operands[1:]), kept, **op.properties)

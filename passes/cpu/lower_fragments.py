@@ -16,7 +16,6 @@ from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.ops.products import computed_in, fragment_of, is_fragment, matrix_shape
 from choreo_dialect.traversal import erase, find, is_defined_in, move_to_end
 from choreo_dialect.types import (
-    SpannedType,
     element_type,
     spanned,
 )
@@ -26,7 +25,7 @@ from ..analysis.future_pools import needed_by
 from ..analysis.roles import inner_regions
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
-from ..common.teams import instance_number, wrapping
+from ..common.teams import instance_number, rebased, wrapping
 
 
 class LowerFragments(FunctionPass):
@@ -88,15 +87,11 @@ class _Lowering:
 
     def buffer(self, fragment: SSAValue, user: Operation) -> SSAValue:
         """What stands for `fragment` in the group that runs `user`."""
-        builder, op = self.builder, fragment.owner
-        if isinstance(op, ops.ViewOp):
-            parent = self.buffer(op.parent_view, user)
-            type_ = SpannedType(spanned(parent)._replace(dims=spanned(fragment).dims))
-            return builder.value(type(op), (parent, *op.operands[1:]), type_, **op.properties)
-        assert isinstance(op, ops.FragmentOp)
-        if level_at(op) is not Level.BLOCK:
-            return self.buffers[op]
-        return builder.pick(self.buffers[op], instance_number(inner_regions(user)[0], builder))
+        builder, op = self.builder, fragment_of(fragment)
+        own = self.buffers[op]
+        if level_at(op) is Level.BLOCK:
+            own = builder.pick(own, instance_number(inner_regions(user)[0], builder))
+        return rebased(builder, fragment, op.result, own)
 
     def operand(self, view: SSAValue, user: ops.MmaOp) -> SSAValue:
         if is_fragment(view):

@@ -19,8 +19,8 @@ from choreo_dialect.types import element_type, size_in_bytes, spanned
 from ..analysis.future_pools import partition
 from ..analysis.roles import inner_regions, nest_of
 from ..base import FunctionPass
-from ..common.teams import instance_number, wrapping
-from .staging import applying, copy_elements, group_barrier, rebased, staged, whole_of
+from ..common.teams import instance_number, rebased, wrapping
+from .staging import applying, copy_elements, group_barrier, staged, whole_of
 from .teams import block_of
 
 _AXES = ("rows", "columns")

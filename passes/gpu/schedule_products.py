@@ -8,8 +8,9 @@ from choreo_dialect.attributes import Number
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.effects import Effect, effects
+from choreo_dialect.ops.fragments import fragments_in
 from choreo_dialect.ops.hopper import DrainOp
-from choreo_dialect.ops.products import fragment_of, is_fragment
+from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.traversal import blocks, erase, find, is_defined_in, move_to_end, walk
 from choreo_dialect.types import INDEX, INT, is_float, size_in_bytes
 
@@ -156,8 +157,7 @@ class _Scheduler:
 
 
 def _fragments(products: Sequence[ops.MmaOp]) -> list[SSAValue]:
-    values = (value for op in products for value in op.operands if is_fragment(value))
-    return list(dict.fromkeys(fragment_of(value).result for value in values))
+    return list(dict.fromkeys(each.result for op in products for each in fragments_in(op)))
 
 
 def _may_call(op: ops.MathOp | ops.BinaryOp) -> bool:

@@ -11,9 +11,10 @@ from choreo_dialect.levels import Level
 from choreo_dialect.ops.base import UNIT
 from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.ops.products import fragment_of, is_whole_fragment
-from choreo_dialect.types import SpannedType, element_type, spanned
+from choreo_dialect.types import element_type
 
 from ..analysis.roles import inner_regions
+from ..common.teams import rebased
 
 
 def group_barrier(builder: Builder) -> None:
@@ -33,17 +34,6 @@ def applying(builder: Builder, shape: Sequence[int]) -> Generator[Sequence[SSAVa
 def copy_elements(builder: Builder, source: SSAValue, destination: SSAValue, length: int) -> None:
     with applying(builder, [length]) as at:
         builder.store(destination, at, builder.load(source, at))
-
-
-def rebased(builder: Builder, view: SSAValue, old: SSAValue, new: SSAValue) -> SSAValue:
-    """The view of `new` that `view` is of `old`."""
-    if view is old:
-        return new
-    op = view.owner
-    assert isinstance(op, ops.ViewOp)
-    parent = rebased(builder, op.parent_view, old, new)
-    kept = SpannedType(spanned(parent)._replace(dims=spanned(view).dims))
-    return builder.value(type(op), (parent, *op.operands[1:]), kept, **op.properties)
 
 
 def whole_of(view: SSAValue) -> SSAValue:
