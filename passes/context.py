@@ -10,6 +10,7 @@ from choreo_dialect import ops
 from choreo_dialect.diagnostics import Diagnostics
 
 from ..targets import Cpu, Target
+from ..targets.processor import Processor
 from ..targets.tuning import Tuning
 
 Observer = Callable[[str, float], None]
@@ -48,3 +49,7 @@ def current_target() -> Target:
 
 def tuning() -> Tuning:
     return current_target().tuning
+
+
+def processor() -> Processor:
+    return current_target().processor

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+from .processor import Processor
 from .tuning import Tuning
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ class Target(ABC):
     keeps_copies_in_flight: ClassVar[bool] = False
 
     tuning = Tuning()
+    processor = Processor()
+    """What runs the CPU's code."""
     shared_bytes = 0
     """The shared memory of a block, or 0 where it is ordinary memory."""
 

@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+from .processor import Processor
+
 
 class Tuning(NamedTuple):
     # CPUs
     lane_bytes: int = 256
-    """Four 512-bit vectors: enough independent sums to keep the arithmetic units busy."""
+    """Four vectors: enough independent sums to keep the arithmetic units busy."""
     register_bytes: int = 1536
-    """Three quarters of the 512-bit registers."""
+    """Three quarters of the vector registers; the rest hold operands."""
     fewest_lanes: int = 8
     fewest_vectorized_trips: int = 16
     fewest_extreme_trips: int = 32
@@ -48,3 +50,9 @@ class Tuning(NamedTuple):
     """What a launch sets aside for each block, for a buffer that may turn out not to need it."""
     most_shared_bytes: int = 1 << 40
     """Plan as if a block had no more than this, to leave room for others beside it."""
+
+    def for_processor(self, processor: Processor) -> "Tuning":
+        width = processor.vector_bytes
+        return self._replace(
+            lane_bytes=4 * width, register_bytes=processor.vector_registers * 3 // 4 * width
+        )

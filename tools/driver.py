@@ -24,6 +24,7 @@ from ..targets import TARGETS
 from .deep_stack import with_deep_stack as with_deep_stack
 from .errors import ToolError
 from .host_compiler import HostCompiler
+from .host_processor import processor_for
 from .options import Options
 from .toolchain import build_for
 
@@ -73,7 +74,9 @@ class Compilation:
             self.diagnostics = Diagnostics(options.warnings, remarks=options.remarks)
         except ValueError as error:
             raise ToolError(str(error)) from None
-        self.host_compiler = HostCompiler(build_for(name, options))
+        build = build_for(name, options)
+        self.host_compiler = HostCompiler(build)
+        self.processor = processor_for(build)
         self.module = self._load(data, name)
 
     def _load(self, data: bytes, name: str) -> ModuleOp:
@@ -93,7 +96,7 @@ class Compilation:
 
     @contextmanager
     def _running_passes(self) -> Generator[PassContext]:
-        context = PassContext(self.diagnostics, self.options.machine)
+        context = PassContext(self.diagnostics, self.options.machine_with(self.processor))
         context.observer = self.observer
         with context.active():
             yield context

@@ -42,6 +42,9 @@ class HostCompiler:
     def command_line_macros(self) -> Definitions | None:
         return self._answer("-dD", "", _from_command_line)
 
+    def predefined_macros(self) -> Definitions | None:
+        return self._answer("-dM", "", _all_definitions)
+
     def macros_after(self, directives: str) -> Definitions | None:
         return self._answer("-dM", self._question(directives), _all_definitions)
 

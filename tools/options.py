@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, NoReturn
 from ..targets import TARGETS
 from ..targets.base import Target
 from ..targets.cuda import ARCHITECTURES
+from ..targets.processor import Processor
 from .errors import ToolError
 
 
@@ -36,8 +37,12 @@ class Options(NamedTuple):
 
     @property
     def machine(self) -> Target:
+        return self.machine_with(Processor())
+
+    def machine_with(self, processor: Processor) -> Target:
         target = TARGETS[self.target](self.arch)
-        target.tuning = target.tuning._replace(**dict(self.tuning))
+        target.processor = processor
+        target.tuning = target.tuning.for_processor(processor)._replace(**dict(self.tuning))
         return target
 
     @property

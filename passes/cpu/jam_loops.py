@@ -93,6 +93,8 @@ class JamLoops(FunctionPass):
             return Plan(outer, lanes // 4, overlaps=True)
         if loop is None or (rows := _reusing_loop(flow, inner, loop)) is None:
             return loop and Plan(loop, lanes)
+        if _FEWEST_ROWS * tuning().lane_bytes > tuning().register_bytes:
+            lanes //= 2
         is_narrow = guessed_trips(flow, loop) <= lanes // 2 and loop.constant_trips
         is_tall = is_narrow and guessed_trips(flow, rows) >= _MOST_ROWS
         return Plan(loop, lanes, rows, _MOST_ROWS if is_tall else _FEWEST_ROWS)
