@@ -1,55 +1,31 @@
-"""Builds everything that competes on a kernel, checks its result, and times it."""
+"""Builds everything that competes on a kernel, checks its result, and times it.
 
-import ctypes
-from collections.abc import Callable, Mapping
-from functools import cache, partial
+Kernels go by name, because these functions run in the processes of a `Setting`.
+"""
+
+from collections.abc import Sequence
 
 from choreo import jit
-from choreo.tools.cache import cached_build
-from choreo.tools.toolchain import Build
 
-from . import halide_peers
-from .suite import FOLDER, Kernel, allocate
-from .targets import Result
+from .families import KERNELS
+from .suite import Trial
 from .timing import interleaved
 
 
-def build(kernel: Kernel, variant: str) -> Callable[..., object]:
-    """`variant` is static, symbolic, or unchecked: symbolic without run-time checks."""
-    defines = kernel.sizes if variant == "static" else {}
-    checks = "none" if variant == "unchecked" else "all"
-    return getattr(jit.load(kernel.path, defines=defines, runtime_check=checks), kernel.name)
+def build(name: str, variant: str) -> None:
+    """Fills the build cache."""
+    jit.load(KERNELS[name].path, **KERNELS[name].settings(variant))
 
 
-@cache
-def _threaded_memcpy() -> Callable[[int, int, int], None]:
-    path = FOLDER / "programs" / "memcpy.cpp"
-    source = path.read_bytes()
-    library, _ = cached_build([source], Build(str(path), shared=True), lambda: (source, ""))
-    signature = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
-    return signature(("threaded_memcpy", ctypes.CDLL(library)))
-
-
-def _memcpy_moving(total_bytes: int) -> Callable[[], None]:
-    source, target = allocate((total_bytes // 8,)), allocate((total_bytes // 8,))
-    source.fill(1)
-    target.fill(0)
-    copy = _threaded_memcpy()
-    return lambda: copy(target.ctypes.data, source.ctypes.data, source.nbytes)
-
-
-def measure(kernel: Kernel, built: Mapping[str, Callable[..., object]], rounds: int) -> Result:
+def measure(name: str, variants: Sequence[str], rounds: int) -> dict[str, float]:
+    """The seconds of each variant and each peer."""
+    kernel = KERNELS[name]
     arguments = kernel.arguments(kernel.sizes)
-    *inputs, output = arguments
-    calls: dict[str, Callable[[], object]] = {
-        variant: partial(function, *arguments) for variant, function in built.items()
-    }
-    if hasattr(halide_peers, kernel.peer_name):
-        calls["Halide"] = halide_peers.compiled(kernel.peer_name, inputs, output)
+    modules = {variant: jit.load(kernel.path, **kernel.settings(variant)) for variant in variants}
+    calls = {variant: kernel.call_in(module, arguments) for variant, module in modules.items()}
+    trial = Trial(kernel, arguments, modules[variants[0]])
+    calls |= {peer.name: peer.prepare(trial) for peer in kernel.peers}
     expected = kernel.expected(arguments)
-    for name, call in calls.items():
-        kernel.verify(name, call, output, expected)
-    calls["NumPy"] = partial(kernel.in_numpy, *arguments)
-    if not kernel.compute_bound:
-        calls["memcpy"] = _memcpy_moving(kernel.bytes_moved(arguments))
-    return Result(kernel, interleaved(calls, rounds))
+    for who in [*variants, *(peer.name for peer in kernel.peers if peer.is_checked)]:
+        kernel.verify(who, calls[who], arguments[-1], expected)
+    return interleaved(calls, rounds)

@@ -9,9 +9,9 @@ from typing import Any
 import halide as hl
 from numpy.typing import NDArray
 
-from .numpy_peers import EPSILON
+from .families.basics import EPSILON
 
-TARGET = hl.get_host_target().with_feature(hl.TargetFeature.NoAsserts)
+TARGET = hl.get_jit_target_from_environment().with_feature(hl.TargetFeature.NoAsserts)
 LANES = TARGET.natural_vector_size(hl.Float(32))
 x, y, c, n, xi, yi, lane = (hl.Var(name) for name in ("x", "y", "c", "n", "xi", "yi", "lane"))
 

@@ -3,60 +3,72 @@
 import platform
 import re
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 from choreo.tools.compiler import Compiler
 
-from .targets import SHAPES, Result, Target
+from .suite import SHAPES, Family, Kernel
+from .targets import Results, Seconds, Target, mean_ratio, ratios
 
 BEGIN, END = "<!-- benchmarks: begin -->", "<!-- benchmarks: end -->"
-_TIMES = (*SHAPES, "Halide", "NumPy", "memcpy")
-_COLUMNS = ("kernel", *(f"{name} ms" for name in _TIMES), "vs best peer", "vs memcpy")
 
 
-def _line(cells: Iterable[str]) -> str:
-    first, *rest = cells
-    return f"| {first:12} | " + " | ".join(f"{cell:>12}" for cell in rest) + " |"
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    heading, *body = rows
+    lines = [heading, ["-" * width for width in widths], *body]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
-def kernel_heading() -> str:
-    return _line(_COLUMNS) + "\n" + _line(["-" * 12] + ["-" * 11 + ":"] * (len(_COLUMNS) - 1))
+def _judged(values: Iterable[float], wanted: float) -> str:
+    return " / ".join(f"{v:.2f}" if round(v, 2) >= wanted else f"**{v:.2f}**" for v in values)
 
 
-def kernel_row(result: Result) -> str:
-    seconds = result.seconds
-    times = [f"{1e3 * seconds[name]:.2f}" if name in seconds else "" for name in _TIMES]
-    peers = " / ".join(f"{result.against_peers(shapes):.2f}" for shapes in SHAPES)
-    limit = [f"{result.against_memcpy(shapes):.2f}" for shapes in SHAPES if "memcpy" in seconds]
-    return _line([result.kernel.name, *times, peers, " / ".join(limit)])
+def progress(kernel: Kernel, seconds: Seconds) -> str:
+    times = ", ".join(f"{name} {1e3 * value:.3g}" for name, value in seconds.items())
+    return f"{kernel.name:24} {times} ms"
+
+
+def family_table(family: Family, results: Results) -> str:
+    """A line for each goal, and a column for each setting. The time is that of the first."""
+    first = next(iter(results.values()))
+    rows = [["kernel", "ms", "peer", "wanted", *map(str, results)]]
+    for kernel in filter(first.__contains__, family.kernels):
+        time = next(first[kernel][shapes] for shapes in SHAPES if shapes in first[kernel])
+        label = [kernel.name, f"{1e3 * time:.3g}"]
+        for goal in kernel.goals:
+            cells = [_judged(ratios(goal, each[kernel]), goal.ratio) for each in results.values()]
+            peers = ", ".join(peer.name for peer in goal.peers)
+            rows.append([*label, peers, f"{goal.ratio:g}", *cells])
+            label = ["", ""]
+    if family.mean:
+        cells = [_judged([mean_ratio(family, each)], family.mean) for each in results.values()]
+        rows.append(["geometric mean", "", "", f"{family.mean:g}", *cells])
+    return f"### {family.title}\n\n{_table(rows)}"
 
 
 def target_table(targets: Iterable[Target]) -> str:
-    rows = [
-        f"| {'met   ' if t.met else 'missed'} | {t.what} | {t.goal} | {t.measured} |"
-        for t in targets
-    ]
-    return "\n".join(["| result | ratio | target | measured |", "|---|---|---|---|", *rows])
+    rows = [["met" if t.met else "**missed**", t.what, t.goal, t.measured] for t in targets]
+    return "### The tools\n\n" + _table([["result", "ratio", "target", "measured"], *rows])
 
 
-def machine(threads: int) -> str:
+def machine() -> str:
     from threadpoolctl import threadpool_info
 
     details = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     model = re.search(r"^model name\s*: (.*)", details, re.MULTILINE)
     compiler = subprocess.check_output([*Compiler().command, "--version"], text=True)
-    blas = [
+    packages = {"Halide": "halide", "NumPy": "numpy", "OpenCV": "opencv-python-headless"}
+    packages["PyTorch"] = "torch"
+    software = [compiler.splitlines()[0], *(f"{k} {version(v)}" for k, v in packages.items())]
+    software += [
         f"{pool['internal_api']} {pool['version']} ({pool.get('architecture', 'default')} kernels)"
         for pool in threadpool_info()
         if pool["user_api"] == "blas"
     ]
-    software = [compiler.splitlines()[0], f"Halide {version('halide')}"]
-    software += [f"NumPy {version('numpy')}", *blas]
-    return (
-        f"{threads} threads on {model[1] if model else platform.machine()}; {', '.join(software)}."
-    )
+    return f"{model[1] if model else platform.machine()}; {', '.join(software)}."
 
 
 def between_markers(page: str, text: str) -> str:
@@ -67,22 +79,20 @@ def between_markers(page: str, text: str) -> str:
     return f"{before}{BEGIN}\n{text}\n{END}{after}"
 
 
-def draw_chart(results: Sequence[Result], path: Path) -> None:
+def draw_chart(measured: Mapping[Kernel, Seconds], title: str, path: Path) -> None:
+    """Each kernel's ratio in its first goal, for the worse kind of shapes."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(10, 4.2), layout="constrained")
+    figure = Figure(figsize=(13, 4.6), layout="constrained")
     axes = figure.subplots()
-    for shapes, shift, colour in zip(SHAPES, (-0.2, 0.2), ("#1f5fa8", "#8fbbe8"), strict=True):
-        places = [index + shift for index in range(len(results))]
-        ratios = [result.against_peers(shapes) for result in results]
-        bars = axes.bar(places, ratios, 0.4, color=colour, label=f"{shapes} shapes")
-        axes.bar_label(bars, fmt="%.2f", fontsize=6, padding=1)
-    axes.axhline(1, color="#444444", linewidth=0.8, linestyle="--", zorder=0)
-    axes.set_xticks(range(len(results)), [r.kernel.name for r in results], rotation=40, ha="right")
-    axes.set_ylabel("speed-up (higher is better)")
-    axes.set_title("Choreo against the faster of Halide and NumPy (OpenBLAS for sgemm)")
+    names, goals = [kernel.name for kernel in measured], [kernel.goals[0] for kernel in measured]
+    heights = [min(ratios(kernel.goals[0], seconds)) for kernel, seconds in measured.items()]
+    axes.bar_label(axes.bar(names, heights, color="#1f5fa8"), fmt="%.1f", fontsize=6, padding=1)
+    axes.scatter(names, [goal.ratio for goal in goals], marker="_", c="#e07b00", label="wanted")
+    axes.set_xticks(range(len(names)), names, rotation=60, ha="right", fontsize=7)
+    axes.set_ylabel("the peer's time over Choreo's")
+    axes.set_title(title)
     axes.spines[["top", "right"]].set_visible(False)
     axes.margins(x=0.01, y=0.15)
-    axes.legend(frameon=False, ncols=2, loc="upper right")
-    path.parent.mkdir(exist_ok=True)
+    axes.legend(frameon=False, loc="upper right")
     figure.savefig(path, dpi=130)

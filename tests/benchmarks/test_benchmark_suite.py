@@ -1,6 +1,7 @@
 """The benchmark kernels are right at small, awkward sizes, and the report judges correctly."""
 
 import math
+import os
 from functools import partial
 from itertools import groupby
 
@@ -10,43 +11,47 @@ from choreo import jit
 from choreo.tools.driver import Compilation, compile_with
 from choreo.tools.options import Options
 
-from benchmarks import numpy_peers, report
+from benchmarks import report
+from benchmarks.families import FAMILIES, KERNELS, basics
 from benchmarks.processes import long_program
-from benchmarks.suite import FOLDER, KERNELS, WrongResult
-from benchmarks.targets import Result, kernel_targets
+from benchmarks.settings import Setting
+from benchmarks.suite import FOLDER, SHAPES, WrongResult
+from benchmarks.targets import cost_of_checks
 from benchmarks.timing import interleaved
 
-BY_NAME = {kernel.name: kernel for kernel in KERNELS}
-# No tile divides these, and most exceed one tile.
-SMALL = {"M": 70, "N": 1101, "K": 530, "V": 9, "B": 2, "C": 5, "H": 9, "W": 21, "F": 67}
-SMALL |= {"C2": 10, "PH": 11, "PW": 23, "QH": 4, "QW": 10, "OH": 7, "OW": 19}
+
+@pytest.mark.parametrize("shapes", SHAPES)
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
+def test_kernels_agree_with_numpy(family, shapes):
+    sizes = family.small if shapes == "static" else {}
+    kernels = [kernel for kernel in family.kernels if shapes in kernel.shapes]
+    for defines, group in groupby(kernels, lambda kernel: kernel.defines):
+        sharing = list(group)
+        source = "".join(path.read_text() for path in dict.fromkeys(k.path for k in sharing))
+        module = jit.compile(source, defines={**sizes, **defines})
+        for kernel in sharing:
+            arguments = kernel.arguments(family.small)
+            expected = kernel.expected(arguments)
+            kernel.verify("Choreo", kernel.call_in(module, arguments), arguments[-1], expected)
 
 
-@pytest.mark.parametrize("defines", [SMALL, {}], ids=["static", "symbolic"])
-def test_kernels_agree_with_numpy(defines):
-    module = jit.compile("".join(kernel.path.read_text() for kernel in KERNELS), defines=defines)
-    for kernel in KERNELS:
-        function, arguments = getattr(module, kernel.name), kernel.arguments(SMALL)
-        expected = kernel.expected(arguments)
-        kernel.verify("Choreo", partial(function, *arguments), arguments[-1], expected)
-
-
-def test_every_kernel_file_is_measured():
-    assert {path.stem for path in (FOLDER / "kernels").glob("*.co")} == set(BY_NAME)
+def test_every_kernel_file_is_measured_and_names_are_unique():
+    assert set((FOLDER / "kernels").glob("*.co")) == {kernel.path for kernel in KERNELS.values()}
+    assert len(KERNELS) == sum(len(family.kernels) for family in FAMILIES)
 
 
 def test_numpy_gelu_agrees_with_erf():
     x = np.linspace(-6, 6, 400, dtype=np.float32).reshape(40, 10)
     y = np.empty_like(x)
-    numpy_peers.gelu(x, y)
+    basics.gelu(x, y)
     exact = [v * (1 + math.erf(v / math.sqrt(2))) / 2 for v in x.ravel().tolist()]
     np.testing.assert_allclose(y.ravel(), exact, atol=2e-6)
 
 
 @pytest.mark.parametrize("name", ["add", "softmax"])
 def test_an_unwritten_element_is_a_wrong_result(name):
-    kernel = BY_NAME[name]
-    arguments = kernel.arguments(SMALL)
+    kernel = KERNELS[name]
+    arguments = kernel.arguments(basics.FAMILY.small)
     output, expected = arguments[-1], kernel.expected(arguments)
     output[...] = expected  # as an earlier contestant leaves it
 
@@ -65,18 +70,23 @@ def test_the_translated_programs_have_their_stated_lengths_and_no_warnings():
         assert compile_with(source.encode(), "a.co", Options(), Compilation.check)[1] == ""
 
 
-def test_targets_take_the_worse_shapes_and_the_faster_peer():
+def test_ratios_take_the_faster_peer_and_misses_are_bold():
     add = {"static": 1, "symbolic": 2, "unchecked": 1.9, "Halide": 8, "NumPy": 4, "memcpy": 1}
-    sgemm = {"static": 1, "symbolic": 1, "NumPy": 0.92}
-    targets = list(kernel_targets([Result(BY_NAME["add"], add), Result(BY_NAME["sgemm"], sgemm)]))
-    assert [(target.measured.split(" (")[0], target.met) for target in targets] == [
-        ("add 0.50x", False),
-        ("add 2.00x", True),
-        ("2.83x", True),
-        ("sgemm 0.92x", True),
-        ("1.05x", False),
-    ]
-    assert report.target_table(targets).count("| missed |") == 2
+    results = {Setting("avx2", 2): {KERNELS["add"]: add}}
+    _, _, *lines = report.family_table(basics.FAMILY, results).splitlines()
+    cells = [line.split("|")[-2].strip() for line in lines]
+    del cells[1]
+    assert cells == ["AVX2, 2 threads", "4.00 / 2.00", "1.00 / **0.50**", "2.83"]
+    (checks,) = cost_of_checks(results)
+    assert checks.measured.startswith("1.05x") and "missed" in report.target_table([checks])
+
+
+def test_a_setting_reaches_the_libraries_of_its_processes(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_L2_SIZE", "512")
+    with Setting("avx2", 3).processes() as pool:
+        names = ("OMP_NUM_THREADS", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+        assert list(pool.map(os.getenv, names)) == ["3", "Haswell", None]
+    assert os.environ["OPENBLAS_L2_SIZE"] == "512"
 
 
 def test_contestants_take_turns_at_going_first():

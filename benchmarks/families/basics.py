@@ -1,10 +1,13 @@
-"""Each kernel in NumPy, writing into `y`. These results are also the reference."""
+"""Everyday operators, tiled the ordinary way, and each in NumPy, writing into `y`."""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-Array = NDArray[np.float32]
+from ..peers import MEMCPY, NUMPY, OPENBLAS, halide
+from ..suite import Array, Family, Goal, Kernel, Sizes
+
 EPSILON = 1e-5
 
 
@@ -29,7 +32,7 @@ def concat(first: Array, second: Array, y: Array) -> None:
     np.concatenate([first, second], axis=1, out=y)
 
 
-def gather(table: Array, tokens: NDArray[np.int32], y: Array) -> None:
+def gather(table: Array, tokens: Array, y: Array) -> None:
     np.take(table, tokens, axis=0, out=y, mode="clip")  # the default mode copies twice
 
 
@@ -105,3 +108,47 @@ def many_regions(x: Array, y: Array) -> None:
 
 def sgemm(a: Array, b: Array, c: Array) -> None:
     np.matmul(a, b, out=c)
+
+
+def _kernel(
+    reference: Callable[..., None],
+    signature: str,
+    sizes: Sizes,
+    tolerance: float = 0.0,
+    *,
+    streams: bool = False,
+    name: str = "",
+) -> Kernel:
+    goals = [Goal(0.95, halide(reference.__name__), NUMPY)]
+    goals += [Goal(0.9, MEMCPY)] if streams else []
+    return Kernel(name or reference.__name__, signature, sizes, reference, (*goals,), tolerance)
+
+
+_MATRIX = {"M": 4096, "N": 4096}
+_IMAGES = {"B": 16, "C": 64, "H": 112, "W": 112}
+_FILTERED = {"B": 8, "H": 58, "W": 58, "C": 64, "F": 64, "OH": 56, "OW": 56}
+_CUBE = {"M": 2048, "N": 2048, "K": 2048}
+_KERNELS = (
+    _kernel(tiled_copy, "M N, M N", _MATRIX, streams=True),
+    _kernel(transpose, "M N, N M", _MATRIX),
+    _kernel(nchw_to_nhwc, "B C H W, B H W C", _IMAGES),
+    _kernel(pad, "B C H W, B C PH PW", _IMAGES | {"PH": 114, "PW": 114}, streams=True),
+    _kernel(concat, "B C H W, B C H W, B C2 H W", _IMAGES | {"C2": 128}, streams=True),
+    _kernel(gather, "V N, V:M, M N", {"M": 16384, "N": 768, "V": 50257}, streams=True),
+    _kernel(add, "M N, M N, M N", _MATRIX, streams=True),
+    _kernel(relu, "B C H W, B C H W", _IMAGES, streams=True),
+    _kernel(gelu, "M N, M N", {"M": 4096, "N": 3072}, 1e-5),
+    _kernel(sigmoid, "M N, M N", _MATRIX, 1e-6),
+    _kernel(mean, "M N, M", _MATRIX, 1e-5),
+    _kernel(softmax, "M N, M N", _MATRIX, 1e-7),
+    _kernel(layer_norm, "M N, N, N, M N", {"M": 16384, "N": 1024}, 1e-5),
+    _kernel(batch_norm, "B C H W, C, +C, C, C, B C H W", _IMAGES, 1e-5),
+    _kernel(max_pool, "B C H W, B C QH QW", _IMAGES | {"H": 113, "W": 113, "QH": 56, "QW": 56}),
+    _kernel(conv3x3, "B H W C, 3 3 C F, B OH OW F", _FILTERED, 1e-3),
+    _kernel(add, "M N, M N, M N", _MATRIX, name="tiny_tiles"),
+    _kernel(many_regions, "M N, M N", {"M": 16384, "N": 512}),
+    Kernel("sgemm", "M K, K N, M N", _CUBE, sgemm, (Goal(0.9, OPENBLAS),), 2e-3),
+)
+_SMALL = {"M": 70, "N": 1101, "K": 530, "V": 9, "B": 2, "C": 5, "H": 9, "W": 21, "F": 67}
+_SMALL |= {"C2": 10, "PH": 11, "PW": 23, "QH": 4, "QW": 10, "OH": 7, "OW": 19}
+FAMILY = Family("basics", "Everyday operators", _KERNELS, _SMALL, mean=1.25)
