@@ -73,6 +73,19 @@ def library() -> Path:
     return archive
 
 
+@cache
+def shared_library() -> Path:
+    """The oracle for a process that loads several libraries, which must all see one device."""
+    archive = library()
+    shared = archive.with_name(f"{archive.stem}-shared.so")
+    if not shared.exists():
+        partial = shared.with_suffix(f".{os.getpid()}")
+        whole = ("-Wl,--whole-archive", archive, "-Wl,--no-whole-archive")
+        _call("g++", "-shared", f"-Wl,-soname,{shared}", *whole, "-o", partial)
+        partial.rename(shared)
+    return shared
+
+
 def _with_ptx(arguments: Sequence[str]) -> list[str]:
     """Asks for PTX in place of machine code, or as well as it if ORACLE_PTXAS is set."""
     keeps_ptxas = os.environ.get("ORACLE_PTXAS", "0") not in ("", "0")
@@ -94,7 +107,8 @@ def nvcc_command(arguments: Sequence[str]) -> list[str]:
     """The real nvcc's command line that builds the same thing for the oracle."""
     if _WITHOUT_LINKING.isdisjoint(arguments):
         arguments = [word for word in arguments if word not in ("-lcuda", "-lcudart")]
-        arguments += [f"-L{library().parent}", f"-l{library().stem.removeprefix('lib')}"]
+        oracle = shared_library() if "-shared" in arguments else library()
+        arguments += [f"-L{oracle.parent}", f"-l{oracle.stem.removeprefix('lib')}"]
     return [str(find_tool("nvcc")), *_with_ptx(arguments), "--no-compress", "--cudart=none"]
 
 

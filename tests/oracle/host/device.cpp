@@ -1,15 +1,8 @@
-// The runtime's errors, its one device, and streams and events.
+// The runtime's errors, and its devices.
 #include <atomic>
-#include <chrono>
 #include <utility>
 
 #include "host/runtime.h"
-
-struct CUstream_st {};
-struct CUevent_st {
-  bool keeps_time;
-  std::optional<std::chrono::steady_clock::time_point> recorded = {};
-};
 
 namespace oracle {
 namespace {
@@ -17,6 +10,12 @@ namespace {
 std::recursive_mutex host_mutex;
 std::atomic<cudaError_t> context_error = cudaSuccess;
 thread_local cudaError_t last_error = cudaSuccess;
+thread_local int selected_device = 0;
+
+std::map<std::pair<int, std::string>, long>& call_counts() {
+  static auto& counts = *new std::map<std::pair<int, std::string>, long>;
+  return counts;
+}
 
 struct ErrorText {
   cudaError_t status;
@@ -40,6 +39,15 @@ const ErrorText& text_of(cudaError_t status) {
       {NAMED(cudaErrorAssert), "device-side assert triggered"},
       {NAMED(cudaErrorHostMemoryAlreadyRegistered), "the memory range is already mapped"},
       {NAMED(cudaErrorLaunchFailure), "unspecified launch failure"},
+      {NAMED(cudaErrorNotReady), "device not ready"},
+      {NAMED(cudaErrorIllegalState), "the operation cannot be performed in the present state"},
+      {NAMED(cudaErrorStreamCaptureUnsupported), "operation not permitted during a capture"},
+      {NAMED(cudaErrorStreamCaptureInvalidated), "an earlier error has invalidated the capture"},
+      {NAMED(cudaErrorStreamCaptureUnmatched), "the capture was not begun in this stream"},
+      {NAMED(cudaErrorStreamCaptureUnjoined), "a captured stream has unjoined work"},
+      {NAMED(cudaErrorStreamCaptureIsolation), "dependency across the border of a capture"},
+      {NAMED(cudaErrorStreamCaptureImplicit), "the legacy stream would depend on a capture"},
+      {NAMED(cudaErrorCapturedEvent), "the event was last recorded in a capture"},
       {NAMED(cudaErrorInvalidClusterSize), "invalid cluster size"},
       {NAMED(cudaErrorUnknown), "unknown error"},
   };
@@ -106,13 +114,7 @@ int attribute_value(cudaDeviceAttr attribute) {
   }
 }
 
-cudaError_t require_device(int device) {
-  return report(device ? cudaErrorInvalidDevice : cudaSuccess);
-}
-
-cudaError_t require_handle(const void* handle) {
-  return report(handle ? cudaSuccess : cudaErrorInvalidResourceHandle);
-}
+bool exists(int device) { return 0 <= device && device < device_count(); }
 
 template <class T>
 cudaError_t answer(T* place, T value) {
@@ -132,6 +134,16 @@ cudaError_t report(cudaError_t status) {
 
 void break_context(cudaError_t status) { context_error = status; }
 
+void count_call(const char* kind) { ++call_counts()[{selected_device, kind}]; }
+
+int device_count() {
+  static const char* const given = std::getenv("ORACLE_DEVICES");
+  static const int count = given ? std::atoi(given) : 1;
+  return count;
+}
+
+int current_device() { return selected_device; }
+
 }  // namespace oracle
 
 using namespace oracle;
@@ -145,65 +157,31 @@ const char* cudaGetErrorString(cudaError_t status) { return text_of(status).mean
 
 cudaError_t cudaRuntimeGetVersion(int* version) { return answer(version, CUDART_VERSION); }
 cudaError_t cudaDriverGetVersion(int* version) { return answer(version, CUDART_VERSION); }
-cudaError_t cudaGetDeviceCount(int* count) { return answer(count, 1); }
-cudaError_t cudaGetDevice(int* device) { return answer(device, 0); }
-cudaError_t cudaSetDevice(int device) { return require_device(device); }
+cudaError_t cudaGetDeviceCount(int* count) { return answer(count, device_count()); }
+cudaError_t cudaGetDevice(int* device) { return answer(device, selected_device); }
+cudaError_t cudaSetDevice(int device) {
+  if (exists(device)) selected_device = device;
+  return report(exists(device) ? cudaSuccess : cudaErrorInvalidDevice);
+}
 cudaError_t cudaSetDeviceFlags(unsigned) { return report(cudaSuccess); }
-cudaError_t cudaDeviceSynchronize() { return report(cudaSuccess); }
 cudaError_t cudaDeviceReset() { return last_error = context_error = cudaSuccess; }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* found, int device) {
-  return device ? require_device(device) : answer(found, properties());
+  return exists(device) ? answer(found, properties()) : report(cudaErrorInvalidDevice);
 }
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
-  return device ? require_device(device) : answer(value, attribute_value(attribute));
+  if (!exists(device)) return report(cudaErrorInvalidDevice);
+  return answer(value, attribute_value(attribute));
 }
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   answer(free, properties().totalGlobalMem);
   return answer(total, properties().totalGlobalMem);
 }
 
-cudaError_t cudaStreamCreate(cudaStream_t* stream) { return answer(stream, new CUstream_st); }
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
-  return cudaStreamCreate(stream);
-}
-cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned, int) {
-  return cudaStreamCreate(stream);
-}
-cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  const cudaError_t status = require_handle(stream);
-  delete stream;
-  return status;
-}
-cudaError_t cudaStreamSynchronize(cudaStream_t) { return report(cudaSuccess); }
-cudaError_t cudaStreamQuery(cudaStream_t) { return report(cudaSuccess); }
-cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t event, unsigned) {
-  return require_handle(event);
-}
-cudaError_t cudaLaunchHostFunc(cudaStream_t, cudaHostFn_t function, void* data) {
-  function(data);
-  return report(cudaSuccess);
-}
-
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
-  return answer(event, new CUevent_st{!(flags & cudaEventDisableTiming)});
-}
-cudaError_t cudaEventCreate(cudaEvent_t* event) { return cudaEventCreateWithFlags(event, 0); }
-cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  const cudaError_t status = require_handle(event);
-  delete event;
-  return status;
-}
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t) {
-  if (event && event->keeps_time) event->recorded = std::chrono::steady_clock::now();
-  return require_handle(event);
-}
-cudaError_t cudaEventSynchronize(cudaEvent_t event) { return require_handle(event); }
-cudaError_t cudaEventQuery(cudaEvent_t event) { return require_handle(event); }
-cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-  if (!start || !end || !start->recorded || !end->recorded) return require_handle(nullptr);
-  const std::chrono::duration<float, std::milli> elapsed = *end->recorded - *start->recorded;
-  return answer(milliseconds, elapsed.count());
+// How often the current device has had "launches", "waits", "allocations" or "transfers".
+long oracle_calls(const char* kind) {
+  const HostCall call;
+  return call_counts()[{current_device(), kind}];
 }
 
 }  // extern "C"

@@ -1,4 +1,5 @@
-// The one function of the driver that programs reach through the runtime: cuTensorMapEncodeTiled.
+// The driver: cuTensorMapEncodeTiled, which programs reach through the runtime, and what tells a
+// device's architecture.
 #include <cuda.h>
 
 #include "host/runtime.h"
@@ -34,6 +35,16 @@ bool is_between(u64 value, u64 least, u64 most) { return least <= value && value
 using namespace oracle;
 
 extern "C" {
+
+CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  *device = ordinal;
+  return 0 <= ordinal && ordinal < device_count() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  const bool failed = cudaDeviceGetAttribute(value, cudaDeviceAttr(attribute), device);
+  return failed ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
 
 CUresult cuTensorMapEncodeTiled(CUtensorMap* encoded, CUtensorMapDataType type, cuuint32_t rank,
                                 void* base, const cuuint64_t* extents, const cuuint64_t* strides,

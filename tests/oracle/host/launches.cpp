@@ -90,12 +90,15 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* fu
     return report(refusal);
   for (const Slot slot : program.kernel().parameters)
     std::memcpy(&launch.parameters[slot.offset], *arguments++, slot.bytes);
-  try {
-    run_kernel(launch);
-  } catch (const Trap& trap) {
-    break_context(trap.is_assertion ? cudaErrorAssert : cudaErrorLaunchFailure);
-  }
-  return cudaSuccess;  // As on a GPU, a later call reports how the kernel ended.
+  if (device_of(config->stream) != current_device()) return report(cudaErrorInvalidResourceHandle);
+  count_call("launches");
+  return submit(config->stream, [launch]() mutable {
+    try {
+      if (!report(cudaSuccess)) run_kernel(launch);
+    } catch (const Trap& trap) {  // As on a GPU, a later call reports how the kernel ended.
+      break_context(trap.is_assertion ? cudaErrorAssert : cudaErrorLaunchFailure);
+    }
+  });
 }
 
 cudaError_t cudaLaunchKernel(const void* function, dim3 blocks, dim3 threads, void** arguments,

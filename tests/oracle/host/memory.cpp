@@ -4,20 +4,30 @@
 namespace oracle {
 namespace {
 
+std::map<u64, int>& devices_by_address() {
+  static auto& devices = *new std::map<u64, int>;
+  return devices;
+}
+
 cudaError_t allocate(void** address, Allocation::Kind kind, size_t bytes) {
   const HostCall call;
   if (!address) return report(cudaErrorInvalidValue);
   *address = nullptr;
-  if (!bytes) return report(cudaSuccess);
+  count_call("allocations");
+  if (const cudaError_t refusal = refuse_if_capturing(); refusal || !bytes) return refusal;
   const Allocation* const made = device_memory().allocate(kind, bytes);
   if (!made) return report(cudaErrorMemoryAllocation);
   *address = reinterpret_cast<void*>(made->address);
+  devices_by_address()[made->address] = current_device();
   return report(cudaSuccess);
 }
 
 cudaError_t release(void* address, Allocation::Kind kind) {
   const HostCall call;
+  if (refuse_if_capturing() == cudaErrorStreamCaptureUnsupported) return cudaPeekAtLastError();
   if (!address) return report(cudaSuccess);
+  count_call("waits");
+  finish_device();
   const Allocation* const found = device_memory().find(u64(address));
   if (!found || found->address != u64(address)) return report(cudaErrorInvalidValue);
   if ((found->kind == Allocation::managed ? Allocation::device : found->kind) != kind)
@@ -39,6 +49,28 @@ u8* storage_of(const void* pointer, size_t bytes, Side side) {
   if (!found->holds(address, bytes) || (side == Side::host && found->kind == Allocation::device))
     return nullptr;
   return found->storage + (address - found->address);
+}
+
+cudaError_t copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+  count_call("transfers");
+  if (const cudaError_t earlier = report(cudaSuccess); earlier || !bytes) return earlier;
+  const auto side = [=](cudaMemcpyKind on_device) {
+    if (kind == cudaMemcpyDefault) return Side::either;
+    return kind == on_device || kind == cudaMemcpyDeviceToDevice ? Side::device : Side::host;
+  };
+  u8* const destination = storage_of(to, bytes, side(cudaMemcpyHostToDevice));
+  const u8* const source = storage_of(from, bytes, side(cudaMemcpyDeviceToHost));
+  if (!destination || !source) return report(cudaErrorInvalidValue);
+  std::memmove(destination, source, bytes);
+  return cudaSuccess;
+}
+
+cudaError_t fill(void* to, int value, size_t bytes) {
+  if (const cudaError_t earlier = report(cudaSuccess); earlier || !bytes) return earlier;
+  u8* const destination = storage_of(to, bytes, Side::device);
+  if (!destination) return report(cudaErrorInvalidValue);
+  std::memset(destination, value, bytes);
+  return cudaSuccess;
 }
 
 // Null if the symbol is unknown. The gap after an allocation catches a wrong offset.
@@ -82,6 +114,7 @@ cudaError_t cudaFreeHost(void* address) { return release(address, Allocation::pi
 cudaError_t cudaHostRegister(void* address, size_t bytes, unsigned) {
   const HostCall call;
   if (!address || !bytes) return report(cudaErrorInvalidValue);
+  if (const cudaError_t refusal = refuse_if_capturing()) return refusal;
   if (device_memory().find(u64(address))) return report(cudaErrorHostMemoryAlreadyRegistered);
   device_memory().adopt(address, bytes);
   return report(cudaSuccess);
@@ -104,6 +137,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
                      : found->kind == Allocation::device  ? cudaMemoryTypeDevice
                      : found->kind == Allocation::managed ? cudaMemoryTypeManaged
                                                           : cudaMemoryTypeHost;
+  if (found) attributes->device = devices_by_address()[found->address];
   if (found) attributes->devicePointer = const_cast<void*>(pointer);
   if (attributes->type != cudaMemoryTypeDevice)
     attributes->hostPointer = const_cast<void*>(pointer);
@@ -112,47 +146,35 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
   const HostCall call;
-  if (const cudaError_t earlier = report(cudaSuccess); earlier || !bytes) return earlier;
-  const auto side = [=](cudaMemcpyKind on_device) {
-    if (kind == cudaMemcpyDefault) return Side::either;
-    return kind == on_device || kind == cudaMemcpyDeviceToDevice ? Side::device : Side::host;
-  };
-  u8* const destination = storage_of(to, bytes, side(cudaMemcpyHostToDevice));
-  const u8* const source = storage_of(from, bytes, side(cudaMemcpyDeviceToHost));
-  if (!destination || !source) return report(cudaErrorInvalidValue);
-  std::memmove(destination, source, bytes);
-  return cudaSuccess;
+  if (const cudaError_t refusal = refuse_if_capturing()) return refusal;
+  return cudaMemcpyAsync(to, from, bytes, kind, nullptr);
 }
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
-                            cudaStream_t) {
-  return cudaMemcpy(to, from, bytes, kind);
+                            cudaStream_t stream) {
+  return submit_and_finish(stream, [=] { return copy(to, from, bytes, kind); });
 }
 
-cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
-                         size_t width, size_t height, cudaMemcpyKind kind) {
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                              size_t width, size_t height, cudaMemcpyKind kind,
+                              cudaStream_t stream) {
   if (width > to_pitch || width > from_pitch) return report(cudaErrorInvalidPitchValue);
   for (size_t row = 0; row < height; ++row)
     if (const cudaError_t status =
-            cudaMemcpy(static_cast<u8*>(to) + row * to_pitch,
-                       static_cast<const u8*>(from) + row * from_pitch, width, kind))
+            cudaMemcpyAsync(static_cast<u8*>(to) + row * to_pitch,
+                            static_cast<const u8*>(from) + row * from_pitch, width, kind, stream))
       return status;
   return report(cudaSuccess);
 }
-cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
-                              size_t width, size_t height, cudaMemcpyKind kind, cudaStream_t) {
-  return cudaMemcpy2D(to, to_pitch, from, from_pitch, width, height, kind);
+cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                         size_t width, size_t height, cudaMemcpyKind kind) {
+  return cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, kind, nullptr);
 }
 
-cudaError_t cudaMemset(void* to, int value, size_t bytes) {
-  const HostCall call;
-  if (const cudaError_t earlier = report(cudaSuccess); earlier || !bytes) return earlier;
-  u8* const destination = storage_of(to, bytes, Side::device);
-  if (!destination) return report(cudaErrorInvalidValue);
-  std::memset(destination, value, bytes);
-  return cudaSuccess;
+cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
+  return submit_and_finish(stream, [=] { return fill(to, value, bytes); });
 }
-cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t) {
-  return cudaMemset(to, value, bytes);
+cudaError_t cudaMemset(void* to, int value, size_t bytes) {
+  return cudaMemsetAsync(to, value, bytes, nullptr);
 }
 
 cudaError_t cudaGetSymbolAddress(void** address, const void* symbol) {
@@ -165,23 +187,23 @@ cudaError_t cudaGetSymbolSize(size_t* bytes, const void* symbol) {
   if (found) *bytes = found->bytes;
   return report(found ? cudaSuccess : cudaErrorInvalidSymbol);
 }
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
+                                    size_t offset, cudaMemcpyKind kind, cudaStream_t stream) {
+  char* const to = address_of_symbol(symbol, offset);
+  return to ? cudaMemcpyAsync(to, from, bytes, kind, stream) : report(cudaErrorInvalidSymbol);
+}
+cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset,
+                                      cudaMemcpyKind kind, cudaStream_t stream) {
+  const char* const from = address_of_symbol(symbol, offset);
+  return from ? cudaMemcpyAsync(to, from, bytes, kind, stream) : report(cudaErrorInvalidSymbol);
+}
 cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t bytes, size_t offset,
                                cudaMemcpyKind kind) {
-  char* const to = address_of_symbol(symbol, offset);
-  return to ? cudaMemcpy(to, from, bytes, kind) : report(cudaErrorInvalidSymbol);
+  return cudaMemcpyToSymbolAsync(symbol, from, bytes, offset, kind, nullptr);
 }
 cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, size_t offset,
                                  cudaMemcpyKind kind) {
-  const char* const from = address_of_symbol(symbol, offset);
-  return from ? cudaMemcpy(to, from, bytes, kind) : report(cudaErrorInvalidSymbol);
-}
-cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
-                                    size_t offset, cudaMemcpyKind kind, cudaStream_t) {
-  return cudaMemcpyToSymbol(symbol, from, bytes, offset, kind);
-}
-cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset,
-                                      cudaMemcpyKind kind, cudaStream_t) {
-  return cudaMemcpyFromSymbol(to, symbol, bytes, offset, kind);
+  return cudaMemcpyFromSymbolAsync(to, symbol, bytes, offset, kind, nullptr);
 }
 
 }  // extern "C"
