@@ -128,6 +128,8 @@ _CLASSES = {
     "gpu-launch": "gpu.launch:GpuLaunch",
     "gpu-map-blocks": "gpu.map_blocks:GpuMapBlocks",
     "gpu-mirror": "gpu.mirror:GpuMirror",
+    "gpu-offload-statements": "gpu.offload_statements:GpuOffloadStatements",
+    "gpu-offload-transfers": "gpu.offload_transfers:GpuOffloadTransfers",
     "gpu-place-barriers": "gpu.place_barriers:GpuPlaceBarriers",
     "gpu-plan-memory": "gpu.plan_memory:GpuPlanMemory",
     "gpu-privatize": "gpu.privatize:GpuPrivatize",

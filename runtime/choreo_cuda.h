@@ -15,9 +15,10 @@
 #include "choreo/launch.cuh"
 #include "choreo/mirror.cuh"
 
-#ifdef __CUDACC__  // These are PTX throughout.
+#ifdef __CUDACC__  // These are PTX throughout, or need all of the CUDA runtime.
 #include "choreo/device_events.cuh"
 #include "choreo/device_products.cuh"
+#include "choreo/ordered_session.cuh"
 #include "choreo/tensor_copy.cuh"
 #include "choreo/vectors.cuh"
 #endif

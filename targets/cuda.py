@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Collection
 from operator import le
 from typing import TYPE_CHECKING, NamedTuple
@@ -76,6 +77,7 @@ def common_architecture(rows: Collection[Architecture]) -> Architecture:
 _LEGALIZE = (
     "lower-shapes",
     "fuse-products",
+    "gpu-offload-statements",
     "gpu-map-blocks",
     "gpu-stage-overlaps",
     "gpu-assign-threads",
@@ -90,6 +92,7 @@ _LEGALIZE = (
     "gpu-narrow-teams",
     "legalize-views",
     "legalize-dma",
+    "gpu-offload-transfers",
     "canonicalize",
     "cse",
 )
@@ -122,6 +125,7 @@ class Cuda(Target):
         "canonicalize",
         "guard-arguments",
         "cse",
+        "gpu-offload-statements",
         "gpu-map-blocks",
         "gpu-spread-loops",
         "hoist-invariants",
@@ -139,7 +143,9 @@ class Cuda(Target):
     @property
     def toolchain(self) -> Toolchain:
         installed = os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin/nvcc")
-        return Toolchain("CUDA", "NVCC", "the CUDA toolkit", ("nvcc", installed))
+        from_pip = (os.path.join(folder, "nvidia/cu13/bin/nvcc") for folder in sys.path)
+        package = "the CUDA toolkit or choreo[cuda]"
+        return Toolchain("CUDA", "NVCC", package, ("nvcc", installed, *from_pip))
 
     def has_lowered(self, function: FuncOp) -> bool:
         from choreo_dialect import ops

@@ -39,6 +39,8 @@ class Tuning(NamedTuple):
     """From this many elements on, a team moves a tile faster than a thread."""
     smallest_team_copy: int = 8
     smallest_square: int = 8
+    offloaded_tile: int = 4096
+    """The elements that one block moves of a copy or fill that stands outside the regions."""
     fewest_spread_trips: int = 16
     fewest_reduced_trips: int = 64
     largest_local: int = 2048

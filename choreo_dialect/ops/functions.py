@@ -44,6 +44,9 @@ class FuncOp(RegionOp):
     `on_device` lists the parameters that are declared `global`. `stage` is `checked`, `optimized`
     or `lowered`; a function without one is checked before it is printed. `ran` lists the passes
     that need not run on it again, and `proved` counts the obligations that the checks have proved.
+
+    A `stream_ordered` function is called by a framework on a GPU: its buffer arguments and its
+    result are device memory, and it queues its work on the caller's stream without waiting for it.
     """
 
     name = "choreo.func"
@@ -51,6 +54,7 @@ class FuncOp(RegionOp):
     result_type = opt_prop_def(Attribute)
     prototype = opt_prop_def(UnitAttr)
     on_device = opt_prop_def(Integers)
+    stream_ordered = opt_prop_def(UnitAttr)
     stage = opt_prop_def(Word)
     ran = opt_prop_def(Words)
     proved = opt_prop_def(Number)
@@ -84,6 +88,7 @@ class FuncOp(RegionOp):
             printer.print_attribute(self.result_type)
         if self.on_device is not None:
             printer.print_string(f" on_device {list(self.on_device.data)}")
+        write(printer, " stream_ordered" if self.stream_ordered else None)
         write(printer, f" stage {self.stage.data}" if self.stage else None)
         write(printer, f" ran [{', '.join(self.ran.data)}]" if self.ran else None)
         write(printer, f" proved {self.proved.data}" if self.proved else None)
@@ -102,6 +107,8 @@ class FuncOp(RegionOp):
         properties: dict[str, Attribute | None] = {"sym_name": name, "result_type": result}
         if parser.parse_optional_keyword("on_device"):
             properties["on_device"] = Integers(Integers.parse_parameter(parser))
+        if parser.parse_optional_keyword("stream_ordered"):
+            properties["stream_ordered"] = UnitAttr()
         if parser.parse_optional_keyword("stage"):
             properties["stage"] = word(parser.parse_identifier())
         if parser.parse_optional_keyword("ran"):

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 
 ATOMIC_KINDS = ("add", "sub", "exch", "min", "max", "and", "or", "xor", "cas")
 COPY_METHODS = {"elements", "vectors", "squares", "async", "check_source", "check_destination"}
-PLACES = ("stack", "scratch", "heap")
+PLACES = ("stack", "scratch", "heap", "device")
 
 
 def _require_tiling(tiling: Integers | None) -> None:
@@ -57,7 +57,8 @@ class AllocOp(Shareable):
 
     `owned`: it is a `=> local` destination that belongs to a future which is assigned again or
     swapped. `per LEVEL`: the instances of the regions inside that level share it. `on` says where
-    the planner has put it. With `tiling [row bytes, rows, width]`, it is in a GPU's shared memory,
+    the planner has put it; `device` is the GPU memory of a `stream_ordered` function's caller.
+    With `tiling [row bytes, rows, width]`, it is in a GPU's shared memory,
     laid out as `choreo_dialect.tiling` says. `reach`: the scalar's magnitude is never above this.
     """
 

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.attributes import word
 from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.provenance import location_of, view_name
 from choreo_dialect.scalar_table import ROWS
@@ -131,7 +132,8 @@ class CpuPrinter(Statements):
             and isinstance(op.result_type, ForeignType)
             for op in module.ops
         )
-        result = "auto" if deduced else public_type(function.result_type, "spanned_data")
+        owner = "detail::co_device_data" if function.stream_ordered else "spanned_data"
+        result = "auto" if deduced else public_type(function.result_type, owner)
         return (
             f"{result} {function.sym_name.data}({', '.join(map(parameter, function.block.args))})"
         )
@@ -288,8 +290,8 @@ class CpuPrinter(Statements):
             return
         holder = self.holders[buffer] = self.names.fresh(name + "memory")
         sizes = ", ".join(map(self.index, op.sizes))
-        if op.place.data == "heap":
-            self.line(op, f"auto {holder} = co_result<{element}>({sizes});")
+        if maker := self.allocator(op):
+            self.line(op, f"auto {holder} = {maker}<{element}>({sizes});")
         else:
             self.line(op, f"co_scratch<{element}> {holder}{{{sizes}}};")
         if any(
@@ -297,6 +299,10 @@ class CpuPrinter(Statements):
             for user in users(buffer)
         ):
             self.define(buffer, f"co_data({holder})")
+
+    def allocator(self, op: ops.AllocOp) -> str | None:
+        """The function that makes a buffer which is neither on the stack nor scratch memory."""
+        return "co_result" if op.place == word("heap") else None
 
     def _check(self, op: ops.CheckOp) -> None:
         test, arguments = self.negation(op.condition).text, self.failure_arguments(op)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from itertools import count
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.attributes import word
 from choreo_dialect.ops.gpu import LaunchOp, MigrateOp, MirrorOp, ReleaseOp, RelocateOp, TakeOp
 from choreo_dialect.ops.hopper import TensorMapOp
 from choreo_dialect.provenance import location_of
-from choreo_dialect.traversal import enclosing, find
-from choreo_dialect.types import INDEX, STREAM
+from choreo_dialect.traversal import enclosing, find, users
+from choreo_dialect.types import INDEX, STREAM, PointerType, element_type
 
 from ..cpu.printer import CpuPrinter
 from ..expressions import ATOM, SUM, NotLegalized, call, cpp_bool, infix
@@ -31,22 +33,38 @@ def print_cuda(module: ModuleOp) -> bytes:
     return for_nvcc(unit)
 
 
+def _is_on_device(buffer: SSAValue) -> bool:
+    return isinstance(buffer.owner, ops.AllocOp) and buffer.owner.place == word("device")
+
+
+def _may_hold_heap_memory(op: Operation) -> bool:
+    """A mirror of pointers is a future that a kernel hands to the host."""
+    return isinstance(op, TakeOp | ReleaseOp) or (
+        isinstance(op, MirrorOp) and isinstance(element_type(op.buffer), PointerType)
+    )
+
+
 class HostPrinter(CpuPrinter):
     def __init__(self, function: ops.FuncOp, macros: frozenset[str], number: int) -> None:
         super().__init__(function, macros)
         self.namespace = f"co_kernels_{number}"
         self.kernels = KernelPrinter(function, macros, self.names)
         self.mirrors: dict[SSAValue, str] = {}
+        self._has_device_arguments = bool(function.on_device or function.stream_ordered)
 
     def print(self) -> Printed:
         function = self.function
-        if any(isinstance(op, LaunchOp | MirrorOp | RelocateOp) for op in self.program):
+        if function.stream_ordered:
+            self.plan.uses.update(filter(None, map(self._stream, find(function, LaunchOp))))
+            self.line(function, f"co_ordered_session co_call({where(function)});")
+        elif any(isinstance(op, LaunchOp | MirrorOp | RelocateOp) for op in self.program):
             streams = [argument for argument in function.block.args if argument.type == STREAM]
             self.plan.uses.update(streams)
             names = ", ".join(self.names.of(stream, "argument") for stream in streams)
             self.line(function, f"co_session co_call({where(function)}, {{{names}}});")
         if any(isinstance(op, TakeOp | ReleaseOp) for op in self.program):
-            self.line(function, f"co_heap co_memory({where(function)});")
+            heap = "co_heap" if self._host_uses_heap else "co_device_heap<>"
+            self.line(function, f"{heap} co_memory(co_call);")
         definition, host_names = super().print()
         if not self.kernels.out.lines:
             return Printed(definition, host_names)
@@ -65,6 +83,25 @@ class HostPrinter(CpuPrinter):
         ]
         return Printed("\n".join(lines), host_names)
 
+    @cached_property
+    def _host_uses_heap(self) -> bool:
+        """Whether it may: in a function that is not stream-ordered, nothing is gained by asking."""
+        on_host = (op for op in self.program if not enclosing(op, LaunchOp))
+        return any(isinstance(op, TakeOp) for op in self.program) and (
+            not self.function.stream_ordered or any(map(_may_hold_heap_memory, on_host))
+        )
+
+    def allocator(self, op: ops.AllocOp) -> str | None:
+        if not _is_on_device(op.result):
+            return super().allocator(op)
+        is_result = any(isinstance(user, ops.ReturnOp) for user in users(op.result))
+        return "co_call.co_result" if is_result else "co_call.co_buffer"
+
+    def statement(self, op: Operation) -> None:
+        if isinstance(op, ops.CallOp) and self.function.stream_ordered:
+            self._call(op, "co_call.co_before_host_call")
+        super().statement(op)
+
     def target_statement(self, op: Operation) -> None:
         match op:
             case LaunchOp():
@@ -74,11 +111,12 @@ class HostPrinter(CpuPrinter):
                     self.names.of(op.buffer) + "mirror"
                 )
                 origin = "co_fresh" if op.origin.data == "fresh" else "co_argument"
+                origin += "_on_device" * _is_on_device(op.buffer)
                 arguments = ("co_call", origin, *self.texts(op.operands))
                 self.line(op, f"co_mirror {call(name, arguments).text};")
             case MigrateOp() if op.side.data == "home":
                 self.line(op, f"{self.mirrors[op.buffer]}.co_send_home();")
-            case MigrateOp() if op.side.data == "host" and op.writes and self.function.on_device:
+            case MigrateOp() if op.side.data == "host" and op.writes and self._has_device_arguments:
                 self.line(op, f"{self.mirrors[op.buffer]}.co_migrate_to_write();")
             case MigrateOp():
                 arguments = (f"co_{op.side.data}", "true" if op.writes else "false")
@@ -111,12 +149,18 @@ class HostPrinter(CpuPrinter):
         made = call(f"co_map_tensor<{op.width.data}>", (where(op), start.text, *axes))
         self.line(op, f"const co_tensor_map {self.names.of(op.result, 'map')} = {made.text};")
 
+    def _stream(self, launch: LaunchOp) -> SSAValue | None:
+        position = launch.region.stream
+        return self.function.block.args[int(position.value)] if position else None
+
     def _queue(self, launch: LaunchOp) -> str:
-        region, stream = launch.region, "nullptr"
-        if region.stream:
-            stream = self.names.of(self.function.block.args[int(region.stream.value)])
-        # The heap is freed, and perhaps used by the host, without a wait of its own.
-        goes_on = region.asynchronous and not any(isinstance(op, TakeOp) for op in self.program)
+        is_ordered = self.function.stream_ordered is not None
+        stream = "co_call.co_stream()" if is_ordered else "nullptr"
+        if parameter := self._stream(launch):
+            stream = self.names.of(parameter)
+        goes_on = not find(launch, ops.PrintOp) if is_ordered else launch.region.asynchronous
+        # The host uses and frees the heap without a wait of its own.
+        goes_on = goes_on and not self._host_uses_heap
         return f"co_queue{{co_call, {stream}, {cpp_bool(goes_on)}}}"
 
     def _heap(self, launch: LaunchOp) -> str:

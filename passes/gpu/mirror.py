@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -12,7 +12,7 @@ from choreo_dialect.ops.base import flag
 from choreo_dialect.ops.gpu import LaunchOp, MigrateOp, MirrorOp, RelocateOp
 from choreo_dialect.ops.hopper import TensorMapOp
 from choreo_dialect.traversal import blocks, enclosing, find, is_defined_in, walk
-from choreo_dialect.types import INDEX, PointerType, element_type, is_spanned, spanned
+from choreo_dialect.types import INDEX, PointerType, element_type, is_spanned, scalar, spanned
 
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
@@ -26,7 +26,9 @@ class GpuMirror(FunctionPass):
     """Give the host's buffers that kernels use a copy on the device, and say when each is needed.
 
     Data moves only when the other side has written it. A `global` argument is the device's
-    already, and comes to the host only if code outside the regions touches it.
+    already, and comes to the host only if code outside the regions touches it. In a
+    `stream_ordered` function that holds for all arguments, for the result and for the buffers that
+    kernels use, and those that host code never touches need no mirror.
     """
 
     name = "choreo-gpu-mirror"
@@ -34,7 +36,8 @@ class GpuMirror(FunctionPass):
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         launches = find(function, LaunchOp)
-        if not (launches or function.on_device) or find(function, MirrorOp):
+        uses_device = launches or function.on_device or function.stream_ordered
+        if not uses_device or find(function, MirrorOp):
             return
         builder = Builder(function)
         for launch in launches:
@@ -96,22 +99,50 @@ class _Mirrors:
         touches = self.pointers.touches(walk(function))
         # Any argument may overlap one that a kernel uses.
         self.arguments = [a for a in function.block.args if is_spanned(a.type) and _is_used(a)]
+        self.on_device = function.on_device.data if function.on_device else ()
+        if function.stream_ordered:
+            self.keep_on_device()
         self.written = [a for a in self.arguments if Touch(a, True) in touches]
+
+    def keep_on_device(self) -> None:
+        returned = (op.value for op in find(self.function, ops.ReturnOp) if op.value)
+        self.mirrored.update(value for value in returned if is_spanned(value.type))
+        host_code = (op for op in walk(self.function) if not enclosing(op, LaunchOp))
+        touched = {touch.root for touch in self.touches(host_code)}
+        for buffer in list(self.mirrored):
+            alloc = buffer.owner
+            assert isinstance(alloc, ops.AllocOp)
+            if alloc.sizes and scalar(element_type(buffer)):
+                alloc.place = word("device")
+                if buffer not in touched:
+                    self.mirrored.remove(buffer)
+        self.arguments = [] if touched.isdisjoint(self.arguments) else self.arguments
+        self.on_device = [argument.index for argument in self.arguments]
+
+    def touches(self, program: Iterable[Operation]) -> list[Touch]:
+        """The result of a stream-ordered function is handed over where it is."""
+        is_ordered = self.function.stream_ordered
+        return self.pointers.touches(
+            op for op in program if not (is_ordered and isinstance(op, ops.ReturnOp))
+        )
 
     def run(self) -> None:
         function, builder = self.function, self.builder
-        on_host = [(use.operation, use.index) for a in self.arguments for use in a.uses]
+        globals = [argument for argument in self.arguments if argument.index in self.on_device]
+        host_views = _host_views(globals)
         self.visit(function.block, set(self.arguments))
         falls_off = not isinstance(function.block.last_op, ops.ReturnOp)
         for exit in (*find(function, ops.ReturnOp), *[None] * falls_off):
             builder.before(exit) if exit else builder.at_end(function.block)
-            for argument in self.written:
-                builder.add(MigrateOp, [argument], side=word("home"))
+            results = exit.operands if exit and function.stream_ordered else ()
+            for buffer in (*self.written, *self.mirrored.intersection(results)):
+                builder.add(MigrateOp, [buffer], side=word("home"))
+        if function.stream_ordered and not (self.arguments or self.mirrored):
+            return
         for launch, uses in self.passed.items():
             self.relocate(uses, "device", builder.before(launch))
         for op in find(function, TensorMapOp):
             self.relocate([(op, 0)], "device", builder.before(op))
-        on_device = function.on_device.data if function.on_device else ()
         builder.at_entry().location = function.location
         for argument in self.arguments:
             sizes = [
@@ -120,17 +151,9 @@ class _Mirrors:
                 )
                 for axis in range(spanned(argument).rank)
             ]
-            origin = word("global" if argument.index in on_device else "argument")
+            origin = word("global" if argument in globals else "argument")
             builder.add(MirrorOp, (argument, product_of(builder, sizes)), origin=origin)
-        globals = [function.block.args[position] for position in on_device]
-        uses = [
-            (op, position)
-            for op, position in on_host
-            if isinstance(op, ops.StridedOp)
-            and op.operands[position] in globals
-            and not enclosing(op, LaunchOp)
-        ]
-        self.relocate(uses, "host", builder)
+        self.relocate(host_views, "host", builder)
 
     @staticmethod
     def relocate(uses: Sequence[tuple[Operation, int]], side: str, builder: Builder) -> None:
@@ -156,6 +179,8 @@ class _Mirrors:
                 op.place = op.place or (word("scratch") if op.sizes else None)
                 count = product_of(builder.after(op), op.sizes)
                 builder.add(MirrorOp, (op.result, count), origin=word("fresh"))
+                if op.place == word("device"):
+                    self.relocate(_host_views([op.result]), "host", builder)
                 visible.add(op.result)
                 continue
             is_launch = isinstance(op, LaunchOp)
@@ -165,7 +190,7 @@ class _Mirrors:
                     self.visit(inner, visible)
                 current.clear()
                 continue
-            touches = [t for t in self.pointers.touches(walk(op)) if t.root in visible]
+            touches = [t for t in self.touches(walk(op)) if t.root in visible]
             done = set[Touch]() if is_launch else current
             for root, writes in sorted(touches, key=lambda touch: not touch.writes):
                 if done.isdisjoint((Touch(root, True), Touch(root, writes))):
@@ -174,6 +199,15 @@ class _Mirrors:
                     done.add(Touch(root, writes))
             if is_launch:
                 current.clear()
+
+
+def _host_views(buffers: Iterable[SSAValue]) -> list[tuple[Operation, int]]:
+    return [
+        (use.operation, use.index)
+        for buffer in buffers
+        for use in buffer.uses
+        if isinstance(use.operation, ops.StridedOp) and not enclosing(use.operation, LaunchOp)
+    ]
 
 
 def _is_used(argument: SSAValue) -> bool:

@@ -27,6 +27,7 @@ enum Entry : u8 { output_entry, warning_entry, failure_entry, end_mark = 255 };
 struct co_journal {
   s64 bytes = CHOREO_OUTPUT_BYTES;
   co_impl::LogHead* head = nullptr;
+  volatile unsigned* alarm = nullptr;  // set with each entry, if nobody waits for the kernel
 };
 
 namespace co_impl {
@@ -55,6 +56,7 @@ __device__ CHOREO_OUTLINE void append_entry(co_journal log, Entry entry, Pieces 
   unsigned long long bytes = 2;
   for (const Piece& piece : pieces) bytes += 9 + (piece.text ? piece.bits : 0);
   const u64 start = atomicAdd(&log.head->used, bytes);
+  if (log.alarm) *log.alarm = 1;
   if (start >= u64(log.bytes)) return;
   u8* next = reinterpret_cast<u8*>(log.head + 1) + start;
   if (start + bytes <= u64(log.bytes)) {

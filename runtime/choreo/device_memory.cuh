@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "caller.h"
 #include "report.h"
 
 namespace choreo::detail::co_impl {
@@ -26,15 +27,24 @@ inline cudaPointerAttributes attributes_of(const void* address, const char* wher
 }
 
 struct FreeOnDevice {
-  void operator()(u8* memory) const { cudaFree(memory); }
+  co_caller* lender = nullptr;  // Without one, the memory is from cudaMalloc.
+  void* owner = nullptr;
+
+  void operator()(u8* memory) const {
+    if (lender)
+      lender->co_give_back(lender, owner);
+    else
+      cudaFree(memory);
+  }
 };
 using DeviceMemory = std::unique_ptr<u8, FreeOnDevice>;
 
-// In whole words, as atomics on small elements touch the word around them.
+// Atomics on small elements touch the word around them.
+inline size_t in_whole_words(size_t bytes) { return greater((bytes + 3) / 4 * 4, 4); }
+
 inline DeviceMemory allocate_on_device(size_t bytes, const char* where) {
   void* memory = nullptr;
-  require_success(cudaMalloc(&memory, greater((bytes + 3) / 4 * 4, 4)), where,
-                  "allocate device memory");
+  require_success(cudaMalloc(&memory, in_whole_words(bytes)), where, "allocate device memory");
   return DeviceMemory(static_cast<u8*>(memory));
 }
 

@@ -1,7 +1,9 @@
 // Memory for buffers whose size is only found inside a kernel.
 #pragma once
 
-#include "device_memory.cuh"
+#include <optional>
+
+#include "session.cuh"
 #include "team.cuh"
 
 namespace choreo::detail {
@@ -13,12 +15,31 @@ struct alignas(16) co_heap_head {
   unsigned long long used, end;
   // The position of a stack's top chunk, and above it a count of changes, against the ABA problem.
   unsigned long long freed[classes];
+
+  // The size of a heap whose largest buffer has `bytes`, and its head.
+  static u64 co_bytes_with(u64 bytes) { return sizeof(co_heap_head) + 16 + bytes; }
+  static CHOREO_SCALAR co_heap_head co_empty(u64 bytes) {
+    constexpr u64 first = sizeof(co_heap_head) / 16;
+    return {first, first + 1 + bytes / 16, {}};
+  }
 };
+
+namespace co_impl {
+
+inline std::optional<u64> stated_heap_bytes() {
+#ifdef CHOREO_HEAP_BYTES
+  return lesser(u64(CHOREO_HEAP_BYTES), u64(32) << 30);
+#else
+  return {};
+#endif
+}
+
+}  // namespace co_impl
 
 // Managed memory, as a future may take what it holds to the other side.
 class co_heap {
  public:
-  explicit co_heap(const char* place) : where(place) {}
+  explicit co_heap(const co_session& owner) : session(owner), where(owner.where) {}
 
   co_heap_head* co_head() {
     if (!memory) allocate();
@@ -30,30 +51,28 @@ class co_heap {
 
   // Where pages come on demand, only those that are touched cost memory.
   u64 wanted_bytes() const {
-#ifdef CHOREO_HEAP_BYTES
-    return co_impl::lesser(u64(CHOREO_HEAP_BYTES), u64(32) << 30);
-#else
+    if (const auto stated = co_impl::stated_heap_bytes()) return *stated;
     int on_demand = 0;
     co_impl::require_success(cudaDeviceGetAttribute(&on_demand, cudaDevAttrConcurrentManagedAccess,
                                                     co_impl::current_device(where)),
                              where, "inspect the device");
     return on_demand ? u64(16) << 30 : modest_bytes;
-#endif
   }
 
   void allocate() {
+    session.refuse_capture(where);
     void* start = nullptr;
     u64 bytes = wanted_bytes();
-    const auto ask = [&] { return cudaMallocManaged(&start, sizeof(co_heap_head) + 16 + bytes); };
+    const auto ask = [&] { return cudaMallocManaged(&start, co_heap_head::co_bytes_with(bytes)); };
     cudaError_t status = ask();
     for (; status == cudaErrorMemoryAllocation && bytes > modest_bytes; status = ask())
       cudaGetLastError(), bytes /= 2;
     co_impl::require_success(status, where, "allocate managed memory");
     memory.reset(static_cast<u8*>(start));
-    constexpr u64 first = sizeof(co_heap_head) / 16;
-    *static_cast<co_heap_head*>(start) = {first, first + 1 + bytes / 16, {}};
+    *static_cast<co_heap_head*>(start) = co_heap_head::co_empty(bytes);
   }
 
+  const co_session& session;
   const char* where;
   co_impl::DeviceMemory memory;
 };

@@ -25,7 +25,8 @@ inline int co_threads(s64 wanted, int most) {
   return int(co_impl::greater(co_impl::lesser(wanted, most), 1));
 }
 
-// With `is_async`, the call goes on at once, unless the kernel has a log or uses the call's memory.
+// With `is_async`, the call goes on at once, unless the session must first read the kernel's log or
+// free its memory.
 struct co_queue {
   co_session& session;
   cudaStream_t handle = nullptr;
@@ -37,10 +38,11 @@ namespace co_impl {
 // Sees each argument of a kernel twice: to settle the grid, then to provide memory.
 struct Launch {
   const char* where;
-  const co_session& session;
+  co_queue queue;
+  const void* kernel;
   co_grid grid;
   double spilled = 0;  // bytes for each block
-  co_journal log = {};
+  co_journal log = {};  // to read when the kernel has ended
   bool logs_to_host = false;
   std::vector<DeviceMemory> memory = {};
 
@@ -59,21 +61,24 @@ struct Launch {
   template <class T>
   void provide(T&) {}
   void provide(co_workspace& space) {
-    if (!space.may_be_shared) space.global = allocate(space.bytes * grid.blocks);
+    if (space.may_be_shared) return;
+    space.global = keep(queue.session.workspace(space.bytes * grid.blocks, where));
   }
   void provide(co_journal& wanted) {
+    if (queue.is_async && queue.session.defer_log(wanted, kernel, where)) return;
     const LogHead empty = {};
     if (sizeof empty + wanted.bytes <= HostJournal::size) wanted.head = host_journal().open(where);
     logs_to_host = wanted.head;
     if (!logs_to_host) {
-      wanted.head = reinterpret_cast<LogHead*>(allocate(sizeof empty + wanted.bytes));
+      u8* const start = keep(allocate_on_device(sizeof empty + wanted.bytes, where));
+      wanted.head = reinterpret_cast<LogHead*>(start);
       upload(wanted.head, &empty, sizeof empty, where);
-      session.finish_uploads();
+      queue.session.finish_uploads();
     }
     log = wanted;
   }
 
-  u8* allocate(size_t bytes) { return memory.emplace_back(allocate_on_device(bytes, where)).get(); }
+  u8* keep(DeviceMemory made) { return memory.emplace_back(std::move(made)).get(); }
 };
 
 }  // namespace co_impl
@@ -85,10 +90,11 @@ void co_launch(const char* where, co_queue queue, void (*kernel)(s64, Parameters
                co_grid wanted, co_impl::NonDeduced<Parameters>... arguments) {
   using namespace co_impl;
   if (wanted.blocks <= 0) return;
+  if (!queue.is_async) queue.session.refuse_capture(where);
   const bool may_share = wanted.shared_bytes || (... || std::is_same_v<Parameters, co_workspace>);
   const SharedLimit limit = may_share ? shared_limit_of(kernel, where) : SharedLimit{};
   wanted.shared_limit = lesser(wanted.shared_limit, limit.most);
-  Launch launch = {where, queue.session, wanted};
+  Launch launch = {where, queue, reinterpret_cast<const void*>(kernel), wanted};
   (launch.measure(arguments), ...);
   co_grid& grid = launch.grid;
   const double most = launch.spilled ? CHOREO_WORKSPACE_BYTES / launch.spilled : INT_MAX;
@@ -103,7 +109,8 @@ void co_launch(const char* where, co_queue queue, void (*kernel)(s64, Parameters
                                      size_t(grid.shared_bytes), queue.handle),
                     where, "launch the kernel");
   }
-  queue.session.after_launch(where, queue.is_async && !launch.log.head && launch.memory.empty());
+  queue.session.after_launch(where, queue.handle, queue.is_async && !launch.log.head,
+                             !launch.memory.empty());
   if (launch.logs_to_host)
     host_journal().replay(launch.log.bytes, where);
   else if (launch.log.head)

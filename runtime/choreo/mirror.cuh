@@ -43,8 +43,8 @@ inline void* relocated(const co_session& session, co_side side, void* address);
 
 }  // namespace co_impl
 
-// `co_fresh`: nothing has written the buffer.
-enum co_origin { co_fresh, co_argument };
+// Nothing has written a fresh buffer.
+enum co_origin { co_fresh, co_fresh_on_device, co_argument };
 
 // All arguments must have their mirrors before any is used.
 class co_mirror {
@@ -58,7 +58,8 @@ class co_mirror {
         is_argument(origin == co_argument),
         holds_pointers(std::is_pointer_v<T>) {
     const cudaMemoryType type = is_argument ? admit(data) : cudaMemoryTypeUnregistered;
-    const co_side home = type == cudaMemoryTypeDevice ? co_device : co_host;
+    const bool is_on_device = type == cudaMemoryTypeDevice || origin == co_fresh_on_device;
+    const co_side home = is_on_device ? co_device : co_host;
     const bool is_managed = type == cudaMemoryTypeManaged;
     memory.reset(new co_impl::Mirrored{home, begin, end, is_managed, {true, true}});
     memory->is_current[home == co_host ? co_device : co_host] = !is_argument;
@@ -156,7 +157,9 @@ class co_mirror {
     const size_t skipped = begin - memory->begin, bytes = end - begin;
     u8* const host = memory->provided(co_host, where) + skipped;
     u8* const device = memory->provided(co_device, where) + skipped;
-    if (!is_argument) {
+    if (!is_argument && memory->home == co_device) {
+      co_impl::upload(device, host, bytes, where);
+    } else if (!is_argument) {
       co_impl::download(host, device, bytes, where);
       if (holds_pointers) relocate_all(host, bytes, co_host);
     } else if (u8* const original = memory->original.get() + skipped; memory->home == co_device) {

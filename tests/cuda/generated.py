@@ -1,6 +1,7 @@
 """Holds kernels to the interpreter: `python -m cuda.generated FIRST END`, in `tests/`.
 
-They run on the oracle, or with `--emulated` on the emulator.
+They run on the oracle, or with `--emulated` on the emulator. With `--ordered` they are compiled as
+choreo.jit compiles them, so that the statements outside their regions become kernels too.
 """
 
 import argparse
@@ -20,8 +21,10 @@ from differential.compare import Reference, reference, variant_of
 from differential.long_run import program_of
 from differential.native import Effects, Translation, run_all
 from oracle.build import NVCC
+from xdsl.dialects.builtin import StringAttr
 
-from choreo_dialect.module import verify
+from choreo_dialect.module import functions, verify
+from choreo_dialect.ops.base import UNIT
 
 from .emulation import Emulator, marked_as_device
 
@@ -46,32 +49,44 @@ _CRAMPED = {
 }
 _HOST_ONLY = re.compile(r"\bthrow\b|std::")
 _FEATURES = ("co_async", "co_vectors", "co_squares", "co_warp", "co_any", "co_slice", "co_take")
+_FEATURES += ("co_call.co_buffer", "co_call.co_result", "co_fresh_on_device", "co_device_heap")
+_ORDERED_CALL = Path(__file__).with_name("ordered_call.h").read_bytes()
+_ORDERED_KERNEL = (
+    b"template <class... A> auto kernel(A... a) { return ordered::call(queued, a...); }"
+)
 
 
-def _for_device(source: str, seed: int) -> str:
+def _for_device(source: str, seed: int, ordered: bool) -> str:
     """A program without a region becomes the code of a block, a warp or a thread."""
-    if "parallel" not in source and "return" not in source:
+    if "parallel" not in source and "return" not in source and not ordered:
         level = ("block", "block", "block", "group", "thread")[seed % 5]
         source = re.sub(r"(__co__.*\{)\n", rf"\1 parallel by 1 : {level} {{\n", source) + "}\n"
     return marked_as_device(source.encode(), re.findall(r"\bcall (\w+)", source)).decode()
 
 
-def cuda_of(expected: Reference, seed: int, arch: str) -> bytes:
+def cuda_of(expected: Reference, seed: int, arch: str, ordered: bool = False) -> bytes:
     options = Options(optimize=seed % 4 != 3, stages=(0, 2, 0, 3, 3)[seed % 5], arch=arch)
     tuning = tuple(({}, _EAGER, _CRAMPED)[seed % 3].items())
     variant = variant_of(expected.checked, options._replace(target="cuda", tuning=tuning))
+    for function in functions(variant.module) if ordered else ():
+        function.sym_name, function.stream_ordered = StringAttr("queued"), UNIT
     variant.lower()  # `reference` has checked it
     cuda = variant.options.machine.print(variant.module)
     verify(variant.module, variant.diagnostics)
     variant.diagnostics.raise_on_errors()
-    return cuda
+    return cuda + _ORDERED_KERNEL * ordered
 
 
-def run_on_oracle(translations: list[Translation], arch: str) -> list[list[Effects]]:
+def run_on_oracle(
+    translations: list[Translation], arch: str, ordered: bool = False
+) -> list[list[Effects]]:
     # `run_all` takes its compiler from CXX, and adds flags that only g++ knows.
     flags = "--forward-unknown-to-host-compiler -fmad=false"
+    if ordered:  # The oracle would fill the default heap with garbage in each call.
+        flags += " -DCHOREO_HEAP_BYTES=16777216"
     with patch.dict(os.environ, CXX=str(NVCC), CXXFLAGS=flags):
-        return run_all(translations, Build("batch", optimize=False, cuda_arch=arch))
+        build = Build("batch", optimize=False, cuda_arch=arch)
+        return run_all(translations, build, _ORDERED_CALL * ordered)
 
 
 def _run_emulated(translations: list[Translation], emulator: Emulator) -> list[list[Effects]]:
@@ -80,23 +95,26 @@ def _run_emulated(translations: list[Translation], emulator: Emulator) -> list[l
 
 
 def run_batch(
-    seeds: Iterable[int], emulator: Emulator | None = None
+    seeds: Iterable[int], emulator: Emulator | None = None, ordered: bool = False
 ) -> tuple[Counter[str], list[str]]:
     """What was tested, and the disagreements. Without an emulator, the oracle runs them."""
     arch = "sm_80" if emulator else "sm_90"
     counts, problems, pending = Counter[str](), [], []
     for seed in seeds:
         program = program_of(seed)
-        program = program._replace(source=_for_device(program.source, seed))
+        program = program._replace(source=_for_device(program.source, seed, ordered))
         try:
-            has_kernel = "parallel" in program.source and not _HOST_ONLY.search(program.source)
-            if expected := has_kernel and reference(program, Counter()):
-                pending.append((seed, expected, cuda_of(expected, seed, arch)))
+            has_kernel = ordered or "parallel" in program.source
+            is_suitable = has_kernel and not _HOST_ONLY.search(program.source)
+            if expected := is_suitable and reference(program, Counter()):
+                pending.append((seed, expected, cuda_of(expected, seed, arch, ordered)))
         except Exception:
             problems.append(f"seed {seed}: {traceback.format_exc(-5)[:2000]}{program}")
     translations = [Translation(cuda, e.calls, e.result_element) for _, e, cuda in pending]
     results = (
-        _run_emulated(translations, emulator) if emulator else run_on_oracle(translations, arch)
+        _run_emulated(translations, emulator)
+        if emulator
+        else run_on_oracle(translations, arch, ordered)
     )
     for (seed, expected, cuda), effects in zip(pending, results, strict=True):
         counts.update(["programs", *(word for word in _FEATURES if word.encode() in cuda)])
@@ -107,12 +125,12 @@ def run_batch(
     return counts, problems
 
 
-def main(first: int, end: int, emulated: bool) -> int:
+def main(first: int, end: int, emulated: bool, ordered: bool) -> int:
     total = Counter(disagreements=0)
     with tempfile.TemporaryDirectory() as folder:
         emulator = Emulator(Path(folder)) if emulated else None
         for start in range(first, end, _BATCH):
-            counts, problems = run_batch(range(start, min(start + _BATCH, end)), emulator)
+            counts, problems = run_batch(range(start, min(start + _BATCH, end)), emulator, ordered)
             total.update(counts, disagreements=len(problems))
             print(
                 *problems,
@@ -128,4 +146,5 @@ if __name__ == "__main__":
     parser.add_argument("first", type=int)
     parser.add_argument("end", type=int)
     parser.add_argument("--emulated", action="store_true")
+    parser.add_argument("--ordered", action="store_true")
     sys.exit(main(**vars(parser.parse_args())))

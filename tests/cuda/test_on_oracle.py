@@ -100,6 +100,19 @@ def test_more_generated_programs(first: int, nvcc: str) -> None:
     assert not problems, "\n".join(problems)
 
 
+@pytest.mark.parametrize(
+    "seeds",
+    [
+        range(25),
+        *(pytest.param(range(n, n + 100), marks=pytest.mark.slow) for n in (100, 200, 300)),
+    ],
+    ids=str,
+)
+def test_generated_programs_as_python_calls_them(seeds: range, nvcc: str) -> None:
+    counts, problems = run_batch(seeds, ordered=True)
+    assert counts["co_call.co_buffer"] and not problems, "\n".join(problems)
+
+
 def test_choreo_run(executable: Path) -> None:
     command = [Path(sys.executable).with_name("choreo"), "run", "--target=cuda", "--arch=sm_90"]
     ran = subprocess.run([*command, _DOUBLE_BUFFER.path], capture_output=True, text=True)

@@ -98,24 +98,31 @@ def _effects(reply: bytes, call: Call, result_element: str | None) -> Effects:
     return Effects(failure, memories, result, output)
 
 
-def run_all(translations: list[Translation], build: Build) -> list[list[Effects]]:
-    """For each translation, the effects of each of its calls."""
+def run_all(
+    translations: list[Translation], build: Build, helpers: bytes = b""
+) -> list[list[Effects]]:
+    """For each translation, the effects of each of its calls. `helpers` is C++ that they share."""
     try:
-        return _compile_and_run(translations, build)
+        return _compile_and_run(translations, build, helpers)
     except ToolError as error:
         if len(translations) == 1:
             refused = Effects(f"crash of the C++ compiler:\n{error.output[:2000]}", [], None, b"")
             return [[refused] * len(translations[0].calls)]
     half = len(translations) // 2
-    return run_all(translations[:half], build) + run_all(translations[half:], build)
+    return run_all(translations[:half], build, helpers) + run_all(
+        translations[half:], build, helpers
+    )
 
 
-def _compile_and_run(translations: list[Translation], build: Build) -> list[list[Effects]]:
+def _compile_and_run(
+    translations: list[Translation], build: Build, helpers: bytes
+) -> list[list[Effects]]:
     table = ", ".join(f"n{number}::run" for number in range(len(translations)))
     cpp = b"".join(
         [
             b'#include "choreo_cuda.h"\n' if build.cuda_arch else b'#include "choreo.h"\n',
             Path(__file__).with_name("runner.h").read_bytes(),
+            helpers,
             *(_wrapped(number, translation) for number, translation in enumerate(translations)),
             b"int main() { const runner::Function all[] = {%s}; runner::serve(all); }\n"
             % table.encode(),

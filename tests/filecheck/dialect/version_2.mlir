@@ -17,6 +17,9 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
     %twice = choreo.binary add wraps %c4, %c4 : si64
     %negated = choreo.unary neg wraps %twice : si64
   }
+  choreo.func @queued(%n: si64) stream_ordered stage lowered {
+    %buffer = choreo.alloc [%n] on device : !choreo.spanned<f32[?], global>
+  }
   choreo.func @events(%x: !choreo.spanned<f32[8, 32], global>, %leads: i1) {
     %c0 = choreo.constant 0 : si64
     %c8 = choreo.constant 8 : si64
