@@ -52,6 +52,7 @@ test-gpu: .venv/dev.stamp
 
 bench-gpu: .venv/dev.stamp
 	$(BIN)/python -m benchmarks.gpu.run
+	$(BIN)/python -m benchmarks.gpu.overhead
 
 bench-hopper: .venv/dev.stamp
 	$(BIN)/python -m benchmarks.gpu.tensor

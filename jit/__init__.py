@@ -5,22 +5,19 @@ from __future__ import annotations
 # Its fork handlers must precede ours, which may wait while a compilation imports it.
 import logging as logging
 import os
-import warnings
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from choreo_dialect.diagnostics import CompileError
 
-from ..tools.cache import cached_build
-from ..tools.errors import ToolError
-from ..tools.forks import without_forks
-from ..tools.toolchain import build_for
+from .builds import Source, as_compile_errors
 from .errors import ArgumentError, CheckError, CompileWarning, KernelError
-from .native import Library, has_address_sanitizer
+from .failures import synchronize
+from .native import has_address_sanitizer
 from .settings import Path, Settings, options_from
-from .signatures import Manifest
 
 if TYPE_CHECKING:
+    from .function import Function
     from .kernels import Kernels
 
 __all__ = [
@@ -30,7 +27,9 @@ __all__ = [
     "CompileWarning",
     "KernelError",
     "compile",
+    "custom_op",
     "load",
+    "synchronize",
 ]
 
 
@@ -48,6 +47,17 @@ def compile(source: str | bytes, *, name: str = "<source>", **options: Unpack[Se
     return _build(data, name, options)
 
 
+def custom_op(name: str, kernel: Function, *, backward: Function | None = None) -> Any:
+    """Registers a function with `torch.library` as `namespace::name`, and returns the op.
+
+    The parameters of `backward` are matched by name: `grad`, `result`, those of `kernel`, and
+    `grad_x` to fill in for a buffer `x`. Its result is the gradient of the first buffer left.
+    """
+    from .torch_ops import define
+
+    return define(name, kernel, backward)
+
+
 def _build(data: bytes, name: str, settings: Settings) -> Kernels:
     options = options_from(settings)._replace(product="library")
     if not find_spec("numpy"):
@@ -58,23 +68,9 @@ def _build(data: bytes, name: str, settings: Settings) -> Kernels:
             'LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)"'
         )
 
-    def translate() -> tuple[bytes, str]:
-        from .translation import translate  # a cached build never needs xDSL
+    source = Source(data, name, options, settings.get("arch"))
+    definitions = source.load()
+    with as_compile_errors():
+        from .kernels import Kernels
 
-        return translate(data, name, options)
-
-    try:
-        with without_forks():
-            from .kernels import Kernels
-
-            key = ["jit", data, name, repr(options)]
-            path, text = cached_build(key, build_for(name, options), translate)
-            manifest = Manifest.decode(text)
-            kernels = Kernels((data, name, options), Library(path, name), manifest.signatures)
-    except ToolError as error:
-        raise CompileError(f"{error}\n{error.output}".strip()) from None
-    except CompileError as error:
-        raise error.with_traceback(None) from None  # the compiler's own frames help nobody
-    if manifest.warnings:
-        warnings.warn(CompileWarning(manifest.warnings.rstrip()), stacklevel=3)
-    return kernels
+        return Kernels(source, definitions)

@@ -7,7 +7,7 @@
 // As function.py packs it. An extent is a constant if positive and free if 0. Otherwise it equals
 // an earlier one, and is ~(position * co_jit_max_rank + axis).
 struct Parameter {
-  std::int64_t code, bits, rank, written;
+  std::int64_t code, bits, rank, written, is_stream;
   std::int64_t extents[co_jit_max_rank];
 };
 
@@ -16,10 +16,13 @@ using Fault = const char*;
 // Not a fault yet: Python may be able to make something readable of the object.
 constexpr char unknown_type[] = "type";
 
+// Any other device is a GPU's ordinal.
+constexpr int host_device = -1;
+
 // An array, whichever library it came from.
 struct Tensor {
   char* data = nullptr;
-  int rank = 0;
+  int device = host_device, rank = 0;
   const std::int64_t* shape = nullptr;
   bool has_element_type = false, contiguous = false, writable = false;
   bool is_unversioned = false;  // Such a capsule cannot say whether it is writable.
@@ -47,23 +50,12 @@ inline Fault read_numpy(PyObject* object, PyObject* dtype, Tensor& tensor) {
   return nullptr;
 }
 
-// The capsule is left unconsumed: it keeps the memory alive, and frees it when it dies.
-inline Fault read_dlpack(PyObject* capsule, const Parameter& parameter, Tensor& tensor) {
-  if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
-    const auto* versioned =
-        static_cast<dlpack::Versioned*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
-    if (versioned->major != 1) return "version";
-    tensor.exported = &versioned->tensor;
-    tensor.writable = !(versioned->flags & (dlpack::read_only | dlpack::is_copied));
-  } else if (PyCapsule_IsValid(capsule, "dltensor")) {
-    tensor.exported = static_cast<dlpack::Tensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
-    tensor.is_unversioned = true;
-  } else {
-    return unknown_type;
-  }
-  const dlpack::Tensor& given = *tensor.exported;
-  const int device = given.device_type;
-  if (device != dlpack::cpu && device != dlpack::cuda_host && device != dlpack::rocm_host)
+inline Fault read_exported(const dlpack::Tensor& given, const Parameter& parameter, Tensor& tensor) {
+  tensor.exported = &given;
+  const int kind = given.device_type;
+  if (kind == dlpack::cuda || kind == dlpack::cuda_managed)
+    tensor.device = given.device_id;
+  else if (kind != dlpack::cpu && kind != dlpack::cuda_host && kind != dlpack::rocm_host)
     return "device";
   tensor.data = given.data + given.byte_offset;
   tensor.rank = given.rank;
@@ -77,6 +69,21 @@ inline Fault read_dlpack(PyObject* capsule, const Parameter& parameter, Tensor& 
     dense *= std::uint64_t(given.shape[axis]);
   }
   return nullptr;
+}
+
+// The capsule is left unconsumed: it keeps the memory alive, and frees it when it dies.
+inline Fault read_dlpack(PyObject* capsule, const Parameter& parameter, Tensor& tensor) {
+  if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
+    const auto* versioned =
+        static_cast<dlpack::Versioned*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
+    if (versioned->major != 1) return "version";
+    tensor.writable = !(versioned->flags & (dlpack::read_only | dlpack::is_copied));
+    return read_exported(versioned->tensor, parameter, tensor);
+  }
+  if (!PyCapsule_IsValid(capsule, "dltensor")) return unknown_type;
+  tensor.is_unversioned = true;
+  const auto* given = static_cast<dlpack::Tensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
+  return read_exported(*given, parameter, tensor);
 }
 
 // Fills values[position]. The values before it are complete.

@@ -4,22 +4,29 @@
 #include <cstdio>
 
 #include "arguments.h"
+#include "gpu_loans.h"
 #include "results.h"
+#include "tensors.h"
 
-// The `self` of a call is a tuple of these. The hooks are the methods of `Hooks` in function.py.
+// The `self` of a call is a tuple of these, in the order of `Overload` in function.py.
 enum Item {
   table_item,
+  entries_item,
   dtypes_item,
+  element_item,
+  tensor_types_item,
   adapt_hook,
   mutable_hook,
   refuse_hook,
   miscounted_hook,
   fail_hook,
+  locate_hook,
+  report_hook,
 };
 
 struct Table {
-  co_jit_entry entry;
-  std::int64_t count;
+  unsigned** alarm;
+  std::int64_t count, required;  // The parameters past `required` are streams.
 
   static const Table& of(PyObject* binding) {
     return *reinterpret_cast<Table*>(PyBytes_AsString(PyTuple_GetItem(binding, table_item)));
@@ -29,21 +36,28 @@ struct Table {
   }
 };
 
+// What None stands for as a `stream`.
+constexpr std::int64_t current_stream = -1;
+
 class Call {
  public:
   Call(PyObject* self, co_jit_value* storage)
       : binding(self), table(Table::of(self)), values(storage) {}
 
   // No destructor does this: at exit, a daemon thread is unwound without the GIL.
-  void finish() { Py_DecRef(adapted); }
+  void finish() { Py_DecRef(kept); }
 
   PyObject* run(PyObject* const* arguments, Py_ssize_t count) {
-    if (count != table.count) return PyObject_CallFunction(item(miscounted_hook), "(n)", count);
-    for (Py_ssize_t position = 0; position < count; ++position)
-      if (!take(position, arguments[position])) return nullptr;
+    if (count < table.required || count > table.count)
+      return PyObject_CallFunction(item(miscounted_hook), "(n)", count);
+    for (Py_ssize_t position = 0; position < table.count; ++position)
+      if (!take(position, position < count ? arguments[position] : Py_None)) return nullptr;
+    const co_jit_entry entry = find_entry();
+    if (!entry) return nullptr;
+    if (device != host_device) return enqueue(entry, arguments, count);
     co_jit_result result = {};
     PyThreadState* thread = PyEval_SaveThread();
-    table.entry(values, &result);
+    entry(values, &result, nullptr);
     std::fflush(stdout);
     PyEval_RestoreThread(thread);
     return deliver(result);
@@ -53,13 +67,73 @@ class Call {
   PyObject* item(Item which) const { return PyTuple_GetItem(binding, which); }
   PyObject* dtype(Py_ssize_t position) const { return PyTuple_GetItem(item(dtypes_item), position); }
 
+  // The first look-up of a device builds the code for it.
+  co_jit_entry find_entry() const {
+    PyObject* key = PyLong_FromLongLong(device);
+    PyObject* address = key ? PyObject_GetItem(item(entries_item), key) : nullptr;
+    void* const entry = address ? PyLong_AsVoidPtr(address) : nullptr;
+    Py_DecRef(key);
+    Py_DecRef(address);
+    return reinterpret_cast<co_jit_entry>(entry);
+  }
+
+  PyObject* enqueue(co_jit_entry entry, PyObject* const* arguments, Py_ssize_t count) {
+    std::int64_t stream = current_stream;
+    for (Py_ssize_t position = table.count; position--;)
+      if (table.parameter(position).is_stream) stream = values[position].co_integer;
+    PyObject* const allocate = locate(arguments, count, stream);
+    if (!allocate) return nullptr;
+    for (Py_ssize_t position = 0; position < table.count; ++position)
+      if (table.parameter(position).is_stream && values[position].co_integer == current_stream)
+        values[position].co_integer = stream;
+    Lender lender(device, reinterpret_cast<void*>(stream), table.alarm, allocate, item(element_item));
+    for (;;) {
+      co_jit_result result = {};
+      lender.thread = PyEval_SaveThread();
+      entry(values, &result, &lender);
+      std::fflush(stdout);
+      PyEval_RestoreThread(lender.thread);
+      if (PyErr_Occurred()) return std::free(result.co_message), nullptr;  // of the allocator
+      if (result.co_outcome != co_jit_postponed) return deliver(result);
+      if (!keep(PyObject_CallFunction(item(report_hook), nullptr))) return nullptr;
+    }
+  }
+
+  // Settles the call's stream, and returns the allocator of the arguments' library.
+  PyObject* locate(PyObject* const* arguments, Py_ssize_t count, std::int64_t& stream) {
+    if (!has_other_arrays) {
+      if (stream != current_stream) return tensor_type.allocate();
+      PyObject* handle = PyObject_CallFunction(tensor_type.current_stream(), "(i)", device);
+      if (handle) stream = std::int64_t(PyLong_AsVoidPtr(handle));
+      Py_DecRef(handle);
+      return PyErr_Occurred() ? nullptr : tensor_type.allocate();
+    }
+    PyObject* arrays = PyList_New(0);
+    for (Py_ssize_t position = 0; arrays && position < count; ++position)
+      if (table.parameter(position).rank) PyList_Append(arrays, arguments[position]);
+    PyObject* found = keep(PyObject_CallFunction(item(locate_hook), "NiL", arrays, device, stream));
+    if (!found) return nullptr;
+    stream = std::int64_t(PyLong_AsVoidPtr(PyTuple_GetItem(found, 1)));
+    return PyErr_Occurred() ? nullptr : PyTuple_GetItem(found, 0);
+  }
+
   bool take(Py_ssize_t position, PyObject* given) {
     Tensor tensor;
+    dlpack::Tensor described;
+    const Parameter& parameter = table.parameter(position);
     PyObject* object = given;
     Fault fault = read(position, object, tensor);
+    if (fault == unknown_type && parameter.rank && describe(given, described)) {
+      tensor.writable = true;
+      fault = read_exported(described, parameter, tensor);
+      fault = fault ? fault : take_array(position, tensor);
+    } else {
+      has_other_arrays |= parameter.rank != 0;
+    }
     if (fault == unknown_type) {
-      if (!(object = adapt(position, given))) return false;
-      tensor.writable = table.parameter(position).written && is_mutable(given);
+      object = keep(PyObject_CallFunction(item(adapt_hook), "nO", position, given));
+      if (!object) return false;
+      tensor.writable = parameter.written && is_mutable(given);
       fault = read(position, object, tensor);
     }
     if (fault) refuse(position, fault, object, tensor);
@@ -68,11 +142,29 @@ class Call {
 
   Fault read(Py_ssize_t position, PyObject* object, Tensor& tensor) {
     const Parameter& parameter = table.parameter(position);
+    if (parameter.is_stream && object == Py_None)
+      return values[position].co_integer = current_stream, nullptr;
     if (!parameter.rank) return take_scalar(object, parameter, values[position]);
     const Fault fault = is_instance(object, numpy::api.array_type)
                             ? read_numpy(object, dtype(position), tensor)
                             : read_dlpack(object, parameter, tensor);
-    return fault ? fault : take_buffer(tensor, parameter, values, position);
+    return fault ? fault : take_array(position, tensor);
+  }
+
+  bool describe(PyObject* given, dlpack::Tensor& described) {
+    PyObject* type = PyObject_Type(given);
+    const TensorType known(PyDict_GetItem(item(tensor_types_item), type));
+    Py_DecRef(type);
+    if (!known || !known.describe(given, described)) return false;
+    tensor_type = known;
+    return true;
+  }
+
+  Fault take_array(Py_ssize_t position, const Tensor& tensor) {
+    if (has_array && tensor.device != device) return "elsewhere";
+    device = tensor.device;
+    has_array = true;
+    return take_buffer(tensor, table.parameter(position), values, position);
   }
 
   bool is_mutable(PyObject* given) const {
@@ -83,13 +175,12 @@ class Call {
     return truth;
   }
 
-  // What Python makes of an object, kept alive until the call ends.
-  PyObject* adapt(Py_ssize_t position, PyObject* given) {
-    if (!adapted && !(adapted = PyList_New(0))) return nullptr;
-    PyObject* object = PyObject_CallFunction(item(adapt_hook), "nO", position, given);
-    const bool kept = object && PyList_Append(adapted, object) == 0;
+  // Takes over a new reference, or null, and keeps the object alive until the call ends.
+  PyObject* keep(PyObject* object) {
+    if (object && !kept) kept = PyList_New(0);
+    const bool is_kept = object && kept && PyList_Append(kept, object) == 0;
     Py_DecRef(object);
-    return kept ? object : nullptr;
+    return is_kept ? object : nullptr;
   }
 
   void refuse(Py_ssize_t position, Fault fault, PyObject* object, const Tensor& tensor) {
@@ -103,19 +194,10 @@ class Call {
     }
     const dlpack::Tensor none = {}, &exported = tensor.exported ? *tensor.exported : none;
     if (!PyErr_Occurred())
-      Py_DecRef(PyObject_CallFunction(item(refuse_hook), "sOO(iii)", fault, object, shapes,
-                                      exported.code, exported.bits, exported.lanes));
+      Py_DecRef(PyObject_CallFunction(item(refuse_hook), "sOO(iii)(ii)", fault, object, shapes,
+                                      exported.code, exported.bits, exported.lanes, device,
+                                      tensor.device));
     Py_DecRef(shapes);
-  }
-
-  static PyObject* list_of(const std::int64_t* numbers, std::int64_t count) {
-    PyObject* list = PyList_New(0);
-    for (std::int64_t index = 0; list && index < count; ++index) {
-      PyObject* number = PyLong_FromLongLong(numbers[index]);
-      if (number) PyList_Append(list, number);
-      Py_DecRef(number);
-    }
-    return list;
   }
 
   PyObject* deliver(const co_jit_result& result) {
@@ -133,6 +215,8 @@ class Call {
         return PyFloat_FromDouble(value.co_real);
       case co_jit_buffer:
         return to_array(result, dtype(table.count));
+      case co_jit_borrowed:
+        return static_cast<PyObject*>(result.co_owner);
       default:
         PyObject* raised = PyObject_CallFunction(
             item(fail_hook), "iy", result.co_outcome - co_jit_failed_check, result.co_message);
@@ -144,7 +228,11 @@ class Call {
   PyObject* binding;
   const Table& table;
   co_jit_value* values;
-  PyObject* adapted = nullptr;
+  PyObject* kept = nullptr;
+  int device = host_device;
+  bool has_array = false;
+  bool has_other_arrays = false;  // than tensors of `tensor_type`
+  TensorType tensor_type;
 };
 
 inline PyObject* call_kernel(PyObject* binding, PyObject* const* arguments, Py_ssize_t count) {
@@ -170,4 +258,9 @@ CHOREO_JIT_EXPORT void choreo_jit_start(SymbolFinder find, PyObject* numpy_api,
 CHOREO_JIT_EXPORT PyObject* choreo_jit_bind(PyObject* binding) {
   static PyMethodDef method = {"kernel", call_kernel, METH_FASTCALL, nullptr};
   return PyCFunction_NewEx(&method, binding, nullptr);
+}
+
+// Python's own exit handlers cannot set the status, and must all run first.
+CHOREO_JIT_EXPORT void choreo_jit_fail_at_exit() {
+  std::atexit([] { std::fflush(nullptr), std::_Exit(EXIT_FAILURE); });
 }

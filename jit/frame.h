@@ -7,6 +7,10 @@
 
 #define CHOREO_JIT_EXPORT extern "C" __attribute__((__visibility__("default")))
 
+namespace choreo::detail {
+struct co_caller;
+}
+
 constexpr int co_jit_max_rank = 8;
 
 struct co_jit_value {
@@ -23,6 +27,8 @@ enum co_jit_outcome {
   co_jit_unsigned,
   co_jit_real,
   co_jit_buffer,
+  co_jit_borrowed,   // `co_owner` is the array that the caller lent for the result.
+  co_jit_postponed,  // Nothing has run, as earlier kernels have something to report first.
   // From here on, in the order of FAILURES in function.py.
   co_jit_failed_check,
   co_jit_exception,
@@ -40,4 +46,5 @@ struct co_jit_result {
   void (*co_release)(void*);
 };
 
-using co_jit_entry = void (*)(const co_jit_value*, co_jit_result*);
+// There is no caller on the CPU.
+using co_jit_entry = void (*)(const co_jit_value*, co_jit_result*, choreo::detail::co_caller*);

@@ -1,5 +1,6 @@
 """A Choreo function as a Python callable."""
 
+import ctypes
 import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -8,10 +9,12 @@ from typing import Any, NoReturn
 
 import numpy
 
-from . import native
+from . import failures, native
 from .adapters import as_array, as_scalar, is_always_mutable
-from .elements import dlpack_type, numpy_dtype, numpy_name
+from .builds import Definition, Source
+from .elements import STREAM, dlpack_type, numpy_dtype, numpy_name
 from .errors import ArgumentError, CheckError, KernelError
+from .gpu_arrays import TENSOR_TYPES, locate
 from .refusals import complaint
 from .signatures import Signature, Type
 
@@ -43,9 +46,15 @@ class Hooks:
             raise self.error(position, f"cannot be passed: {error}") from error
 
     def refuse(
-        self, fault: str, given: object, shapes: list[list[int]], exported: tuple[int, int, int]
+        self,
+        fault: str,
+        given: object,
+        shapes: list[list[int]],
+        exported: tuple[int, int, int],
+        devices: tuple[int, int],
     ) -> NoReturn:
-        raise self.error(len(shapes) - 1, complaint(self.signature, fault, given, shapes, exported))
+        text = complaint(self.signature, fault, given, shapes, exported, devices)
+        raise self.error(len(shapes) - 1, text)
 
     def miscounted(self, count: int) -> NoReturn:
         signature, wanted = self.signature, len(self.signature.parameters)
@@ -59,11 +68,21 @@ class Hooks:
         raise error(text if error is CheckError else f"{self.signature.name}(): {text}")
 
 
+class _Entries(dict[int, int]):
+    """The address of a function's entry point, by device."""
+
+    def __init__(self, source: Source, definition: Definition) -> None:
+        self._source, self._definition = source, definition
+
+    def __missing__(self, device: int) -> int:
+        return self.setdefault(device, self._source.entry(self._definition, device))
+
+
 class Overload:
     """One definition. `call` takes positional arguments only."""
 
-    def __init__(self, signature: Signature, entry: int) -> None:
-        self.signature = signature
+    def __init__(self, source: Source, definition: Definition) -> None:
+        self.signature = signature = definition.signature
         self._hooks = hooks = Hooks(signature)
         types = [*(parameter.type for parameter in signature.parameters), signature.result]
         dtypes: list[object] = [numpy_dtype(t.element) if t.dims else None for t in types]
@@ -72,8 +91,11 @@ class Overload:
             dtypes[-1] = numpy.dtype(f"int{dlpack_type(signature.result.element)[1]}")
         # To NumPy, None means float64, while no dtype equals False.
         known = tuple(False if dtype is None else dtype for dtype in dtypes)
-        methods = hooks.adapt, is_always_mutable, hooks.refuse, hooks.miscounted, hooks.fail
-        self.call = native.bind(_table(signature, entry), known, *methods)
+        self.call = native.bind(
+            *(_table(signature), _Entries(source, definition), known, signature.result.element),
+            *(TENSOR_TYPES, hooks.adapt, is_always_mutable, hooks.refuse, hooks.miscounted),
+            *(hooks.fail, locate, failures.synchronize),
+        )
         if lacks_dtype:
             self.call = _returning_tensor(self.call, signature)
         if signature.prints:
@@ -88,16 +110,17 @@ class Overload:
             if names.index(name) < len(arguments):
                 raise self._hooks.error(names.index(name), "is given twice")
         ordered = list(arguments)
-        for name in names[len(arguments) :]:
-            if name is None or name not in named:
+        for name, type, _ in self.signature.parameters[len(arguments) :]:
+            if name not in named and type.element != STREAM:
                 self._hooks.miscounted(len(ordered))
-            ordered.append(named[name])
+            ordered.append(named.get(name or ""))
         return ordered
 
     def misfit(self, arguments: Sequence[object], named: Mapping[str, object]) -> int:
         """How far the types of the arguments are from those of the parameters."""
         given = dict(enumerate(arguments))
-        return abs(len(arguments) + len(named) - len(self.signature.parameters)) * 100 + sum(
+        count, most = len(arguments) + len(named), len(self.signature.parameters)
+        return max(count - most, _required(self.signature) - count, 0) * 100 + sum(
             _misfit(parameter.type, given.get(position, named.get(parameter.name or "")))
             for position, parameter in enumerate(self.signature.parameters)
         )
@@ -164,9 +187,15 @@ def _misfit(declared: Type, given: object) -> int:
     return 1 + (order.index(declared.element) if declared.element in order else len(order))
 
 
-def _table(signature: Signature, entry: int) -> bytes:
+def _required(signature: Signature) -> int:
+    """How many arguments a call needs: streams at the end may be left out."""
+    types = enumerate(parameter.type.element for parameter in signature.parameters)
+    return max((position + 1 for position, element in types if element != STREAM), default=0)
+
+
+def _table(signature: Signature) -> bytes:
     """A `Table` of bridge.h, and its `Parameter`s."""
-    numbers = [len(signature.parameters)]
+    numbers = [len(signature.parameters), _required(signature)]
     first_use: dict[str, int] = {}
     for position, (_, (element, dims), written) in enumerate(signature.parameters):
         extents = [0] * MAX_RANK
@@ -177,8 +206,8 @@ def _table(signature: Signature, entry: int) -> bytes:
                 extents[axis] = ~first_use[dim]
             else:
                 first_use[dim] = position * MAX_RANK + axis
-        numbers += [*dlpack_type(element), len(dims), written, *extents]
-    return struct.pack(f"P{len(numbers)}q", entry, *numbers)
+        numbers += [*dlpack_type(element), len(dims), written, element == STREAM, *extents]
+    return struct.pack(f"P{len(numbers)}q", ctypes.addressof(failures.ALARM), *numbers)
 
 
 def _after_flushing(call: Callable[..., Any]) -> Callable[..., Any]:
@@ -198,6 +227,8 @@ def _returning_tensor(call: Callable[..., Any], signature: Signature) -> Callabl
     def call_and_wrap(*arguments: object) -> Any:
         if not (torch := sys.modules.get("torch")):
             raise ImportError(f"{name}() returns a type that NumPy lacks: pip install ml_dtypes")
-        return torch.from_numpy(call(*arguments)).view(getattr(torch, dtype))
+        result = call(*arguments)
+        is_on_gpu = not isinstance(result, numpy.ndarray)
+        return result if is_on_gpu else torch.from_numpy(result).view(getattr(torch, dtype))
 
     return call_and_wrap

@@ -4,12 +4,8 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from ..tools.options import Options
+from .builds import Definition, Name, Source
 from .function import Function, Overload
-from .native import Library
-from .signatures import Signature
-
-Name = tuple[str, ...]
 
 
 class Namespace:
@@ -56,14 +52,11 @@ class Namespace:
 class Kernels(Namespace):
     """The texts are made when first asked for. A function of the same name hides one."""
 
-    def __init__(
-        self, source: tuple[bytes, str, Options], library: Library, signatures: list[Signature]
-    ) -> None:
+    def __init__(self, source: Source, definitions: list[Definition]) -> None:
         overloads: dict[Name, list[Overload]] = {}
-        for number, signature in enumerate(signatures):
-            name = (*library.namespaces(number), signature.name)
-            overloads.setdefault(name, []).append(Overload(signature, library.entry(number)))
-        super().__init__(source[1], {name: Function(each) for name, each in overloads.items()})
+        for definition in definitions:
+            overloads.setdefault(definition.name, []).append(Overload(source, definition))
+        super().__init__(source.name, {name: Function(each) for name, each in overloads.items()})
         self.__source = source
 
     @cached_property
@@ -71,18 +64,25 @@ class Kernels(Namespace):
         """The IR as read, before any pass."""
         from .translation import imported_ir, text_of
 
-        return text_of(imported_ir, *self.__source)
+        return text_of(imported_ir, self.__source, self.__source.options)
 
     @cached_property
     def lowered_ir(self) -> str:
         """The IR after the last pass."""
         from .translation import lowered_ir, text_of
 
-        return text_of(lowered_ir, *self.__source)
+        return text_of(lowered_ir, self.__source, self.__source.options)
 
     @cached_property
     def cpp(self) -> str:
         """The C++, as `choreo-translate --to-cpp` prints it."""
         from .translation import cpp, text_of
 
-        return text_of(cpp, *self.__source)
+        return text_of(cpp, self.__source, self.__source.options)
+
+    @cached_property
+    def cuda(self) -> str:
+        """The CUDA C++ that calls with arrays on the first GPU run."""
+        from .translation import cuda, text_of
+
+        return text_of(cuda, self.__source, self.__source.gpu_options(0))

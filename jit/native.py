@@ -13,7 +13,10 @@ from ..tools.errors import ToolError
 from ..tools.toolchain import Build
 from .signatures import ENTRY, SCOPE
 
+HOST = -1
+"""The bridge's number for the CPU. Any other device is a GPU's ordinal."""
 _BRIDGE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bridge.h")
+_LISTENER = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 _FINDER = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
 
 
@@ -36,10 +39,21 @@ class Library:
         scope.restype = ctypes.c_char_p
         return re.findall(r"([\w$]+)::", scope().decode(errors="replace"))
 
+    def failures(self, device: int) -> list[str]:
+        """Waits for a GPU, and gives the messages of the checks that have failed there."""
+        found: list[bytes] = []
+        self._handle.co_jit_report(device, _LISTENER(found.append))
+        return [text.decode(errors="replace") for text in found]
 
-def bind(table: bytes, dtypes: tuple[object, ...], *hooks: object) -> Callable[..., Any]:
-    """A built-in function that checks its arguments and calls a kernel; see bridge.h."""
-    return _bridge().choreo_jit_bind((table, dtypes, *hooks))
+
+def bind(*items: object) -> Callable[..., Any]:
+    """A built-in function that checks its arguments and calls a kernel; see `Item` in bridge.h."""
+    return _bridge().choreo_jit_bind(items)
+
+
+def fail_at_exit() -> None:
+    """Makes the exit status 1."""
+    _bridge().choreo_jit_fail_at_exit()
 
 
 def has_address_sanitizer() -> bool:

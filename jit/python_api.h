@@ -28,6 +28,7 @@ constexpr int METH_FASTCALL = 0x80, Py_EQ = 2;
   X(void*, PyCapsule_GetPointer, (PyObject*, const char* name)) \
   X(int, PyCapsule_IsValid, (PyObject*, const char* name)) \
   X(PyObject*, PyCapsule_New, (void*, const char* name, void (*destructor)(PyObject*))) \
+  X(PyObject*, PyDict_GetItem, (PyObject*, PyObject* key)) \
   X(void, PyErr_Clear, ()) \
   X(void, PyErr_Fetch, (PyObject** type, PyObject** value, PyObject** traceback)) \
   X(PyObject*, PyErr_NoMemory, ()) \
@@ -41,17 +42,22 @@ constexpr int METH_FASTCALL = 0x80, Py_EQ = 2;
   X(PyObject*, PyList_New, (Py_ssize_t)) \
   X(long long, PyLong_AsLongLong, (PyObject*)) \
   X(unsigned long long, PyLong_AsUnsignedLongLong, (PyObject*)) \
+  X(void*, PyLong_AsVoidPtr, (PyObject*)) \
   X(PyObject*, PyLong_FromLongLong, (long long)) \
   X(PyObject*, PyLong_FromUnsignedLongLong, (unsigned long long)) \
   X(PyObject*, PyObject_CallFunction, (PyObject*, const char* format, ...)) \
+  X(PyObject*, PyObject_CallMethodObjArgs, (PyObject*, PyObject* name, ...)) \
+  X(PyObject*, PyObject_GetAttr, (PyObject*, PyObject* name)) \
+  X(PyObject*, PyObject_GetItem, (PyObject*, PyObject* key)) \
   X(int, PyObject_RichCompareBool, (PyObject*, PyObject*, int operation)) \
   X(PyObject*, PyObject_Type, (PyObject*)) \
   X(PyObject*, PyTuple_GetItem, (PyObject*, Py_ssize_t)) \
-  X(int, PyType_IsSubtype, (PyObject*, PyObject*))
+  X(int, PyType_IsSubtype, (PyObject*, PyObject*)) \
+  X(PyObject*, PyUnicode_InternFromString, (const char*))
 
 #define PYTHON_DECLARE(result, name, parameters) static result(*name) parameters;
 PYTHON_FUNCTIONS(PYTHON_DECLARE)
-static PyObject *PyBool_Type, *PyFloat_Type, *PyLong_Type;
+static PyObject *PyBool_Type, *PyFloat_Type, *PyLong_Type, *Py_False, *Py_None;
 
 using SymbolFinder = void* (*)(const char* name);
 
@@ -61,6 +67,18 @@ static void find_python_symbols(SymbolFinder find) {
   PYTHON_FIND(, PyBool_Type, )
   PYTHON_FIND(, PyFloat_Type, )
   PYTHON_FIND(, PyLong_Type, )
+  Py_False = PyBool_FromLong(0);
+  Py_None = Py_BuildValue("");
+}
+
+inline PyObject* list_of(const std::int64_t* numbers, std::int64_t count) {
+  PyObject* list = PyList_New(0);
+  for (std::int64_t index = 0; list && index < count; ++index) {
+    PyObject* number = PyLong_FromLongLong(numbers[index]);
+    if (number) PyList_Append(list, number);
+    Py_DecRef(number);
+  }
+  return list;
 }
 
 namespace numpy {
@@ -105,7 +123,7 @@ inline const Array& fields(PyObject* array) {
 namespace dlpack {
 
 enum Code { signed_code = 0, unsigned_code = 1, bool_code = 6 };  // We use no others but floats.
-constexpr int cpu = 1, cuda_host = 3, rocm_host = 11;
+constexpr int cpu = 1, cuda = 2, cuda_host = 3, rocm_host = 11, cuda_managed = 13;
 
 struct Tensor {
   char* data;
@@ -126,5 +144,12 @@ struct Versioned {
   Tensor tensor;
 };
 constexpr std::uint64_t read_only = 1, is_copied = 2;
+
+// The table behind a type's `__dlpack_c_exchange_api__`, as far as we use it.
+struct ExchangeApi {
+  std::uint32_t major, minor;
+  void *older, *allocate, *export_owned, *import_owned;
+  int (*describe)(PyObject* array, Tensor* borrowed);  // may be null
+};
 
 }  // namespace dlpack

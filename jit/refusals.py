@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from .elements import STREAM, dlpack_name, dlpack_type, is_real, numpy_name
+from .native import HOST
 from .signatures import Signature
 
 _PLAIN = {
     "version": "uses a version of DLPack other than 1",
-    "device": "is not in CPU memory",
+    "device": "is neither in CPU memory nor on a CUDA device",
     "storage": "has no memory behind it",
     "misaligned": "is not aligned to the size of its elements; pass a copy",
     "read-only": "is read-only, but the function may write to it",
@@ -22,8 +23,12 @@ def complaint(
     given: object,
     shapes: Sequence[list[int]],
     exported: tuple[int, int, int],
+    devices: tuple[int, int],
 ) -> str:
-    """What is wrong with `given`. `shapes` are those of the arguments up to and including it."""
+    """What is wrong with `given`. `shapes` are those of the arguments up to and including it.
+
+    `devices` are that of the first array, and its own.
+    """
     declared, shape = signature.parameters[len(shapes) - 1].type, shapes[-1]
     match fault:
         case "type":
@@ -31,7 +36,8 @@ def complaint(
         case "range":
             return f"is outside the range of {declared}{_limits(declared.element)}"
         case "dtype":
-            dtype = getattr(given, "dtype", None) or dlpack_name(*exported)
+            dtype = str(getattr(given, "dtype", None) or dlpack_name(*exported))
+            dtype = dtype.removeprefix("torch.")
             wanted = numpy_name(declared.element)
             return f"has the dtype {dtype}, but is declared as {declared}, which takes {wanted}"
         case "rank":
@@ -40,6 +46,10 @@ def complaint(
             return (
                 f"has the shape {shape}, but is declared as {declared}{_named(signature, shapes)}"
             )
+        case "elsewhere":
+            first = signature.label(next(n for n, shape in enumerate(shapes) if shape))
+            theirs, own = ("the CPU" if n == HOST else f"cuda:{n}" for n in devices)
+            return f"is on {own}, but {first} is on {theirs}; all arrays must be on one device"
         case "extent":
             return f"has the shape {shape}, but each extent must be at least 1 and fit in an int"
         case _:
@@ -47,6 +57,8 @@ def complaint(
 
 
 def _wanted(element: str, is_buffer: bool) -> str:
+    if element == STREAM:
+        return "a stream, its handle or None"
     if is_buffer:
         return f"an array of {numpy_name(element)}"
     return "a bool" if element == "bool" else "a real number" if is_real(element) else "an integer"

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Literal, TypedDict, cast
 
+from ..targets.cuda import ARCHITECTURES
 from ..tools.options import Options
 
 Path = str | os.PathLike[str]
@@ -22,9 +23,11 @@ class Settings(TypedDict, total=False):
     sanitize: bool
     stages: int
     remarks: bool
+    arch: str
 
 
 _RANGES = {
+    "arch": (ARCHITECTURES, f"one of {', '.join(ARCHITECTURES)}"),
     "runtime_check": (("all", "entry", "none"), "'all', 'entry' or 'none'"),
     "stages": ((0, *range(2, 9)), "0, or from 2 to 8"),
     "local_bytes": (range(1 << 62), "a number of bytes"),

@@ -1,11 +1,14 @@
 """What Python must know of a Choreo function. It is cached with the build, and needs no IR."""
 
 import json
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ENTRY = "co_jit_entry_{}"
 SCOPE = "co_jit_scope_{}"
 """The C functions for the n-th function of a file: one calls it, one tells its namespace."""
+
+Term = int | list[Any]
+"""A formula in a function's arguments: a constant, or an operation and its operands."""
 
 
 class Type(NamedTuple):
@@ -35,9 +38,15 @@ class Signature(NamedTuple):
     result: Type
     """Its element may also be "void", or "auto" where only C++ knows."""
     prints: bool
+    extents: tuple[Term | None, ...] = ()
+    """The result's. None is one that only a run finds."""
 
     def __str__(self) -> str:
         return f"{self.result} {self.name}({', '.join(map(str, self.parameters))})"
+
+    def is_like(self, other: "Signature") -> bool:
+        """Whether a call that was checked against `other` suits this one too."""
+        return (self.parameters, self.result) == (other.parameters, other.result)
 
     def label(self, position: int) -> str:
         """What a message calls a parameter."""
@@ -47,6 +56,8 @@ class Signature(NamedTuple):
 
 class Manifest(NamedTuple):
     signatures: list[Signature]
+    refusals: list[str]
+    """For each function, the errors for which it is left out of the library, if it is."""
     warnings: str
 
     def encode(self) -> str:
@@ -54,14 +65,15 @@ class Manifest(NamedTuple):
 
     @classmethod
     def decode(cls, text: str) -> "Manifest":
-        functions, warnings = json.loads(text)
+        functions, refusals, warnings = json.loads(text)
         signatures = [
             Signature(
                 name,
                 tuple(Parameter(n, Type(e, tuple(d)), w) for n, (e, d), w in parameters),
                 Type(element, tuple(dims)),
                 prints,
+                tuple(extents),
             )
-            for name, parameters, (element, dims), prints in functions
+            for name, parameters, (element, dims), prints, extents in functions
         ]
-        return cls(signatures, warnings)
+        return cls(signatures, refusals, warnings)

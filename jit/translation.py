@@ -1,44 +1,119 @@
 """Source to C++ with an entry point for each function. Only a cache miss imports this module."""
 
 import os
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable
 
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Attribute, Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Text
-from choreo_dialect.provenance import name_of
-from choreo_dialect.traversal import find, walk
+from choreo_dialect.diagnostics import CompileError, Diagnostics
+from choreo_dialect.module import functions
+from choreo_dialect.ops.base import UNIT
+from choreo_dialect.provenance import location_of, name_of
+from choreo_dialect.traversal import erase, find, walk
 from choreo_dialect.types import STREAM, is_spanned, scalar
 
+from ..lowering.names import IDENTIFIER
+from ..lowering.translation_unit import host_text
 from ..passes.analysis.accesses import accesses_by_root
 from ..passes.analysis.alias import Aliases
 from ..tools.driver import Compilation, with_deep_stack
 from ..tools.ir_text import print_ir
 from ..tools.options import Options
+from .builds import Source
+from .result_extents import result_extents
 from .signatures import ENTRY, SCOPE, Manifest, Parameter, Signature, Type
 
-_HEADER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "entry.h")
+_FOLDER = os.path.dirname(os.path.abspath(__file__))
 
 
 def translate(data: bytes, name: str, options: Options) -> tuple[bytes, str]:
     """The C++ of a library, and its encoded manifest."""
 
     def work() -> tuple[bytes, str]:
-        compilation = Compilation(data, name, options)
-        module = compilation.module
-        functions = [op for op in module.ops if isinstance(op, ops.FuncOp) and not op.prototype]
-        # Read before the passes run, so that what a call refuses does not depend on them.
-        signatures = [_signature(function) for function in functions]
-        for number, function in enumerate(functions):
-            text = _entry(number, signatures[number])
-            Rewriter.insert_op(_host(text, function), InsertPoint.after(function))
-        include = _host(f'#include "{_HEADER}"\n', module)
-        Rewriter.insert_op(include, InsertPoint.at_start(module.body.block))
-        return compilation.translate(), Manifest(signatures, compilation.report()).encode()
+        refusals: dict[int, str] = {}
+        while True:
+            library = _Library(Compilation(data, name, options), refusals)
+            try:
+                return library.translate()
+            except CompileError as error:
+                if not (blamed := library.blamed_for(error)):
+                    raise
+                refusals |= blamed
 
     return with_deep_stack(work)
+
+
+class _Library:
+    """A function that only the CUDA back end refuses is left out, so that the others still run."""
+
+    def __init__(self, compilation: Compilation, refusals: dict[int, str]) -> None:
+        self.compilation, self.module, self.refusals = compilation, compilation.module, refusals
+        self.defined = list(functions(self.module))
+        # Read before the passes run, so that what a call refuses does not depend on them.
+        self.signatures = [_signature(function) for function in self.defined]
+        self.dispensable: set[int] = set()
+
+    def translate(self) -> tuple[bytes, str]:
+        text = self.compilation.translate(self._add_entries)
+        refusals = [self.refusals.get(number, "") for number in range(len(self.defined))]
+        return text, Manifest(self.signatures, refusals, self.compilation.report()).encode()
+
+    def blamed_for(self, error: CompileError) -> dict[int, str]:
+        """The errors of each function that can be left out."""
+        starts = [location_of(function) for function in self.defined]
+        reports: dict[int, Diagnostics] = defaultdict(Diagnostics)
+        for found in (each for each in error.diagnostics if each.severity == "error"):
+            report = reports[bisect_right(starts, found.location) - 1]
+            report.sources = self.compilation.diagnostics.sources
+            report.extend([found])
+        return {n: report.render() for n, report in reports.items() if n in self.dispensable}
+
+    def _add_entries(self) -> None:
+        is_for_gpu, in_cpp = self.compilation.options.target == "cuda", _named_in_cpp(self.module)
+        for number, function in enumerate(self.defined):
+            signature = self.signatures[number]._replace(extents=result_extents(function))
+            self.signatures[number] = signature
+            if is_for_gpu:
+                function = _ordered_on_stream(function, in_cpp)
+            text = _scope(number)
+            if number in self.refusals:
+                _keep_only_prototype(function)
+            else:
+                text += _entry(number, function, signature)
+                if is_for_gpu and signature.name not in in_cpp:
+                    self.dispensable.add(number)
+            Rewriter.insert_op(_host(text, function), InsertPoint.after(function))
+        header = os.path.join(_FOLDER, "device_entry.h" if is_for_gpu else "entry.h")
+        include = _host(f'#include "{header}"\n', self.module)
+        Rewriter.insert_op(include, InsertPoint.at_start(self.module.body.block))
+
+
+def _named_in_cpp(module: ModuleOp) -> set[str]:
+    prototypes = (op.sym_name.data for op in find(module, ops.FuncOp) if op.prototype)
+    return {*IDENTIFIER.findall(host_text(module)), *prototypes}
+
+
+def _ordered_on_stream(function: ops.FuncOp, in_cpp: set[str]) -> ops.FuncOp:
+    """The function as Python calls it on a GPU. One that C++ may call keeps its usual form too."""
+    if function.sym_name.data in in_cpp:
+        usual, function = function, function.clone()
+        function.sym_name = StringAttr(f"co_ordered_{usual.sym_name.data}")
+        Rewriter.insert_op(function, InsertPoint.after(usual))
+    function.stream_ordered = UNIT
+    return function
+
+
+def _keep_only_prototype(function: ops.FuncOp) -> None:
+    """The text before it may end in `static`, which needs a declaration."""
+    function.prototype = UNIT
+    for op in reversed(list(function.block.ops)):
+        erase(op)
 
 
 def imported_ir(compilation: Compilation) -> str:
@@ -54,8 +129,17 @@ def cpp(compilation: Compilation) -> str:
     return compilation.translate().decode(errors="surrogateescape")
 
 
-def text_of(stage: Callable[[Compilation], str], data: bytes, name: str, options: Options) -> str:
-    return with_deep_stack(lambda: stage(Compilation(data, name, options)))
+def cuda(compilation: Compilation) -> str:
+    def order_on_streams() -> None:
+        in_cpp = _named_in_cpp(compilation.module)
+        for function in functions(compilation.module):
+            _ordered_on_stream(function, in_cpp)
+
+    return compilation.translate(order_on_streams).decode(errors="surrogateescape")
+
+
+def text_of(stage: Callable[[Compilation], str], source: Source, options: Options) -> str:
+    return with_deep_stack(lambda: stage(Compilation(source.data, source.name, options)))
 
 
 def _host(text: str, beside: Operation) -> ops.HostOp:
@@ -89,7 +173,7 @@ def _signature(function: ops.FuncOp) -> Signature:
     return Signature(function.sym_name.data, parameters, _type(function.result_type), prints)
 
 
-def _entry(number: int, signature: Signature) -> str:
+def _entry(number: int, function: ops.FuncOp, signature: Signature) -> str:
     """It follows the function, so that it sees one that is static or in any namespace."""
     arguments: list[str] = []
     for position, (_, (element, dims), _) in enumerate(signature.parameters):
@@ -97,10 +181,16 @@ def _entry(number: int, signature: Signature) -> str:
         type = "::choreo::detail::stream" if element == "stream" else type
         reader = f"co_jit_view<{type}, {len(dims)}>" if dims else f"co_jit_scalar<{type}>"
         arguments.append(f"::{reader}(co_in[{position}])")
+    run = "co_jit_enqueue(*co_out, *co_lender" if function.stream_ordered else "co_jit_run(*co_out"
     return (
         f"CHOREO_JIT_EXPORT void {ENTRY.format(number)}"
-        "([[maybe_unused]] const ::co_jit_value* co_in, ::co_jit_result* co_out) { "
-        f"::co_jit_run(*co_out, [&] {{ return ({signature.name})({', '.join(arguments)}); }}); }} "
-        f"CHOREO_JIT_EXPORT const char* {SCOPE.format(number)}() "
-        "{ return __PRETTY_FUNCTION__; }\n"
+        "([[maybe_unused]] const ::co_jit_value* co_in, ::co_jit_result* co_out, "
+        "[[maybe_unused]] ::choreo::detail::co_caller* co_lender) { "
+        f"::{run}, [&] {{ return ({function.sym_name.data})({', '.join(arguments)}); }}); }}\n"
+    )
+
+
+def _scope(number: int) -> str:
+    return (
+        f"CHOREO_JIT_EXPORT const char* {SCOPE.format(number)}() {{ return __PRETTY_FUNCTION__; }} "
     )

@@ -79,13 +79,21 @@ class Compiler:
 
     def run(self, arguments: list[str]) -> tuple[int, str]:
         """Returns the exit status, and everything printed."""
-        status, printed, log = self._communicate(arguments, os.environ)
+        status, printed, log = self._communicate(arguments, self._environment())
         return status, (printed + log).decode(errors="replace")
 
     def query(self, arguments: list[str]) -> tuple[str, str]:
         """Returns the output and the messages, which are in English so that they can be parsed."""
         _, printed, log = self._communicate(arguments, {**os.environ, "LC_ALL": "C"})
         return printed.decode(errors="surrogateescape"), os.fsdecode(log)
+
+    def _environment(self) -> Mapping[str, str]:
+        """nvcc seeks its libraries in `lib64`, but NVIDIA's wheels have them in `lib`."""
+        folder = os.path.join(os.path.dirname(os.path.dirname(_find(self.command[0]))), "lib")
+        if not (self.is_nvcc and os.path.isfile(os.path.join(folder, "libcudart_static.a"))):
+            return os.environ
+        folders = filter(None, (os.environ.get("LIBRARY_PATH"), folder))
+        return {**os.environ, "LIBRARY_PATH": os.pathsep.join(folders)}
 
     def _communicate(
         self, arguments: list[str], environment: Mapping[str, str]

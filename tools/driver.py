@@ -145,12 +145,13 @@ class Compilation:
                     run_pass(self.configured(name), subjects, context)
                     self.diagnostics.raise_on_errors()
 
-    def translate(self) -> bytes:
+    def translate(self, after_checks: Callable[[], None] = lambda: None) -> bytes:
         """The source code for the target of the options."""
         from ..lowering.expressions import NotLegalized
 
         self._refuse_other_targets()
         self.check()
+        after_checks()
         self.lower()
         try:
             return self.options.machine.print(self.module)

@@ -165,7 +165,7 @@ REFUSALS = [
     ("same", (MISALIGNED,), "x", "not aligned"),
     ("same", ([1.0],), "x", "an array of float32, not list"),
     ("same", (None,), "x", "not None"),
-    ("same", (Exporter(floats(2), device=2),), "x", "not in CPU memory"),
+    ("same", (Exporter(floats(2), device=10),), "x", "neither in CPU memory nor on a CUDA"),
     ("same", (Exporter(floats(2), major=2),), "x", "version of DLPack"),
     ("scale", (Exporter(frozen(floats(2))), 1), "x", "read-only"),
     ("scale", (memoryview(bytes(8)).cast("f"), 1), "x", "read-only"),

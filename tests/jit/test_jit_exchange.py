@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from types import SimpleNamespace
+from types import ModuleType
 
 import ml_dtypes
 import numpy as np
@@ -32,7 +32,7 @@ def test_an_unversioned_capsule_is_only_read(k) -> None:
 
 def test_those_known_to_be_mutable_are_written(k, monkeypatch: pytest.MonkeyPatch) -> None:
     class Tensor(Unversioned):
-        is_cpu, requires_grad = True, False
+        is_cpu, is_cuda, requires_grad = True, False, False
 
         def is_neg(self) -> bool:
             return False
@@ -40,7 +40,8 @@ def test_those_known_to_be_mutable_are_written(k, monkeypatch: pytest.MonkeyPatc
     class WithBuffer(bytearray):
         __dlpack__ = Unversioned.__dlpack__
 
-    torch = SimpleNamespace(Tensor=Tensor, to_dlpack=Tensor.__dlpack__)
+    torch = ModuleType("torch")
+    vars(torch).update(Tensor=Tensor, to_dlpack=Tensor.__dlpack__, _C=None)
     monkeypatch.setitem(sys.modules, "torch", torch)
     x = np.ones(2, np.float32)
     k.scale(Tensor(x), 3)

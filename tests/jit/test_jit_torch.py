@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
+import torch
 from choreo.jit import ArgumentError
-
-torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 
 
 def test_tensors_are_not_copied(k) -> None:
@@ -13,6 +12,16 @@ def test_tensors_are_not_copied(k) -> None:
     k.scale(x, torch.tensor(2.0))
     assert x.tolist() == [4, 6, 8, 10, 12, 14]
     assert (k.which(x), k.which(x.int()), k.which(x[None])) == (5, 7, 6)
+
+
+def test_gradients_are_not_dropped_silently(k) -> None:
+    weights = torch.nn.Parameter(torch.ones(2))
+    for _ in range(2):  # The bridge knows the type from the first call on.
+        with pytest.raises(ArgumentError, match="requires a gradient"):
+            k.same(weights)
+        with torch.no_grad():
+            k.scale(weights, 2)
+    assert weights.tolist() == [4, 4]
 
 
 def test_16_bit_floats(k) -> None:

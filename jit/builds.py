@@ -1,0 +1,160 @@
+"""One source, and the library that is built of it for each kind of device."""
+
+import os
+import re
+import warnings
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from choreo_dialect.diagnostics import CompileError
+
+from ..tools.cache import cached_build
+from ..tools.compiler import Compiler
+from ..tools.devices import installed_architecture
+from ..tools.errors import ToolError
+from ..tools.forks import without_forks
+from ..tools.options import Options
+from ..tools.store import Store, digest
+from ..tools.toolchain import build_for
+from . import failures
+from .errors import CompileWarning
+from .native import HOST, Library
+from .signatures import Manifest, Signature
+
+Name = tuple[str, ...]
+_DEVICE_CODE = re.compile(rb"__(co_)?device__|__global__|cuda|\.cuh")
+
+
+class Definition(NamedTuple):
+    """A function of one library."""
+
+    name: Name
+    signature: Signature
+    number: int
+    refusal: str
+
+
+class Built(NamedTuple):
+    library: Library
+    definitions: list[Definition]
+    warnings: str
+
+
+class Source:
+    def __init__(self, data: bytes, name: str, options: Options, arch: str | None) -> None:
+        self.data, self.name, self.options, self._arch = data, name, options, arch
+        # A later build must find the same headers, wherever the process has gone meanwhile.
+        folders = build_for(name, options).in_any_folder().include_dirs
+        self._later = options._replace(include_dirs=folders)
+        self._built: dict[str, Built] = {}
+        self._warned: set[str] = set()
+
+    def load(self) -> list[Definition]:
+        """Builds for the CPU, or for a GPU if only nvcc takes the file's C++."""
+        with as_compile_errors():
+            Compiler()  # If that is missing, the file is not to blame.
+            mark = _DeviceOnlyMark(self)
+            built = self._try_gpu() if mark.is_set() else None
+            try:
+                built = built or self._build(self.options)
+            except ToolError as error:
+                built = self._try_gpu(error) if self._may_be_for_gpu() else None
+                if not built:
+                    raise
+                mark.set()
+        self._warn(built)
+        return built.definitions
+
+    def entry(self, wanted: Definition, device: int) -> int:
+        """The address of a function's entry point for a device, which is built on first use."""
+        with as_compile_errors():
+            built = self._build(self._later if device == HOST else self.gpu_options(device))
+            named = (each for each in built.definitions if each.name == wanted.name)
+            found = next((each for each in named if each.signature.is_like(wanted.signature)), None)
+            if not found:
+                where = "the CPU" if device == HOST else "CUDA"
+                raise ToolError(f"built for {where}, {self.name} has no `{wanted.signature}`")
+        if found.refusal:
+            raise CompileError(found.refusal)
+        if device != HOST:
+            failures.watch(built.library, device)
+        self._warn(built)
+        return built.library.entry(found.number)
+
+    def gpu_options(self, device: int) -> Options:
+        """Without a driver, the call will say so."""
+        found = None if self._arch else installed_architecture(device)
+        arch = found.name if found else self._arch or self.options.arch
+        return self._later._replace(target="cuda", arch=arch)
+
+    def _may_be_for_gpu(self) -> bool:
+        """On a machine without one, a mistake in plain C++ is not worth asking nvcc about."""
+        has_signs = _DEVICE_CODE.search(self.data) or b"include" in self.data
+        return bool(has_signs or self._arch or installed_architecture())
+
+    def _try_gpu(self, on_cpu: ToolError | None = None) -> Built | None:
+        try:
+            Compiler(self.options._replace(target="cuda").machine.toolchain)
+        except ToolError:
+            return None
+        try:
+            return self._build(self.gpu_options(0))
+        except (ToolError, CompileError) as error:
+            if on_cpu and _DEVICE_CODE.search(self.data):
+                on_cpu.output += f"\nNor does it build for CUDA: {_text_of(error)}"
+            return None
+
+    def _build(self, options: Options) -> Built:
+        def translate() -> tuple[bytes, str]:
+            from .translation import translate  # a cached build never needs xDSL
+
+            return translate(self.data, self.name, options)
+
+        kind = options.arch if options.target == "cuda" else options.target
+        if kind not in self._built:
+            key = ["jit", self.data, self.name, repr(options)]
+            path, text = cached_build(key, build_for(self.name, options), translate)
+            library, manifest = Library(path, self.name), Manifest.decode(text)
+            definitions = [
+                Definition((*library.namespaces(n), each.name), each, n, manifest.refusals[n])
+                for n, each in enumerate(manifest.signatures)
+            ]
+            self._built.setdefault(kind, Built(library, definitions, manifest.warnings))
+        return self._built[kind]
+
+    def _warn(self, built: Built) -> None:
+        if built.warnings and built.warnings not in self._warned:
+            self._warned.add(built.warnings)
+            warnings.warn(CompileWarning(built.warnings.rstrip()), stacklevel=5)  # the user's
+
+
+class _DeviceOnlyMark:
+    """A note in the cache that spares later loads a CPU build that would fail."""
+
+    def __init__(self, source: Source) -> None:
+        self.store = Store()
+        self.key = digest(["device only", source.data, source.name, repr(source.options)])
+
+    def is_set(self) -> bool:
+        return self.store.lookup(self.key) is not None
+
+    def set(self) -> None:
+        with suppress(OSError), self.store.workspace() as folder:
+            open(empty := os.path.join(folder, "mark"), "x").close()
+            self.store.publish(self.key, empty, "", {})
+
+
+def _text_of(error: ToolError | CompileError) -> str:
+    return f"{error}\n{error.output}".strip() if isinstance(error, ToolError) else str(error)
+
+
+@contextmanager
+def as_compile_errors() -> Generator[None]:
+    try:
+        with without_forks():
+            yield
+    except ToolError as error:
+        raise CompileError(_text_of(error)) from None
+    except CompileError as error:
+        raise error.with_traceback(None) from None  # the compiler's own frames help nobody
