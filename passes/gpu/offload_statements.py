@@ -198,7 +198,7 @@ class _Offloader:
     @staticmethod
     def _is_opened(op: Operation) -> bool:
         """Whether the host runs `op` itself, and decides for each statement inside it."""
-        if isinstance(op, ops.ParallelOp) or op.results:
+        if not op.regions or isinstance(op, ops.ParallelOp) or op.results:
             return False
         if isinstance(op, ops.LOOPS):
             return bool(find(op, ops.ParallelOp))
