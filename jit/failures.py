@@ -12,7 +12,15 @@ ALARM = ctypes.c_void_p()
 """The address of the word that kernels set when they log something; see the runtime's caller.h."""
 
 _watched: dict[tuple[native.Library, int], None] = {}
-os.register_at_fork(after_in_child=_watched.clear)  # A child cannot use its parent's GPU.
+
+
+def _forget_gpus() -> None:
+    """A forked child has neither its parent's GPUs nor their pinned memory."""
+    _watched.clear()
+    ALARM.value = None
+
+
+os.register_at_fork(after_in_child=_forget_gpus)
 
 
 def watch(library: native.Library, device: int) -> None:

@@ -57,6 +57,8 @@ class _Library:
         self.defined = list(functions(self.module))
         # Read before the passes run, so that what a call refuses does not depend on them.
         self.signatures = [_signature(function) for function in self.defined]
+        self.is_for_gpu = compilation.options.target == "cuda"
+        self.called = _order_on_streams(compilation) if self.is_for_gpu else self.defined
         self.dispensable: set[int] = set()
 
     def translate(self) -> tuple[bytes, str]:
@@ -75,21 +77,18 @@ class _Library:
         return {n: report.render() for n, report in reports.items() if n in self.dispensable}
 
     def _add_entries(self) -> None:
-        is_for_gpu, in_cpp = self.compilation.options.target == "cuda", _named_in_cpp(self.module)
-        for number, function in enumerate(self.defined):
+        for number, function in enumerate(self.called):
             signature = self.signatures[number]._replace(extents=result_extents(function))
             self.signatures[number] = signature
-            if is_for_gpu:
-                function = _ordered_on_stream(function, in_cpp)
             text = _scope(number)
             if number in self.refusals:
                 _keep_only_prototype(function)
             else:
                 text += _entry(number, function, signature)
-                if is_for_gpu and signature.name not in in_cpp:
+                if self.is_for_gpu and function is self.defined[number]:
                     self.dispensable.add(number)
             Rewriter.insert_op(_host(text, function), InsertPoint.after(function))
-        header = os.path.join(_FOLDER, "device_entry.h" if is_for_gpu else "entry.h")
+        header = os.path.join(_FOLDER, "device_entry.h" if self.is_for_gpu else "entry.h")
         include = _host(f'#include "{header}"\n', self.module)
         Rewriter.insert_op(include, InsertPoint.at_start(self.module.body.block))
 
@@ -99,14 +98,19 @@ def _named_in_cpp(module: ModuleOp) -> set[str]:
     return {*IDENTIFIER.findall(host_text(module)), *prototypes}
 
 
-def _ordered_on_stream(function: ops.FuncOp, in_cpp: set[str]) -> ops.FuncOp:
-    """The function as Python calls it on a GPU. One that C++ may call keeps its usual form too."""
-    if function.sym_name.data in in_cpp:
-        usual, function = function, function.clone()
-        function.sym_name = StringAttr(f"co_ordered_{usual.sym_name.data}")
-        Rewriter.insert_op(function, InsertPoint.after(usual))
-    function.stream_ordered = UNIT
-    return function
+def _order_on_streams(compilation: Compilation) -> list[ops.FuncOp]:
+    """Each function as Python calls it on a GPU. One that C++ may call keeps its usual form too."""
+    in_cpp, ordered = _named_in_cpp(compilation.module), list[ops.FuncOp]()
+    for usual in functions(compilation.module):
+        function = usual
+        if usual.sym_name.data in in_cpp:
+            function = usual.clone()
+            function.sym_name = StringAttr(f"co_ordered_{usual.sym_name.data}")
+            Rewriter.insert_op(function, InsertPoint.after(usual))
+        function.stream_ordered = UNIT
+        ordered.append(function)
+    compilation.run(["gpu-sink-indices"])
+    return ordered
 
 
 def _keep_only_prototype(function: ops.FuncOp) -> None:
@@ -130,12 +134,8 @@ def cpp(compilation: Compilation) -> str:
 
 
 def cuda(compilation: Compilation) -> str:
-    def order_on_streams() -> None:
-        in_cpp = _named_in_cpp(compilation.module)
-        for function in functions(compilation.module):
-            _ordered_on_stream(function, in_cpp)
-
-    return compilation.translate(order_on_streams).decode(errors="surrogateescape")
+    _order_on_streams(compilation)
+    return cpp(compilation)
 
 
 def text_of(stage: Callable[[Compilation], str], source: Source, options: Options) -> str:

@@ -134,6 +134,7 @@ _CLASSES = {
     "gpu-plan-memory": "gpu.plan_memory:GpuPlanMemory",
     "gpu-privatize": "gpu.privatize:GpuPrivatize",
     "gpu-share-futures": "gpu.share_futures:GpuShareFutures",
+    "gpu-sink-indices": "gpu.sink_indices:GpuSinkIndices",
     "gpu-size-buffers": "gpu.size_buffers:GpuSizeBuffers",
     "gpu-spread-loops": "gpu.spread_loops:GpuSpreadLoops",
     "gpu-stage-overlaps": "gpu.stage_overlaps:GpuStageOverlaps",

@@ -10,10 +10,11 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import word
+from choreo_dialect.ops.gpu import LaunchOp
 from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.provenance import location_of, view_name
 from choreo_dialect.scalar_table import ROWS
-from choreo_dialect.traversal import is_defined_in, users, walk
+from choreo_dialect.traversal import enclosing, is_defined_in, users, walk
 from choreo_dialect.types import (
     INDEX,
     SLOTS,
@@ -68,6 +69,7 @@ class CpuPrinter(Statements):
         self.holders: dict[SSAValue, str] = {}
         """The C++ object behind a pointer: a parameter's view, or what owns a buffer."""
         checks = (op for op in self.program if isinstance(op, ops.CheckOp) and op.is_warning)
+        checks = (op for op in checks if not enclosing(op, LaunchOp))  # Kernels keep their own.
         self.warned = {
             site: self.names.fresh("warned") for site in dict.fromkeys(map(_site, checks))
         }

@@ -85,7 +85,7 @@ class HostPrinter(CpuPrinter):
 
     @cached_property
     def _host_uses_heap(self) -> bool:
-        """Whether it may: in a function that is not stream-ordered, nothing is gained by asking."""
+        """Then the heap is managed memory, as it always is outside stream-ordered functions."""
         on_host = (op for op in self.program if not enclosing(op, LaunchOp))
         return any(isinstance(op, TakeOp) for op in self.program) and (
             not self.function.stream_ordered or any(map(_may_hold_heap_memory, on_host))

@@ -54,6 +54,7 @@ QUEUED = {
     "framed": (floats(70, 130),),
     "assign": (floats(5000), floats(5000) + 1),
     "scanned": (floats(40), floats(1)),
+    "append": (floats(3, 300), floats(300), ints(1)),
     "gather": (floats(9), ints(8, 0, 3)),
     "demanding": (ints(3, 200),),
     "by_tma": (floats(20, 64).astype(np.float16),),
