@@ -33,6 +33,7 @@ class Definition(NamedTuple):
     signature: Signature
     number: int
     refusal: str
+    """The errors for which the library leaves it out, if it does."""
 
 
 class Built(NamedTuple):
@@ -83,13 +84,13 @@ class Source:
         return built.library.entry(found.number)
 
     def gpu_options(self, device: int) -> Options:
-        """Without a driver, the call will say so."""
+        """For a device's architecture. If no driver tells it, any will do, as no call can run."""
         found = None if self._arch else installed_architecture(device)
         arch = found.name if found else self._arch or self.options.arch
         return self._later._replace(target="cuda", arch=arch)
 
     def _may_be_for_gpu(self) -> bool:
-        """On a machine without one, a mistake in plain C++ is not worth asking nvcc about."""
+        """On a machine with no GPU, a mistake in plain C++ is not worth asking nvcc about."""
         has_signs = _DEVICE_CODE.search(self.data) or b"include" in self.data
         return bool(has_signs or self._arch or installed_architecture())
 

@@ -16,8 +16,8 @@ class TensorType {
   bool describe(PyObject* tensor, dlpack::Tensor& described) const {
     static PyObject* const requires_grad = PyUnicode_InternFromString("requires_grad");
     static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
-    const auto* const api =
-        static_cast<dlpack::ExchangeApi*>(PyCapsule_GetPointer(PyTuple_GetItem(tuple, 0), "dlpack_exchange_api"));
+    const auto* const api = static_cast<dlpack::ExchangeApi*>(
+        PyCapsule_GetPointer(PyTuple_GetItem(tuple, 0), "dlpack_exchange_api"));
     const bool is_usual = api && api->major == 1 && api->describe &&
                           (is_false(PyObject_GetAttr(tensor, requires_grad)) || !records_gradients()) &&
                           is_false(PyObject_CallMethodObjArgs(tensor, is_neg, nullptr)) &&
