@@ -51,6 +51,7 @@ test-gpu: .venv/dev.stamp
 	$(BIN)/pytest -m gpu
 
 bench-gpu: .venv/dev.stamp
+	$(BIN)/python -m benchmarks.gpu.plain
 	$(BIN)/python -m benchmarks.gpu.run
 	$(BIN)/python -m benchmarks.gpu.overhead
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.arithmetic import round_float
@@ -66,6 +66,11 @@ class Expr(NamedTuple):
 
 def call(function: str, arguments: Iterable[str]) -> Expr:
     return Expr(f"{function}({', '.join(arguments)})")
+
+
+def is_narrow_counter(value: SSAValue) -> bool:
+    loop = value.owner.parent_op() if isinstance(value.owner, Block) else None
+    return isinstance(loop, ops.ForOp | ops.ParallelOp) and loop.narrow is not None
 
 
 def cpp_bool(value: object) -> str:
@@ -147,7 +152,12 @@ class Expressions:
             return self.compute(op)
         if isinstance(op, ops.AllocOp) and not op.sizes:
             return Expr(f"&{self.names.of(value)}", UNARY)
-        return Expr(self.names.of(value))
+        name = Expr(self.names.of(value))
+        return (
+            call(self.type(INDEX), [name.text])._replace(narrow=name)
+            if is_narrow_counter(value)
+            else name
+        )
 
     def texts(self, values: Iterable[SSAValue]) -> list[str]:
         return [self.value(value).text for value in values]
@@ -167,6 +177,8 @@ class Expressions:
                 return self.element(op)
             case ops.CastOp():
                 source = value(op.input)
+                if op.result.type == INT and source.narrow:
+                    return source.narrow
                 if all(
                     is_float(v.type) and size_in_bytes(v.type) == 1 for v in (op.input, op.result)
                 ):
@@ -252,7 +264,9 @@ class Expressions:
                 ranges = map("co_range({}, {})".format, texts[::2], texts[1::2])
                 return call("co_all_disjoint", (str(op.written_count), f"{{{', '.join(ranges)}}}"))
             case ops.DisjointOp():
-                return call("co_disjoint", self.texts(op.operands))
+                apart = call("co_disjoint", self.texts(op.operands))
+                same = infix(value(op.first), "==", value(op.second), COMPARISON)
+                return infix(same, "||", apart, LOGICAL) if op.or_same else apart
             case _:
                 return self.target_value(op)
 

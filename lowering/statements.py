@@ -11,7 +11,7 @@ from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import users, walk
 from choreo_dialect.types import ForeignType, PointerType, element_type, is_spanned
 
-from .expressions import SUM, Expressions, NotLegalized
+from .expressions import SUM, Expressions, NotLegalized, is_narrow_counter
 from .names import quoted
 from .writer import Writer
 
@@ -103,11 +103,14 @@ class Statements(Expressions):
             raise NotLegalized(op)
         return count
 
+    def counter_type(self, variable: SSAValue) -> str:
+        return "int" if is_narrow_counter(variable) else self.type(variable.type)
+
     def loop_header(self, variable: SSAValue, low: str, high: SSAValue, step: int = 1) -> str:
         name = self.names.of(variable, "i")
         advance = f"++{name}" if step == 1 else f"{name} += {step}"
         end = self.value(high).plain.within(SUM)
-        return f"for ({self.type(variable.type)} {name} = {low}; {name} < {end}; {advance})"
+        return f"for ({self.counter_type(variable)} {name} = {low}; {name} < {end}; {advance})"
 
     def for_loop(self, op: ops.ForOp) -> None:
         header = self.loop_header(op.variable, self.index(op.low), op.high, op.step)

@@ -11,6 +11,7 @@
 #include "choreo/device_atomics.cuh"
 #include "choreo/device_copy.cuh"
 #include "choreo/device_fill.cuh"
+#include "choreo/device_reduce.cuh"
 #include "choreo/heap.cuh"
 #include "choreo/launch.cuh"
 #include "choreo/mirror.cuh"

@@ -111,6 +111,7 @@ _BUILD_KERNELS = (
     "gpu-place-fences",
     "gpu-mirror",
     "gpu-apply-layouts",
+    "gpu-narrow-indices",
     "plan-buffers",
 )
 """All that may run on IR which has kernels already."""
@@ -126,9 +127,22 @@ class Cuda(Target):
         "guard-arguments",
         "cse",
         "gpu-offload-statements",
-        "gpu-map-blocks",
-        "gpu-spread-loops",
+        "gpu-admit-in-place",
+        "gpu-collapse-loops",
+        "gpu-order-axes",
+        "gpu-collapse-loops",
+        "gpu-order-axes",
         "hoist-invariants",
+        "gpu-tile-threads",
+        "gpu-map-rows",
+        "gpu-map-blocks",
+        "gpu-cache-rows",
+        "gpu-spread-loops",
+        "gpu-order-axes",
+        "gpu-arrange-tiles",
+        "hoist-invariants",
+        "gpu-tile-registers",
+        "gpu-widen-accesses",
         "mark-aliasing",
         "prune-guard",
         "canonicalize",
@@ -154,7 +168,12 @@ class Cuda(Target):
         return bool(find(function, ops.GPU_OPS))
 
     def remaining_lowerings(self, function: FuncOp) -> tuple[str, ...]:
-        return _BUILD_KERNELS if self.has_lowered(function) else self.lowerings
+        from choreo_dialect import ops
+        from choreo_dialect.ops.lanes import LANE_OPS
+        from choreo_dialect.traversal import find
+
+        has_kernels = any(not isinstance(op, LANE_OPS) for op in find(function, ops.GPU_OPS))
+        return _BUILD_KERNELS if has_kernels else self.lowerings
 
     def print(self, module: ModuleOp) -> bytes:
         from ..lowering.cuda.printer import print_cuda

@@ -42,7 +42,20 @@ class Tuning(NamedTuple):
     offloaded_tile: int = 4096
     """The elements that one block moves of a copy or fill that stands outside the regions."""
     fewest_spread_trips: int = 16
-    fewest_reduced_trips: int = 64
+    few_blocks: int = 256
+    """So many leave a GPU mostly idle."""
+    enough_threads: int = 1 << 16
+    """So many, with a few loads in flight each, keep the memory bus busy."""
+    shortest_row: int = 32
+    """That a team reduces, or keeps in shared memory."""
+    longest_warp_row: int = 1024
+    cached_row_bytes: int = 64 << 10
+    """For a block. With more, too few blocks share a multiprocessor."""
+    staged_tile: int = 64
+    shortest_tiled_axis: int = 16
+    fewest_tile_threads: int = 64
+    """Register tiles are no larger than leaves a block so many threads."""
+    fewest_widened_instances: int = 16
     largest_local: int = 2048
     """The most bytes of one buffer that a thread keeps in registers or local memory."""
     local_per_kernel: int = 2048

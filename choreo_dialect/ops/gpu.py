@@ -29,6 +29,7 @@ from ..traversal import enclosing, find
 from ..types import BOOL, INDEX, SCALARS, PointerType, Spanned, SpannedType, element_type
 from .base import ChoreoOp, PureOp, parse_value, require, require_word
 from .hopper import HOPPER_OPS
+from .lanes import LANE_OPS
 from .parallel import ParallelOp, level_at
 from .regions import Header, RegionOp
 
@@ -254,4 +255,5 @@ GPU_OPS: tuple[type[ChoreoOp], ...] = (
     *(LaunchOp, BlockSizeOp, PositionOp, SyncOp, TakeOp, ReleaseOp),
     *(MirrorOp, MigrateOp, RelocateOp),
     *HOPPER_OPS,
+    *LANE_OPS,
 )

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
     from ..symbolic import Symbolic
 
-_LOOP_FLAGS = ("vectorize", "independent", "streaming")
+_LOOP_FLAGS = ("vectorize", "independent", "streaming", "narrow")
 
 
 def bounded_by(bound: SSAValue) -> BoundedType:
@@ -94,6 +94,7 @@ class CountedLoopOp(RegionOp):
     vectorize = opt_prop_def(UnitAttr)
     independent = opt_prop_def(UnitAttr)
     streaming = opt_prop_def(UnitAttr)
+    narrow = opt_prop_def(UnitAttr)
     unroll = opt_prop_def(Number)
     EFFECTS: ClassVar[Effect] = Effect.NONE
 
@@ -155,6 +156,7 @@ class ForOp(CountedLoopOp):
     """A counted loop. `independent`: its iterations share only variables, and what they read.
 
     `streaming`: its sole store bypasses the cache if the view that it writes is large.
+    `narrow`: its counter fits in 32 bits, also after the last step.
     """
 
     name = "choreo.for"

@@ -348,7 +348,7 @@ class DisjointOp(PureOp):
     """Whether two dense buffers, such as two arguments, share no memory.
 
     `more` has further buffers, each followed by its count. Then none of the first `written` buffers
-    shares memory with any other.
+    shares memory with any other. With `or_same`, two buffers that start at one address count too.
     """
 
     name = "choreo.disjoint"
@@ -358,10 +358,11 @@ class DisjointOp(PureOp):
     second_count = operand_def(INDEX)
     more = var_operand_def()
     written = opt_prop_def(Number)
+    or_same = opt_prop_def(UnitAttr)
     result = result_def(BOOL)
     assembly_format = (
         "$first `[` $first_count `]` `,` $second `[` $second_count `]` (`more` `[` $more^ `]`)?"
-        " (`written` $written^)? attr-dict"
+        " (`written` $written^)? (`or_same` $or_same^)? attr-dict"
     )
 
     @property

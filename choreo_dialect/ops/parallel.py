@@ -40,8 +40,8 @@ if TYPE_CHECKING:
     from ..symbolic import Symbolic
 
 
-_REGION_FLAGS = {"warpgroup": "warpgroup", "async": "asynchronous"}
-_REGION_NUMBERS = ("resident", "min_blocks", "stream")
+_REGION_FLAGS = {"warpgroup": "warpgroup", "async": "asynchronous", "narrow": "narrow"}
+_REGION_NUMBERS = ("resident", "min_blocks", "threads", "stream")
 LAUNCH_PROPERTIES = ("asynchronous", "min_blocks", "stream")
 """What only an outermost region says."""
 
@@ -52,7 +52,8 @@ class ParallelOp(RegionOp):
 
     A group has 32 threads, or as a `warpgroup` 128. `min_blocks` is a hint: how many blocks should
     fit on one multiprocessor of a GPU. There, each instance of a `resident N` region has N hardware
-    threads of its own, so its barriers stay in place.
+    threads of its own, so its barriers stay in place. `threads` is the size of a kernel's blocks,
+    if a pass has chosen it, and a `narrow` region counts its instances in 32 bits.
 
     An outermost region is launched on the `stream` parameter at that position. With the hint
     `async`, the function may return before the region ends.
@@ -62,9 +63,11 @@ class ParallelOp(RegionOp):
     counts = var_operand_def(INDEX)
     level = opt_prop_def(Word)
     warpgroup = opt_prop_def(UnitAttr)
+    narrow = opt_prop_def(UnitAttr)
     resident = opt_prop_def(Number)
     asynchronous = opt_prop_def(UnitAttr)
     min_blocks = opt_prop_def(Number)
+    threads = opt_prop_def(Number)
     stream = opt_prop_def(Number)
     EFFECTS: ClassVar[Effect] = Effect.NONE
 

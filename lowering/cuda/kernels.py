@@ -10,6 +10,7 @@ from choreo_dialect import ops
 from choreo_dialect.levels import WARP, Level
 from choreo_dialect.ops.gpu import BlockSizeOp, LaunchOp, PositionOp, ReleaseOp, SyncOp, TakeOp
 from choreo_dialect.ops.hopper import AbortFlagOp, MeetOp, PartyOp, TensorCopyOp
+from choreo_dialect.ops.lanes import AlignedOp, MoveVectorOp, ReduceTeamOp
 from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.provenance import location_of
 from choreo_dialect.symbolic import Symbolic
@@ -24,6 +25,7 @@ from ..writer import Writer
 from .tensors import TensorPrinter
 
 _BYTES_PER_MESSAGE_PIECE = 40
+_REDUCTIONS = {"add": "+", "min": "<", "max": ">"}
 
 
 class Kernel(NamedTuple):
@@ -169,6 +171,8 @@ class KernelPrinter(Statements):
         return self.tensors.element(op) if is_fragment(op.view) else super().element(op)
 
     def target_value(self, op: Operation) -> Expr:
+        if isinstance(op, AlignedOp):
+            return call(f"co_aligned<{op.multiple.data}>", self.texts(op.operands))
         if isinstance(op, PositionOp):
             return Expr(f"s64({self._position(Level.named(op.level), op)})")
         if expression := self.tensors.value(op):
@@ -232,6 +236,13 @@ class KernelPrinter(Statements):
                 self._call(op, f"{self._team(op)}::co_sync")
             case ops.CopyOp():
                 self._copy(op)
+            case MoveVectorOp():
+                sides = self.texts((op.destination, op.source))
+                verb = "write" if op.stores else "read"
+                self._call(op, f"co_{verb}_vector<{op.count.data}>", *sides)
+            case ReduceTeamOp():
+                function = f"co_reduce_team<'{_REDUCTIONS[op.kind.data]}'>"
+                self._call(op, function, *self.texts(op.operands))
             case ops.FillOp():
                 axes = self.records("co_axis", op.view, "sizes", "strides")
                 self._call(op, f"co_team_fill<{self._team(op)}>", *self.texts(op.operands), *axes)
@@ -313,7 +324,8 @@ class KernelPrinter(Statements):
         elif group := enclosing(op, ops.ParallelOp):
             step = _width(group) if group.at_level is Level.GROUP else step
         stride = "co_size_of<co_sized_block>()" if self.printed[-1].run_time_size else step
-        header = f"for (s64 {name} = {first}; {name} < {end}; {name} += {stride})"
+        type = self.counter_type(op.block.args[0])
+        header = f"for ({type} {name} = {first}; {name} < {end}; {name} += {stride})"
         if op.resident:
             first = f"co_group_rank<{op.width}>()" if op.at_level is Level.GROUP else first
             is_everyone = ops.constant_of(op.counts[0]) == step

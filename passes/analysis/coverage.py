@@ -19,11 +19,11 @@ def writes_each_once(flow: Flow, statement: Operation, write: Access, buffer: SS
         return False
     counters = [c for loop in point.loops[len(outside.loops) :] for c in loop.counters]
     pairs = zip(flow.polys(write.indices or ()), flow.layout(buffer).sizes, strict=False)
-    covered = all(_extent_counted(index, counters) == size for index, size in pairs)
+    covered = all(extent_counted(index, counters) == size for index, size in pairs)
     return covered and all(counter.end == 1 and counter.low == 0 for counter in counters)
 
 
-def _extent_counted(index: Poly, counters: list[Counter]) -> Poly | None:
+def extent_counted(index: Poly, counters: list[Counter]) -> Poly | None:
     """`n` if `index` counts to n as `a # b # ..` does. Its counters are taken from the list."""
     extent = ONE
     for _ in range(len(counters)):

@@ -54,14 +54,18 @@ def carried_dependence(
     loop: ops.ForOp,
     ignored: Collection[SSAValue] = (),
     allowed: Callable[[Operation], bool] = is_computation,
+    across: ops.ForOp | None = None,
 ) -> str | None:
-    """Why one iteration may depend on another, or None if none does."""
+    """Why one iteration may depend on another, or None if none does.
+
+    With `across`, a loop further out, the two may also be in different iterations of that one.
+    """
     structure = flow.structure
     inside = structure.inside(loop)
     if (other := next((op for op in inside if not allowed(op)), None)) is not None:
         return next((why for kind, why in _EFFECTS if isinstance(other, kind)), "it moves a tile")
     variables = (op.view for op in inside if isinstance(op, ops.StoreOp) and not op.indices)
-    if loop.independent and all(structure.is_inside(view, loop) for view in variables):
+    if loop.independent and not across and all(structure.is_inside(v, loop) for v in variables):
         return None
     shared = [
         (access, footprint)
@@ -82,7 +86,7 @@ def carried_dependence(
             first = all_of(flow.facts(flow.points[write.op], here.symbols))
             second = all_of(flow.facts(flow.points[other.op], there.symbols))
             symbols = there.symbols | second.symbols | {counter}
-            twins = flow.twins(symbol for symbol in symbols if structure.is_inside(symbol, loop))
+            twins = flow.twins(s for s in symbols if structure.is_inside(s, across or loop))
             meet = here.meets(there.substitute(twins)) & ne(counter.poly, twins[counter])
             budget -= 1
             facts = related(conjuncts(first & second.substitute(twins)), meet.symbols)

@@ -8,6 +8,7 @@ from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.layout import Layout
 from choreo_dialect.ops.gpu import LaunchOp
+from choreo_dialect.ops.lanes import VECTOR_BYTES
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import find, is_defined_in
 from choreo_dialect.types import element_type, size_in_bytes
@@ -15,7 +16,7 @@ from choreo_dialect.types import element_type, size_in_bytes
 from ..base import FunctionPass
 from ..context import tuning
 from .pointers import Pointers
-from .teams import VECTOR_BYTES, is_team_code
+from .teams import is_team_code
 
 _LARGEST_RAGGED_TILE = 1 << 16
 
@@ -46,6 +47,10 @@ class GpuChooseCopies(FunctionPass):
 
 
 def _widening(op: ops.CopyOp, meaning: Symbolic) -> list[str]:
+    strides = meaning.layout(op.destination).strides
+    if 1 in strides[:-1] and strides[-1] != 1:
+        order = sorted(range(len(strides)), key=lambda axis: strides[axis] == 1)
+        op.operands = [_permuted(op, view, order) for view in op.operands[:2]]
     source, destination = map(meaning.layout, (op.source, op.destination))
     if not source.sizes or destination.strides[-1] != 1:
         return []

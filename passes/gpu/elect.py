@@ -9,6 +9,7 @@ from choreo_dialect.effects import Effect, Executor, accesses, effects, executor
 from choreo_dialect.levels import Level
 from choreo_dialect.ops.gpu import LaunchOp, TakeOp
 from choreo_dialect.ops.hopper import FinishStoresOp, TensorCopyOp
+from choreo_dialect.ops.lanes import ReduceTeamOp
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import ancestor_in, blocks, find, move_to_end, users, walk
 
@@ -18,7 +19,7 @@ from .teams import is_private, is_transfer, new_region
 
 _FOR_TEAMS = (
     *(ops.ParallelOp, ops.DeferOp, ops.CompleteOp, ops.OnceOp, ops.BarrierOp),
-    *(ops.EventOp, ops.SignalOp, ops.ResetOp, TensorCopyOp, FinishStoresOp),
+    *(ops.EventOp, ops.SignalOp, ops.ResetOp, TensorCopyOp, FinishStoresOp, ReduceTeamOp),
 )
 _SHARE_OUT_THEMSELVES = (ops.DeferOp, ops.OnceOp, ops.ApplyOp)
 

@@ -1,17 +1,17 @@
-from functools import cache
-from math import prod
+from functools import cache, reduce
 
 from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.algebra.atoms import ceiling_quotient, maximum, minimum, quotient
 from choreo_dialect.algebra.formula import le
-from choreo_dialect.algebra.poly import Poly
+from choreo_dialect.algebra.poly import ONE, Poly
 from choreo_dialect.attributes import Integers, Number
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.effects import accesses
 from choreo_dialect.levels import MOST_THREADS, WARP, Level
-from choreo_dialect.materialize import Materializer, insert_check
+from choreo_dialect.materialize import Materializer, huge_symbols, insert_check, source_of
 from choreo_dialect.obligations import Obligation
 from choreo_dialect.ops.gpu import ARENA, BlockSizeOp, LaunchOp
 from choreo_dialect.ops.hopper import FinishStoresOp, TensorCopyOp
@@ -36,14 +36,16 @@ from .real_threads import block_threads, is_row_major, stated_threads
 from .teams import is_transfer, nests_in, new_region, product_of, regions_at
 
 _ELEMENTS_PER_THREAD = 4
+_INSTANCES_PER_THREAD = 8
 
 
 class GpuLaunch(FunctionPass):
     """Put each block region into a `choreo.launch`, and give every region a single count.
 
-    A block has a thread for each instance of its widest region, and enough for its copies. The
-    threads of a single block that share nothing are dealt out to the whole grid. Where callees see
-    the hardware's threads, a block has exactly those that the source states.
+    A block has a thread for each instance of its widest region, and enough for its copies; for
+    rows whose length is an argument, the launch works that out. The threads or warps of a single
+    block that share nothing are dealt out to the whole grid. Where callees see the hardware's
+    threads, a block has exactly those that the source states.
     """
 
     name = "choreo-gpu-launch"
@@ -63,11 +65,10 @@ class GpuLaunch(FunctionPass):
             meaning = Symbolic()
             dictated = block_threads(region, meaning)
             _require_whole_block(region, dictated, meaning, diagnostics)
-            threads = _threads(region) if dictated is None else dictated.interval[1]
-            if dictated is not None and dictated.constant is None:
-                size = Materializer(builder.before(region)).value(dictated)
-            else:
-                size = None
+            wanted = _threads(region, meaning) if dictated is None else dictated
+            threads, size = wanted.interval[1], None
+            if wanted.constant is None:
+                size = Materializer(builder.before(region)).value(wanted)
             if _has_host_calls(function):
                 region.asynchronous = None
             launch = builder.before(region).add(
@@ -168,15 +169,15 @@ def _spread_over_grid(block: ops.ParallelOp, builder: Builder) -> bool:
     if not (
         ops.constant_of(block.counts[0]) == 1
         and isinstance(threads, ops.ParallelOp)
-        and threads.at_level is Level.THREAD
         and not threads.resident
         and all(isinstance(op, ops.PureOp) for op in before)
-        and (ops.constant_of(threads.counts[0]) or tuning().usual_threads + 1)
-        > tuning().usual_threads
     ):
         return False
-    calls = calls_seeing_threads(threads)
-    if any(call.sees_block for call in calls):
+    calls, is_group = calls_seeing_threads(threads), threads.at_level is Level.GROUP
+    usual = max(tuning().usual_threads // (WARP if is_group else 1), 1)
+    if (ops.constant_of(threads.counts[0]) or usual + 1) <= usual:
+        return False
+    if any(call.sees_block or is_group for call in calls):
         return False
     if calls and (ops.constant_of(threads.counts[0]) or MOST_THREADS + 1) <= MOST_THREADS:
         return False
@@ -184,13 +185,13 @@ def _spread_over_grid(block: ops.ParallelOp, builder: Builder) -> bool:
     for op in before:
         assert op is not None
         move_before(op, block)
-    count, width = (
-        threads.counts[0],
-        builder.index(MOST_THREADS if calls else tuning().usual_threads),
-    )
+    count, width = threads.counts[0], builder.index(MOST_THREADS if calls else usual)
     block.operands = [builder.before(block).binary("cdiv", count, width)]
-    part = new_region(builder.before(threads), Level.THREAD, [width])
-    block.block.args[0].name_hint, part.block.args[0].name_hint = "block", "thread"
+    part = new_region(builder.before(threads), threads.at_level, [width])
+    block.block.args[0].name_hint, part.block.args[0].name_hint = (
+        "block",
+        threads.at_level.word.data,
+    )
     first = builder.at_end(part.block).binary("mul", block.block.args[0], width)
     instance = builder.binary("add", first, part.block.args[0])
     instance.name_hint = threads.block.args[0].name_hint
@@ -202,19 +203,49 @@ def _spread_over_grid(block: ops.ParallelOp, builder: Builder) -> bool:
     return True
 
 
-def _threads(block: ops.ParallelOp) -> int:
-    meaning, wanted = Symbolic(), [float(WARP)]
-    for op in walk(block)[1:]:
-        if isinstance(op, ops.ParallelOp) and level_at(op) is Level.BLOCK:
-            count = meaning.poly(op.counts[0]).interval[1]
+def _threads(block: ops.ParallelOp, meaning: Symbolic) -> Poly:
+    if block.threads:
+        return Poly.of(int(block.threads.value))
+    fixed, varying = [ONE], list[Poly]()
+    for op in (op for op in walk(block)[1:] if level_at(op) is Level.BLOCK):
+        if isinstance(op, ops.ParallelOp):
+            count = meaning.poly(op.counts[0])
             count *= 1 if op.at_level is Level.THREAD else op.width if op.resident else WARP
-            wanted.append(count if count <= MOST_THREADS else tuning().usual_threads)
-        elif (
-            is_transfer(op)
-            and level_at(op) is Level.BLOCK
-            and not isinstance(op, TensorCopyOp | FinishStoresOp)
-        ):
-            sizes = meaning.layout(accesses(op)[-1].view).sizes
-            elements = prod(max(size.interval[1], 1) for size in sizes)
-            wanted.append(min(elements / _ELEMENTS_PER_THREAD, tuning().usual_threads))
-    return int(-(-max(wanted) // WARP) * WARP)
+            is_whole = count.interval[1] <= MOST_THREADS
+        elif is_transfer(op) and not isinstance(op, TensorCopyOp | FinishStoresOp):
+            count = ceiling_quotient(
+                meaning.layout(accesses(op)[-1].view).count, _ELEMENTS_PER_THREAD
+            )
+            is_whole = count.interval[1] <= tuning().usual_threads
+        else:
+            continue
+        most = Poly.of(int(count.interval[1]) if is_whole else tuning().usual_threads)
+        if count.constant is not None:
+            fixed.append(most)
+        else:
+            varying.append(most if is_whole or not _is_for_host(count, block) else count)
+    lengths = [count for count in varying if count.constant is None]
+    if lengths and not _has_groups_or_tensors(block):
+        wanted = map(_for_length, lengths)
+    else:
+        wanted = (n if n.constant is not None else Poly.of(tuning().usual_threads) for n in varying)
+    return ceiling_quotient(reduce(maximum, dict.fromkeys((*fixed, *wanted))), WARP) * WARP
+
+
+def _is_for_host(count: Poly, block: ops.ParallelOp) -> bool:
+    sources = map(source_of, count.symbols)
+    return not huge_symbols(count) and all(v and not is_defined_in(v, block) for v in sources)
+
+
+def _has_groups_or_tensors(block: ops.ParallelOp) -> bool:
+    groups = (op for op in find(block, ops.ParallelOp) if op.at_level is Level.GROUP or op.resident)
+    return any(groups) or bool(
+        find(block, (TensorCopyOp, ops.EventOp)) or calls_seeing_threads(block)
+    )
+
+
+def _for_length(count: Poly) -> Poly:
+    """Small blocks let a multiprocessor work on many rows at once, and large ones on few long."""
+    usual = Poly.of(tuning().usual_threads)
+    wanted = maximum(minimum(count, quotient(usual, 2)), quotient(count, _INSTANCES_PER_THREAD))
+    return minimum(wanted, 2 * usual)

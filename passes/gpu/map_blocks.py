@@ -17,8 +17,6 @@ from ..context import tuning
 from .real_threads import merge_groups_of_callees
 from .teams import is_transfer, new_region, regions_at
 
-_FEW_INSTANCES = 256
-
 
 class GpuMapBlocks(FunctionPass):
     """Make each outermost region a block region, to become a kernel.
@@ -60,5 +58,5 @@ def _deserves_team(region: ops.ParallelOp, meaning: Symbolic) -> bool:
         return True
     instances = prod(count.interval[1] for count in meaning.polys(region.counts))
     trips = (guess(meaning.poly(loop.high)) for loop in find(region, ops.ForOp))
-    is_alone = level_at(region) is None and instances <= _FEW_INSTANCES
+    is_alone = level_at(region) is None and instances <= tuning().few_blocks
     return is_alone and any(count >= tuning().team_tile for count in trips)

@@ -12,6 +12,7 @@ from choreo_dialect.levels import Level
 from choreo_dialect.ops.base import UNIT
 from choreo_dialect.ops.gpu import LaunchOp, SyncOp
 from choreo_dialect.ops.hopper import FinishStoresOp, MeetOp, PartyOp, TensorCopyOp
+from choreo_dialect.ops.lanes import ReduceTeamOp
 from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.traversal import blocks, find, is_defined_in, users, walk
@@ -75,7 +76,7 @@ def _ends(op: Operation) -> bool:
 def _is_step(op: Operation) -> bool:
     """Whether the threads of a team take part in `op` as a team, or it cuts their path short."""
     kinds = ops.ParallelOp | ops.CompleteOp | ops.SignalOp | ops.ResetOp | SyncOp | ops.ExitOp
-    return is_transfer(op) or isinstance(op, kinds)
+    return is_transfer(op) or isinstance(op, kinds | ReduceTeamOp)
 
 
 def _can_fail(region: ops.ParallelOp) -> bool:

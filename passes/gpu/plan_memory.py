@@ -9,6 +9,7 @@ from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.levels import Level
 from choreo_dialect.ops.gpu import ARENA, LaunchOp, PositionOp
 from choreo_dialect.ops.hopper import AbortFlagOp
+from choreo_dialect.ops.lanes import VECTOR_BYTES
 from choreo_dialect.ops.memory import tiling_of
 from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.provenance import location_of
@@ -23,7 +24,7 @@ from ..base import FunctionPass
 from ..context import tuning
 from ..legalize.plan_buffers import ALIGNMENT, place
 from .pointers import Pointers
-from .teams import VECTOR_BYTES, dense_view, group_width, is_private
+from .teams import dense_view, group_width, is_private
 
 _MOST_STATIC_BYTES = 48 << 10
 

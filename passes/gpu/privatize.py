@@ -76,7 +76,7 @@ def _takes_own_part(op: Operation, array: ops.AllocOp, meaning: Symbolic) -> boo
     elif (dictated := block_threads(block_of(array), meaning)) is not None:
         most = dictated.interval[0]
     else:
-        most = MOST_THREADS
+        most = chosen.value if (chosen := block_of(array).threads) else MOST_THREADS
     return (
         enclosing(region, ops.ParallelOp) is enclosing(array, ops.ParallelOp)
         and all(ops.constant_of(count) for count in region.counts)

@@ -1,44 +1,52 @@
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from math import prod
 
 from xdsl.ir import Block, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.attributes import Number
+from choreo_dialect.attributes import Number, word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.levels import Level
+from choreo_dialect.levels import MOST_THREADS, WARP, Level
+from choreo_dialect.ops.base import flag
+from choreo_dialect.ops.lanes import ReduceTeamOp
 from choreo_dialect.ops.parallel import level_at
-from choreo_dialect.traversal import (
-    blocks,
-    erase,
-    find,
-    inline_before,
-    move_before,
-    move_to_end,
-)
+from choreo_dialect.traversal import blocks, erase, find, move_before, move_to_end, walk
 from choreo_dialect.types import element_type, is_float
 
 from ..analysis.accesses import buffer_name
+from ..analysis.cache import flow_of
 from ..analysis.cost import guess
 from ..analysis.flow import Flow
-from ..analysis.loop_dependence import carried_dependence
-from ..analysis.reductions import Reduction, may_reorder, reductions_of
+from ..analysis.reductions import Reduction
+from ..analysis.roles import calls_seeing_threads
 from ..base import FunctionPass
 from ..context import tuning
-from .teams import is_team_code, new_region, regions_at
+from .loop_nests import (
+    TeamNest,
+    counter_of,
+    is_ordered_sum,
+    iterations,
+    team_nest,
+    turn_into_axis,
+    update_of,
+)
+from .plain import uses_tensor_cores
+from .teams import block_of, is_team_code, new_region, regions_at
 
-_FAN_IN = 16
+_TERMS_PER_THREAD = 4
+_UNROLLED_TERMS = 16
 
 
 @dataclass(frozen=True)
 class GpuSpreadLoops(FunctionPass):
     """Turn the independent loops of a block or warp into thread regions.
 
-    A reduction gets a partial result for each thread. Float sums are reordered only under the
-    `vectorize` hint or `fast_math`.
+    For a reduction, each thread keeps a partial result, and shuffles combine them. A float sum is
+    reordered only under the `vectorize` hint or `fast_math`. Otherwise the threads compute its
+    terms, a strip at a time, and one thread adds them in order.
     """
 
     name = "choreo-gpu-spread-loops"
@@ -51,16 +59,52 @@ class GpuSpreadLoops(FunctionPass):
             return
         for loop in loops:
             _read_futures_before(loop)
-        planner = _Planner(Flow(function), self.fast_math)
-        for region in regions_at(function, None):
-            planner.visit(region.block)
-        for loop, verdict in planner.verdicts:
-            self.remark(diagnostics, loop, verdict)
-        builder = Builder(function)
-        for nest in planner.nests:
-            _spread(nest, builder)
-        for loop, reductions in planner.reductions:
-            _spread_reductions(loop, reductions, builder)
+        flow, builder = flow_of(function), Builder(function)
+        kernels = regions_at(function, None)
+        for nest in [n for op in kernels for n in self._nests(flow, op.block, diagnostics)]:
+            _spread(flow, nest, builder)
+
+    def _nests(self, flow: Flow, block: Block, diagnostics: Diagnostics) -> Iterator[TeamNest]:
+        for op in block.ops:
+            if isinstance(op, ops.ForOp) and (nest := self._nest(flow, op, diagnostics)):
+                yield nest
+            else:
+                for inner in blocks(op):
+                    yield from self._nests(flow, inner, diagnostics)
+
+    def _nest(self, flow: Flow, loop: ops.ForOp, diagnostics: Diagnostics) -> TeamNest | None:
+        if not is_team_code(loop) or find(loop, (ops.ParallelOp, ops.DmaOp)):
+            return None
+
+        def keeps_order(reduction: Reduction) -> bool:
+            return (is_ordered_sum(reduction, loop) and not self.fast_math) or not _may_shuffle(
+                loop
+            )
+
+        nest = team_nest(flow, loop, keeps_order)
+        trips = guess(iterations(flow, [loop] if isinstance(nest, str) else nest.loops))
+        if trips < tuning().fewest_spread_trips:
+            return None
+        if isinstance(nest, str):
+            return self.remark(diagnostics, loop, f"not spread: {nest}")
+        if (nest.ordered or nest.unordered) and trips < tuning().shortest_row:
+            return None
+        verdict = "spread over threads"
+        for variable, _ in nest.unordered:
+            verdict += f"; shuffles reduce `{buffer_name(variable)}`"
+        for reduction in nest.ordered:
+            verdict += f"; one thread reduces `{buffer_name(reduction.variable)}` in order"
+        if nest.ordered and _may_shuffle(loop):
+            verdict += ", which `: vectorize` would avoid"
+        self.remark(diagnostics, loop, verdict)
+        return nest
+
+
+def _may_shuffle(loop: ops.ForOp) -> bool:
+    """Whether the loop's team is certain to be one warp, or a block of whole warps."""
+    kernel = block_of(loop)
+    is_warpgroup = level_at(loop) is Level.GROUP and uses_tensor_cores(kernel)
+    return not (is_warpgroup or calls_seeing_threads(kernel))
 
 
 def _read_futures_before(loop: ops.ForOp) -> None:
@@ -69,113 +113,87 @@ def _read_futures_before(loop: ops.ForOp) -> None:
             move_before(op, loop)
 
 
-class _Planner:
-    def __init__(self, flow: Flow, fast_math: bool) -> None:
-        self.flow, self.fast_math = flow, fast_math
-        self.nests: list[list[ops.ForOp]] = []
-        self.reductions: list[tuple[ops.ForOp, list[Reduction]]] = []
-        self.verdicts: list[tuple[ops.ForOp, str]] = []
-
-    def visit(self, block: Block) -> None:
-        for op in block.ops:
-            is_thread = isinstance(op, ops.ParallelOp) and op.at_level is Level.THREAD
-            if not (is_thread or (isinstance(op, ops.ForOp) and self.take(op))):
-                for inner in blocks(op):
-                    self.visit(inner)
-
-    def trips(self, loop: ops.ForOp) -> float:
-        return guess(self.flow.loops[loop].counters[0].trips)
-
-    def take(self, loop: ops.ForOp) -> bool:
-        if find(loop, (ops.ParallelOp, ops.DmaOp)):
-            return False
-        reductions = reductions_of(loop)
-        obstacle = carried_dependence(self.flow, loop, [r.variable for r in reductions])
-        for variable, kind in () if obstacle or self.fast_math else reductions:
-            if (
-                kind == "add"
-                and is_float(element_type(variable))
-                and not may_reorder(loop, variable)
-            ):
-                obstacle = f"the sum `{buffer_name(variable)}` keeps its order; add `: vectorize`"
-        nest = [loop] if obstacle or reductions else self.nest(loop)
-        if prod(map(self.trips, nest)) < (
-            tuning().fewest_reduced_trips if reductions else tuning().fewest_spread_trips
-        ):
-            return False
-        self.verdicts.append(
-            (loop, f"not spread: {obstacle}" if obstacle else "spread over threads")
-        )
-        if not obstacle:
-            self.reductions.append((loop, reductions)) if reductions else self.nests.append(nest)
-        return not obstacle
-
-    def nest(self, loop: ops.ForOp) -> list[ops.ForOp]:
-        """`loop`, and the independent loops that are each the whole body of the one before."""
-        nest = [loop]
-        while True:
-            *others, inner = nest[-1].block.ops or (None,)
-            if not (
-                isinstance(inner, ops.ForOp)
-                and all(isinstance(op, ops.PureOp) for op in others)
-                and not any(self.flow.structure.is_inside(bound, loop) for bound in inner.operands)
-                and not carried_dependence(self.flow, inner)
-            ):
-                return nest
-            nest.append(inner)
+def _spread(flow: Flow, nest: TeamNest, builder: Builder) -> None:
+    top = nest.top
+    for reduction in nest.unordered:
+        _reduce_by_shuffles(reduction, top, builder)
+    if nest.ordered:
+        return _spread_terms(top, nest.ordered, builder)
+    region = new_region(builder.before(top), Level.THREAD, [])
+    move_to_end(top, region.block)
+    for loop in nest.loops:
+        turn_into_axis(loop, counter_of(flow, loop).trips, region, builder)
 
 
-def _spread(nest: list[ops.ForOp], builder: Builder) -> None:
-    def trips(loop: ops.ForOp) -> SSAValue:
-        length = builder.binary("max", builder.binary("sub", loop.high, loop.low), builder.index(0))
-        return builder.binary("cdiv", length, builder.index(loop.step))
-
-    builder.before(nest[0])
-    region = new_region(builder, Level.THREAD, [trips(loop) for loop in nest])
-    builder.at_end(region.block)
-    for loop, instance in zip(nest, region.block.args, strict=True):
-        instance.name_hint = loop.variable.name_hint
-        advance = builder.binary("mul", instance, builder.index(loop.step))
-        loop.variable.replace_all_uses_with(builder.binary("add", loop.low, advance))
-    move_to_end(nest[0], region.block)
-    for loop in nest:
-        inline_before(loop.block, loop)
-        erase(loop)
+def _neutral(reduction: Reduction, builder: Builder) -> SSAValue:
+    """A term that changes nothing. Adding 0.0 would change the sign of -0.0."""
+    variable, kind = reduction
+    return (
+        builder.constant(-0.0, element_type(variable)) if kind == "add" else builder.load(variable)
+    )
 
 
-def _spread_reductions(loop: ops.ForOp, reductions: list[Reduction], builder: Builder) -> None:
-    lanes = tuning().usual_threads if level_at(loop) is Level.BLOCK else 2 * _FAN_IN
-    index, binary = builder.before(loop).index, builder.binary
-    partials = [
-        builder.alloc(element_type(r.variable), [index(lanes)], "shared") for r in reductions
+def _reduce_by_shuffles(reduction: Reduction, loop: ops.ForOp, builder: Builder) -> None:
+    variable, kind = reduction
+    own = builder.before(loop).variable(_neutral(reduction, builder))
+    assert isinstance(own.owner, ops.AllocOp)
+    own.owner.place, own.name_hint = word("stack"), variable.name_hint
+    for op in find(loop, (ops.LoadOp, ops.StoreOp)):
+        op.operands[0] = own if op.view is variable else op.view
+    partials = None
+    builder.after(loop)
+    if level_at(loop) is Level.BLOCK:
+        partials = builder.alloc(element_type(own), [builder.index(MOST_THREADS // WARP)], "shared")
+        partials.name_hint = "partials"
+    builder.insert(ReduceTeamOp(kind, own, partials))
+    builder.store(variable, (), builder.combine(kind, builder.load(variable), builder.load(own)))
+
+
+def _spread_terms(loop: ops.ForOp, reductions: list[Reduction], builder: Builder) -> None:
+    threads = tuning().usual_threads if level_at(loop) is Level.BLOCK else WARP
+    index, binary, length = builder.before(loop).index, builder.binary, threads * _TERMS_PER_THREAD
+    buffers = [
+        builder.alloc(element_type(r.variable), [index(length)], "shared") for r in reductions
     ]
-    gathering = new_region(builder, Level.THREAD, [index(lanes)])
-    folding = new_region(builder, Level.THREAD, [index(_FAN_IN)])
-    finish = builder.loop(index(0), index(_FAN_IN))
-    lane, head = gathering.block.args[0], folding.block.args[0]
-    lane.name_hint = head.name_hint = "lane"
+    strips = builder.loop(loop.low, loop.high, length * loop.step)
+    strips.variable.name_hint = "strip"
+    builder.at_end(strips.block)
+    left = binary("cdiv", binary("sub", loop.high, strips.variable), index(loop.step))
+    count = binary("min", binary("max", left, index(0)), index(length))
+    gathering = new_region(builder, Level.THREAD, [count])
+    leader = new_region(builder, Level.THREAD, [index(1)])
+    lane = gathering.block.args[0]
+    lane.name_hint, leader.block.args[0].name_hint = loop.variable.name_hint, "leader"
+    advance = builder.at_end(gathering.block).binary("mul", lane, index(loop.step))
+    loop.variable.replace_all_uses_with(binary("add", strips.variable, advance))
 
-    first = builder.at_end(gathering.block).binary("mul", lane, index(loop.step))
-    loop.operands[0] = binary("add", loop.low, first)
-    loop.stride = Number.of(loop.step * lanes)
-    move_to_end(loop, gathering.block)
-    for (variable, kind), partial in zip(reductions, partials, strict=True):
-        partial.name_hint, type = variable.name_hint, element_type(variable)
-        builder.before(loop)
-        own = builder.variable(
-            builder.constant(-0.0, type) if kind == "add" else builder.load(variable)
-        )
-        own.name_hint = variable.name_hint
-        for op in find(loop, (ops.LoadOp, ops.StoreOp)):
-            op.operands[0] = own if op.view is variable else op.view
-        builder.after(loop).store(partial, [lane], builder.load(own))
+    for reduction, terms in zip(reductions, buffers, strict=True):
+        variable, store = reduction.variable, update_of(reduction.variable, walk(loop))
+        terms.name_hint = "terms"
+        if store.parent is not loop.block:
+            builder.at_end(gathering.block).store(terms, [lane], _neutral(reduction, builder))
+        builder.before(store).store(terms, [lane], _take_term(store, builder))
 
-        folded = builder.at_end(folding.block).load(partial, [head])
-        for start in range(_FAN_IN, lanes, _FAN_IN):
-            folded = builder.combine(
-                kind, folded, builder.load(partial, [binary("add", head, index(start))])
-            )
-        builder.store(partial, [head], folded)
+        total = builder.at_end(leader.block).variable(builder.load(variable))
+        total.name_hint = variable.name_hint
+        in_order = builder.loop(index(0), count)
+        in_order.unroll = Number.of(_UNROLLED_TERMS)
+        builder.store(variable, (), builder.load(total))
+        term = builder.at_end(in_order.block).load(terms, [in_order.variable])
+        builder.store(total, (), builder.combine(reduction.kind, builder.load(total), term))
+        erase(store)
+    for op in list(loop.block.ops):
+        move_to_end(op, gathering.block)
+    erase(loop)
 
-        part = builder.at_end(finish.block).load(partial, [finish.variable])
-        builder.store(variable, (), builder.combine(kind, builder.load(variable), part))
+
+def _take_term(store: ops.StoreOp, builder: Builder) -> SSAValue:
+    """What a reduction's update combines with its variable."""
+    update = store.value.owner
+    assert isinstance(update, ops.BinaryOp)
+    is_first = isinstance(load := update.lhs.owner, ops.LoadOp) and load.view is store.view
+    term = update.rhs if is_first else update.lhs
+    if update.kind.data != "sub":
+        return term
+    wraps = flag(not is_float(term.type))
+    return builder.value(ops.UnaryOp, (term,), term.type, kind=word("neg"), wraps=wraps)

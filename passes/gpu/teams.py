@@ -9,6 +9,7 @@ from functools import reduce
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.attributes import Number
 from choreo_dialect.builder import Builder
 from choreo_dialect.effects import Effect, Executor, accesses, effects, executor
 from choreo_dialect.levels import WARP, Level
@@ -19,8 +20,6 @@ from choreo_dialect.types import INDEX, spanned
 from ...targets.cuda import Architecture, Cuda
 from ..analysis.roles import inner_regions
 from ..context import current_target
-
-VECTOR_BYTES = 16
 
 
 def is_transfer(op: Operation) -> bool:
@@ -99,8 +98,14 @@ def group_width(op: Operation) -> int:
 
 
 def block_of(op: Operation) -> ops.ParallelOp:
-    """The region that becomes the kernel of `op`."""
-    return [region for region in ancestors(op) if isinstance(region, ops.ParallelOp)][-1]
+    """The region that becomes the kernel of `op`, which may be that region itself."""
+    return [region for region in (op, *ancestors(op)) if isinstance(region, ops.ParallelOp)][-1]
+
+
+def unrolled_loop(builder: Builder, count: SSAValue) -> ops.ForOp:
+    loop = builder.loop(builder.index(0), count)
+    loop.unroll = Number.of(0)
+    return loop
 
 
 def finishes_copy(op: Operation) -> bool:

@@ -23,6 +23,21 @@ struct co_run {
 
 namespace co_impl {
 
+template <class T>
+CHOREO_DEVICE void store_whole(T* dst, T value) {
+  *dst = value;
+}
+
+// nvcc takes a `uint4` apart, and at times fails to make one store of the parts again.
+CHOREO_DEVICE void store_whole(uint4* dst, uint4 value) {
+  __extension__ using Whole = unsigned __int128;
+  *reinterpret_cast<Whole*>(dst) = reinterpret<Whole>(value);
+}
+
+template <size_t Bytes>
+using Packed = std::conditional_t<
+    Bytes == 2, u16, std::conditional_t<Bytes == 4, u32, std::conditional_t<Bytes == 8, u64, uint4>>>;
+
 struct Offsets {
   s64 dst = 0, src = 0;
   bool exists = true;
@@ -102,7 +117,7 @@ CHOREO_DEVICE void move_units(To dst, From src, const co_run (&runs)[R]) {
       }
       CHOREO_DEVICE_UNROLL()
       for (int k = 0; k < Batch; ++k)
-        if (!Async && at[k].exists) dst[at[k].dst] = held[k];
+        if (!Async && at[k].exists) store_whole(&dst[at[k].dst], held[k]);
     }
   }
 }
@@ -130,7 +145,7 @@ CHOREO_DEVICE void turn_squares(To dst, From src, const co_run (&runs)[R], s64 d
     for (int j = 0; j < each; ++j) {
       CHOREO_DEVICE_UNROLL()
       for (int i = 0; i < each; ++i) column.of[i] = rows[i].of[j];
-      *in_units<uint4>(dst + (at.dst + j * dst_pitch)) = reinterpret<uint4>(column);
+      store_whole(&*in_units<uint4>(dst + (at.dst + j * dst_pitch)), reinterpret<uint4>(column));
     }
   }
 }
@@ -142,6 +157,24 @@ CHOREO_DEVICE co_run coarsened(const co_run& run, s64 each, s64 multiple) {
 }
 
 }  // namespace co_impl
+
+template <int Bytes>
+CHOREO_DEVICE bool co_aligned(const void* address) {
+  return co_impl::is_aligned(address, Bytes);
+}
+
+// Between memory and a thread's own array, which can stay in registers.
+template <int Count, class T>
+CHOREO_DEVICE void co_read_vector(T* own, const T* src) {
+  using Vector = co_impl::Packed<Count * sizeof(T)>;
+  *co_impl::in_units<Vector>(own) = *co_impl::in_units<Vector>(src);
+}
+
+template <int Count, class T>
+CHOREO_DEVICE void co_write_vector(T* dst, const T* own) {
+  using Vector = co_impl::Packed<Count * sizeof(T)>;
+  co_impl::store_whole(co_impl::in_units<Vector>(dst), *co_impl::in_units<Vector>(own));
+}
 
 template <class Team, unsigned Method, class To, class From, class... Runs>
 CHOREO_DEVICE void co_team_copy(To dst, From src, Runs... given) {

@@ -18,14 +18,14 @@
   _do(Lock) _do(Locked) _do(LogHead) _do(Low) _do(M) _do(Matrix) _do(Meta) _do(Metadata) \
   _do(Method) _do(Mirrored) _do(Modular) _do(N) _do(NonDeduced) _do(None) _do(O) _do(Offsets) \
   _do(OnlyRead) _do(Operator) _do(Origin) _do(Other) _do(OtherBits) _do(OtherRank) _do(OutputLock) \
-  _do(Overflow) _do(P) _do(Pair) _do(Panels) _do(Parameters) _do(Pending) _do(Period) _do(Piece) \
-  _do(Pieces) _do(Places) _do(Plane) _do(PlaneKernel) _do(Pointee) _do(Pointer) _do(Positions) \
-  _do(Predicate) _do(ProductCheck) _do(Q) _do(Quad) _do(R) _do(RANK) _do(RandomBits) \
-  _do(RangeFunction) _do(Rank) _do(Raw) _do(Ready) _do(Real) _do(Region) _do(Registers) \
-  _do(Remaining) _do(Resources) _do(Result) _do(Row) _do(RowBytes) _do(Rows) _do(Runs) _do(S) \
-  _do(SampledVerifierConfig) _do(Scheduler) _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) \
-  _do(Shared) _do(SharedLimit) _do(Side) _do(Size) _do(Slot) _do(Slots) _do(Span) \
-  _do(SparseHostPolicy) _do(SparsePolicy) _do(SparsePolicyK16) _do(SparsePolicyK32) \
+  _do(Overflow) _do(P) _do(Packed) _do(Pair) _do(Panels) _do(Parameters) _do(Pending) _do(Period) \
+  _do(Piece) _do(Pieces) _do(Places) _do(Plane) _do(PlaneKernel) _do(Pointee) _do(Pointer) \
+  _do(Positions) _do(Predicate) _do(ProductCheck) _do(Q) _do(Quad) _do(R) _do(RANK) \
+  _do(RandomBits) _do(RangeFunction) _do(Rank) _do(Raw) _do(Ready) _do(Real) _do(Region) \
+  _do(Registers) _do(Remaining) _do(Resources) _do(Result) _do(Row) _do(RowBytes) _do(Rows) \
+  _do(Runs) _do(S) _do(SampledVerifierConfig) _do(Scheduler) _do(ScratchBytes) _do(ScratchReaper) \
+  _do(ScratchStack) _do(Shared) _do(SharedLimit) _do(Side) _do(Size) _do(Slot) _do(Slots) \
+  _do(Span) _do(SparseHostPolicy) _do(SparsePolicy) _do(SparsePolicyK16) _do(SparsePolicyK32) \
   _do(SparsePolicyWGMMA) _do(SquareBlock) _do(Squares) _do(StandingLog) _do(StandingLogs) \
   _do(Status) _do(Step) _do(Steps) _do(Stored) _do(StreamRow) _do(StrideEquation) _do(Sum) \
   _do(Sums) _do(T) _do(TEXT) _do(TRANS) _do(TYPE_A) _do(TYPE_B) _do(Team) _do(Term) _do(Threads) \
@@ -82,10 +82,10 @@
   _do(erf) _do(erfc) _do(error) _do(event) _do(event_name) _do(events) _do(except) \
   _do(exception_ptr) _do(exchange) _do(exchange_entry) _do(exchange_with) _do(exists) _do(exp) \
   _do(exp2) _do(exp2_f32) _do(exp2f) _do(exp_f32) _do(exp_of_negative) _do(expand_sparse) \
-  _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(f) _do(f16) \
-  _do(f16_rebias) _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) \
-  _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) _do(f8_e5m2) _do(fabs) _do(fabsf) _do(factor) \
-  _do(factors) _do(fail) _do(failed) _do(failed_chunk) _do(failure) _do(failure_entry) \
+  _do(expf) _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(f) \
+  _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) \
+  _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) _do(f8_e5m2) _do(fabs) _do(fabsf) \
+  _do(factor) _do(factors) _do(fail) _do(failed) _do(failed_chunk) _do(failure) _do(failure_entry) \
   _do(fake_stack) _do(fflush) _do(fiber) _do(file) _do(fill) _do(fill_alone) \
   _do(fill_border_inline) _do(fill_border_planned) _do(fill_copy) _do(fill_inline) \
   _do(fill_planned) _do(fill_random) _do(fill_randomly) _do(filled_plane) _do(final) _do(find) \
@@ -163,8 +163,8 @@
   _do(overshot) _do(own) _do(owner) _do(p) _do(pack_operand) _do(pack_square) _do(pack_straight) \
   _do(pack_strided) _do(packed) _do(packed_a) _do(padded) _do(padding) _do(page) _do(pages) \
   _do(pair) _do(pair_of) _do(pairs) _do(panel) _do(panel_size) _do(panels) _do(parallel) \
-  _do(param) _do(parity) _do(part) _do(part_of_stream) _do(parts) _do(passed) _do(pays_for_fork) \
-  _do(pciBusID) _do(pciDeviceID) _do(pciDomainID) _do(peek) _do(period) \
+  _do(param) _do(parity) _do(part) _do(part_of_stream) _do(partials) _do(parts) _do(passed) \
+  _do(pays_for_fork) _do(pciBusID) _do(pciDeviceID) _do(pciDomainID) _do(peek) _do(period) \
   _do(persistingL2CacheMaxSize) _do(phase) _do(piece) _do(piece_of) _do(pieces) _do(pinned) \
   _do(pitch) _do(place) _do(places) _do(plan) _do(plane) _do(plane_kernel) _do(pointer) \
   _do(pointers) _do(poison) _do(polynomial) _do(pop) _do(pop_back) _do(pos) _do(position) \
@@ -206,7 +206,7 @@
   _do(start) _do(start_and_join) _do(start_region) _do(started) _do(state) _do(stated) \
   _do(stated_heap_bytes) _do(status) _do(status_text) _do(stays) _do(std) _do(stddev) \
   _do(steady_clock) _do(step) _do(step_depth) _do(steps) _do(sticky) _do(stop) _do(storage) \
-  _do(store_matrices) _do(store_tiles) _do(stored) _do(str) _do(stream) \
+  _do(store_matrices) _do(store_tiles) _do(store_whole) _do(stored) _do(str) _do(stream) \
   _do(streamPrioritiesSupported) _do(stream_flags) _do(stream_line) _do(stream_row) _do(streamed) \
   _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) _do(stride_i) _do(stride_k) \
   _do(strided_plane) _do(strides) _do(string) _do(strip) _do(subject) _do(subnormal) _do(subset) \
@@ -234,10 +234,11 @@
   _do(view_of_array) _do(view_repeats) _do(views_meet) _do(visit) _do(votes) _do(w) _do(wait) \
   _do(wait_for) _do(wait_for_phase) _do(wait_until) _do(waiting) _do(waits) _do(walk) _do(wanted) \
   _do(wanted_bytes) _do(wanted_columns) _do(wanted_rows) _do(warmup) _do(warn_once) \
-  _do(warning_entry) _do(warpSize) _do(warps) _do(weight) _do(what) _do(where) _do(whole) \
-  _do(wide) _do(widened) _do(widest_block) _do(width) _do(with_bits) _do(with_sign_of) _do(within) \
-  _do(word) _do(word_at) _do(word_of) _do(words) _do(work) _do(workspace) _do(wrapping) _do(write) \
-  _do(write_back) _do(writes) _do(written) _do(written_away) _do(x) _do(y) _do(z) _do(zip)
+  _do(warning_entry) _do(warp) _do(warpSize) _do(warps) _do(weight) _do(what) _do(where) \
+  _do(whole) _do(wide) _do(widened) _do(widest_block) _do(width) _do(with_bits) _do(with_sign_of) \
+  _do(within) _do(word) _do(word_at) _do(word_of) _do(words) _do(work) _do(workspace) \
+  _do(wrapping) _do(write) _do(write_back) _do(writes) _do(written) _do(written_away) _do(x) \
+  _do(y) _do(z) _do(zip)
 #define CHOREO_PRAGMA(_text) _Pragma(#_text)
 #define CHOREO_PUSH(_name) CHOREO_PRAGMA(push_macro(#_name))
 #define CHOREO_POP(_name) CHOREO_PRAGMA(pop_macro(#_name))
@@ -377,6 +378,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef OutputLock
 #undef Overflow
 #undef P
+#undef Packed
 #undef Pair
 #undef Panels
 #undef Parameters
@@ -793,6 +795,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef exp_f32
 #undef exp_of_negative
 #undef expand_sparse
+#undef expf
 #undef expm1
 #undef expm1_f32
 #undef exponent
@@ -1297,6 +1300,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef parity
 #undef part
 #undef part_of_stream
+#undef partials
 #undef parts
 #undef passed
 #undef pays_for_fork
@@ -1564,6 +1568,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef storage
 #undef store_matrices
 #undef store_tiles
+#undef store_whole
 #undef stored
 #undef str
 #undef stream
@@ -1729,6 +1734,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef warmup
 #undef warn_once
 #undef warning_entry
+#undef warp
 #undef warpSize
 #undef warps
 #undef weight

@@ -46,10 +46,11 @@ CHOREO_SCALAR co_impl::Real<T> co_real(T x) {
     return name(co_real(x));                             \
   }
 
-CHOREO_UNARY(co_exp, co_impl::exp_f32(x), ::exp(x))
-#ifdef __CUDA_ARCH__
-CHOREO_UNARY(co_exp2, ::exp2f(x), ::exp2(x))  // A GPU has an instruction for it.
+#ifdef __CUDA_ARCH__  // A GPU has an instruction for these.
+CHOREO_UNARY(co_exp, ::expf(x), ::exp(x))
+CHOREO_UNARY(co_exp2, ::exp2f(x), ::exp2(x))
 #else
+CHOREO_UNARY(co_exp, co_impl::exp_f32(x), ::exp(x))
 CHOREO_UNARY(co_exp2, co_impl::exp2_f32(x), ::exp2(x))
 #endif
 CHOREO_UNARY(co_expm1, co_impl::expm1_f32(x), ::expm1(x))

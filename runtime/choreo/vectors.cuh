@@ -1,6 +1,7 @@
 // Fragments of rank 1, and the reductions that make them from the tensor cores' sums.
 #pragma once
 
+#include "device_reduce.cuh"
 #include "fragments.cuh"
 
 namespace choreo::detail {
@@ -49,14 +50,6 @@ CHOREO_DEVICE void co_load_vector(Vector& vector, const co_device_matrix<Pointer
 }
 
 namespace co_impl {
-
-// '+' or '>'. As with fmax, a number wins over NaN.
-template <char Operator, class T>
-CHOREO_DEVICE T combined(T a, T b) {
-  if constexpr (Operator == '+') return wrapping<'+'>(a, b);
-  else if constexpr (std::is_floating_point_v<T>) return ::fmax(a, b);
-  else return a < b ? b : a;
-}
 
 template <char Operator, class T>
 CHOREO_DEVICE T neutral() {

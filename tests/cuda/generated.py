@@ -35,7 +35,11 @@ _BATCH = 100
 _EAGER = {
     "team_tile": 3,
     "fewest_spread_trips": 2,
-    "fewest_reduced_trips": 2,
+    "shortest_row": 2,
+    "longest_warp_row": 4,
+    "shortest_tiled_axis": 2,
+    "fewest_tile_threads": 1,
+    "fewest_widened_instances": 1,
     "smallest_team_copy": 0,
     "smallest_square": 2,
     "most_reserved_bytes": 64,

@@ -17,6 +17,7 @@ from choreo_dialect import ops
 from choreo_dialect.ops.gpu import MigrateOp, SyncOp
 from choreo_dialect.traversal import erase, find
 
+from . import plain_generator
 from .emulation import translated
 from .generated import run_batch
 from .programs import ROOT, Program, runnable
@@ -111,6 +112,16 @@ def test_more_generated_programs(first: int, nvcc: str) -> None:
 def test_generated_programs_as_python_calls_them(seeds: range, nvcc: str) -> None:
     counts, problems = run_batch(seeds, ordered=True)
     assert counts["co_call.co_buffer"] and not problems, "\n".join(problems)
+
+
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(18, 360, 18))]
+)
+def test_generated_plain_kernels(first: int, nvcc: str) -> None:
+    counts, problems = plain_generator.run_batch(range(first, first + 18))
+    assert not problems, "\n".join(problems)
+    for name in ("collapse-loops", "tile-threads", "spread-loops", "tile-registers"):
+        assert counts[f"choreo-gpu-{name}"], name
 
 
 def test_choreo_run(executable: Path) -> None:

@@ -133,6 +133,16 @@ unsigned __ballot_sync(unsigned mask, int value);
 inline void __syncthreads() { __syncthreads_count(0); }
 inline void __syncwarp() { __ballot_sync(~0u, 0); }
 
+template <class T>
+T __shfl_xor_sync(unsigned, T value, int distance) {
+  static T offered[1024];
+  offered[threadIdx.x] = value;
+  __syncwarp();
+  value = offered[threadIdx.x ^ distance];
+  __syncwarp();
+  return value;
+}
+
 #define EMULATED_ATOMIC(name, updated)                                                 \
   template <class T>                                                                   \
   T name(T* place, std::common_type_t<T> value) {                                      \

@@ -113,4 +113,23 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
       }
     }
   }
+  choreo.func @lanes(%x: !choreo.spanned<f32[64], global>) {
+    %c0 = choreo.constant 0 : si64
+    %c4 = choreo.constant 4 : si64
+    %same = choreo.disjoint %x[%c4], %x[%c4] or_same
+    choreo.parallel %b by %c4 : block threads 64 {
+      %own = choreo.alloc [] on stack : !choreo.spanned<f32[], local>
+      %partials = choreo.alloc [%c4] : !choreo.spanned<f32[4], shared>
+      choreo.parallel %t by %c4 : thread narrow {
+        %vector = choreo.alloc [%c4] : !choreo.spanned<f32[4], local>
+        %first = choreo.address %vector[%c0] : !choreo.pointer<f32>
+        %there = choreo.address %x[%c0] : !choreo.pointer<f32>
+        %fits = choreo.aligned %there to 16
+        choreo.for %i = %c0 to %c4 narrow {
+          choreo.move_vector %first to %there count 4 stores
+        }
+      }
+      choreo.reduce_team max %own through %partials
+    }
+  }
 }

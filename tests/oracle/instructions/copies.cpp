@@ -33,6 +33,10 @@ void decode_small_copy(Decoder& d) {
     if (address % bytes) fail("misaligned: %u bytes at shared address 0x%x", bytes, address);
     if (valid > bytes) fail("out of range: %u of %u bytes are to be read", valid, bytes);
     const u8* const source = valid ? warp.locate_global(lane, from, valid, bytes) : nullptr;
+    if (const auto& traffic = warp.grid->traffic) {
+      traffic->note(lane, Space::global, warp[from.base][lane] + from.offset, valid, false);
+      traffic->note(lane, Space::shared, address, bytes, true);
+    }
     warp.block->shared.begin_write(address, bytes, *warp.current);
     Thread& thread = warp.threads[lane];
     thread.copies.push_back(

@@ -5,6 +5,7 @@
 
 #include "machine/device_memory.h"
 #include "machine/shared_memory.h"
+#include "machine/traffic.h"
 
 namespace oracle {
 
@@ -212,6 +213,7 @@ struct Grid {
   std::vector<Transfer> transfers = {};
   std::vector<Warp*> pollers = {};
   bool progressed = false;  // Something changed that a polling lane might be waiting for.
+  std::unique_ptr<Traffic> traffic = Traffic::is_wanted() ? std::make_unique<Traffic>() : nullptr;
   u32 patience = 1;         // A lane stalls after this many idle polls.
 };
 

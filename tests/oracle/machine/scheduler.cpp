@@ -36,6 +36,8 @@ class Scheduler {
 
   std::string context;  // where a fault happened
 
+  const Traffic* traffic() const { return grid_.traffic.get(); }
+
  private:
   // The first warp that can run does, so that those at the back fall far behind.
   bool run_a_warp() {
@@ -187,10 +189,12 @@ class Scheduler {
 
 void run_kernel(Launch& launch) {
   Scheduler scheduler(launch);
+  const std::string kernel(launch.program.kernel().function->name);
   try {
     scheduler.run();
+    if (const Traffic* const traffic = scheduler.traffic())
+      traffic->report(kernel, launch.blocks.volume(), launch.threads.volume());
   } catch (const Fault& fault) {
-    const std::string kernel(launch.program.kernel().function->name);
     end_process(text("%s%s\n  in kernel %s, with ORACLE_SEED=%lu", fault.message.c_str(),
                      scheduler.context.c_str(), kernel.c_str(), seed()));
   }

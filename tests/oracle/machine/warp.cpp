@@ -43,6 +43,7 @@ void execute(Warp& warp, const Instruction& instruction, Mask lanes) {
     fail("this needs all 32 lanes of the warp, and has only 0x%08x", lanes);
   if (!warp.products.in_flight.empty()) warp.products.check_registers(instruction);
   instruction.action->run(warp, lanes);
+  if (warp.grid->traffic) warp.grid->traffic->finish(lanes);
 }
 
 // Runs lanes that are at the same place, until they part or catch up with others at `others`.
@@ -85,9 +86,9 @@ u8* within(std::vector<u8>& memory, u64 address, u32 bytes, const char* name) {
 }  // namespace
 
 // The lanes that are furthest behind go first, so that branches join again. But nothing promises
-// that lanes keep step, so at times some of them run ahead.
+// that lanes keep step, so at times some of them run ahead, unless requests are being counted.
 void Warp::run(int steps) {
-  Mask chosen = one_in(8) ? Mask(random_bits()) : kAllLanes;
+  Mask chosen = !grid->traffic && one_in(8) ? Mask(random_bits()) : kAllLanes;
   if (!(chosen & runnable())) chosen = kAllLanes;
   while (steps > 0 && (chosen & runnable())) {
     u32 earliest = ~u32(0), others = ~u32(0);
@@ -125,6 +126,7 @@ u8* Warp::locate(int lane, Space space, u64 address, u32 bytes, bool writes) {
         address -= window_of(windowed);
         break;
       }
+  if (grid->traffic) grid->traffic->note(lane, space, address, bytes, writes);
   switch (space) {
     case Space::shared: {
       Block& owner = block->owner_of(u32(address));
