@@ -185,3 +185,30 @@ def many_regions(source: hl.Buffer) -> hl.Func:
     result.update(0).vectorize(x, LANES)
     result.update(1).split(x, x, xi, 256).reorder(xi, row.x, x).vectorize(xi, LANES).parallel(x)
     return result
+
+
+def _by_rows_of_bytes(value: hl.Expr) -> hl.Func:
+    return _define([x, y], hl.u8(value)).vectorize(x, 4 * LANES).split(y, y, yi, 16).parallel(y)
+
+
+def gray(rgb: hl.Buffer) -> hl.Func:
+    red, green, blue = (hl.u32(rgb[channel, x, y]) for channel in range(3))
+    return _by_rows_of_bytes((9798 * red + 19235 * green + 3735 * blue + 16384) >> 15)
+
+
+def blur(source: hl.Buffer) -> hl.Func:
+    edged = hl.BoundaryConditions.repeat_edge(source)
+    taps = [(i, j, (2 - abs(i)) * (2 - abs(j))) for i in (-1, 0, 1) for j in (-1, 0, 1)]
+    return _by_rows_of_bytes(sum((k * hl.u16(edged[x + j, y + i]) for i, j, k in taps), 8) >> 4)
+
+
+def box(source: hl.Buffer) -> hl.Func:
+    edged, reach = hl.BoundaryConditions.constant_exterior(source, 0.0), range(-2, 3)
+    return _by_rows(sum(edged[x + j, y + i] for i in reach for j in reach) * hl.f32(0.04))
+
+
+def dilate(source: hl.Buffer) -> hl.Func:
+    bounds = [hl.Range(), *(hl.Range(0, source.dim(axis).extent()) for axis in (1, 2))]
+    edged, reach = hl.BoundaryConditions.mirror_interior(source, bounds), (-1, 0, 1)
+    result = _define([c, x, y], hl.max(*(edged[c, x + j, y + i] for i in reach for j in reach)))
+    return result.unroll(c).vectorize(x, 4 * LANES).split(y, y, yi, 16).parallel(y)
