@@ -144,6 +144,8 @@ class Symbolic:
         variable = op.view.owner if isinstance(op, ops.LoadOp) else None
         if isinstance(variable, ops.AllocOp) and variable.reach:
             return -variable.reach.value, variable.reach.value
+        if isinstance(op, ops.ShareOp):
+            return 1, max(self.poly(op.count).interval[1], 1)
         if isinstance(op, ops.BinaryOp) and is_integer(op.lhs.type) and is_integer(op.rhs.type):
             a, b = (self.poly(operand).interval for operand in op.operands)
             naturals = [high for low, high in (a, b) if low >= 0]

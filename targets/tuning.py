@@ -17,8 +17,11 @@ class Tuning(NamedTuple):
     fewest_streamed_trips: int = 128
     least_streamed_buffer: int = 4 << 20
     least_streamed_row: int = 256
-    fewest_interleaved_terms: int = 32
-    fewest_interleaved_instances: int = 64
+    fewest_interleaved_terms: int = 16
+    interleaved_terms: int = 128
+    """How far along its row each ordered sum goes before the next row has its turn."""
+    sweep_bytes: int = 4096
+    """How wide a strip of columns may be. Hardware prefetch works within a page."""
     fewest_copied_elements: int = 256
     fewest_transposed_visits: int = 4
     most_unrolled_accesses: int = 160

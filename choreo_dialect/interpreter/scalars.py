@@ -149,6 +149,10 @@ class ScalarFunctions(InterpreterFunctions):
             result = _odd_infinity(args[0]) if op.kind.data == "sinh" else math.inf
         return (convert(result, type_of(op.result)),)
 
+    @impl(ops.ShareOp)
+    def share(self, _: Interpreter, op: ops.ShareOp, args: PythonValues) -> PythonValues:
+        return (max((args[0] + 1) // 2, 1),)  # as on two cores
+
     @impl(ops.MdspanOp)
     def mdspan(self, _: Interpreter, op: ops.MdspanOp, args: PythonValues) -> PythonValues:
         return _packed(args)

@@ -55,6 +55,7 @@ from .parallel import (
     DistributeOp,
     OnceOp,
     ParallelOp,
+    ShareOp,
     level_at,
     levels_around,
 )
@@ -201,6 +202,7 @@ __all__ = [
     "RotateOp",
     "ScopeOp",
     "SelectOp",
+    "ShareOp",
     "Shareable",
     "SignalOp",
     "SlotsOp",

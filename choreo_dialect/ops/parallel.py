@@ -12,6 +12,7 @@ from xdsl.irdl import (
     operand_def,
     opt_prop_def,
     prop_def,
+    result_def,
     var_operand_def,
 )
 
@@ -22,6 +23,7 @@ from ..obligations import Obligation
 from ..traversal import ancestors, enclosing, find
 from ..types import INDEX, SLOTS
 from .base import (
+    PureOp,
     Shareable,
     flag,
     parse_value,
@@ -221,6 +223,29 @@ class DistributeOp(RegionOp):
 
     def verify_(self) -> None:
         self.require_arguments([INDEX, INDEX])
+        require_scalars(self.work)
+
+
+@irdl_op_definition
+class ShareOp(PureOp):
+    """How many of `count` iterations each free core would take, and at least 1.
+
+    `work` is as on `choreo.distribute`; too little of it makes one share. Only speed may depend
+    on the result.
+    """
+
+    name = "choreo.share"
+    count = operand_def(INDEX)
+    work = operand_def()
+    result = result_def(INDEX)
+    assembly_format = "$count `work` $work attr-dict"
+
+    @property
+    def is_speculatable(self) -> bool:
+        """Further out, other cores are free."""
+        return False
+
+    def verify_(self) -> None:
         require_scalars(self.work)
 
 

@@ -143,6 +143,8 @@ class CpuPrinter(Statements):
     def target_value(self, op: Operation) -> Expr:
         if isinstance(op, ops.ExtentOp):
             return call("co_extent", (self.holders[op.source], str(op.axis)))
+        if isinstance(op, ops.ShareOp):
+            return call("co_share", (self.index(op.count), self.value(op.work).text))
         raise NotLegalized(op)
 
     def target_statement(self, op: Operation) -> None:

@@ -8,8 +8,10 @@ from math import inf, prod
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.atoms import quotient
-from choreo_dialect.algebra.poly import Poly, product
+from choreo_dialect.algebra.atoms import maximum, quotient
+from choreo_dialect.algebra.extremes import trend
+from choreo_dialect.algebra.formula import TRUE
+from choreo_dialect.algebra.poly import ONE, Poly, product
 from choreo_dialect.builder import Builder
 from choreo_dialect.effects import Access, Executor, accesses, executor
 from choreo_dialect.materialize import Materializer, source_of
@@ -55,9 +57,20 @@ class Cost:
         return total
 
     def _known_outside(self, count: Poly, region: Operation) -> Poly:
-        if not self.flow.varies([count], region) and all(map(source_of, count.symbols)):
-            return count
+        for each in (count, self._as_one_strip(count)):
+            if not self.flow.varies([each], region) and all(map(source_of, each.symbols)):
+                return each
         return Poly.of(int(guess(count)))
+
+    def _as_one_strip(self, count: Poly) -> Poly:
+        """Strips do the same work however they are shared out, and the first is the longest."""
+        for symbol in count.symbols:
+            if (value := source_of(symbol)) and isinstance(share := value.owner, ops.ShareOp):
+                count = count.substitute({symbol: maximum(self.flow.poly(share.count), ONE)})
+        for symbol in count.symbols & self.flow.counters.keys():
+            if trend(count, symbol, lambda goal: goal is TRUE) == -1:
+                count = count.substitute({symbol: self.flow.counters[symbol].low})
+        return count
 
     def _work(self, op: Operation, region: Operation) -> Poly:
         if isinstance(op, ops.MmaOp):
@@ -89,6 +102,11 @@ def guess(count: Poly) -> float:
     """A likely value, for choices that only affect speed."""
     most = count.interval[1]
     return max(most, 1) if most < 1 << 24 or count.constant is not None else _GUESSED_TRIPS
+
+
+def typical(poly: Poly) -> float:
+    """Its value if each atom has its likely one."""
+    return sum(c * prod(guess(atom.poly) for atom in atoms) for atoms, c in poly.terms.items())
 
 
 def guessed_trips(flow: Flow, loop: ops.ForOp) -> float:

@@ -15,6 +15,7 @@ from ..analysis.loop_dependence import carried_dependence, is_computation
 from ..analysis.strides import Element, address, elements, is_variable, perfect_nest, stride_in
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
+from .cores import note_independence
 
 _LONG_ENOUGH = 1024
 _MOST_LEVELS = 4
@@ -40,6 +41,8 @@ class FuseLoops(FunctionPass):
             if not fusable:
                 return
             builder = Builder(function)
+            for nest in fusable:
+                note_independence(flow, nest[-1])
             for nest in fusable:
                 self.remark(diagnostics, nest[0], "fused with a loop around it")
                 _fuse(flow, builder, nest[-1], nest[0])

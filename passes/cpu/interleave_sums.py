@@ -1,113 +1,237 @@
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.builder import Builder
+from choreo_dialect.attributes import Integers
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.levels import Level
 from choreo_dialect.materialize import Materializer
-from choreo_dialect.traversal import ancestors, find, move_to_end
-from choreo_dialect.types import element_type, is_float
+from choreo_dialect.ops.base import UNIT
+from choreo_dialect.traversal import ancestors, enclosing, erase, move_to_end, users
+from choreo_dialect.types import element_type, is_float, size_in_bytes
 
 from ..analysis.alias import arguments_may_overlap
 from ..analysis.cache import flow_of
 from ..analysis.cost import guess, guessed_trips
 from ..analysis.flow import Flow
-from ..analysis.loop_dependence import carried_dependence, only_touches_memory
+from ..analysis.nests import Axis, axes_of, is_independent
 from ..analysis.reductions import may_reorder, reductions_of
-from ..analysis.strides import innermost_loops, is_variable
+from ..analysis.strides import innermost_loops
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
-from ..context import tuning
+from ..context import processor, tuning
+from .cores import enter_strips, note_independence, run_once
 from .strips import Strips
 
-_ROWS = 4
-_LARGEST_BODY = 250
+_FEWEST_ROWS = 4
+_LARGEST_BODY = 400
+
+
+class Sum(NamedTuple):
+    """`variable = variable + term`, or `- term`, which is all that a loop does with it."""
+
+    variable: SSAValue
+    load: ops.LoadOp
+    update: ops.BinaryOp
+    store: ops.StoreOp
 
 
 @dataclass(frozen=True)
 class InterleaveSums(FunctionPass):
-    """Run the float sums of four independent rows in step.
+    """Give each vector lane the float sum of one row, where sums along rows must keep their order.
 
-    A sum that must keep its order waits for each addition before the next. Four of them fill
-    that time, and each still keeps its order.
+    A stretch of each row's terms is computed in vectors, into a block. The block is transposed in
+    registers, and its columns are added one after another.
     """
 
     name = "choreo-interleave-sums"
+    needs = ("serialize-regions",)
     reaches = ops.Stage.LOWERED
     fast_math: bool = False
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        sums = [loop for loop in innermost_loops(function) if _only_sums_in_order(loop)]
+        sums = {loop: found for loop in innermost_loops(function) if (found := _sums_of(loop))}
         if self.fast_math or not sums:
             return
         flow = flow_of(function)
-        by_rows: dict[ops.ForOp | ops.ParallelOp, list[ops.ForOp]] = {}
-        for loop in sums:
-            if guessed_trips(flow, loop) >= tuning().fewest_interleaved_terms and (
-                rows := _rows_around(flow, loop)
-            ):
-                by_rows.setdefault(rows, []).append(loop)
-        strips, builder = Strips(function), Builder(function)
-        for rows, loops in by_rows.items():
-            if any(outer in by_rows for outer in ancestors(rows)):
-                continue
-            self.remark(diagnostics, loops[0], f"{_ROWS} rows of this sum run in step")
-            make = Materializer(builder.before(rows))
-            for loop in dict.fromkeys(op for inner in loops for op in _loops_below(rows, inner)):
-                loop.operands = make.values(flow.polys(loop.operands))
-                strips.keep_in_step(loop)
-            strips.rows(rows if isinstance(rows, ops.ForOp) else _strip_of(rows, builder), _ROWS)
-        if by_rows:
+        by_rows: dict[Axis, dict[ops.ForOp, list[Sum]]] = {}
+        for loop, found in sums.items():
+            is_long = guessed_trips(flow, loop) >= tuning().fewest_interleaved_terms
+            if is_long and (rows := _rows_around(flow, loop)):
+                by_rows.setdefault(rows, {})[loop] = found
+        nests = {rows.op for rows in by_rows}
+        chosen = {r: loops for r, loops in by_rows.items() if nests.isdisjoint(ancestors(r.op))}
+        for rows in chosen:
+            note_independence(flow, rows.op)
+        strips = Strips(function)
+        for rows, loops in chosen.items():
+            for loop in loops:
+                self.remark(diagnostics, loop, "each lane keeps the ordered sum of one row")
+            _interleave(flow, rows, loops, strips)
+        if chosen:
             strips.finish()
             canonicalize(function)
 
 
-def _only_sums_in_order(loop: ops.ForOp) -> bool:
-    """More work in the loop would hide the waiting, and is better done in vectors."""
-    stores = find(loop, ops.StoreOp)
-    if find(loop, ops.MathOp) or not all(map(is_variable, stores)) or arguments_may_overlap(loop):
-        return False
-    return any(
-        kind == "add" and is_float(element_type(variable)) and not may_reorder(loop, variable)
-        for variable, kind in reductions_of(loop)
-    )
+def _sums_of(loop: ops.ForOp) -> list[Sum]:
+    found: list[Sum] = []
+    for variable, kind in reductions_of(loop) if loop.step == 1 else ():
+        if kind == "add" and is_float(element_type(variable)) and not may_reorder(loop, variable):
+            own = (op for op in users(variable) if loop in ancestors(op))
+            store = next(op for op in own if isinstance(op, ops.StoreOp))
+            update = store.value.owner
+            assert isinstance(update, ops.BinaryOp)
+            loads = (value.owner for value in update.operands)
+            load = next(op for op in loads if isinstance(op, ops.LoadOp) and op.view is variable)
+            found.append(Sum(variable, load, update, store))
+    once = all(enclosing(each.store, ops.ForOp) is loop for each in found)
+    return found if once and not arguments_may_overlap(loop) else []
 
 
-def _loops_below(outer: Operation, loop: ops.ForOp) -> list[ops.ForOp]:
-    path = takewhile(lambda op: op is not outer, (loop, *ancestors(loop)))
-    return [op for op in path if isinstance(op, ops.ForOp)]
+def _path_below(outer: Operation, loop: ops.ForOp) -> list[Operation]:
+    return list(takewhile(lambda op: op is not outer, (loop, *ancestors(loop))))
 
 
-def _rows_around(flow: Flow, loop: ops.ForOp) -> ops.ForOp | ops.ParallelOp | None:
-    """The nearest loop or region whose iterations are independent, and all run `loop` alike."""
+def _rows_around(flow: Flow, loop: ops.ForOp) -> Axis | None:
+    """The nearest axis whose iterations are independent, and all run `loop` alike."""
     for outer in ancestors(loop):
-        if isinstance(outer, ops.ScopeOp):
-            continue
         if not isinstance(outer, ops.ForOp | ops.ParallelOp):
+            continue
+        path = [op for op in _path_below(outer, loop) if not isinstance(op, ops.ScopeOp)]
+        if len(flow.structure.inside(outer)) > _LARGEST_BODY or not all(
+            isinstance(op, ops.ForOp | ops.IfOp) and not op.results for op in path
+        ):
             return None
-        inside = flow.structure.inside(outer)
-        bounds = flow.polys([bound for op in _loops_below(outer, loop) for bound in op.operands])
-        if len(inside) > _LARGEST_BODY or flow.varies(bounds, outer):
+        if flow.varies(flow.polys([value for op in path for value in op.operands]), outer):
             return None
-        if isinstance(outer, ops.ParallelOp):
-            is_long = guess(flow.poly(outer.counts[-1])) >= tuning().fewest_interleaved_instances
-            return outer if is_long and all(map(only_touches_memory, inside)) else None
-        is_long = outer.step == 1 and guessed_trips(flow, outer) >= _ROWS
-        if is_long and not carried_dependence(flow, outer, allowed=only_touches_memory):
-            return outer
+        long = [axis for axis in axes_of(flow, outer) if guess(axis.count) >= _FEWEST_ROWS]
+        if long and is_independent(flow, outer):
+            return None if _holds_regions(flow, outer) else long[0]
     return None
 
 
-def _strip_of(region: ops.ParallelOp, builder: Builder) -> ops.ForOp:
-    """Give each instance a loop over a few of the old ones."""
-    body, count, rows = list(region.block.ops), region.counts[-1], builder.index(_ROWS)
-    region.operands[len(region.counts) - 1] = builder.before(region).binary("cdiv", count, rows)
-    loop = builder.at_end(region.block).loop(count, count)
-    region.block.args[-1].replace_all_uses_with(loop.variable)
-    first = builder.before(loop).binary("mul", region.block.args[-1], rows)
-    loop.operands = [first, builder.binary("min", builder.binary("add", first, rows), count)]
+def _holds_regions(flow: Flow, op: Operation) -> bool:
+    return any(isinstance(inner, ops.ParallelOp) for inner in flow.structure.inside(op))
+
+
+def _interleave(flow: Flow, rows: Axis, loops: dict[ops.ForOp, list[Sum]], strips: Strips) -> None:
+    builder, variables = strips.builder, [s.variable for found in loops.values() for s in found]
+    height = processor().vector_bytes // max(size_in_bytes(element_type(v)) for v in variables)
+    while height >= 2 * (rows.count.constant or height):
+        height //= 2
+    make = Materializer(builder.before(rows.op))
+    low, total = make.value(rows.counter.low), make.value(rows.counter.trips)
+    for op in dict.fromkeys(op for loop in loops for op in _path_below(rows.op, loop)):
+        if isinstance(op, ops.ForOp):
+            op.operands = make.values(flow.polys(op.operands))
+            strips.keep_in_step(op)
+        elif isinstance(op, ops.IfOp):
+            op.operands = [make.condition(flow.formula(op.condition))]
+
+    body = list(rows.op.block.ops)
+    run_once(rows, builder)
+    builder.at_end(rows.op.block)
+    strip = enter_strips(flow, builder, rows.op, total, 1, builder.index(height))
+    each = builder.loop(builder.index(0), strip.size)
+    each.variable.name_hint = "row"
+    row = builder.at_end(each.block).binary("add", strip.first, each.variable)
+    rows.variable.replace_all_uses_with(builder.binary("add", low, row))
     for op in body:
-        move_to_end(op, loop.block)
-    return loop
+        move_to_end(op, each.block)
+    for loop, found in loops.items():
+        _Blocks(loop, each, height, strips).add_up(found)
+    strips.all_rows(each)
+
+
+class _Blocks:
+    """Rewrites one loop of sums, inside the loop `rows` over a strip of at most `height` rows."""
+
+    def __init__(self, loop: ops.ForOp, rows: ops.ForOp, height: int, strips: Strips) -> None:
+        self.loop, self.rows, self.height, self.builder = loop, rows, height, strips.builder
+        builder, trips = self.builder, loop.constant_trips
+        width = min(trips or tuning().interleaved_terms, tuning().interleaved_terms)
+        self.pitch = -(-width // height) * height
+        self.is_full = rows.constant_trips == height and bool(trips) and width == self.pitch
+
+        self.stretches = builder.before(loop).loop(loop.low, loop.high, width)
+        strips.keep_in_step(self.stretches)
+        first = self.stretches.variable
+        first.name_hint, self.count = "stretch", builder.index(width)
+        builder.at_end(self.stretches.block)
+        if not trips or trips % width:
+            self.count = builder.binary("min", self.count, builder.binary("sub", loop.high, first))
+        self.terms = builder.loop(builder.index(0), self.count)
+        self.terms.independent, self.terms.variable.name_hint = loop.independent, "term"
+        position = builder.at_end(self.terms.block).binary("add", first, self.terms.variable)
+        loop.variable.replace_all_uses_with(position)
+        for op in list(loop.block.ops):
+            move_to_end(op, self.terms.block)
+        erase(loop)
+
+    def add_up(self, sums: list[Sum]) -> None:
+        for each in sums:
+            block, totals = self._buffers(each.variable)
+            self._store_terms(each, block)
+            self._hold(each.variable, totals)
+            once = self.builder.at_end(self.stretches.block).add(
+                ops.OnceOp, bodies=[()], per=Level.BLOCK.word
+            )
+            self.builder.at_end(once.block)
+            self._add_columns(block, totals, each.update.kind.data)
+
+    def _buffers(self, variable: SSAValue) -> tuple[SSAValue, SSAValue]:
+        """Idle lanes add zeros."""
+        builder, type = self.builder.before(self.rows, like=self.terms), element_type(variable)
+        height, pitch = builder.index(self.height), builder.index(self.pitch)
+        block, totals = (builder.alloc(type, s, "local") for s in ([height, pitch], [height]))
+        block.name_hint, totals.name_hint = "terms", variable.name_hint
+        for buffer in () if self.is_full else (block, totals):
+            builder.add(ops.FillOp, (buffer, builder.constant(0, type)))
+        return block, totals
+
+    def _store_terms(self, each: Sum, block: SSAValue) -> None:
+        builder, place = self.builder, [self.rows.variable, self.terms.variable]
+        if each.store.parent is not self.terms.block:  # an iteration may skip the addition
+            neutral = -0.0 if each.update.kind.data == "add" else 0.0
+            value = builder.constant(neutral, each.load.result.type)
+            builder.at_start(self.terms.block).store(block, place, value)
+        term = next(value for value in each.update.operands if value is not each.load.result)
+        builder.before(each.store).store(block, place, term)
+        for op in (each.store, each.update, each.load):
+            erase(op)
+
+    def _hold(self, variable: SSAValue, totals: SSAValue) -> None:
+        """Keep the variable in its lane for as long as nothing else uses it."""
+        builder, row, span = self.builder, [self.rows.variable], self.stretches
+        busy = {outer for op in (variable.owner, *users(variable)) for outer in _around(op)}
+        while isinstance(outer := span.parent_op(), ops.ForOp) and outer not in busy:
+            span = outer
+        builder.before(span).store(totals, row, builder.load(variable))
+        builder.after(span).store(variable, (), builder.load(totals, row))
+
+    def _add_columns(self, block: SSAValue, totals: SSAValue, kind: str) -> None:
+        builder, zero, one = self.builder, self.builder.index(0), self.builder.index(1)
+        side = builder.index(self.height)
+        squares = builder.loop(zero, self.count, self.height)
+        builder.at_end(squares.block)
+        square = builder.strided(
+            block, squares.variable, [side, side], [builder.index(self.pitch), one]
+        )
+        turned = builder.alloc(element_type(block), [side, side], "local")
+        turned.name_hint = "turned"
+        builder.dma(square, turned, permutation=Integers((1, 0)))
+        left = builder.binary("min", side, builder.binary("sub", self.count, squares.variable))
+        is_whole = (ops.constant_of(self.count) or 1) % self.height == 0
+        columns = builder.loop(zero, side if is_whole else left)
+        lanes = builder.at_end(columns.block).loop(zero, side)
+        lanes.independent, lanes.variable.name_hint = UNIT, "lane"
+        total = builder.at_end(lanes.block).load(totals, [lanes.variable])
+        term = builder.load(turned, [columns.variable, lanes.variable])
+        builder.store(totals, [lanes.variable], builder.binary(kind, total, term))
+
+
+def _around(op: object) -> list[Operation]:
+    return list(ancestors(op)) if isinstance(op, Operation) else []

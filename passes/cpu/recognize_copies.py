@@ -1,6 +1,8 @@
 from math import prod
 from typing import NamedTuple
 
+from xdsl.ir import Operation, SSAValue
+
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import all_of, gt
 from choreo_dialect.algebra.poly import ZERO, Atom, Poly
@@ -11,94 +13,117 @@ from choreo_dialect.traversal import erase, find
 
 from ..analysis.accesses import accesses_of
 from ..analysis.alias import touching
+from ..analysis.boxes import Box, boxes_of
 from ..analysis.cache import flow_of
-from ..analysis.cost import guess
+from ..analysis.cost import guess, typical
 from ..analysis.flow import Flow
-from ..analysis.loop_dependence import carried_dependence
-from ..analysis.strides import Element, address, perfect_nest, stride_in
+from ..analysis.nests import Axis, is_independent, slope
+from ..analysis.strides import address, perfect_nest
 from ..base import FunctionPass
 from ..context import tuning
+from .cores import note_independence
 
 _MOST_DIMENSIONS = 8
 
 
 class Dimension(NamedTuple):
-    loop: ops.ForOp
     size: Poly
     strides: list[Poly]
     """Of the source and of the destination."""
 
 
-class RecognizeCopies(FunctionPass):
-    """Replace a nest of loops that transposes element by element with one DMA.
+class Copy(NamedTuple):
+    """What `loops`, from the inside out, make of the statement that moves `boxes`."""
 
-    The run time does that in blocks, which suit the cache and the vector registers.
+    statement: Operation
+    boxes: list[Box]
+    loops: list[ops.ForOp]
+    dimensions: list[Dimension]
+
+
+class RecognizeCopies(FunctionPass):
+    """Make one DMA of a nest of loops that transposes, or that moves a strided tile at a time.
+
+    The run time then works along rows, or in blocks that suit the cache and the vector registers.
     """
 
     name = "choreo-recognize-copies"
     reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        loops = [(loop, sides) for loop in find(function, ops.ForOp) if (sides := _sides(loop))]
+        loops = [(loop, moves) for loop in find(function, ops.ForOp) if (moves := _moves(loop))]
         if not loops:
             return
         flow, builder = flow_of(function), Builder(function)
-        found = [(sides, _dimensions(flow, perfect_nest(loop), sides)) for loop, sides in loops]
-        for sides, dimensions in (copy for copy in found if _transposes(copy[1])):
-            outer = dimensions[-1].loop
-            self.remark(diagnostics, outer, "these loops are one transposing copy")
-            start: dict[Atom, Poly] = {
-                flow.loops[d.loop].counters[0].symbol: ZERO for d in dimensions
-            }
-            dimensions.reverse()
-            dimensions.sort(key=lambda d: d.strides[1] == 1)
-            make = Materializer(builder.before(outer, like=sides[1]))
+        copies = [c for loop, moves in loops if (c := _copy(flow, loop, moves)) and _pays(c)]
+        for copy in copies:
+            note_independence(flow, copy.loops[-1])
+        for statement, boxes, nest, dimensions in copies:
+            self.remark(diagnostics, nest[-1], "these loops are one copy")
+            start: dict[Atom, Poly] = {flow.loops[loop].counters[0].symbol: ZERO for loop in nest}
+            dimensions.sort(key=lambda d: (d.strides[1] == 1, -typical(d.strides[1])))
+            make = Materializer(builder.before(nest[-1], like=statement))
             any_element = make.condition(all_of(gt(d.size, 0) for d in dimensions))
             builder.at_end(builder.branch(any_element).then.block)
             source, destination = (
                 builder.strided(
-                    flow.layout(op.view).base,
-                    make.value(address(flow, op).substitute(start)),
+                    box.base,
+                    make.value(box.offset.substitute(start)),
                     make.values(d.size for d in dimensions),
                     make.values(d.strides[side] for d in dimensions),
                 )
-                for side, op in enumerate(sides)
+                for side, box in enumerate(boxes)
             )
             builder.dma(source, destination)
-            erase(outer)
+            erase(nest[-1])
 
 
-def _sides(loop: ops.ForOp) -> tuple[Element, Element] | None:
-    """The load and the store of a loop that only moves an element."""
-    match [op for op in loop.block.ops if not isinstance(op, ops.PureOp)]:
+def _moves(loop: ops.ForOp) -> list[Operation]:
+    """The statements of a loop that only moves an element or a tile."""
+    match statements := [op for op in loop.block.ops if not isinstance(op, ops.PureOp)]:
         case [ops.LoadOp() as load, ops.StoreOp() as store] if store.value is load.result:
-            return load, store
+            return statements
+        case [ops.DmaOp()]:
+            return statements
         case _:
-            return None
+            return []
 
 
-def _dimensions(
-    flow: Flow, nest: list[ops.ForOp], sides: tuple[Element, Element]
-) -> list[Dimension]:
-    """From the inside out, for as long as the loops move distinct elements of a box."""
-    found: list[Dimension] = []
-    load, store = sides
-    for loop in nest[:_MOST_DIMENSIONS]:
-        strides = [s for op in sides if (s := stride_in(flow, op, loop)) and s.interval[0] > 0]
-        box = [*found, Dimension(loop, flow.poly(loop.high), strides)]
+def _copy(flow: Flow, inner: ops.ForOp, moves: list[Operation]) -> Copy | None:
+    """It takes in loops for as long as they move distinct elements of a box."""
+    read, write = accesses_of(moves)
+    if isinstance(read.op, ops.DmaOp):
+        boxes = boxes_of(flow, read.op)
+    else:
+        elements = (op for op in moves if isinstance(op, ops.LoadOp | ops.StoreOp))
+        boxes = [Box(flow.layout(op.view).base, address(flow, op), (), ()) for op in elements]
+    if not boxes:
+        return None
+    own = zip(boxes[1].sizes, boxes[0].strides, boxes[1].strides, strict=True)
+    copy = Copy(write.op, boxes, [], [Dimension(n, [a, b]) for n, a, b in own if n != 1])
+    bases: list[SSAValue] = [box.base for box in boxes]
+    for loop in perfect_nest(inner)[: _MOST_DIMENSIONS - len(copy.dimensions)]:
+        axis = Axis(loop, flow.loops[loop].counters[0])
+        strides = [s for box in boxes if (s := slope(flow, box.offset, axis)) and s.interval[0] > 0]
+        dimensions = [Dimension(axis.count, strides), *copy.dimensions]
         if (
             len(strides) < 2
-            or flow.varies((poly for d in box for poly in (d.size, *d.strides)), loop)
-            or any(flow.structure.is_inside(flow.layout(op.view).base, loop) for op in sides)
-            or touching(flow, load.view, accesses_of([store]), loop)
-            or carried_dependence(flow, loop)
+            or flow.varies((poly for d in dimensions for poly in (d.size, *d.strides)), loop)
+            or any(flow.structure.is_inside(base, loop) for base in bases)
+            or touching(flow, read.view, [write], loop)
+            or not is_independent(flow, loop)
         ):
             break
-        found = box
-    return found
+        copy = Copy(write.op, boxes, [*copy.loops, loop], dimensions)
+    return copy
 
 
-def _transposes(dimensions: list[Dimension]) -> bool:
-    rows = [{d.loop for d in dimensions if d.strides[side] == 1} for side in (0, 1)]
-    is_large = prod(guess(d.size) for d in dimensions) >= tuning().fewest_copied_elements
-    return is_large and all(rows) and rows[0].isdisjoint(rows[1])
+def _pays(copy: Copy) -> bool:
+    """Whether both sides have rows, and the statement alone does not move along them."""
+    dimensions, loops = copy.dimensions, len(copy.loops)
+    rows = [{n for n, d in enumerate(dimensions) if d.strides[side] == 1} for side in (0, 1)]
+    if not all(rows) or prod(guess(d.size) for d in dimensions) < tuning().fewest_copied_elements:
+        return False
+    if isinstance(copy.statement, ops.DmaOp):
+        return any(max(side) < loops for side in rows)
+    return rows[0].isdisjoint(rows[1])

@@ -4,6 +4,7 @@ from choreo_dialect import ops
 from choreo_dialect.algebra.formula import all_of, eq, ge
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import erase, find, users
 from choreo_dialect.types import spanned
 
@@ -52,7 +53,8 @@ class ScalarizeTiles(FunctionPass):
 
 
 def _is_one_element(view: SSAValue) -> bool:
-    return all(dim == 1 for dim in spanned(view).dims)
+    dims = spanned(view).dims
+    return {*dims} <= {1, None} and (None not in dims or Symbolic().layout(view).count == 1)
 
 
 def _moves_one_element(flow: Flow, op: ops.DmaOp) -> bool:

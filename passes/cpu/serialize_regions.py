@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
 from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
@@ -31,6 +30,7 @@ from ..analysis.loop_dependence import is_computation, only_touches_memory
 from ..analysis.strides import elements, stride_along
 from ..base import FunctionPass
 from ..context import tuning
+from .cores import fill_the_cores
 
 
 class Axis(NamedTuple):
@@ -97,8 +97,7 @@ def is_one_instance(region: ops.ParallelOp) -> bool:
 
 
 def _fill_the_cores(axes: Sequence[Axis]) -> bool:
-    """One run-time count may well be a batch of 1; two together seldom are small."""
-    return prod(ops.constant_of(axis.extent) or 12 for axis in axes) >= tuning().enough_instances
+    return fill_the_cores([axis.extent for axis in axes])
 
 
 def _absorb_inner_region(region: ops.ParallelOp, builder: Builder) -> None:

@@ -57,6 +57,19 @@ class Strips:
         self._run_in_step(self._region(loop, first, builder.index(width)), is_vector=True)
         move_to_end(loop, branch.otherwise.block)
 
+    def all_lanes(self, loop: ops.ForOp) -> None:
+        """All iterations of a loop that counts from 0 are one strip."""
+        self.builder.before(loop)
+        self._run_in_step(self._region(loop, loop.low, loop.high), is_vector=True)
+        erase(loop)
+
+    def all_rows(self, loop: ops.ForOp) -> None:
+        """The same, where the vectors run along each iteration's own loops."""
+        self.builder.before(loop)
+        region = self._region(loop, loop.low, loop.high)
+        self._run_in_step(region, is_vector=False, may_unroll=False)
+        erase(loop)
+
     def rows(self, loop: ops.ForOp, count: int) -> None:
         loop.operands[0], _ = self._whole_strips(loop, count, is_vector=False)
 
@@ -110,7 +123,9 @@ class Strips:
             lanes = (builder.before(op).cast(value, INT, exact=True) for value in (lane, count))
             varying.update(_only_if(builder.compare("lt", *lanes), op, builder).results)
 
-    def _run_in_step(self, region: ops.ParallelOp, *, is_vector: bool) -> None:
+    def _run_in_step(
+        self, region: ops.ParallelOp, *, is_vector: bool, may_unroll: bool = True
+    ) -> None:
         """Barriers keep the instances in step, and the phases between them become loops."""
         builder, scope, count = self.builder, region.parent_op(), region.counts[0]
         assert scope is not None
@@ -122,7 +137,9 @@ class Strips:
             loop = builder.before(phase).loop(builder.index(0), count)
             if is_vector:
                 loop.independent = UNIT
-            elif all(op.independent and op.constant_trips for op in find(phase, ops.ForOp)):
+            elif may_unroll and all(
+                op.independent and op.constant_trips for op in find(phase, ops.ForOp)
+            ):
                 loop.unroll = Number.of(loop.constant_trips or 0)
             phase.block.args[0].replace_all_uses_with(loop.variable)
             for op in list(phase.block.ops):

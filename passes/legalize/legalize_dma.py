@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -18,6 +17,7 @@ from choreo_dialect.ops.base import flag
 from choreo_dialect.traversal import erase, find
 from choreo_dialect.types import element_type, spanned
 
+from ..analysis.boxes import Box
 from ..analysis.cache import flow_of
 from ..analysis.flow import Flow
 from ..analysis.future_pools import futures_of
@@ -55,15 +55,6 @@ class LegalizeDma(FunctionPass):
             erase(op)
 
 
-class Box(NamedTuple):
-    """The elements of a view that exist."""
-
-    base: SSAValue
-    offset: Poly
-    sizes: Polys
-    strides: Polys
-
-
 class _Emitter:
     def __init__(self, flow: Flow, op: ops.DmaOp | ops.FillOp, builder: Builder) -> None:
         self.flow, self.point, self.builder = flow, flow.points[op], builder
@@ -91,6 +82,7 @@ class _Emitter:
         return tuple(map(smaller, first, second))
 
     def box(self, view: SSAValue) -> Box:
+        """The elements of a view that exist."""
         layout = self.flow.layout(view)
         return Box(layout.base, layout.start, self.least(layout.sizes, layout.room), layout.strides)
 

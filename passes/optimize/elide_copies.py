@@ -18,7 +18,7 @@ from choreo_dialect.traversal import ancestor_in, enclosing, erase, find, users
 from ..analysis.accesses import accesses_by_root, accesses_of, buffer_name, is_parameter
 from ..analysis.alias import touching
 from ..analysis.cache import flow_of
-from ..analysis.cost import guess, visits_per_element
+from ..analysis.cost import visits_per_element
 from ..analysis.coverage import writes_each_once
 from ..analysis.future_pools import futures_of
 from ..analysis.loop_dependence import only_touches_memory
@@ -28,7 +28,6 @@ from ..analysis.structure import statement_of
 from ..analysis.uniformity import Dependence
 from ..analysis.values import ValueFlow
 from ..base import FunctionPass
-from ..context import tuning
 
 _ROUNDS = 3
 _PACKING_PAYS = 6
@@ -184,15 +183,16 @@ class _Elider:
             )
 
     def is_column(self, op: ops.DmaOp, layout: Layout) -> bool:
-        """Whether the next iteration's tile is one element on, so that lanes can take one each."""
+        """Whether another iteration's tile is one element on, so that lanes can take one each."""
         loops = self.flow.points[op].loops
         if not loops or not isinstance(loops[-1].op, ops.ForOp | ops.ParallelOp):
             return False
-        plain = (ops.FutureOp, ops.WaitOp)
+        plain = (ops.FutureOp, ops.WaitOp, ops.ParallelOp)
         inside = self.structure.inside(loops[-1].op)
         return all(only_touches_memory(o) or isinstance(o, plain) for o in inside) and any(
-            parts[0] == 1 and guess(counter.trips) >= tuning().fewest_lanes
-            for counter in loops[-1].counters
+            parts[0] == 1 and counter.trips != 1
+            for loop in loops
+            for counter in loop.counters
             if (parts := layout.start.split(counter.symbol))
         )
 

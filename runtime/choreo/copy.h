@@ -157,7 +157,7 @@ CHOREO_INLINE void copy_nonempty(T* dst, const T* src, Dims... dims) {
     if (is_transpose(dims...) && count >= 16) {
       if constexpr (rank == 2) {
         if (__builtin_constant_p(count) &&
-            co_impl::transpose_inline<lesser(widest_block<sizeof(T)>, 8)>(dst, src, dims...))
+            co_impl::transpose_inline<widest_block<sizeof(T)>>(dst, src, dims...))
           return;
       }
       if (count > 64) {

@@ -208,7 +208,15 @@ CHOREO_INLINE void co_parallel(s64 count, double work, const Body& body) {
   co_impl::start_region(count, work, false, body);
 }
 
-// The same for a body that holds further regions.
+// How many of `count` iterations each thread of such a region would take.
+CHOREO_INLINE s64 co_share(s64 count, double work) {
+  using namespace co_impl;
+  const double forks = work < 0 ? 1e9 : work / min_fork_work;
+  const s64 threads = forks < 2 ? 1 : s64(lesser(double(free_threads()), forks));
+  return greater((count + threads - 1) / threads, 1);
+}
+
+// co_parallel for a body that holds further regions.
 template <class Body>
 CHOREO_INLINE void co_parallel_outer(s64 count, double work, const Body& body) {
   co_impl::start_region(count, work, true, body);

@@ -4,7 +4,9 @@ EAGER = tuple(
     {
         "least_streamed_buffer": 0,
         "least_streamed_row": 0,
-        "fewest_interleaved_instances": 2,
+        "interleaved_terms": 4,
+        "sweep_bytes": 32,
+        "least_spread_work": 0,
         "fewest_interleaved_terms": 2,
         "lane_bytes": 32,
         "largest_on_stack": 0,
