@@ -52,6 +52,9 @@ def printed_operands(op: Operation) -> Sequence[SSAValue]:
             ]
         case ops.FillOp() | ops.FillOutsideOp():
             return [*op.operands, *geometry(op.view, "sizes", "strides")]
+        case ops.RowOp():
+            total = geometry(op.source, "sizes") if isinstance(op, ops.GatherOp) else ()
+            return [*op.operands, *total, *geometry(op.rows[-1], "sizes")]
         case ops.GroupOp():
             # Only a GPU's threads stop at the edge of a view; a CPU has padded it by now.
             fields = ("strides", "valid") if getattr(op, "method", None) else ("strides",)

@@ -53,6 +53,7 @@
 
 #ifndef __CUDACC__
 #include "choreo/events.h"
+#include "choreo/lanes.h"
 #include "choreo/product.h"
 #include "choreo/teams.h"
 #endif

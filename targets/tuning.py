@@ -17,11 +17,20 @@ class Tuning(NamedTuple):
     fewest_streamed_trips: int = 128
     least_streamed_buffer: int = 4 << 20
     least_streamed_row: int = 256
+    least_collected_buffer: int = 12 << 20
+    """The size from which the run time does stream."""
+    widest_collected_row: int = 127
+    """In elements. A longer row is streamed by itself."""
+    collected_bytes: int = 64
+    """Of each column of a tile that collects short rows: a cache line."""
     fewest_interleaved_terms: int = 16
-    interleaved_terms: int = 128
+    interleaved_terms: int = 64
     """How far along its row each ordered sum goes before the next row has its turn."""
-    sweep_bytes: int = 4096
-    """How wide a strip of columns may be. Hardware prefetch works within a page."""
+    prefetched_bytes: int = 1024
+    """How far ahead loads are asked for, where hardware prefetch would not keep up."""
+    sweep_bytes: int = 16 << 10
+    """The widest strip of columns: long runs of memory, whose sums stay in the first cache."""
+    most_tabulated_columns: int = 16 << 10
     fewest_copied_elements: int = 256
     fewest_transposed_visits: int = 4
     most_unrolled_accesses: int = 160

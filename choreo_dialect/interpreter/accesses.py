@@ -11,11 +11,11 @@ from xdsl.interpreter import Interpreter, InterpreterFunctions, PythonValues, im
 from xdsl.ir import Operation, SSAValue
 
 from .. import ops
-from ..types import element_type, size_in_bytes, spanned
+from ..types import element_type, scalar, size_in_bytes, spanned
 from .faults import UNINITIALIZED, Fault, Findings, Undefined, require
 from .history import Access, Transfer
 from .memory import Buffer, Elements, Pointer, View, every_index, require_extents
-from .scalars import binary, type_of
+from .scalars import binary, convert, type_of
 from .strands import Strand
 
 Callees = Mapping[str, Callable[..., Any]]
@@ -149,6 +149,28 @@ class AccessFunctions(InterpreterFunctions):
             read, written = (set(view.buffer.cells_at(view.addresses())) for view in args[:2])
             apart = read.isdisjoint(written)
             require(apart, "dma-overlap", "the sides overlap, and the copy is not `may_alias`")
+        destination.write(values, access)
+        return ()
+
+    @impl(ops.ConvertOp)
+    def convert_row(self, _: Interpreter, op: ops.ConvertOp, args: PythonValues) -> PythonValues:
+        (source, destination), access = args, self.access(op)
+        require(source.shape == destination.shape, "shape-mismatch", "the shapes differ")
+        self.note_reading(op, values := source.read(access, UNINITIALIZED))
+        type = scalar(element_type(op.destination))
+        assert type is not None
+        destination.write(
+            [v if isinstance(v, Undefined) else convert(v, type) for v in values], access
+        )
+        return ()
+
+    @impl(ops.GatherOp)
+    def gather(self, _: Interpreter, op: ops.GatherOp, args: PythonValues) -> PythonValues:
+        (source, offset, indices, destination), access = args, self.access(op)
+        require(indices.shape == destination.shape, "shape-mismatch", "the shapes differ")
+        places = (offset + op.scale.value * index for index in indices.read(access, UNINITIALIZED))
+        values = [source.buffer.read(source.element([place]), access) for place in places]
+        self.note_reading(op, values)
         destination.write(values, access)
         return ()
 

@@ -7,7 +7,7 @@ from math import prod
 from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     SameVariadicOperandSize,
     irdl_op_definition,
@@ -28,11 +28,13 @@ from ..tiling import Tiling
 from ..types import (
     BOOL,
     INDEX,
+    INT,
     PointerType,
     SpannedType,
     element_type,
     is_float,
     is_spanned,
+    scalar,
     spanned,
 )
 from .base import ChoreoOp, PureOp, Shareable, require, require_word
@@ -206,12 +208,16 @@ class NullOp(PureOp):
 
 @irdl_op_definition
 class PrefetchOp(ChoreoOp):
-    """Ask the cache for `count` elements from an address on. It has no other effect."""
+    """Ask the cache for `count` elements from an address on. It has no other effect.
+
+    With `ahead`, they start so many elements further on, where there need be none.
+    """
 
     name = "choreo.prefetch"
     address = operand_def(PointerType)
     count = operand_def(INDEX)
-    assembly_format = "$address `for` $count attr-dict"
+    ahead = opt_operand_def(INDEX)
+    assembly_format = "$address `for` $count (`ahead` $ahead^)? attr-dict"
     EFFECTS: ClassVar[Effect] = Effect.NONE
 
     def accesses(self) -> Sequence[Access]:
@@ -326,6 +332,68 @@ class CopyOp(ChoreoOp):
         read, written = (meaning.layout(side).sizes for side in (self.source, self.destination))
         message = ["this copies the shape ", *listed(read), " to ", *listed(written)]
         yield Obligation(all_of(map(eq, read, written)), "shape-mismatch", message)
+
+
+class RowOp(ChoreoOp):
+    """Fills `destination` from other rows. Each has rank 1, a stride of 1, and memory of its own."""
+
+    EFFECTS: ClassVar[Effect] = Effect.NONE
+
+    @property
+    def rows(self) -> list[SSAValue]:
+        """The destination comes last."""
+        return [value for value in self.operands if is_spanned(value.type)]
+
+    def require_rows(self) -> None:
+        require(all(spanned(row).rank == 1 for row in self.rows), "expected views of rank 1")
+
+    def accesses(self) -> Sequence[Access]:
+        *sources, destination = self.rows
+        reads = (Access(self, Kind.READ, source) for source in sources)
+        return [*reads, Access(self, Kind.WRITE, destination)]
+
+
+@irdl_op_definition
+class ConvertOp(RowOp):
+    """Cast each element of a row, from f32 to a 16-bit float or back."""
+
+    name = "choreo.convert"
+    source = operand_def(SpannedType)
+    destination = operand_def(SpannedType)
+    assembly_format = "$source `to` $destination attr-dict"
+
+    def verify_(self) -> None:
+        self.require_rows()
+        names = {info and info.name for info in map(scalar, map(element_type, self.rows))}
+        require(names in ({"f32", "f16"}, {"f32", "bf16"}), "expected f32 and a 16-bit float")
+
+
+@irdl_op_definition
+class GatherOp(RowOp):
+    """`destination[i] = source[offset + scale * indices[i]]`. Narrow integers become `si32`."""
+
+    name = "choreo.gather"
+    source = operand_def(SpannedType)
+    offset = operand_def(INDEX)
+    indices = operand_def(SpannedType)
+    destination = operand_def(SpannedType)
+    scale = prop_def(Number)
+    assembly_format = "$source `[` $offset `+` $scale `*` $indices `]` `to` $destination attr-dict"
+
+    @staticmethod
+    def lane_type(element: Attribute) -> Attribute | None:
+        """The type in which it gives such elements, if it can."""
+        info = scalar(element)
+        if info is None or info.bytes > 4 or element == BOOL:
+            return None
+        return element if info.bytes == 4 else None if info.is_float else INT
+
+    def verify_(self) -> None:
+        self.require_rows()
+        require(element_type(self.indices) == INT, "expected si32 indices")
+        lanes = self.lane_type(element_type(self.source))
+        require(lanes == element_type(self.destination), "wrong element type")
+        require(isinstance(self.scale.value, int) and self.scale.value > 0, "bad scale")
 
 
 @irdl_op_definition

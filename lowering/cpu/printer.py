@@ -169,6 +169,15 @@ class CpuPrinter(Statements):
                     "co_border", op.view, "sizes", "strides", op.origin, op.sizes
                 )
                 self._call(op, "co_fill_outside", *self.texts(op.operands[:2]), *borders)
+            case ops.ConvertOp():
+                count = self.geometry(op.destination, "sizes")
+                self._call(op, "co_convert", *map(self.index, (op.destination, op.source, *count)))
+            case ops.GatherOp():
+                total, count = (
+                    self.geometry(row, "sizes")[0] for row in (op.source, op.destination)
+                )
+                operands = op.destination, op.source, total, op.offset, op.indices, count
+                self._call(op, f"co_gather<{op.scale.data}>", *map(self.index, operands))
             case ops.PrefetchOp():
                 self._call(op, "co_prefetch", *self.texts(op.operands))
             case ops.AllocOp():

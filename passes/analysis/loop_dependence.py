@@ -45,8 +45,9 @@ def is_computation(op: Operation) -> bool:
 
 
 def only_touches_memory(op: Operation) -> bool:
-    """Whether the op computes, or declares, fills or copies a buffer."""
-    return is_computation(op) or isinstance(op, ops.AllocOp | ops.FillOp | ops.DmaOp)
+    """Whether the op computes, or declares, fills, copies or prefetches a buffer."""
+    kinds = (ops.AllocOp, ops.FillOp, ops.DmaOp, ops.RowOp, ops.PrefetchOp)
+    return is_computation(op) or isinstance(op, kinds)
 
 
 def carried_dependence(

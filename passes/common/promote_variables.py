@@ -11,17 +11,21 @@ class PromoteVariables(FunctionPass):
     name = "choreo-promote-variables"
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        program = walk(function)
-        position = {op: index for index, op in enumerate(program)}
-        for alloc in program:
-            if not isinstance(alloc, ops.AllocOp) or alloc.sizes or alloc.per:
-                continue
-            store, *loads = sorted(users(alloc.result), key=position.__getitem__) or [alloc]
-            if not isinstance(store, ops.StoreOp) or store.parent is not alloc.parent:
-                continue
-            if all(isinstance(load, ops.LoadOp) for load in loads):
-                store.value.name_hint = store.value.name_hint or alloc.result.name_hint
-                for load in loads:
-                    replace(load, store.value)
-                erase(store)
-                erase(alloc)
+        promote_variables(function)
+
+
+def promote_variables(function: ops.FuncOp) -> None:
+    program = walk(function)
+    position = {op: index for index, op in enumerate(program)}
+    for alloc in program:
+        if not isinstance(alloc, ops.AllocOp) or alloc.sizes or alloc.per:
+            continue
+        store, *loads = sorted(users(alloc.result), key=position.__getitem__) or [alloc]
+        if not isinstance(store, ops.StoreOp) or store.parent is not alloc.parent:
+            continue
+        if all(isinstance(load, ops.LoadOp) for load in loads):
+            store.value.name_hint = store.value.name_hint or alloc.result.name_hint
+            for load in loads:
+                replace(load, store.value)
+            erase(store)
+            erase(alloc)

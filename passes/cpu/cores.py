@@ -73,7 +73,10 @@ def enter_strips(
     width = most
     if shares:
         share = builder.value(ops.ShareOp, (total, Cost(flow).emit(nest, builder)), INDEX)
-        width = binary("min", binary("alignup", share, builder.index(least)), most)
+        grain, slack = builder.index(least), builder.index(least - 1)
+        width = binary(
+            "min", binary("mul", binary("div", binary("add", share, slack), grain), grain), most
+        )
         strips = builder.add(ops.ParallelOp, [binary("cdiv", total, width)], bodies=[[INDEX]])
     elif count is not None and widest and count <= widest:
         return Strip(builder.index(0), total)

@@ -1,7 +1,3 @@
-from collections.abc import Sequence
-
-from xdsl.ir import Operation, SSAValue
-
 from choreo_dialect import ops
 from choreo_dialect.algebra.poly import ZERO, Atom, Poly
 from choreo_dialect.builder import Builder
@@ -12,7 +8,16 @@ from choreo_dialect.traversal import find, walk
 from ..analysis.cache import flow_of
 from ..analysis.flow import Flow
 from ..analysis.loop_dependence import carried_dependence, is_computation
-from ..analysis.strides import Element, address, elements, is_variable, perfect_nest, stride_in
+from ..analysis.nests import axes_of, derived_from, only_address, other_than_addresses
+from ..analysis.strides import (
+    Element,
+    address,
+    elements,
+    is_rolled,
+    is_variable,
+    perfect_nest,
+    stride_in,
+)
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
 from .cores import note_independence
@@ -32,28 +37,33 @@ class FuseLoops(FunctionPass):
     reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        for _ in range(_MOST_LEVELS):
-            nests = [nest for loop in find(function, ops.ForOp) if len(nest := _nest(loop)) > 1]
-            if not nests:
-                return
-            flow = flow_of(function)
-            fusable = [part for nest in nests if (part := _fusable_part(flow, nest))]
-            if not fusable:
-                return
-            builder = Builder(function)
-            for nest in fusable:
-                note_independence(flow, nest[-1])
-            for nest in fusable:
-                self.remark(diagnostics, nest[0], "fused with a loop around it")
-                _fuse(flow, builder, nest[-1], nest[0])
-            canonicalize(function)
+        for loop in fuse_loops(function):
+            self.remark(diagnostics, loop, "fused with a loop around it")
+
+
+def fuse_loops(function: ops.FuncOp) -> list[ops.ForOp]:
+    """Returns the inner loops that it has made longer."""
+    fused: list[ops.ForOp] = []
+    for _ in range(_MOST_LEVELS):
+        nests = [nest for loop in find(function, ops.ForOp) if len(nest := _nest(loop)) > 1]
+        flow = flow_of(function) if nests else None
+        fusable = [part for nest in nests if flow and (part := _fusable_part(flow, nest))]
+        if not (flow and fusable):
+            break
+        for nest in fusable:
+            note_independence(flow, nest[-1])
+        for nest in fusable:
+            _fuse(flow, Builder(function), nest[-1], nest[0])
+            fused.append(nest[0])
+        canonicalize(function)
+    return fused
 
 
 def _nest(inner: ops.ForOp) -> list[ops.ForOp]:
     """A short innermost loop, and the loops around it that do nothing else, from the inside out."""
     if not 0 < (ops.constant_of(inner.high) or 1) < _LONG_ENOUGH:
         return []
-    if not all(is_computation(op) and not isinstance(op, ops.ForOp) for op in walk(inner)[1:]):
+    if not all(is_computation(op) and not is_rolled(op) for op in walk(inner)[1:]):
         return []
     return perfect_nest(inner)
 
@@ -83,23 +93,7 @@ def _continues(flow: Flow, outer: ops.ForOp, inner: ops.ForOp) -> bool:
             or flow.structure.is_inside(flow.layout(op.view).base, outer)
         ):
             return False
-    # The two variables may serve for nothing but addresses.
-    derived = _derived(outer, inner)
-    statements = (op for op in flow.structure.inside(outer) if not isinstance(op, ops.PureOp))
-    return all(derived.isdisjoint(_other_than_addresses(op)) for op in statements)
-
-
-def _derived(outer: ops.ForOp, inner: ops.ForOp) -> set[SSAValue]:
-    """The variables of the two loops, and what is computed from them."""
-    derived: set[SSAValue] = {outer.variable, inner.variable}
-    for op in walk(outer):
-        if isinstance(op, ops.PureOp) and not derived.isdisjoint(op.operands):
-            derived.add(op.results[0])
-    return derived
-
-
-def _other_than_addresses(op: Operation) -> Sequence[SSAValue]:
-    return op.operands[1 + len(op.indices) :] if isinstance(op, Element) else op.operands
+    return only_address([axis for op in (outer, inner) for axis in axes_of(flow, op)], outer)
 
 
 def _fuse(flow: Flow, builder: Builder, outer: ops.ForOp, inner: ops.ForOp) -> None:
@@ -108,15 +102,16 @@ def _fuse(flow: Flow, builder: Builder, outer: ops.ForOp, inner: ops.ForOp) -> N
     make = Materializer(builder.before(inner))
     start: dict[Atom, Poly] = {flow.loops[loop].counters[0].symbol: ZERO for loop in (outer, inner)}
     count = binary("mul", binary("max", outer.high, zero), make.value(flow.poly(inner.high)))
-    derived = _derived(outer, inner)
+    derived = derived_from([outer.variable, inner.variable], outer)
     for op in (op for op in _indexed(inner) if not derived.isdisjoint(op.operands)):
         base, stride = flow.layout(op.view).base, stride_in(flow, op, inner)
         assert stride is not None
         offset = address(flow, op).substitute(start)
+        make = Materializer(builder.before(op if op.parent is not inner.block else inner))
         run = builder.strided(base, make.value(offset), [count], [make.value(stride)])
         run.name_hint = op.view.name_hint
-        op.operands = [run, inner.variable, *_other_than_addresses(op)]
-    inner.operands[1] = count
+        op.operands = [run, inner.variable, *other_than_addresses(op)]
+    inner.operands[1], inner.unroll = count, None
     inner.independent = inner.independent and outer.independent
     inner.vectorize = inner.vectorize and outer.vectorize
     outer.operands[1] = builder.index(1)

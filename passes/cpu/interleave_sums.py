@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
@@ -5,21 +6,23 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.algebra.poly import Poly
 from choreo_dialect.attributes import Integers
+from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.levels import Level
 from choreo_dialect.materialize import Materializer
 from choreo_dialect.ops.base import UNIT
-from choreo_dialect.traversal import ancestors, enclosing, erase, move_to_end, users
-from choreo_dialect.types import element_type, is_float, size_in_bytes
+from choreo_dialect.traversal import ancestors, enclosing, erase, find, move_to_end, users
+from choreo_dialect.types import element_type, is_float, size_in_bytes, spanned
 
 from ..analysis.alias import arguments_may_overlap
 from ..analysis.cache import flow_of
-from ..analysis.cost import guess, guessed_trips
+from ..analysis.cost import guess, guessed_trips, typical
 from ..analysis.flow import Flow
-from ..analysis.nests import Axis, axes_of, is_independent
+from ..analysis.nests import Axis, axes_of, is_independent, slope
 from ..analysis.reductions import may_reorder, reductions_of
-from ..analysis.strides import innermost_loops
+from ..analysis.strides import address, elements, innermost_loops, stride_in
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
 from ..context import processor, tuning
@@ -37,6 +40,14 @@ class Sum(NamedTuple):
     load: ops.LoadOp
     update: ops.BinaryOp
     store: ops.StoreOp
+
+
+class Run(NamedTuple):
+    """Iteration `i` loads element `start + i` of `base`. The row's next run is `onward` further."""
+
+    base: SSAValue
+    start: SSAValue
+    onward: SSAValue
 
 
 @dataclass(frozen=True)
@@ -100,12 +111,7 @@ def _rows_around(flow: Flow, loop: ops.ForOp) -> Axis | None:
     for outer in ancestors(loop):
         if not isinstance(outer, ops.ForOp | ops.ParallelOp):
             continue
-        path = [op for op in _path_below(outer, loop) if not isinstance(op, ops.ScopeOp)]
-        if len(flow.structure.inside(outer)) > _LARGEST_BODY or not all(
-            isinstance(op, ops.ForOp | ops.IfOp) and not op.results for op in path
-        ):
-            return None
-        if flow.varies(flow.polys([value for op in path for value in op.operands]), outer):
+        if len(flow.structure.inside(outer)) > _LARGEST_BODY or not _runs_alike(flow, loop, outer):
             return None
         long = [axis for axis in axes_of(flow, outer) if guess(axis.count) >= _FEWEST_ROWS]
         if long and is_independent(flow, outer):
@@ -113,8 +119,49 @@ def _rows_around(flow: Flow, loop: ops.ForOp) -> Axis | None:
     return None
 
 
+def _runs_alike(flow: Flow, loop: ops.ForOp, outer: Operation) -> bool:
+    """Whether each iteration of `outer` takes the same path to `loop` and through it."""
+    path = [op for op in _path_below(outer, loop) if not isinstance(op, ops.ScopeOp)]
+    if not all(isinstance(op, ops.ForOp | ops.IfOp) and not op.results for op in path):
+        return False
+    return not flow.varies(flow.polys([value for op in path for value in op.operands]), outer)
+
+
+def _loops_past_rows(flow: Flow, rows: Axis) -> Iterator[ops.ForOp]:
+    """Those that take longer steps through memory than the rows do, and so belong outside them."""
+    for loop in find(rows.op, ops.ForOp):
+        if (
+            loop is not rows.op
+            and len(find(loop, ops.ForOp)) > 1
+            and _runs_alike(flow, loop, rows.op)
+        ):
+            for op in elements(loop):
+                own, across = stride_in(flow, op, loop), slope(flow, address(flow, op), rows)
+                if own and across and typical(own) > typical(across) > 0:
+                    yield loop
+
+
 def _holds_regions(flow: Flow, op: Operation) -> bool:
     return any(isinstance(inner, ops.ParallelOp) for inner in flow.structure.inside(op))
+
+
+def _runs(flow: Flow, loop: ops.ForOp, rows: Axis, height: int) -> Iterator[Run]:
+    """What `loop` reads of global memory, made into values before it."""
+    builder, (along,) = Builder.around(loop), axes_of(flow, loop)
+    outer = next(op for op in ancestors(loop) if isinstance(op, ops.ForOp | ops.ParallelOp))
+    is_repeated = outer is not rows.op and isinstance(outer, ops.ForOp)
+    starts: set[tuple[SSAValue, Poly]] = set()
+    for op in loop.block.ops:
+        if not isinstance(op, ops.LoadOp) or spanned(op.view).storage != "global":
+            continue
+        base, place = flow.layout(op.view).base, address(flow, op)
+        start, across = place - along.counter.symbol.poly, slope(flow, place, rows)
+        if not across or across == 0 or flow.varies([start], loop) or (base, start) in starts:
+            continue
+        onward = stride_in(flow, op, outer) if is_repeated else across * height
+        if onward and not flow.structure.is_inside(base, loop):
+            starts.add((base, start))
+            yield Run(base, *Materializer(builder).values([start, onward]))
 
 
 def _interleave(flow: Flow, rows: Axis, loops: dict[ops.ForOp, list[Sum]], strips: Strips) -> None:
@@ -124,13 +171,15 @@ def _interleave(flow: Flow, rows: Axis, loops: dict[ops.ForOp, list[Sum]], strip
         height //= 2
     make = Materializer(builder.before(rows.op))
     low, total = make.value(rows.counter.low), make.value(rows.counter.trips)
-    for op in dict.fromkeys(op for loop in loops for op in _path_below(rows.op, loop)):
+    in_step = [*loops, *_loops_past_rows(flow, rows)]
+    for op in dict.fromkeys(op for loop in in_step for op in _path_below(rows.op, loop)):
         if isinstance(op, ops.ForOp):
             op.operands = make.values(flow.polys(op.operands))
             strips.keep_in_step(op)
         elif isinstance(op, ops.IfOp):
             op.operands = [make.condition(flow.formula(op.condition))]
 
+    runs = {loop: list(_runs(flow, loop, rows, height)) for loop in loops}
     body = list(rows.op.block.ops)
     run_once(rows, builder)
     builder.at_end(rows.op.block)
@@ -142,7 +191,10 @@ def _interleave(flow: Flow, rows: Axis, loops: dict[ops.ForOp, list[Sum]], strip
     for op in body:
         move_to_end(op, each.block)
     for loop, found in loops.items():
-        _Blocks(loop, each, height, strips).add_up(found)
+        blocks = _Blocks(loop, each, height, strips)
+        for run in runs[loop]:
+            blocks.prefetch(run)
+        blocks.add_up(found)
     strips.all_rows(each)
 
 
@@ -170,6 +222,19 @@ class _Blocks:
         for op in list(loop.block.ops):
             move_to_end(op, self.terms.block)
         erase(loop)
+
+    def prefetch(self, run: Run) -> None:
+        """Hardware prefetch falls behind when so many rows take turns."""
+        builder, (low, high) = self.builder.before(self.terms), self.stretches.operands
+        binary, first, one = builder.binary, self.stretches.variable, builder.index(1)
+        length = binary("sub", high, low)
+        reach = builder.index(tuning().prefetched_bytes // size_in_bytes(element_type(run.base)))
+        ahead = binary("min", reach, length)
+        is_within = builder.compare("lt", binary("add", first, ahead), high)
+        skip = builder.choose(is_within, builder.index(0), binary("sub", run.onward, length))
+        here = builder.strided(run.base, binary("add", run.start, first), [one], [one])
+        operands = builder.address(here, [builder.index(0)]), builder.index(self.stretches.step)
+        builder.add(ops.PrefetchOp, (*operands, binary("add", ahead, skip)))
 
     def add_up(self, sums: list[Sum]) -> None:
         for each in sums:

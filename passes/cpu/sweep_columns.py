@@ -5,6 +5,7 @@ from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.poly import ZERO, Atom, Poly, symbols_of
+from choreo_dialect.attributes import Number
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.effects import accesses
@@ -29,15 +30,25 @@ from ..analysis.nests import (
     slope,
     whole_nest,
 )
-from ..analysis.strides import Element, address, is_rolled, is_variable, stride_in
+from ..analysis.strides import (
+    Element,
+    address,
+    elements,
+    innermost_loops,
+    is_rolled,
+    is_variable,
+    stride_in,
+)
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
 from ..context import processor, tuning
+from ..optimize.hoist_invariants import hoist_invariants
 from .cores import enter_strips, note_independence, run_once
 from .strips import Strips
 
 _LARGEST_NEST = 600
 _FEWEST_REUSES = 4
+_ROWS_TOGETHER = 4
 _IN_VECTORS = (-1, 0, 1, 2)
 """The strides that vector loads and stores can follow."""
 
@@ -68,8 +79,8 @@ class SweepColumns(FunctionPass):
     """Work on many neighbouring columns at once, where a nest takes one strided column at a time.
 
     The loops that move from one column to the next become one, which goes innermost. Each column
-    keeps its own scalars and tiles, so sums keep their order. A strip has up to a page of
-    columns, so that memory is read in long runs, and its tiles together fit in the cache.
+    keeps its own scalars and tiles, so sums keep their order. A strip is wide, so
+    that memory is read in long runs, and its tiles together fit in the cache.
     """
 
     name = "choreo-sweep-columns"
@@ -78,21 +89,20 @@ class SweepColumns(FunctionPass):
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         flow, builder = flow_of(function), Builder(function)
-        sweeps = _sweeps(flow)
-        transfers = [op for s in sweeps for op in find(s.inner, (ops.DmaOp, ops.FillOp))]
-        for op in transfers:
+        if not (nests := [sweep.inner for sweep in _sweeps(flow)]):
+            return
+        for op in (op for nest in nests for op in find(nest, (ops.DmaOp, ops.FillOp))):
             _write_as_loops(flow, op, builder)
-        if transfers:
-            sweeps = _sweeps(flow := flow_of(function))
+        hoist_invariants(function, *nests)  # or they would be computed again for each row
+        sweeps = _sweeps(flow := flow_of(function))
         for sweep in sweeps:
             note_independence(flow, sweep.inner)
         strips = Strips(function)
         for sweep in sweeps:
             self.remark(diagnostics, sweep.axes[0].op, "neighbouring columns fill the lanes")
             _sweep(flow, sweep, builder, strips)
-        if sweeps:
-            strips.finish()
-            canonicalize(function)
+        strips.finish()
+        canonicalize(function)
 
 
 def _sweeps(flow: Flow) -> list[Sweep]:
@@ -219,7 +229,7 @@ def _write_as_loops(flow: Flow, op: Transfer, builder: Builder) -> None:
 
 def _sweep(flow: Flow, sweep: Sweep, builder: Builder, strips: Strips) -> None:
     (first, *others), inside = sweep.axes, flow.structure.inside(sweep.inner)
-    elements = [op for op in inside if isinstance(op, Element) and not is_variable(op)]
+    indexed = [op for op in inside if isinstance(op, Element) and not is_variable(op)]
     tiles = [op.result for op in inside if isinstance(op, ops.AllocOp) and op.sizes]
     make = Materializer(builder.before(sweep.outer))
     low, total = make.value(first.counter.low), make.value(sweep.total)
@@ -229,7 +239,7 @@ def _sweep(flow: Flow, sweep: Sweep, builder: Builder, strips: Strips) -> None:
         if is_rolled(loop):
             strips.keep_in_step(loop)
     counts = {tile: make.value(flow.layout(tile).count) for tile in tiles}
-    smallest = min(size_in_bytes(element_type(op.view)) for op in elements)
+    smallest = min(size_in_bytes(element_type(op.view)) for op in indexed)
     most = _most_columns(counts, tuning().sweep_bytes // smallest, builder)
     if (known := ops.constant_of(total)) and (widest := ops.constant_of(most)):
         most = builder.index(int(min(known, widest)))
@@ -248,7 +258,7 @@ def _sweep(flow: Flow, sweep: Sweep, builder: Builder, strips: Strips) -> None:
         move_to_end(op, lanes.block)
 
     start: dict[Atom, Poly] = {axis.counter.symbol: axis.counter.low for axis in sweep.axes}
-    for op in elements:
+    for op in indexed:
         base, make = flow.layout(op.view).base, Materializer(builder.before(op))
         offset = address(flow, op)
         stride = (slope(flow, offset, first) if others else None) or ZERO
@@ -266,7 +276,28 @@ def _sweep(flow: Flow, sweep: Sweep, builder: Builder, strips: Strips) -> None:
     if not others:
         lanes.variable.name_hint = first.variable.name_hint
         first.variable.replace_all_uses_with(variable)
+    for loop in innermost_loops(lanes):
+        if loop is not lanes and all(map(is_variable, find(loop, ops.StoreOp))):
+            _take_rows_together(loop, builder)
     strips.all_lanes(lanes)
+
+
+def _take_rows_together(loop: ops.ForOp, builder: Builder) -> None:
+    """Unroll a loop of reductions, so that a lane's scalars stay in registers for a few rows."""
+    if loop.step != 1 or len(elements(loop)) * _ROWS_TOGETHER > tuning().most_unrolled_accesses:
+        return
+    binary, count = builder.before(loop).binary, builder.index(_ROWS_TOGETHER)
+    trips = binary("max", binary("sub", loop.high, loop.low), builder.index(0))
+    end = binary("add", loop.low, binary("sub", trips, binary("rem", trips, count)))
+    groups = builder.loop(loop.low, end, _ROWS_TOGETHER)
+    groups.attributes |= loop.attributes
+    rows = builder.at_end(groups.block).loop(builder.index(0), count)
+    rows.unroll = Number.of(_ROWS_TOGETHER)
+    row = builder.at_end(rows.block).binary("add", groups.variable, rows.variable)
+    copies: dict[SSAValue, SSAValue] = {loop.variable: row}
+    for op in loop.block.ops:
+        builder.insert(op.clone(copies))
+    loop.operands[0] = end
 
 
 def _most_columns(counts: dict[SSAValue, SSAValue], most: int, builder: Builder) -> SSAValue:

@@ -35,9 +35,12 @@ class HoistInvariants(FunctionPass):
             self.remark(diagnostics, op, what)
 
 
-def hoist_invariants(function: ops.FuncOp) -> list[tuple[Operation, str]]:
-    """Returns the ops that are worth a remark, each with what became of it."""
-    loops = find(function, ops.ForOp)
+def hoist_invariants(function: ops.FuncOp, *nests: Operation) -> list[tuple[Operation, str]]:
+    """Returns the ops that are worth a remark, each with what became of it.
+
+    If `nests` are given, only the loops inside them are looked at.
+    """
+    loops = [op for nest in nests or [function] for op in find(nest, ops.ForOp) if op is not nest]
     if not loops:
         return []
     flow, builder = flow_of(function), Builder(function)

@@ -98,10 +98,11 @@ CHOREO_INLINE void co_stream_loop(s64 total, T* row, s64 low, s64 high, Value va
 
 // Past the first page, the processor's own prefetching has caught up.
 template <class T>
-CHOREO_INLINE void co_prefetch(const T* first, s64 count) {
+CHOREO_INLINE void co_prefetch(const T* first, s64 count, s64 ahead = 0) {
   const s64 bytes = co_impl::lesser(count * s64(sizeof(T)), 4096);
+  const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(first) + u64(ahead) * sizeof(T);
   for (s64 at = 0; at < bytes; at += co_impl::line_bytes)
-    __builtin_prefetch(reinterpret_cast<const char*>(first) + at);
+    __builtin_prefetch(reinterpret_cast<const void*>(start + u64(at)));
 }
 
 // Makes this thread's streamed stores visible to other threads.

@@ -5,6 +5,8 @@ EAGER = tuple(
         "least_streamed_buffer": 0,
         "least_streamed_row": 0,
         "interleaved_terms": 4,
+        "least_collected_buffer": 0,
+        "collected_bytes": 16,
         "sweep_bytes": 32,
         "least_spread_work": 0,
         "fewest_interleaved_terms": 2,

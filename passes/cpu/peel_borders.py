@@ -1,0 +1,116 @@
+from xdsl.ir import Operation, SSAValue
+
+from choreo_dialect import ops
+from choreo_dialect.algebra.atoms import choice, maximum, minimum
+from choreo_dialect.algebra.formula import all_of
+from choreo_dialect.attributes import word
+from choreo_dialect.builder import Builder
+from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.materialize import Materializer
+from choreo_dialect.traversal import ancestors, find, replace, walk
+from choreo_dialect.types import BOOL, is_integer
+
+from ..analysis.alias import arguments_may_overlap
+from ..analysis.cache import flow_of
+from ..analysis.cost import guessed_trips
+from ..analysis.flow import Flow
+from ..analysis.interiors import Interior
+from ..analysis.loop_dependence import is_computation
+from ..analysis.nests import derived_from
+from ..analysis.strides import is_rolled, stride_in
+from ..base import FunctionPass
+from ..common.canonicalize import canonicalize
+from ..common.promote_variables import promote_variables
+from ..context import tuning
+from .fuse_loops import fuse_loops
+
+_LARGEST_BODY = 800
+_WIDEST_PIXEL = 8
+
+
+class PeelBorders(FunctionPass):
+    """Split a loop along a row into its two borders and an interior, which has no clamps or guards.
+
+    `min`, `max`, `abs`, comparisons, wrapping remainders and run-time checks on the position go
+    one way in most iterations. Without them, the accesses there are contiguous.
+    """
+
+    name = "choreo-peel-borders"
+    reaches = ops.Stage.LOWERED
+
+    def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        loops = [loop for loop in find(function, ops.ForOp) if _tests_its_position(loop)]
+        if not loops:
+            return
+        flow = flow_of(function)
+        interiors: list[Interior] = []
+        enclosing: set[Operation] = set()
+        for loop in reversed(loops):
+            if loop not in enclosing and _writes_a_row(flow, loop):
+                interior, (counter,) = Interior(flow, loop), flow.loops[loop].counters
+                if (interior.low, interior.end) != (counter.low, counter.end):
+                    interiors.append(interior)
+                    enclosing.update(ancestors(loop))
+        for interior in interiors:
+            self.remark(diagnostics, interior.loop, "its interior has no clamps or guards")
+            _peel(flow, interior, Builder(function))
+        if interiors:
+            canonicalize(function)
+            promote_variables(function)
+            fuse_loops(function)  # the channels of a pixel may now run on into the next
+
+
+def _tests_its_position(loop: ops.ForOp) -> bool:
+    inside = walk(loop)[1:]
+    if not is_rolled(loop) or loop.step != 1 or len(inside) > _LARGEST_BODY:
+        return False
+    if not all(is_computation(op) or isinstance(op, ops.CheckOp) for op in inside):
+        return False
+    derived = derived_from([loop.variable], loop)
+    derived.update(op.result for op in find(loop, ops.LoadOp) if not op.indices)
+    tests = (op for op in inside if _is_test(op) and is_integer(op.operands[0].type))
+    return any(op.results[0] in derived or derived & {*op.operands} for op in tests) and (
+        not arguments_may_overlap(loop)
+    )
+
+
+def _is_test(op: Operation) -> bool:
+    if isinstance(op, ops.BinaryOp | ops.MathOp):
+        return op.kind.data in ("min", "max", "abs", "rem")
+    return isinstance(op, ops.CompareOp)
+
+
+def _writes_a_row(flow: Flow, loop: ops.ForOp) -> bool:
+    strides = (stride_in(flow, op, loop) for op in find(loop, ops.StoreOp))
+    return guessed_trips(flow, loop) >= tuning().fewest_vectorized_trips and any(
+        stride and 0 < (stride.constant or 0) <= _WIDEST_PIXEL for stride in strides
+    )
+
+
+def _peel(flow: Flow, interior: Interior, builder: Builder) -> None:
+    loop, (counter,) = interior.loop, flow.loops[interior.loop].counters
+    assert counter.end is not None
+    first = maximum(minimum(interior.low, counter.end), counter.low)
+    end = choice(all_of(interior.invariants), maximum(interior.end, first), first)
+    low, high, count = Materializer(builder.before(loop)).values([first, end, end - first])
+    builder.insert(loop.clone()).operands[1] = low
+    builder.after(loop).insert(loop.clone()).operands[0] = high
+
+    loop.operands = [builder.index(0), count]
+    position = builder.at_start(loop.block).add(
+        ops.BinaryOp, (low, loop.variable), low.type, kind=word("add")
+    )
+    loop.variable.replace_uses_with_if(position.result, lambda use: use.operation is not position)
+    for op, outcome in interior.outcomes.items():
+        if isinstance(op, ops.IfOp | ops.CheckOp):
+            op.operands[0] = builder.constant(outcome, BOOL)
+        else:
+            replace(op, _result(op, outcome, builder.before(op)))
+
+
+def _result(op: Operation, outcome: int, builder: Builder) -> SSAValue:
+    if isinstance(op, ops.CompareOp):
+        return builder.constant(outcome, BOOL)
+    if isinstance(op, ops.BinaryOp) and op.kind.data == "rem":
+        return builder.binary("sub", op.lhs, op.rhs) if outcome else op.lhs
+    return op.operands[not outcome]
