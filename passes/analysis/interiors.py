@@ -112,13 +112,12 @@ class Interior:
             if self.symbol not in test.symbols:
                 assumed.append(test)
                 continue
-            rises = trend(test, self.symbol, assume) == 1
-            shifted = test if rises else test.substitute({self.symbol: self.symbol.poly - 1})
-            if (limit := limit_of(shifted, self.symbol, assume)) is None:
+            if (limit := limit_of(test, self.symbol, assume)) is None:
                 return False
-            low, end = (maximum(low, limit), end) if rises else (low, minimum(end, limit))
+            rises = trend(test, self.symbol, assume) == 1
+            low, end = (maximum(low, limit), end) if rises else (low, minimum(end, limit + 1))
         self.low, self.end = low, end
-        self.invariants |= dict.fromkeys(assumed)
+        self.invariants |= dict.fromkeys(each for each in assumed if each is not TRUE)
         return True
 
     def _least(self, poly: Poly, assume: Holds) -> Poly | None:

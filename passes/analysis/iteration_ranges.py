@@ -39,11 +39,10 @@ def range_where(flow: Flow, loop: ops.ForOp, branch: ops.BranchOp) -> Range | No
             invariant.append(part)
             continue
         rises = trend(part, symbol, _is_evident) == 1
-        shifted = part if rises else part.substitute({symbol: symbol.poly - 1})  # for the end
-        limit = limit_of(shifted, symbol, _is_evident)
+        limit = limit_of(part, symbol, _is_evident)
         if limit is None or not _is_inequality(part) or flow.varies([limit], loop):
             return None
-        low, end = (maximum(low, limit), end) if rises else (low, minimum(end, limit))
+        low, end = (maximum(low, limit), end) if rises else (low, minimum(end, limit + 1))
     return Range(low, end, invariant)
 
 

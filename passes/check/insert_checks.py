@@ -5,6 +5,7 @@ from itertools import groupby
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.algebra.atoms import Maximum, Minimum
 from choreo_dialect.algebra.formula import FALSE, TRUE, Formula, all_of, eq, ge, le
 from choreo_dialect.algebra.poly import Poly, by_order
 from choreo_dialect.algebra.prover import find_witness, proves
@@ -60,7 +61,6 @@ class _Checker:
 
     def run(self) -> None:
         self.block(self.function.block, None)
-        record(self.function, self.proved)
         if self.undecided:
             # A check must be stated in values that the program has, not in what the flow derived.
             plain, builder = Flow(self.function, self.flow.structure), Builder(self.function)
@@ -72,8 +72,14 @@ class _Checker:
                 for _, alike in groupby((available[n] for n in kept), key=lambda o: o[1:]):
                     first, *others = alike
                     condition = all_of(o.condition for o in (first, *others) if not o.is_lenient)
-                    if condition is not TRUE:
+                    if condition is TRUE:
+                        continue
+                    # A clamp of a long computation is only within reach of the plain flow.
+                    if self.prove and _is_clamped(condition):
+                        self.proved += 1
+                    else:
                         insert_check(first._replace(condition=condition), builder.before(op))
+        record(self.function, self.proved)
         for op in self.settled:
             erase(op)
 
@@ -198,6 +204,11 @@ class _Checker:
                 message = f"{view_name(view)} has {geometry}, but C++ only gets a pointer"
                 advice = "copy it to a buffer first, or pass the strides"
                 self.diagnostics.warning(location_of(op), "strided-call", f"{message}; {advice}")
+
+
+def _is_clamped(condition: Formula) -> bool:
+    atoms = (atom for poly in condition.polys() for atom in poly.atoms())
+    return any(isinstance(atom, Minimum | Maximum) for atom in atoms) and proves([], condition)
 
 
 def _inputs(op: Operation) -> Sequence[SSAValue]:

@@ -3,7 +3,6 @@ from xdsl.ir import Operation, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import choice, maximum, minimum
 from choreo_dialect.algebra.formula import all_of
-from choreo_dialect.attributes import word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer
@@ -23,6 +22,8 @@ from ..common.canonicalize import canonicalize
 from ..common.promote_variables import promote_variables
 from ..context import tuning
 from .fuse_loops import fuse_loops
+from .unrolling import may_write_out, write_out_loops
+from .widen_indices import widen_indices
 
 _LARGEST_BODY = 800
 _WIDEST_PIXEL = 8
@@ -57,7 +58,12 @@ class PeelBorders(FunctionPass):
         if interiors:
             canonicalize(function)
             promote_variables(function)
-            fuse_loops(function)  # the channels of a pixel may now run on into the next
+            widen_indices(function)
+            fused = fuse_loops(function)  # the channels of a pixel may now run on into the next
+            for loop in (*fused, *(interior.loop for interior in interiors)):
+                if _chooses_in_a_window(loop) and may_write_out(loop):
+                    write_out_loops(loop)  # so that the choice of each row can be hoisted
+            canonicalize(function)
 
 
 def _tests_its_position(loop: ops.ForOp) -> bool:
@@ -80,6 +86,11 @@ def _is_test(op: Operation) -> bool:
     return isinstance(op, ops.CompareOp)
 
 
+def _chooses_in_a_window(loop: ops.ForOp) -> bool:
+    windows = find(loop, ops.ForOp)[1:] if loop.parent else []
+    return any(find(window, (ops.ChooseOp, ops.IfOp)) for window in windows)
+
+
 def _writes_a_row(flow: Flow, loop: ops.ForOp) -> bool:
     strides = (stride_in(flow, op, loop) for op in find(loop, ops.StoreOp))
     return guessed_trips(flow, loop) >= tuning().fewest_vectorized_trips and any(
@@ -92,20 +103,27 @@ def _peel(flow: Flow, interior: Interior, builder: Builder) -> None:
     assert counter.end is not None
     first = maximum(minimum(interior.low, counter.end), counter.low)
     end = choice(all_of(interior.invariants), maximum(interior.end, first), first)
-    low, high, count = Materializer(builder.before(loop)).values([first, end, end - first])
+    rest = counter.end - end
+    if not interior.invariants and (counter.end - interior.end).constant is not None:
+        rest = minimum(rest, counter.end - interior.end)  # shows later passes that it is short
+    make = Materializer(builder.before(loop))
+    low, high, inner, outer = make.values([first, end, end - first, rest])
     builder.insert(loop.clone()).operands[1] = low
-    builder.after(loop).insert(loop.clone()).operands[0] = high
-
-    loop.operands = [builder.index(0), count]
-    position = builder.at_start(loop.block).add(
-        ops.BinaryOp, (low, loop.variable), low.type, kind=word("add")
-    )
-    loop.variable.replace_uses_with_if(position.result, lambda use: use.operation is not position)
+    _count_from_zero(builder.after(loop).insert(loop.clone()), high, outer, builder)
+    _count_from_zero(loop, low, inner, builder)
     for op, outcome in interior.outcomes.items():
         if isinstance(op, ops.IfOp | ops.CheckOp):
             op.operands[0] = builder.constant(outcome, BOOL)
         else:
             replace(op, _result(op, outcome, builder.before(op)))
+
+
+def _count_from_zero(loop: ops.ForOp, first: SSAValue, count: SSAValue, builder: Builder) -> None:
+    loop.operands = [builder.index(0), count]
+    uses = list(loop.variable.uses)
+    position = builder.at_start(loop.block).binary("add", first, loop.variable)
+    for use in uses:
+        use.operation.operands[use.index] = position
 
 
 def _result(op: Operation, outcome: int, builder: Builder) -> SSAValue:

@@ -20,30 +20,34 @@ class WidenIndices(FunctionPass):
     reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        builder = Builder(function)
-        wide: dict[SSAValue, SSAValue | None] = {}
+        widen_indices(function)
 
-        def widened(value: SSAValue) -> SSAValue | None:
-            """None if no narrowing would be saved."""
-            op = value.owner
-            if isinstance(op, ops.CastOp) and op.keeps_value and op.input.type == INDEX:
-                return op.input
-            if not (isinstance(op, ops.BinaryOp) and op.kind.data in ("add", "sub", "mul")):
-                return None
-            if op.wraps:
-                return None
-            if value not in wide:
-                operands = [widened(operand) for operand in op.operands]
-                wide[value] = None
-                if any(operands):
-                    builder.before(op)
-                    pairs = zip(operands, op.operands, strict=True)
-                    both = [known or builder.cast(narrow, INDEX) for known, narrow in pairs]
-                    result = wide[value] = builder.binary(op.kind.data, *both)
-                    result.name_hint = result.name_hint or value.name_hint
-            return wide[value]
 
-        for cast in find(function, ops.CastOp):
-            widens = cast.input.type == INT and cast.result.type == INDEX
-            if widens and (result := widened(cast.input)):
-                replace(cast, result)
+def widen_indices(function: ops.FuncOp) -> None:
+    builder = Builder(function)
+    wide: dict[SSAValue, SSAValue | None] = {}
+
+    def widened(value: SSAValue) -> SSAValue | None:
+        """None if no narrowing would be saved."""
+        op = value.owner
+        if isinstance(op, ops.CastOp) and op.keeps_value and op.input.type == INDEX:
+            return op.input
+        if not (isinstance(op, ops.BinaryOp) and op.kind.data in ("add", "sub", "mul")):
+            return None
+        if op.wraps:
+            return None
+        if value not in wide:
+            operands = [widened(operand) for operand in op.operands]
+            wide[value] = None
+            if any(operands):
+                builder.before(op)
+                pairs = zip(operands, op.operands, strict=True)
+                both = [known or builder.cast(narrow, INDEX) for known, narrow in pairs]
+                result = wide[value] = builder.binary(op.kind.data, *both)
+                result.name_hint = result.name_hint or value.name_hint
+        return wide[value]
+
+    for cast in find(function, ops.CastOp):
+        widens = cast.input.type == INT and cast.result.type == INDEX
+        if widens and (result := widened(cast.input)):
+            replace(cast, result)

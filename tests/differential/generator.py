@@ -4,10 +4,12 @@ from contextlib import ExitStack
 from random import Random
 
 from . import computations, cooperation, extremes, interruptions, transfers
+from .columns import columns
 from .contractions import contraction
 from .draft import Draft, Index, listed
 from .hierarchies import hierarchy
 from .idioms import idiom
+from .images import image
 from .medley import medley
 from .nests import nest
 from .places import place
@@ -34,6 +36,7 @@ _OUTERMOST = (
     *[contraction] * 7,
     *[hierarchy] * 11,
     *[idiom] * 13,
+    *[columns, image] * 9,
     *[interruptions.guarded_loads, interruptions.throwing] * 4,
     *[interruptions.namesake, interruptions.padded_to_constant] * 2,
 )
