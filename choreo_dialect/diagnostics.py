@@ -1,7 +1,7 @@
 """Located errors, warnings and remarks, and the engine that collects them."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning", "remark"]
@@ -81,7 +81,7 @@ class Diagnostics:
         self.ranges: dict[Location, SourceRange] = {}
         """The text to underline for a location. The IR has no ranges, so the frontend fills it."""
         self._reported: dict[tuple[Severity, Location, str], Diagnostic] = {}
-        self._remarks = remarks
+        self.wants_remarks = remarks
         self._all = self._all_errors = False
         self._enabled: dict[str, bool] = {}
         self._as_error: dict[str, bool] = {}
@@ -121,10 +121,23 @@ class Diagnostics:
             severity = "error" if self._as_error.get(code, self._all_errors) else "warning"
             self._add(Diagnostic(severity, at, code, message, tuple(notes)))
 
-    def remark(self, at: Location, pass_name: str, message: str) -> None:
+    def remark(
+        self, at: Location, pass_name: str, message: str, notes: Iterable[Note] = ()
+    ) -> None:
         """Say what a pass did, or why it declined."""
-        if self._remarks:
-            self._add(Diagnostic("remark", at, pass_name, message))
+        if self.wants_remarks:
+            self._add(Diagnostic("remark", at, pass_name, message, tuple(notes)))
+
+    def take_remarks(
+        self, passes: Container[str], first: Location, last: Location
+    ) -> list[Diagnostic]:
+        """Withdraw what these passes have said of the lines from `first` to `last`."""
+        keys = [
+            (severity, at, code)
+            for severity, at, code in self._reported
+            if severity == "remark" and code in passes and first[:2] <= at[:2] <= last[:2]
+        ]
+        return [self._reported.pop(key) for key in keys]
 
     def extend(self, diagnostics: Iterable[Diagnostic]) -> None:
         for diagnostic in diagnostics:

@@ -22,6 +22,7 @@ from choreo_dialect.provenance import location_of
 
 from ..targets.base import Target
 from . import registry
+from .analysis.alias import arguments_may_overlap
 from .context import PassContext, current_context
 
 
@@ -48,7 +49,9 @@ class FunctionPass(ModulePass):
         return _mark(self.name) not in function.passes_run
 
     def remark(self, diagnostics: Diagnostics, op: Operation, message: str) -> None:
-        diagnostics.remark(location_of(op), self.name, message)
+        """What becomes of the rarely used version for overlapping arguments would mislead."""
+        if diagnostics.wants_remarks and not arguments_may_overlap(op):
+            diagnostics.remark(location_of(op), self.name, message)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if context := current_context():

@@ -23,6 +23,7 @@ class Cpu(Target):
         "settle-chunks",
         "fuse-products",
         "guard-arguments",
+        "unpipeline-loads",
         "split-full-tiles",
         "transpose-tiles",
         "separate-updates",
@@ -50,6 +51,7 @@ class Cpu(Target):
         "narrow-loops",
         "peel-borders",
         "sweep-columns",
+        "batch-copies",
         "hoist-invariants",
         "jam-loops",
         "interleave-sums",
@@ -64,6 +66,7 @@ class Cpu(Target):
         "stream-stores",
         "prune-guard",
         "canonicalize",
+        "report-loops",
     )
     lowerings = (
         "lower-futures",

@@ -30,6 +30,8 @@ class Tuning(NamedTuple):
     """How far ahead loads are asked for, where hardware prefetch would not keep up."""
     sweep_bytes: int = 16 << 10
     """The widest strip of columns: long runs of memory, whose sums stay in the first cache."""
+    batch_bytes: int = 512
+    """The most neighbouring elements that a batch of strided tiles takes of each row."""
     most_tabulated_columns: int = 16 << 10
     fewest_copied_elements: int = 256
     fewest_transposed_visits: int = 4
@@ -42,6 +44,8 @@ class Tuning(NamedTuple):
     trusts_work_estimates: bool = True
     """If not, every region starts threads."""
     strip: int = 64
+    light_strip: int = 2048
+    """Instances that run as one loop: with long loops in them, and without."""
     largest_on_stack: int = 4096
     stack_per_function: int = 32 << 10
 

@@ -335,7 +335,7 @@ class CopyOp(ChoreoOp):
 
 
 class RowOp(ChoreoOp):
-    """Fills `destination` from other rows. Each has rank 1, a stride of 1, and memory of its own."""
+    """Fills `destination` from other rows. Each has rank 1 and stride 1, and they are apart."""
 
     EFFECTS: ClassVar[Effect] = Effect.NONE
 

@@ -8,12 +8,12 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import Minimum, minimum
 from choreo_dialect.algebra.poly import Poly
-from choreo_dialect.traversal import walk
+from choreo_dialect.traversal import find, walk
 
 from .flow import Flow
 from .loop_dependence import carried_dependence, only_touches_memory
 from .paths import Counter
-from .strides import Element
+from .strides import WIDEST_PIXEL, Element, address
 
 Nest = ops.ForOp | ops.ParallelOp
 
@@ -80,6 +80,12 @@ def slope(flow: Flow, address: Poly, axis: Axis) -> Poly | None:
     if any(flow.structure.is_inside(other, axis.op) for other in computed):
         return None
     return parts[0]
+
+
+def writes_a_row(flow: Flow, axis: Axis) -> bool:
+    """Whether a store moves by an element or a pixel along the axis."""
+    strides = (slope(flow, address(flow, op), axis) for op in find(axis.op, ops.StoreOp))
+    return any(stride in range(1, WIDEST_PIXEL + 1) for stride in strides)
 
 
 def joined_count(

@@ -10,6 +10,8 @@ from .flow import Flow
 from .paths import Counter
 
 Element = ops.LoadOp | ops.StoreOp
+WIDEST_PIXEL = 4
+"""Up to this stride, the C++ compiler loads whole vectors and shuffles them."""
 
 
 def elements(root: Operation) -> list[Element]:

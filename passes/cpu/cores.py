@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.builder import Builder
-from choreo_dialect.ops.base import UNIT
+from choreo_dialect.ops.base import UNIT, flag
 from choreo_dialect.traversal import ancestors, enclosing
 from choreo_dialect.types import INDEX
 
@@ -16,8 +16,9 @@ from ..analysis.cost import Cost
 from ..analysis.flow import Flow
 from ..analysis.nests import Axis, is_independent
 from ..analysis.strides import is_rolled
-from ..context import tuning
+from ..context import processor, tuning
 
+MANY_CORES = 64
 _RUN_TIME_COUNT = 12
 """One run-time count may well be a batch of 1; two together seldom are small."""
 
@@ -48,25 +49,42 @@ def run_once(axis: Axis, builder: Builder) -> None:
         op.operands[1] = builder.before(op).binary("add", op.low, one)
 
 
+def most_tiles(tile_bytes: SSAValue, most: int, builder: Builder) -> SSAValue:
+    """Up to `most`, as many as fit in half of the second cache, and at least one."""
+    binary, index = builder.binary, builder.index
+    half = index(processor().second_cache_bytes // 2)
+    room = binary("div", half, binary("max", tile_bytes, index(1)))
+    in_vectors = binary("aligndown", room, index(processor().vector_bytes // 4))
+    return binary("min", binary("max", in_vectors, index(1)), index(most))
+
+
 class Strip(NamedTuple):
     first: SSAValue
     size: SSAValue
 
 
 def enter_strips(
-    flow: Flow, builder: Builder, nest: Operation, total: SSAValue, least: int, most: SSAValue
+    flow: Flow,
+    builder: Builder,
+    nest: Operation,
+    total: SSAValue,
+    least: int,
+    most: SSAValue,
+    *,
+    in_order: bool = False,
 ) -> Strip:
-    """Cut `total` independent iterations into strips, and go on building inside one.
+    """Cut `total` iterations into strips, and go on building inside one.
 
     Strips take `most` iterations, or a multiple of `least` if that would leave cores idle.
-    `nest` is the loop or region that did their work, as `flow` knows it.
+    `nest` is the loop or region that did their work, as `flow` knows it. Unless they must
+    run `in_order`, the iterations are independent.
     """
     binary, owner = builder.binary, builder.block.parent_op()
     assert owner is not None
     counts = [*counts_around(owner), *(owner.counts if isinstance(owner, ops.ParallelOp) else ())]
     count, widest = ops.constant_of(total), ops.constant_of(most)
     shares = (
-        not (fill_the_cores(counts) or enclosing(nest, ops.ConcurrentOp))
+        not (in_order or fill_the_cores(counts) or enclosing(nest, ops.ConcurrentOp))
         and (count is None or count > least)
         and Cost(flow).most(nest) >= tuning().least_spread_work
     )
@@ -82,7 +100,7 @@ def enter_strips(
         return Strip(builder.index(0), total)
     else:
         strips = builder.loop(builder.index(0), binary("cdiv", total, width))
-        strips.independent = UNIT
+        strips.independent = flag(not in_order)
     (number,) = strips.block.args
     number.name_hint = "strip"
     first = builder.at_end(strips.block).binary("mul", number, width)

@@ -36,7 +36,7 @@ class FlattenIndices(FunctionPass):
                 continue
             if not divides(offset) or divides(offset := _recombined(offset)):
                 continue
-            self.remark(diagnostics, op, "the parts of this index are one again")
+            self.remark(diagnostics, op, "the parts of an index are one again")
             make = Materializer(builder.before(op))
             count, index = make.values([flow.layout(base).count, offset])
             whole = builder.strided(base, builder.index(0), [count], [builder.index(1)])

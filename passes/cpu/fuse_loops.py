@@ -38,7 +38,7 @@ class FuseLoops(FunctionPass):
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         for loop in fuse_loops(function):
-            self.remark(diagnostics, loop, "fused with a loop around it")
+            self.remark(diagnostics, loop, "a short loop is fused with a loop around it")
 
 
 def fuse_loops(function: ops.FuncOp) -> list[ops.ForOp]:

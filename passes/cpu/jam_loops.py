@@ -64,7 +64,9 @@ class JamLoops(FunctionPass):
                     plans.append(plan)
         strips = Strips(function)
         for loop, width, rows, height, overlaps in plans:
-            self.remark(diagnostics, loop, f"moved innermost, in strips of {height} x {width}")
+            self.remark(
+                diagnostics, loop, f"a loop is moved innermost, in strips of {height} x {width}"
+            )
             for inner in find(rows or loop, ops.ForOp):
                 strips.keep_in_step(inner)
             (strips.overlapping_lanes if overlaps else strips.lanes)(loop, width)

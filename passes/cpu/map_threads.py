@@ -18,6 +18,8 @@ from ..base import FunctionPass
 from ..common.teams import decode_instance
 from .serialize_regions import Axis, is_one_instance, move_instance, suits_lanes
 
+_COPYING = (ops.CopyOp, ops.PureOp, ops.IfOp)
+
 
 class MapThreads(FunctionPass):
     """Map regions onto CPU threads: a `choreo.distribute` over all instances, with a loop inside.
@@ -37,13 +39,15 @@ class MapThreads(FunctionPass):
         work = {region: cost.emit(region, builder.before(region)) for region in regions}
         for region in regions:
             inside = walk(region)[1:]
+            is_flat = not any(isinstance(o, (*ops.LOOPS, ops.ParallelOp)) for o in inside)
+            # A large copy can use the cores by itself.
+            only_copies = is_flat and all(isinstance(o, _COPYING) for o in inside)
             op = builder.before(region).add(
                 ops.DistributeOp,
                 (reduce(lambda a, b: builder.binary("mul", a, b), region.counts), work[region]),
                 bodies=[[INDEX, INDEX]],
-                outer=flag(any(inner in work for inner in inside)),
+                outer=flag(only_copies or any(inner in work for inner in inside)),
             )
-            is_flat = not any(isinstance(o, (*ops.LOOPS, ops.ParallelOp)) for o in inside)
             axes = list(map(Axis, region.block.args, region.counts))
             loop = _enter_part(op, axes, is_flat, builder.at_end(op.block))
             loop.independent = flag(is_flat and suits_lanes(inside))

@@ -37,7 +37,7 @@ class NarrowLoops(FunctionPass):
             flow = flow_of(function)
             narrowed = [loop for loop, guard in guarded if _narrow(flow, loop, guard)]
             for loop in narrowed:
-                self.remark(diagnostics, loop, "its guard is now part of its bounds")
+                self.remark(diagnostics, loop, "a loop's guard is now part of its bounds")
             if not narrowed:
                 return
             canonicalize(function)

@@ -15,8 +15,8 @@ from ..analysis.cost import guessed_trips
 from ..analysis.flow import Flow
 from ..analysis.interiors import Interior
 from ..analysis.loop_dependence import is_computation
-from ..analysis.nests import derived_from
-from ..analysis.strides import is_rolled, stride_in
+from ..analysis.nests import axes_of, derived_from, writes_a_row
+from ..analysis.strides import elements, is_rolled, is_variable, stride_in
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
 from ..common.promote_variables import promote_variables
@@ -26,7 +26,7 @@ from .unrolling import may_write_out, write_out_loops
 from .widen_indices import widen_indices
 
 _LARGEST_BODY = 800
-_WIDEST_PIXEL = 8
+_MOST_MASKED = 2
 
 
 class PeelBorders(FunctionPass):
@@ -47,13 +47,19 @@ class PeelBorders(FunctionPass):
         interiors: list[Interior] = []
         enclosing: set[Operation] = set()
         for loop in reversed(loops):
-            if loop not in enclosing and _writes_a_row(flow, loop):
+            if (
+                loop not in enclosing
+                and _is_a_long_row(flow, loop)
+                and not _suits_masks(flow, loop)
+            ):
                 interior, (counter,) = Interior(flow, loop), flow.loops[loop].counters
                 if (interior.low, interior.end) != (counter.low, counter.end):
                     interiors.append(interior)
                     enclosing.update(ancestors(loop))
         for interior in interiors:
-            self.remark(diagnostics, interior.loop, "its interior has no clamps or guards")
+            self.remark(
+                diagnostics, interior.loop, "the interior of each row has no clamps or guards"
+            )
             _peel(flow, interior, Builder(function))
         if interiors:
             canonicalize(function)
@@ -91,10 +97,19 @@ def _chooses_in_a_window(loop: ops.ForOp) -> bool:
     return any(find(window, (ops.ChooseOp, ops.IfOp)) for window in windows)
 
 
-def _writes_a_row(flow: Flow, loop: ops.ForOp) -> bool:
-    strides = (stride_in(flow, op, loop) for op in find(loop, ops.StoreOp))
-    return guessed_trips(flow, loop) >= tuning().fewest_vectorized_trips and any(
-        stride and 0 < (stride.constant or 0) <= _WIDEST_PIXEL for stride in strides
+def _is_a_long_row(flow: Flow, loop: ops.ForOp) -> bool:
+    is_long = guessed_trips(flow, loop) >= tuning().fewest_vectorized_trips
+    return is_long and writes_a_row(flow, axes_of(flow, loop)[0])
+
+
+def _suits_masks(flow: Flow, loop: ops.ForOp) -> bool:
+    """In a few whole vectors, masking an access or two costs less than ragged ends would."""
+    accesses = [op for op in elements(loop) if not is_variable(op)]
+    return (
+        0 < (loop.constant_trips or 0) <= tuning().strip
+        and len(find(loop, (ops.ForOp, ops.CheckOp))) == 1
+        and sum(op.parent is not loop.block for op in accesses) <= _MOST_MASKED
+        and all(stride_in(flow, op, loop) in (0, 1) for op in accesses)
     )
 
 

@@ -59,7 +59,7 @@ class RecognizeCopies(FunctionPass):
         for copy in copies:
             note_independence(flow, copy.loops[-1])
         for statement, boxes, nest, dimensions in copies:
-            self.remark(diagnostics, nest[-1], "these loops are one copy")
+            self.remark(diagnostics, nest[-1], "loops that move data are one copy")
             start: dict[Atom, Poly] = {flow.loops[loop].counters[0].symbol: ZERO for loop in nest}
             dimensions.sort(key=lambda d: (d.strides[1] == 1, -typical(d.strides[1])))
             make = Materializer(builder.before(nest[-1], like=statement))

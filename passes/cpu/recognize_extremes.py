@@ -42,7 +42,7 @@ class RecognizeExtremes(FunctionPass):
             ) < tuning().fewest_extreme_trips or not (found := _match(loop)):
                 continue
             variable, value, kind, statement = found
-            self.remark(diagnostics, statement, f"this is a `{kind}`")
+            self.remark(diagnostics, statement, f"a comparison is a `{kind}`")
             start = builder.before(loop).load(variable)
             original = loop.clone()
             builder.before(statement).store(

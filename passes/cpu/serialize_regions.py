@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.poly import symbols_of
+from choreo_dialect.algebra.poly import ONE, Poly, symbols_of
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.ops.base import flag
@@ -27,7 +27,7 @@ from ..analysis.cache import flow_of
 from ..analysis.cost import Cost, guess
 from ..analysis.flow import Flow
 from ..analysis.loop_dependence import is_computation, only_touches_memory
-from ..analysis.strides import elements, stride_along
+from ..analysis.strides import WIDEST_PIXEL, elements, stride_along
 from ..base import FunctionPass
 from ..context import tuning
 from .cores import fill_the_cores
@@ -39,11 +39,11 @@ class Axis(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """With `strips`, each instance of the last shared axis runs a strip of the old ones."""
+    """With a `strip`, each instance of the last shared axis runs so many of the old ones."""
 
     shared: Sequence[Axis]
     serial: Sequence[Axis]
-    strips: bool = False
+    strip: int = 0
 
 
 class SerializeRegions(FunctionPass):
@@ -72,22 +72,26 @@ class SerializeRegions(FunctionPass):
         """Regions inside which no more threads should start."""
         for region in regions:
             axes = list(map(Axis, region.block.args, region.counts))
+            channels: list[Axis] = []
             if lanes := _lane_axis(flow, region, axes):
-                axes.sort(key=lambda axis: axis is lanes)
-            plans[region] = Plan([], axes)
+                channels = _channels_of(flow, region, lanes, axes)
+                axes = [*(a for a in axes if a is not lanes and a not in channels), lanes]
+            plans[region] = Plan([], [*axes, *channels])
             if is_one_instance(region) or enclosing(region, ops.ConcurrentOp):
                 continue
             if not occupied.isdisjoint(ancestors(region)):
                 continue
             if Cost(flow).most(region) < tuning().least_threaded_work:
-                self.remark(diagnostics, region, "it is too small for threads, and stays serial")
+                self.remark(
+                    diagnostics, region, "a region is too small for threads, and stays serial"
+                )
                 occupied.add(region)
                 continue
             if _fill_the_cores(axes):
                 occupied.add(region)
             shared = next((n for n in range(1, len(axes)) if _fill_the_cores(axes[:n])), len(axes))
-            strips = bool(lanes) and shared == len(axes) and bool(find(region, ops.ForOp))
-            plans[region] = Plan(axes[:shared], axes[shared:], strips)
+            strip = _strip_for(region) if lanes and shared == len(axes) else 0
+            plans[region] = Plan(axes[:shared], [*axes[shared:], *channels], strip)
         for region, plan in reversed(plans.items()):
             _rebuild(region, plan, builder.before(region))
 
@@ -120,19 +124,40 @@ def _absorb_inner_region(region: ops.ParallelOp, builder: Builder) -> None:
 def _lane_axis(flow: Flow, region: ops.ParallelOp, axes: Sequence[Axis]) -> Axis | None:
     """The axis whose neighbouring instances touch the most neighbouring elements, if any do."""
     inside = flow.structure.inside(region)
-    if not all(is_computation(op) or isinstance(op, ops.YieldOp) for op in inside):
+    if not all(is_computation(op) or isinstance(op, ops.YieldOp | ops.CheckOp) for op in inside):
         return None
     accesses = elements(region)
     deepest = max((len(flow.points[op].loops) for op in accesses), default=0)
     hot = [op for op in accesses if len(flow.points[op].loops) == deepest]
     bounds = symbols_of(flow.poly(bound) for op in find(region, ops.ForOp) for bound in op.operands)
-    best, most = None, 0
+    best, most = None, (0, 0)
     for axis, counter in zip(axes, flow.loops[region].counters, strict=True):
-        neighbours = sum(stride_along(flow, op, counter, region) == 1 for op in hot)
+        strides = [stride_along(flow, op, counter, region) for op in hot]
+        near = sum(stride in range(1, WIDEST_PIXEL + 1) for stride in strides)
         in_step = counter.symbol not in bounds and guess(counter.trips) >= tuning().fewest_lanes
-        if in_step and neighbours >= max(most, 1):
-            best, most = axis, neighbours
+        if in_step and near and (strides.count(ONE), near) >= most:
+            best, most = axis, (strides.count(ONE), near)
     return best
+
+
+def _channels_of(
+    flow: Flow, region: ops.ParallelOp, lanes: Axis, axes: Sequence[Axis]
+) -> list[Axis]:
+    """A last axis of a few elements that lie between those of `lanes`, as a pixel's colours do."""
+    count, counter = (
+        ops.constant_of(axes[-1].extent),
+        flow.loops[region].counters[axes.index(lanes)],
+    )
+    strides = (stride_along(flow, op, counter, region) for op in find(region, ops.StoreOp))
+    is_pixel = axes[-1] is not lanes and count and count > 1 and Poly.of(int(count)) in strides
+    return [axes[-1]] if is_pixel else []
+
+
+def _strip_for(region: ops.ParallelOp) -> int:
+    """Instances with long loops are work enough in fewer."""
+    trips = (loop.constant_trips for loop in find(region, ops.ForOp))
+    is_light = all(count and count < tuning().fewest_lanes for count in trips)
+    return tuning().light_strip if is_light else tuning().strip
 
 
 def _rebuild(region: ops.ParallelOp, plan: Plan, builder: Builder) -> None:
@@ -145,32 +170,30 @@ def _rebuild(region: ops.ParallelOp, plan: Plan, builder: Builder) -> None:
         return loop.variable
 
     if plan.shared:
-        counts, strip = [axis.extent for axis in plan.shared], builder.index(tuning().strip)
-        if plan.strips:
+        counts, strip = [axis.extent for axis in plan.shared], builder.index(plan.strip)
+        if plan.strip:
             counts[-1] = builder.binary("cdiv", counts[-1], strip)
         new = builder.add(
             ops.ParallelOp, counts, bodies=[[INDEX] * len(counts)], level=region.level
         )
         builder.at_end(new.block)
         values = list[SSAValue](new.block.args)
-        if plan.strips:
+        if plan.strip:
             first = builder.binary("mul", values[-1], strip)
-            lane = enter_loop(_strip_width(plan.shared[-1].extent, first, builder))
+            lane = enter_loop(_strip_width(plan.shared[-1].extent, first, plan.strip, builder))
             values[-1] = builder.binary("add", first, lane)
         for axis, value in zip(plan.shared, values, strict=True):
             axis.variable.replace_all_uses_with(value)
     for variable, extent in plan.serial:
         variable.replace_all_uses_with(enter_loop(extent))
-    move_instance(region, bool(plan.serial) or plan.strips, builder)
+    move_instance(region, bool(plan.serial or plan.strip), builder)
 
 
-def _strip_width(extent: SSAValue, first: SSAValue, builder: Builder) -> SSAValue:
+def _strip_width(extent: SSAValue, first: SSAValue, strip: int, builder: Builder) -> SSAValue:
     known = ops.constant_of(extent)
-    if known is not None and (known <= tuning().strip or known % tuning().strip == 0):
-        return builder.index(min(int(known), tuning().strip))
-    return builder.binary(
-        "min", builder.binary("sub", extent, first), builder.index(tuning().strip)
-    )
+    if known is not None and (known <= strip or known % strip == 0):
+        return builder.index(min(int(known), strip))
+    return builder.binary("min", builder.binary("sub", extent, first), builder.index(strip))
 
 
 def suits_lanes(inside: Sequence[Operation]) -> bool:

@@ -37,7 +37,7 @@ class SplitLoops(FunctionPass):
                 continue
             if taken.end == counter.end:
                 continue
-            self.remark(diagnostics, loop, "split in two, one for each branch")
+            self.remark(diagnostics, loop, "a loop is split in two, one for each branch")
             end = maximum(taken.end, counter.low)
             middle = Materializer(builder.before(loop)).value(
                 choice(all_of(taken.invariant), end, counter.low)

@@ -17,10 +17,9 @@ from ..analysis.nests import is_independent, sole_statement
 from ..analysis.strides import is_rolled
 from ..base import FunctionPass
 from ..context import tuning
-from .cores import counts_around, fill_the_cores
+from .cores import MANY_CORES, counts_around, fill_the_cores
 
 _FEWEST_INSTANCES = 8
-_MANY_CORES = 64
 _ELEMENTS_PER_PART = 16384
 
 
@@ -49,7 +48,7 @@ class SpreadLoops(FunctionPass):
                 continue
             nest = _independent_nest(flow, loop)
             if prod(guessed_trips(flow, each) for each in nest) >= _FEWEST_INSTANCES:
-                self.remark(diagnostics, loop, "its iterations are independent, and use all cores")
+                self.remark(diagnostics, loop, "independent loops are shared out")
                 chosen[loop] = nest
         for nest in chosen.values():
             if _has_loops(flow, nest[0]):
@@ -59,11 +58,11 @@ class SpreadLoops(FunctionPass):
 
 
 def _leaves_cores_idle(loop: ops.ForOp) -> bool:
-    counts = (ops.constant_of(count) or _MANY_CORES for count in counts_around(loop))
+    counts = (ops.constant_of(count) or MANY_CORES for count in counts_around(loop))
     return (
         is_rolled(loop)
         and not enclosing(loop, ops.ConcurrentOp)
-        and prod(counts) < _MANY_CORES
+        and prod(counts) < MANY_CORES
         and not arguments_may_overlap(loop)
     )
 

@@ -58,7 +58,7 @@ class StageLanes(FunctionPass):
         ]
         if not loops:
             return
-        if any([write_out_loops(loop) for loop in loops if may_write_out(loop)]):
+        if sum(write_out_loops(loop) for loop in loops if may_write_out(loop)):
             canonicalize(function)
         flow, builder = flow_of(function), Builder(function)
         long = [

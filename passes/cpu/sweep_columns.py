@@ -41,9 +41,9 @@ from ..analysis.strides import (
 )
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
-from ..context import processor, tuning
+from ..context import tuning
 from ..optimize.hoist_invariants import hoist_invariants
-from .cores import enter_strips, note_independence, run_once
+from .cores import enter_strips, most_tiles, note_independence, run_once
 from .strips import Strips
 
 _LARGEST_NEST = 600
@@ -64,6 +64,14 @@ class Touch(NamedTuple):
     @property
     def is_scattered(self) -> bool:
         return self.stride is None or self.stride.constant not in _IN_VECTORS
+
+    @property
+    def is_column(self) -> bool:
+        return (
+            self.is_scattered
+            and not is_opaque(self.base)
+            and spanned(self.base).storage == "global"
+        )
 
 
 class Sweep(NamedTuple):
@@ -108,7 +116,7 @@ class SweepColumns(FunctionPass):
 def _sweeps(flow: Flow) -> list[Sweep]:
     found: list[Sweep] = []
     touches = list(_touches(flow))
-    columns = [t for t in touches if t.is_scattered and spanned(t.base).storage == "global"]
+    columns = [t for t in touches if t.is_column]
     candidates = {loop.op for touch in columns for loop in flow.points[touch.op].loops}
     for op in sorted(candidates, key=flow.structure.position.__getitem__, reverse=True):
         if len(flow.structure.inside(op)) > _LARGEST_NEST or arguments_may_overlap(op):
@@ -142,7 +150,7 @@ def _walks_columns(flow: Flow, axis: Axis, touches: list[Touch]) -> bool:
         if flow.structure.is_inside(touch.base, axis.op):
             continue
         stride = slope(flow, touch.address, axis)
-        if touch.is_scattered and stride == 1 and spanned(touch.base).storage == "global":
+        if touch.is_column and stride == 1:
             gained.append(touch)
         elif not touch.is_scattered and touch.stride != 0:
             lost += stride is None or stride.constant not in _IN_VECTORS
@@ -240,7 +248,8 @@ def _sweep(flow: Flow, sweep: Sweep, builder: Builder, strips: Strips) -> None:
             strips.keep_in_step(loop)
     counts = {tile: make.value(flow.layout(tile).count) for tile in tiles}
     smallest = min(size_in_bytes(element_type(op.view)) for op in indexed)
-    most = _most_columns(counts, tuning().sweep_bytes // smallest, builder)
+    each = sum((flow.layout(t).count * size_in_bytes(element_type(t)) for t in tiles), ZERO)
+    most = most_tiles(make.value(each), tuning().sweep_bytes // smallest, builder)
     if (known := ops.constant_of(total)) and (widest := ops.constant_of(most)):
         most = builder.index(int(min(known, widest)))
 
@@ -298,14 +307,3 @@ def _take_rows_together(loop: ops.ForOp, builder: Builder) -> None:
     for op in loop.block.ops:
         builder.insert(op.clone(copies))
     loop.operands[0] = end
-
-
-def _most_columns(counts: dict[SSAValue, SSAValue], most: int, builder: Builder) -> SSAValue:
-    """As many as keep the tiles, of so many elements each, within half of the second cache."""
-    binary, index = builder.binary, builder.index
-    each = index(0)
-    for tile, count in counts.items():
-        each = binary("add", each, binary("mul", count, index(size_in_bytes(element_type(tile)))))
-    room = binary("div", index(processor().second_cache_bytes // 2), binary("max", each, index(1)))
-    in_vectors = binary("aligndown", room, index(processor().vector_bytes // 4))
-    return binary("min", binary("max", in_vectors, index(1)), index(most))

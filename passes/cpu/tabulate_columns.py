@@ -18,8 +18,8 @@ from ..analysis.cache import flow_of
 from ..analysis.cost import guess
 from ..analysis.flow import Flow
 from ..analysis.loop_dependence import only_touches_memory
-from ..analysis.nests import Axis, Nest, axes_of, derived_from, slope
-from ..analysis.strides import Element, address
+from ..analysis.nests import Axis, Nest, axes_of, derived_from, writes_a_row
+from ..analysis.strides import Element
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
 from ..common.cse import merge_equal_ops
@@ -28,7 +28,6 @@ from ..context import tuning
 from .unrolling import may_write_out, write_out_loops
 
 _FEWEST_ROWS = 4
-_WIDEST_PIXEL = 8
 _MOST_TABLES = 24
 
 
@@ -57,7 +56,7 @@ class TabulateColumns(FunctionPass):
         if not rows:
             return
         found = list(_plans(flow_of(function), rows))
-        if any([write_out_loops(tables.axis.op) for tables in found]):
+        if sum(write_out_loops(tables.axis.op) for tables in found):
             promote_variables(function)
             canonicalize(function)
             merge_equal_ops(function.block, {})
@@ -95,10 +94,8 @@ def _plans(flow: Flow, rows: list[Nest]) -> Iterator[Tables]:
     taken: set[Operation] = set()
     for op in rows:
         for axis in axes_of(flow, op):
-            strides = (slope(flow, address(flow, s), axis) for s in find(op, ops.StoreOp))
-            if guess(axis.count) < tuning().fewest_vectorized_trips or not any(
-                stride and 0 < (stride.constant or 0) <= _WIDEST_PIXEL for stride in strides
-            ):
+            is_long = guess(axis.count) >= tuning().fewest_vectorized_trips
+            if not (is_long and writes_a_row(flow, axis)):
                 continue
             options = (_tables(flow, axis, nest) for nest in reversed(_nests_around(flow, op)))
             if (tables := next(filter(None, options), None)) and taken.isdisjoint(
@@ -163,7 +160,7 @@ def _widens(op: object) -> bool:
 
 
 def _always_runs(op: Operation, path: list[Operation]) -> bool:
-    """Whether it runs whenever the innermost body of `path` does, windows of fixed size included."""
+    """Whether nothing but scopes and loops of a fixed size stand between it and `path`."""
     outer = op.parent_op()
     while outer not in path:
         if not (

@@ -26,8 +26,8 @@ def may_write_out(nest: Operation) -> bool:
     return size(nest) <= _MOST_OPS
 
 
-def write_out_loops(nest: Operation) -> bool:
-    """Replace each loop inside by copies of its body, and say whether there were any."""
+def write_out_loops(nest: Operation) -> int:
+    """Replace each loop inside by copies of its body, and say how many there were."""
     loops = [loop for loop in find(nest, ops.ForOp) if loop is not nest]
     for loop in reversed(loops):
         builder, low = Builder.around(loop), int(ops.constant_of(loop.low) or 0)
@@ -38,4 +38,4 @@ def write_out_loops(nest: Operation) -> bool:
             for op in loop.block.ops:
                 builder.insert(op.clone(copies))
         erase(loop)
-    return bool(loops)
+    return len(loops)

@@ -11,7 +11,6 @@ from choreo_dialect.ops.base import UNIT
 from choreo_dialect.traversal import erase
 from choreo_dialect.types import element_type, is_float, size_in_bytes
 
-from ..analysis.accesses import buffer_name
 from ..analysis.cache import flow_of
 from ..analysis.cost import guessed_trips
 from ..analysis.loop_dependence import carried_dependence
@@ -50,18 +49,13 @@ class Vectorize(FunctionPass):
                 if r.kind == "add" and not (self.fast_math or may_reorder(loop, r.variable))
             ]
             trips = guessed_trips(flow, loop)
-            if sums and not obstacle:
-                obstacle = (
-                    f"the sum `{buffer_name(sums[0].variable)}` keeps its order; add `: vectorize`"
-                )
-            if obstacle:
-                self.remark(diagnostics, loop, f"not vectorized: {obstacle}")
-            elif not floats:
+            if obstacle or sums:
+                continue
+            if not floats:
                 loop.independent = UNIT
-                self.remark(diagnostics, loop, "its iterations are independent")
             elif trips >= tuning().fewest_vectorized_trips and loop.step == 1:
                 splits.append((loop, floats, trips))
-                self.remark(diagnostics, loop, "its reductions are split into lanes")
+                self.remark(diagnostics, loop, "reductions are split into lanes")
         for loop, reductions, trips in splits:
             lanes = tuning().lane_bytes // max(
                 size_in_bytes(element_type(r.variable)) for r in reductions

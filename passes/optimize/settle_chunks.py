@@ -52,8 +52,9 @@ class SettleChunks(FunctionPass):
             if ones_at(op, flow.poly(op.result))
         ]
         changes = [(op, builder.constant(1, op.result.type)) for op in extents]
-        for op, ones in (view for view in views if view[1]):
-            self.remark(diagnostics, op, "this chunk has a constant extent of 1")
+        if views := [(op, ones) for op, ones in views if ones]:
+            self.remark(diagnostics, views[0][0], "such chunks are known to have an extent of 1")
+        for op, ones in views:
             parent, chunk = flow.layout(op.parent_view), flow.layout(op.result)
             origin = map(Poly.__sub__, chunk.origin, parent.origin)
             make = Materializer(builder.before(op))

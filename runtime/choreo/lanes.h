@@ -14,9 +14,9 @@ namespace co_impl {
 #ifdef CHOREO_X86_LANES
 
 constexpr int word_lanes = vector_bytes / 4;
-typedef u32 Words __attribute__((__vector_size__(vector_bytes)));
-typedef float Floats __attribute__((__vector_size__(vector_bytes)));
-typedef u16 Halves __attribute__((__vector_size__(vector_bytes / 2)));
+typedef u32 WordLanes __attribute__((__vector_size__(vector_bytes)));
+typedef float FloatLanes __attribute__((__vector_size__(vector_bytes)));
+typedef u16 HalfLanes __attribute__((__vector_size__(vector_bytes / 2)));
 
 // Without AVX512VL, the narrower vectors cannot use the upper registers.
 #if defined(__AVX512F__) && defined(__AVX512VL__)
@@ -26,25 +26,25 @@ typedef u16 Halves __attribute__((__vector_size__(vector_bytes / 2)));
 #endif
 
 template <class Vector>
-CHOREO_INLINE Vector load_vector(const void* from) {
+CHOREO_INLINE Vector read_lanes(const void* from) {
   Vector value;
   std::memcpy(&value, from, sizeof value);
   return value;
 }
 
 template <class Vector>
-CHOREO_INLINE void store_vector(void* to, Vector value) {
+CHOREO_INLINE void write_lanes(void* to, Vector value) {
   std::memcpy(to, &value, sizeof value);
 }
 
 // `word_lanes` elements, each extended to 32 bits.
 template <class T>
-CHOREO_INLINE Words load_words(const T* from) {
+CHOREO_INLINE WordLanes load_words(const T* from) {
   if constexpr (sizeof(T) == 4) {
-    return load_vector<Words>(from);
+    return read_lanes<WordLanes>(from);
   } else {
     const auto& elements = *reinterpret_cast<const char(*)[word_lanes * sizeof(T)]>(from);
-    Words words;
+    WordLanes words;
     if constexpr (std::is_same_v<T, u8>)
       asm("vpmovzxbd %1, %0" : "=" CHOREO_VECTOR(words) : "m"(elements));
     else if constexpr (std::is_same_v<T, s8>)
@@ -59,46 +59,46 @@ CHOREO_INLINE Words load_words(const T* from) {
 
 // Each converts one vector, and says whether it could.
 CHOREO_INLINE bool convert_vector(float* dst, const f16* src) {
-  Floats wide;
-  asm("vcvtph2ps %1, %0" : "=" CHOREO_VECTOR(wide) : CHOREO_VECTOR(load_vector<Halves>(src)));
-  return store_vector(dst, wide), true;
+  FloatLanes wide;
+  asm("vcvtph2ps %1, %0" : "=" CHOREO_VECTOR(wide) : CHOREO_VECTOR(read_lanes<HalfLanes>(src)));
+  return write_lanes(dst, wide), true;
 }
 
 CHOREO_INLINE bool convert_vector(f16* dst, const float* src) {
-  Halves narrow;
-  asm("vcvtps2ph $0, %1, %0" : "=" CHOREO_VECTOR(narrow) : CHOREO_VECTOR(load_vector<Floats>(src)));
-  return store_vector(dst, narrow), true;
+  HalfLanes narrow;
+  asm("vcvtps2ph $0, %1, %0" : "=" CHOREO_VECTOR(narrow) : CHOREO_VECTOR(read_lanes<FloatLanes>(src)));
+  return write_lanes(dst, narrow), true;
 }
 
 CHOREO_INLINE bool convert_vector(float* dst, const bf16* src) {
-  return store_vector(dst, Floats(load_words(src) << 16)), true;
+  return write_lanes(dst, FloatLanes(load_words(src) << 16)), true;
 }
 
 CHOREO_INLINE bool convert_vector(bf16* dst, const float* src) {
-  const Floats wide = load_vector<Floats>(src);
+  const FloatLanes wide = read_lanes<FloatLanes>(src);
 #if defined(__AVX512BF16__) && defined(__AVX512DQ__)
   // The instruction flushes subnormal numbers to zero.
   u16 subnormal;
   asm("vfpclassps $0x20, %1, %0" : "=k"(subnormal) : "v"(wide));
   if (!CHOREO_LIKELY(!subnormal)) return false;
-  Halves narrow;
+  HalfLanes narrow;
   asm("vcvtneps2bf16 %1, %0" : "=" CHOREO_VECTOR(narrow) : "v"(wide));
 #else
-  const Words bits = Words(wide), upper = bits >> 16;
-  const Words rounded = wide == wide ? (bits + 0x7fff + (upper & 1)) >> 16 : upper | 0x40;
+  const WordLanes bits = WordLanes(wide), upper = bits >> 16;
+  const WordLanes rounded = wide == wide ? (bits + 0x7fff + (upper & 1)) >> 16 : upper | 0x40;
 #ifdef __AVX512F__
-  const Halves narrow = __builtin_convertvector(rounded, Halves);
+  const HalfLanes narrow = __builtin_convertvector(rounded, HalfLanes);
 #else
-  Halves narrow;
+  HalfLanes narrow;
   asm("vextracti128 $1, %1, %0; vpackusdw %0, %x1, %0" : "=&x"(narrow) : "x"(rounded));
 #endif
 #endif
-  return store_vector(dst, narrow), true;
+  return write_lanes(dst, narrow), true;
 }
 
 // Whether no lane has any of these bits.
-CHOREO_INLINE bool none_have(Words words, u32 bits) {
-  const Words mask = Words{} + bits;
+CHOREO_INLINE bool none_have(WordLanes words, u32 bits) {
+  const WordLanes mask = WordLanes{} + bits;
   bool none;
 #ifdef __AVX512F__
   u16 lanes;
@@ -112,23 +112,23 @@ CHOREO_INLINE bool none_have(Words words, u32 bits) {
 
 #ifdef __AVX512VBMI__
 template <class T>
-constexpr int window = sizeof(T) == 1 ? 2 * vector_bytes : 2 * word_lanes;
+constexpr int window_size = sizeof(T) == 1 ? 2 * vector_bytes : 2 * word_lanes;
 #else
 template <class T>
-constexpr int window = 2 * word_lanes;
+constexpr int window_size = 2 * word_lanes;
 #endif
 
 // Lane i takes element places[i] of a window.
 template <class T>
-CHOREO_INLINE Words shuffled(const T* first, Words places) {
-  if constexpr (window<T> > 2 * word_lanes) {
+CHOREO_INLINE WordLanes shuffled(const T* first, WordLanes places) {
+  if constexpr (window_size<T> > 2 * word_lanes) {
     typedef s32 Signed __attribute__((__vector_size__(vector_bytes)));
     asm("vpermi2b %2, %1, %0"
         : "+v"(places)
-        : "v"(load_vector<Words>(first)), "v"(load_vector<Words>(first + vector_bytes)));
-    return std::is_signed_v<T> ? Words(Signed(places << 24) >> 24) : places & 0xff;
+        : "v"(read_lanes<WordLanes>(first)), "v"(read_lanes<WordLanes>(first + vector_bytes)));
+    return std::is_signed_v<T> ? WordLanes(Signed(places << 24) >> 24) : places & 0xff;
   } else {
-    Words low = load_words(first), high = load_words(first + word_lanes);
+    WordLanes low = load_words(first), high = load_words(first + word_lanes);
 #ifdef __AVX512F__
     asm("vpermi2d %2, %1, %0" : "+v"(places) : "v"(low), "v"(high));
     return places;
@@ -181,11 +181,11 @@ CHOREO_INLINE void co_gather(To* dst, const From* src, [[maybe_unused]] s64 tota
 #ifdef CHOREO_X86_LANES
   for (; at + word_lanes <= count; at += word_lanes) {
     const s64 first = offset + Scale * s64(indices[at]);
-    const Words steps = load_vector<Words>(indices + at) - u32(indices[at]), places = steps * Scale;
+    const WordLanes steps = read_lanes<WordLanes>(indices + at) - u32(indices[at]), places = steps * Scale;
     // Testing the steps too rules out a product that wraps.
-    if (CHOREO_LIKELY(none_have(steps | places, ~u32(window<From> - 1)) &&
-                      first + window<From> <= total && Scale < window<From>)) {
-      store_vector(dst + at, shuffled(src + first, places));
+    if (CHOREO_LIKELY(none_have(steps | places, ~u32(window_size<From> - 1)) &&
+                      first + window_size<From> <= total && Scale < window_size<From>)) {
+      write_lanes(dst + at, shuffled(src + first, places));
     } else {
       CHOREO_UNROLL(1)
       for (s64 i = at; i < at + word_lanes; ++i) dst[i] = src[offset + Scale * s64(indices[i])];

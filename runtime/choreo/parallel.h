@@ -9,6 +9,7 @@
 #include <pthread.h>
 #endif
 
+#include "quota.h"
 #include "streaming.h"
 
 namespace choreo::detail {
@@ -30,9 +31,30 @@ constexpr double min_fork_work = 65536;
 // A fiber's regions stay on its thread, as their bodies may wait for other fibers.
 inline thread_local bool runs_fibers = false;
 
+// OpenMP's default is a thread for each processor. Any other number was asked for, and stands.
+constexpr s64 allowed_threads(s64 wanted, s64 processors, s64 quota) {
+  return wanted == processors ? lesser(wanted, quota) : wanted;
+}
+
 #ifdef _OPENMP
 
-inline s64 free_threads() { return runs_fibers || omp_in_parallel() ? 1 : omp_get_max_threads(); }
+// Both are 0 until they have been read. Threads that race to do so store the same.
+inline s64 known_quota = 0, known_processors = 0;
+
+CHOREO_COLD s64 learn_quota() {
+  const s64 quota = std::getenv("OMP_NUM_THREADS") ? no_quota : read_quota("");
+  __atomic_store_n(&known_processors, omp_get_num_procs(), __ATOMIC_RELAXED);
+  __atomic_store_n(&known_quota, quota, __ATOMIC_RELEASE);
+  return quota;
+}
+
+inline s64 free_threads() {
+  if (runs_fibers || omp_in_parallel()) return 1;
+  s64 quota = __atomic_load_n(&known_quota, __ATOMIC_ACQUIRE);
+  if (!quota) quota = learn_quota();
+  const s64 processors = __atomic_load_n(&known_processors, __ATOMIC_RELAXED);
+  return allowed_threads(omp_get_max_threads(), processors, quota);
+}
 
 // GNU OpenMP would make a forked child wait for threads that only its parent has. Once they are
 // dismissed, each process starts its own.
@@ -57,7 +79,7 @@ class Region {
  public:
   Region(RangeFunction range_function, const void* body, s64 begin, s64 end, s64 threads,
          s64 splits)
-      : function(range_function), closure(body), first(begin), count(end - begin) {
+      : function(range_function), closure(body), first(begin), count(end - begin), team(threads) {
     lane_count = lesser(lesser(threads, max_lanes), count);
     lane_chunks = splits * ((threads + max_lanes - 1) / max_lanes);
     chunk_count = failed_chunk = lane_count * lane_chunks;
@@ -69,7 +91,7 @@ class Region {
   // Returns the ticks that all threads together spent working.
   s64 run() {
     co_stream_fence();
-#pragma omp parallel
+#pragma omp parallel num_threads(int(team))
     work(omp_get_thread_num());
     if (failure) std::rethrow_exception(failure);
     return busy_ticks;
@@ -118,7 +140,7 @@ class Region {
 
   RangeFunction function;
   const void* closure;
-  s64 first, count, grain, lane_count, lane_chunks, chunk_count, failed_chunk;
+  s64 first, count, team, grain, lane_count, lane_chunks, chunk_count, failed_chunk;
   std::exception_ptr failure;
   alignas(64) s64 busy_ticks = 0;
   struct alignas(64) Lane {

@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from .callees import call
 from .draft import Draft, Size, listed, plus
 
 
 def columns(draft: Draft) -> None:
     if not draft.buffers and draft.chance(0.7):
         draft.element = draft.pick(["f32", "f32", "f64", "f16"])
-    draft.pick([*[_column_work] * 5, _planes, _planes, *[_ordered_sums] * 3, _buffered])(draft)
+    draft.pick([*[_column_work] * 5, _planes, _planes, *[_ordered_sums] * 3, _buffered, _called])(
+        draft
+    )
 
 
 @contextmanager
 def _nest(draft: Draft, *bounds: Size) -> Iterator[list[str]]:
-    """Bounded variables over `bounds`, as loops and regions in any order. The first may be split."""
+    """Bounded variables over `bounds`, as loops and regions in any order, perhaps split."""
     names = [draft.name("e") for _ in bounds]
     levels, spelled = list(zip(names, bounds, strict=True)), list(names)
     levels = draft.shuffled(levels) if draft.chance(0.25) else levels
@@ -156,3 +159,19 @@ def _buffered(draft: Draft) -> None:
             draft.line(f"swap({now}, {ahead});")
         if not is_guarded:
             use(f"{step}(-1)")
+
+
+def _called(draft: Draft) -> None:
+    """Each column goes to C++, which wants it contiguous."""
+    shape = batch, depth, width = draft.size(2, 3), draft.size(2, 4), draft.size(4, 9)
+    x = draft.parameter(list(shape))
+    y = draft.pick([x, *[draft.parameter(list(shape))] * 3, *[draft.name("t")] * 3])
+    if y[0] == "t":
+        draft.line(f"{draft.element} [{listed(shape)}] {y} {{0}};")
+    with _nest(draft, batch, width) as (b, w):
+        column, result = _load(draft, f"{x}.chunkat({b}, _, {w})"), draft.name("t")
+        draft.line(f"local {draft.element} [1, {depth}, 1] {result};")
+        call(draft, column, result, may_write_source=True, is_filled=False)
+        draft.line(f"dma.copy {result} => {y}.chunkat({b}, _, {w});")
+    if y[0] == "t":
+        draft.line(f"dma.copy {y} => {x};")

@@ -32,6 +32,8 @@ SPECIAL = {
 QUICK = {
     "copies": ["fast"],
     "regions": ["fast", "sanitized", "clang"],
+    "quota": ["unoptimised"],
+    "lanes": ["fast", "clang"],
     "forks": ["unoptimised"],
     "host": ["unoptimised"],
     "floats": ["unoptimised", "clang"],
@@ -58,7 +60,7 @@ def test_program(program: str, build: str, tmp_path: Path) -> None:
 
 @pytest.mark.parametrize(
     ("program", "build"),
-    [("products", "avx2"), ("teams", "ucontext"), ("teams", "clang-sanitized")],
+    [("products", "avx2"), ("lanes", "avx2"), ("teams", "ucontext"), ("teams", "clang-sanitized")],
 )
 def test_special_build(program: str, build: str, tmp_path: Path) -> None:
     compiler, *flags = SPECIAL[build].split()
