@@ -71,9 +71,9 @@ def is_independent(flow: Flow, op: Nest) -> bool:
     return not carried_dependence(flow, op, allowed=allowed)
 
 
-def slope(flow: Flow, address: Poly, axis: Axis) -> Poly | None:
+def slope(flow: Flow, place: Poly, axis: Axis) -> Poly | None:
     """How far an address moves with the axis, if that is always the same."""
-    symbol, parts = axis.counter.symbol, address.split(axis.counter.symbol)
+    symbol, parts = axis.counter.symbol, place.split(axis.counter.symbol)
     if parts is None or any(symbol in part.symbols for part in parts):
         return None
     computed = (other for other in parts[1].symbols if other not in flow.counters)
@@ -103,9 +103,9 @@ def joined_count(
         total = minimum(width * outer.count, rest + width * symbol.poly)
     if min(width.interval[0], outer.count.interval[0]) < 0 or symbol in total.symbols:
         return None
-    for address in addresses:
-        near = slope(flow, address, inner)
-        if near is None or symbol in near.symbols or slope(flow, address, outer) != near * width:
+    for place in addresses:
+        near = slope(flow, place, inner)
+        if near is None or symbol in near.symbols or slope(flow, place, outer) != near * width:
             return None
     return total
 

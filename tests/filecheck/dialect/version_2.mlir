@@ -20,6 +20,13 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
   choreo.func @queued(%n: si64) stream_ordered stage lowered {
     %buffer = choreo.alloc [%n] on device : !choreo.spanned<f32[?], global>
   }
+  choreo.func @rows(%x: !choreo.spanned<f32[4], global>, %h: !choreo.spanned<f16[4], global>, %at: !choreo.spanned<si32[4], global>, %y: !choreo.spanned<f32[4], global>, %n: si64, %work: f64) {
+    %each = choreo.share %n work %work
+    %first = choreo.address %x[%n] : !choreo.pointer<f32>
+    choreo.prefetch %first for %n ahead %each
+    choreo.convert %x to %h
+    choreo.gather %x[%n + 2 * %at] to %y
+  }
   choreo.func @events(%x: !choreo.spanned<f32[8, 32], global>, %leads: i1) {
     %c0 = choreo.constant 0 : si64
     %c8 = choreo.constant 8 : si64
