@@ -133,8 +133,8 @@ class Diagnostics:
     ) -> list[Diagnostic]:
         """Withdraw what these passes have said of the lines from `first` to `last`."""
         keys = [
-            (severity, at, code)
-            for severity, at, code in self._reported
+            key
+            for key, (severity, at, code, _, _) in self._reported.items()
             if severity == "remark" and code in passes and first[:2] <= at[:2] <= last[:2]
         ]
         return [self._reported.pop(key) for key in keys]

@@ -22,8 +22,7 @@ from choreo_dialect.provenance import location_of
 
 from ..targets.base import Target
 from . import registry
-from .analysis.alias import arguments_may_overlap
-from .context import PassContext, current_context
+from .context import PassContext, current_context, guard_around
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,8 @@ class FunctionPass(ModulePass):
 
     def remark(self, diagnostics: Diagnostics, op: Operation, message: str) -> None:
         """What becomes of the rarely used version for overlapping arguments would mislead."""
-        if diagnostics.wants_remarks and not arguments_may_overlap(op):
+        guard, are_apart = guard_around(op)
+        if are_apart or not guard:
             diagnostics.remark(location_of(op), self.name, message)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -6,8 +6,11 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from xdsl.ir import Operation
+
 from choreo_dialect import ops
 from choreo_dialect.diagnostics import Diagnostics
+from choreo_dialect.traversal import ancestors
 
 from ..targets import Cpu, Target
 from ..targets.processor import Processor
@@ -53,3 +56,12 @@ def tuning() -> Tuning:
 
 def processor() -> Processor:
     return current_target().processor
+
+
+def guard_around(op: Operation) -> tuple[ops.IfOp | None, bool]:
+    """The test for overlapping arguments around `op`, and whether `op` is where they are apart."""
+    for parent in ancestors(op):
+        if isinstance(parent, ops.IfOp) and parent.guard:
+            return parent, op.parent is parent.regions[0].block
+        op = parent
+    return None, False

@@ -10,10 +10,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.effects import Access
 from choreo_dialect.ops.hopper import TiledOp
-from choreo_dialect.traversal import ancestors, blocks, users, walk
+from choreo_dialect.traversal import blocks, users, walk
 from choreo_dialect.types import is_spanned, spanned
 
-from ..context import current_context
+from ..context import current_context, guard_around
 from .accesses import is_parameter
 from .future_pools import Pool, find_pools, is_owned
 
@@ -91,24 +91,16 @@ def may_alias(a: SSAValue, b: SSAValue, at: Operation) -> bool:
         return (is_opaque(a) and _may_be_pointed_at(b, at)) or (
             is_opaque(b) and _may_be_pointed_at(a, at)
         )
-    guard, is_disjoint = _guard_around(at)
+    guard, is_disjoint = guard_around(at)
     if not (guard and is_disjoint and (context := current_context())):
         return True
     context.assumed_guards.add(guard)  # the pass manager keeps the test that this relies on
     return False
 
 
-def _guard_around(op: Operation) -> tuple[ops.IfOp | None, bool]:
-    for parent in ancestors(op):
-        if isinstance(parent, ops.IfOp) and parent.guard:
-            return parent, op.parent is parent.regions[0].block
-        op = parent
-    return None, False
-
-
 def arguments_may_overlap(at: Operation) -> bool:
     """Whether this is in the version of a function for calls in place, which are the rarer."""
-    guard, is_disjoint = _guard_around(at)
+    guard, is_disjoint = guard_around(at)
     return guard is not None and not is_disjoint
 
 

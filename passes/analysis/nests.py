@@ -26,9 +26,7 @@ class Axis(NamedTuple):
 
     @property
     def variable(self) -> BlockArgument:
-        variable = self.counter.symbol.origin
-        assert isinstance(variable, BlockArgument)
-        return variable
+        return next(each for each in self.op.block.args if each is self.counter.symbol.origin)
 
     @property
     def count(self) -> Poly:  # pyright: ignore[reportIncompatibleMethodOverride]

@@ -149,7 +149,7 @@ def _runs(flow: Flow, loop: ops.ForOp, rows: Axis, height: int) -> Iterator[Run]
     """What `loop` reads of global memory, made into values before it."""
     builder, (along,) = Builder.around(loop), axes_of(flow, loop)
     outer = next(op for op in ancestors(loop) if isinstance(op, ops.ForOp | ops.ParallelOp))
-    is_repeated = outer is not rows.op and isinstance(outer, ops.ForOp)
+    repeats = outer if outer is not rows.op and isinstance(outer, ops.ForOp) else None
     starts: set[tuple[SSAValue, Poly]] = set()
     for op in loop.block.ops:
         if not isinstance(op, ops.LoadOp) or spanned(op.view).storage != "global":
@@ -158,7 +158,7 @@ def _runs(flow: Flow, loop: ops.ForOp, rows: Axis, height: int) -> Iterator[Run]
         start, across = place - along.counter.symbol.poly, slope(flow, place, rows)
         if not across or across == 0 or flow.varies([start], loop) or (base, start) in starts:
             continue
-        onward = stride_in(flow, op, outer) if is_repeated else across * height
+        onward = stride_in(flow, op, repeats) if repeats else across * height
         if onward and not flow.structure.is_inside(base, loop):
             starts.add((base, start))
             yield Run(base, *Materializer(builder).values([start, onward]))

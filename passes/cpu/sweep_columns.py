@@ -238,7 +238,7 @@ def _write_as_loops(flow: Flow, op: Transfer, builder: Builder) -> None:
 def _sweep(flow: Flow, sweep: Sweep, builder: Builder, strips: Strips) -> None:
     (first, *others), inside = sweep.axes, flow.structure.inside(sweep.inner)
     indexed = [op for op in inside if isinstance(op, Element) and not is_variable(op)]
-    tiles = [op.result for op in inside if isinstance(op, ops.AllocOp) and op.sizes]
+    tiles: list[SSAValue] = [op.result for op in inside if isinstance(op, ops.AllocOp) and op.sizes]
     make = Materializer(builder.before(sweep.outer))
     low, total = make.value(first.counter.low), make.value(sweep.total)
     total = builder.binary("max", total, builder.index(0))

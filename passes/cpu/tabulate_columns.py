@@ -147,7 +147,7 @@ def _tables(flow: Flow, axis: Axis, nest: Nest) -> Tables | None:
                 if _is_costly(op) or not costly.isdisjoint(op.operands):
                     costly.add(result)
     # A table of the narrower type is enough.
-    widened = {v for v in costly if _widens(v.owner) and v.owner.operands[0] in costly}
+    widened = {v for v in costly if _narrower(v) in costly}
     inner = {op for value, op in known.items() if value not in widened}
     values = [v for v in known if v in costly - widened and not inner.issuperset(users(v))]
     if not 0 < len(values) <= _MOST_TABLES:
@@ -155,8 +155,11 @@ def _tables(flow: Flow, axis: Axis, nest: Nest) -> Tables | None:
     return Tables(axis, nest, condition, list(filter(None, known.values())), values)
 
 
-def _widens(op: object) -> bool:
-    return isinstance(op, ops.CastOp) and op.result.type == INDEX and op.keeps_value
+def _narrower(value: SSAValue) -> SSAValue | None:
+    op = value.owner
+    return (
+        op.input if isinstance(op, ops.CastOp) and value.type == INDEX and op.keeps_value else None
+    )
 
 
 def _always_runs(op: Operation, path: list[Operation]) -> bool:

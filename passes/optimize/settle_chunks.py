@@ -1,3 +1,5 @@
+from xdsl.ir import SSAValue
+
 from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import Quotient
 from choreo_dialect.algebra.formula import ge
@@ -51,7 +53,9 @@ class SettleChunks(FunctionPass):
             if counts and op.kind.data == "div" and is_integer(op.result.type)
             if ones_at(op, flow.poly(op.result))
         ]
-        changes = [(op, builder.constant(1, op.result.type)) for op in extents]
+        changes: list[tuple[ops.PureOp, SSAValue]] = [
+            (op, builder.constant(1, op.result.type)) for op in extents
+        ]
         if views := [(op, ones) for op, ones in views if ones]:
             self.remark(diagnostics, views[0][0], "such chunks are known to have an extent of 1")
         for op, ones in views:
