@@ -9,63 +9,65 @@
   _do(CopyElements) _do(CopyPlan) _do(CopyRow) _do(Count) _do(Counted) _do(Crew) _do(D) _do(Depth) \
   _do(Describe) _do(DeviceMemory) _do(Dimensions) _do(Dims) _do(Dismissal) _do(E) _do(ECCEnabled) \
   _do(Element) _do(ElementBytes) _do(Entry) _do(Event) _do(Exponent) _do(ExponentBits) _do(Extent) \
-  _do(Extents) _do(F) _do(Factor) _do(Factors) _do(Fiber) _do(FiberReaper) _do(First) _do(Float8) \
-  _do(Floats) _do(Footprint) _do(Fragment) _do(Fragments) _do(FreeOnDevice) _do(From) _do(G) \
-  _do(GCC) _do(Grows) _do(H) _do(Half) _do(HalfOf) _do(Handle) _do(Head) _do(High) _do(Higher) \
-  _do(Hints) _do(HostJournal) _do(How) _do(I) _do(ISSUE) _do(Identity) _do(IfNarrow) _do(Index) \
-  _do(Indices) _do(J) _do(K) _do(KIND) _do(Kept) _do(Kernel) _do(Kind) _do(L) _do(LIST) _do(Lane) \
-  _do(Lanes) _do(Launch) _do(Layout) _do(Leaf) _do(Left) _do(Length) _do(Limits) _do(Loads) \
-  _do(Lock) _do(Locked) _do(LogHead) _do(Low) _do(M) _do(Matrix) _do(Meta) _do(Metadata) \
-  _do(Method) _do(Mirrored) _do(Modular) _do(N) _do(NonDeduced) _do(None) _do(O) _do(Offsets) \
-  _do(OnlyRead) _do(Operator) _do(Origin) _do(Other) _do(OtherBits) _do(OtherRank) _do(OutputLock) \
-  _do(Overflow) _do(P) _do(Packed) _do(Pair) _do(Panels) _do(Parameters) _do(Pending) _do(Period) \
-  _do(Piece) _do(Pieces) _do(Places) _do(Plane) _do(PlaneKernel) _do(Pointee) _do(Pointer) \
-  _do(Positions) _do(Predicate) _do(ProductCheck) _do(Q) _do(Quad) _do(R) _do(RANK) \
-  _do(RandomBits) _do(RangeFunction) _do(Rank) _do(Raw) _do(Ready) _do(Real) _do(Region) \
-  _do(Registers) _do(Remaining) _do(Resources) _do(Result) _do(Row) _do(RowBytes) _do(Rows) \
-  _do(Runs) _do(S) _do(SampledVerifierConfig) _do(Scheduler) _do(ScratchBytes) _do(ScratchReaper) \
-  _do(ScratchStack) _do(Shared) _do(SharedLimit) _do(Side) _do(Size) _do(Slot) _do(Slots) \
-  _do(Span) _do(SparseHostPolicy) _do(SparsePolicy) _do(SparsePolicyK16) _do(SparsePolicyK32) \
+  _do(Extents) _do(F) _do(FILE) _do(Factor) _do(Factors) _do(Fiber) _do(FiberReaper) _do(First) \
+  _do(Float8) _do(FloatLanes) _do(Floats) _do(Footprint) _do(Fragment) _do(Fragments) \
+  _do(FreeOnDevice) _do(From) _do(G) _do(GCC) _do(Grows) _do(H) _do(Half) _do(HalfLanes) \
+  _do(HalfOf) _do(Handle) _do(Head) _do(High) _do(Higher) _do(Hints) _do(HostJournal) _do(How) \
+  _do(I) _do(ISSUE) _do(Identity) _do(IfNarrow) _do(Index) _do(Indices) _do(J) _do(K) _do(KIND) \
+  _do(Kept) _do(Kernel) _do(Kind) _do(L) _do(LIST) _do(Lane) _do(Lanes) _do(Launch) _do(Layout) \
+  _do(Leaf) _do(Left) _do(Length) _do(Limits) _do(Loads) _do(Lock) _do(Locked) _do(LogHead) \
+  _do(Low) _do(M) _do(Matrix) _do(Meta) _do(Metadata) _do(Method) _do(Mirrored) _do(Modular) \
+  _do(N) _do(NonDeduced) _do(None) _do(O) _do(Offsets) _do(OnlyRead) _do(Operator) _do(Origin) \
+  _do(Other) _do(OtherBits) _do(OtherRank) _do(OutputLock) _do(Overflow) _do(P) _do(Packed) \
+  _do(Pair) _do(Panels) _do(Parameters) _do(Pending) _do(Period) _do(Piece) _do(Pieces) \
+  _do(Places) _do(Plane) _do(PlaneKernel) _do(Pointee) _do(Pointer) _do(Positions) _do(Predicate) \
+  _do(ProductCheck) _do(Q) _do(Quad) _do(R) _do(RANK) _do(RandomBits) _do(RangeFunction) _do(Rank) \
+  _do(Raw) _do(Ready) _do(Real) _do(Region) _do(Registers) _do(Remaining) _do(Resources) \
+  _do(Result) _do(Row) _do(RowBytes) _do(Rows) _do(Runs) _do(S) _do(SampledVerifierConfig) \
+  _do(Scale) _do(Scheduler) _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) _do(Shared) \
+  _do(SharedLimit) _do(Side) _do(Signed) _do(Size) _do(Slot) _do(Slots) _do(Span) \
+  _do(SparseHostPolicy) _do(SparsePolicy) _do(SparsePolicyK16) _do(SparsePolicyK32) \
   _do(SparsePolicyWGMMA) _do(SquareBlock) _do(Squares) _do(StandingLog) _do(StandingLogs) \
   _do(Status) _do(Step) _do(Steps) _do(Stored) _do(StreamRow) _do(StrideEquation) _do(Sum) \
   _do(Sums) _do(T) _do(TEXT) _do(TRANS) _do(TYPE_A) _do(TYPE_B) _do(Team) _do(Term) _do(Threads) \
   _do(Tile) _do(Tiling) _do(TimerOption) _do(To) _do(Transposes) _do(Triggers) _do(Types) _do(U) \
   _do(Unit) _do(Update) _do(V) _do(Value) _do(Values) _do(Vec) _do(Vector) _do(VectorOf) \
   _do(Vectors) _do(Viewed) _do(Visit) _do(W) _do(Wait) _do(Warps) _do(Where) _do(Whole) _do(Wide) \
-  _do(Width) _do(Word) _do(Words) _do(Wrapping) _do(X) _do(Y) _do(Z) _do(a) _do(a_axes) \
-  _do(a_count) _do(a_stride_i) _do(a_stride_k) _do(abend_true) _do(abort) _do(abort_with) \
-  _do(above) _do(abs) _do(absorbed) _do(acos) _do(acosf) _do(across) _do(action) _do(add) \
-  _do(add_columns) _do(add_panel) _do(address) _do(address_sanitizer) _do(addresses) _do(admit) \
-  _do(admit_managed) _do(after) _do(after_launch) _do(ahead) _do(aim_registers) _do(alarm) \
-  _do(align_val_t) _do(aligned) _do(aligned_block) _do(alignment) _do(all) _do(allocate) \
-  _do(allocate_block) _do(allocate_on_device) _do(allocate_pinned) _do(allocated) _do(allocations) \
-  _do(alone) _do(alpha) _do(answer) _do(append) _do(append_entry) _do(append_pieces) \
-  _do(arguments) _do(array) _do(array_bytes) _do(arrivals) _do(arrive) _do(arrived) _do(as_f16) \
-  _do(asin) _do(asinf) _do(ask) _do(assignment) _do(async) _do(asyncEngineCount) _do(at) _do(atan) \
-  _do(atan2) _do(atanf) _do(atoi) _do(atomicAdd) _do(atomicAnd) _do(atomicCAS) _do(atomicExch) \
-  _do(atomicMax) _do(atomicMin) _do(atomicOr) _do(atomicSub) _do(atomicXor) \
-  _do(atomic_thread_fence) _do(atomic_update) _do(attempt) _do(attribute) _do(attributes) \
-  _do(attributes_of) _do(available) _do(axes) _do(axis) _do(b) _do(b9391p) _do(b_axes) \
-  _do(b_count) _do(b_stride_j) _do(b_stride_k) _do(back) _do(bad_alloc) _do(base) _do(base_tol) \
-  _do(batch) _do(before) _do(before_launch) _do(begin) _do(below) _do(bend) _do(best) _do(beta) \
-  _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(bias) _do(biased) _do(bit) _do(bits) _do(bits_of) \
-  _do(blend) _do(block) _do(blockDim) _do(blockIdx) _do(block_cache) _do(block_on) _do(blocks) \
-  _do(bodies) _do(body) _do(border) _do(borders) _do(both) _do(bottom) _do(bound) _do(boundary) \
-  _do(box) _do(buffer) _do(builtin) _do(busy) _do(busy_ticks) _do(by_size) _do(byte_distance) \
-  _do(bytes) _do(bytes_to_line) _do(c) _do(c_str) _do(c_stride) _do(call) _do(caller) \
-  _do(callers_device) _do(came_from) _do(canMapHostMemory) _do(can_multiply) _do(can_run) \
-  _do(capacity) _do(card) _do(cbrt) _do(ceil) _do(ceilf) _do(cell) _do(change) _do(check) \
-  _do(check_failure) _do(checked) _do(choose) _do(choose_rows) _do(chrono) _do(chunk) \
-  _do(chunk_at) _do(chunk_count) _do(clamped) _do(classes) _do(clear) _do(clock) _do(clockRate) \
-  _do(closure) _do(clusterLaunch) _do(co) _do(coarsened) _do(code) _do(codes) _do(codes_in_word) \
-  _do(column) _do(column_stride) _do(columns) _do(combined) _do(committed) _do(common_divisor) \
-  _do(common_type_t) _do(complete) _do(computeMode) _do(computed) _do(concurrentKernels) \
-  _do(concurrentManagedAccess) _do(condition) _do(conditional_t) _do(config) _do(const_iterator) \
-  _do(constant) _do(context) _do(contiguous) _do(contiguous_plane) _do(convert_rows) \
+  _do(Width) _do(Word) _do(WordLanes) _do(Words) _do(Wrapping) _do(X) _do(Y) _do(Z) _do(a) \
+  _do(a_axes) _do(a_count) _do(a_stride_i) _do(a_stride_k) _do(abend_true) _do(abort) \
+  _do(abort_with) _do(above) _do(abs) _do(absorbed) _do(acos) _do(acosf) _do(across) _do(action) \
+  _do(add) _do(add_columns) _do(add_panel) _do(address) _do(address_sanitizer) _do(addresses) \
+  _do(admit) _do(admit_managed) _do(after) _do(after_launch) _do(ahead) _do(aim_registers) \
+  _do(alarm) _do(align_val_t) _do(aligned) _do(aligned_block) _do(alignment) _do(all) \
+  _do(allocate) _do(allocate_block) _do(allocate_on_device) _do(allocate_pinned) _do(allocated) \
+  _do(allocations) _do(allowed_threads) _do(alone) _do(alpha) _do(answer) _do(append) \
+  _do(append_entry) _do(append_pieces) _do(arguments) _do(array) _do(array_bytes) _do(arrivals) \
+  _do(arrive) _do(arrived) _do(as_f16) _do(asin) _do(asinf) _do(ask) _do(assignment) _do(async) \
+  _do(asyncEngineCount) _do(at) _do(atan) _do(atan2) _do(atanf) _do(atoi) _do(atomicAdd) \
+  _do(atomicAnd) _do(atomicCAS) _do(atomicExch) _do(atomicMax) _do(atomicMin) _do(atomicOr) \
+  _do(atomicSub) _do(atomicXor) _do(atomic_thread_fence) _do(atomic_update) _do(attempt) \
+  _do(attribute) _do(attributes) _do(attributes_of) _do(available) _do(axes) _do(axis) _do(b) \
+  _do(b9391p) _do(b_axes) _do(b_count) _do(b_stride_j) _do(b_stride_k) _do(back) _do(bad_alloc) \
+  _do(base) _do(base_tol) _do(batch) _do(before) _do(before_launch) _do(begin) _do(below) \
+  _do(bend) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(bias) _do(biased) \
+  _do(bit) _do(bits) _do(bits_of) _do(blend) _do(block) _do(blockDim) _do(blockIdx) \
+  _do(block_cache) _do(block_on) _do(blocks) _do(bodies) _do(body) _do(border) _do(borders) \
+  _do(both) _do(bottom) _do(bound) _do(boundary) _do(box) _do(buffer) _do(builtin) _do(busy) \
+  _do(busy_ticks) _do(by_size) _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) _do(c_str) \
+  _do(c_stride) _do(call) _do(caller) _do(callers_device) _do(came_from) _do(canMapHostMemory) \
+  _do(can_multiply) _do(can_run) _do(capacity) _do(card) _do(cbrt) _do(ceil) _do(ceilf) _do(cell) \
+  _do(change) _do(check) _do(check_failure) _do(checked) _do(choose) _do(choose_rows) _do(chrono) \
+  _do(chunk) _do(chunk_at) _do(chunk_count) _do(clamped) _do(classes) _do(clear) _do(clock) \
+  _do(clockRate) _do(closure) _do(clusterLaunch) _do(co) _do(coarsened) _do(code) _do(codes) \
+  _do(codes_in_word) _do(column) _do(column_stride) _do(columns) _do(combined) _do(committed) \
+  _do(common_divisor) _do(common_type_t) _do(complete) _do(computeMode) _do(computed) \
+  _do(concurrentKernels) _do(concurrentManagedAccess) _do(condition) _do(conditional_t) \
+  _do(config) _do(const_iterator) _do(constant) _do(context) _do(contiguous) _do(contiguous_plane) \
+  _do(controllers) _do(convert) _do(convert_elements) _do(convert_rows) _do(convert_vector) \
   _do(converted) _do(cooperativeLaunch) _do(copies) _do(copy) _do(copy_as_spanned) \
   _do(copy_constant_row) _do(copy_contiguous) _do(copy_ends) _do(copy_every_other) _do(copy_n) \
   _do(copy_nonempty) _do(copy_row) _do(copy_strided) _do(copy_through_scratch) \
-  _do(copy_transposed) _do(copysign) _do(cos) _do(cos_f32) _do(cosh) _do(cosh_f32) \
+  _do(copy_transposed) _do(copysign) _do(cores) _do(cos) _do(cos_f32) _do(cosh) _do(cosh_f32) \
   _do(cosh_r_less_1) _do(count) _do(cout) _do(covered) _do(crew) _do(critical) _do(croq) \
   _do(cuTensorMapEncodeTiled) _do(current_device) _do(current_exception) _do(cuuint32_t) \
   _do(cuuint64_t) _do(d) _do(d5f47d4d37703p) _do(d5f47dp) _do(data) _do(declval) _do(decode_f16) \
@@ -86,75 +88,77 @@
   _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) \
   _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) _do(f8_e5m2) _do(fabs) _do(fabsf) \
   _do(factor) _do(factors) _do(fail) _do(failed) _do(failed_chunk) _do(failure) _do(failure_entry) \
-  _do(fake_stack) _do(fflush) _do(fiber) _do(file) _do(fill) _do(fill_alone) \
-  _do(fill_border_inline) _do(fill_border_planned) _do(fill_copy) _do(fill_inline) \
+  _do(fake_stack) _do(fclose) _do(fflush) _do(fiber) _do(file) _do(file_text) _do(fill) \
+  _do(fill_alone) _do(fill_border_inline) _do(fill_border_planned) _do(fill_copy) _do(fill_inline) \
   _do(fill_planned) _do(fill_random) _do(fill_randomly) _do(filled_plane) _do(final) _do(find) \
   _do(finish) _do(finish_action) _do(finish_all) _do(finish_launches) _do(finish_slot) \
   _do(finish_uploads) _do(first) _do(first_column) _do(first_row) _do(fits) _do(fits_double) \
   _do(flag) _do(flags) _do(float_of) _do(flockfile) _do(floor) _do(floorf) _do(flush) \
-  _do(flush_output) _do(fma) _do(fmaf) _do(fmax) _do(fmin) _do(fmod) _do(footprint) _do(for_each) \
-  _do(for_each_change) _do(for_each_row) _do(for_good) _do(fork_range) _do(forks) _do(format) \
-  _do(found) _do(four) _do(fraction) _do(fraction_bits) _do(fragment) _do(fragments) _do(frame) \
-  _do(free) _do(free_scratch) _do(free_threads) _do(freed) _do(from) _do(from_bits) \
-  _do(from_double) _do(from_f32) _do(from_float) _do(from_int) _do(from_unsigned) _do(front) \
-  _do(function) _do(funlockfile) _do(g) _do(gather) _do(gathers) _do(gelu_f32) _do(generation) \
-  _do(generator) _do(get) _do(get_deleter) _do(getcontext) _do(getenv) _do(given) _do(given_rank) \
-  _do(global) _do(good) _do(grain) _do(grains) _do(greater) _do(greatest) _do(grid) _do(group) \
-  _do(groups) _do(grown) _do(guard) _do(guard_bytes) _do(h) _do(half) _do(half_turns) _do(halved) \
-  _do(halves) _do(handle) _do(has) _do(has_alarm) _do(has_context) _do(has_ended) _do(has_failed) \
-  _do(has_fma) _do(has_left) _do(has_lent) _do(has_streams) _do(has_workspace) _do(head) \
-  _do(headline) _do(heap) _do(height) _do(held) _do(high) _do(higher) _do(history) _do(holder) \
-  _do(holder_of) _do(holds) _do(holds_pointers) _do(home) _do(host) _do(hostPointer) \
-  _do(host_journal) _do(hours) _do(huge) _do(huge_page) _do(hyperbolic) _do(hypot) _do(i) _do(id) \
-  _do(idle) _do(idle_fiber) _do(ignored) _do(in) _do(in_f32) _do(in_f64) _do(in_square) \
-  _do(in_units) _do(in_whole_words) _do(index) _do(index_sequence) _do(index_sequence_for) \
-  _do(indices) _do(infinity) _do(init_structured_sparse_A) _do(init_structured_sparse_A_ones) \
-  _do(initialize) _do(initializer_list) _do(inline_fill_bytes) _do(inner) _do(inner_fills_better) \
-  _do(innermost) _do(inside) _do(int16_t) _do(int32_t) _do(int64_t) _do(int8_t) \
-  _do(integer_sequence) _do(integrated) _do(interleave) _do(into) _do(inverse) _do(ios_base) \
-  _do(isMultiGpuBoard) _do(is_aligned) _do(is_argument) _do(is_arithmetic_v) _do(is_array_v) \
-  _do(is_async) _do(is_away) _do(is_capturing) _do(is_class_v) _do(is_const_v) \
-  _do(is_constructible_v) _do(is_convertible_v) _do(is_current) _do(is_e4m3) _do(is_f8) \
-  _do(is_first) _do(is_floating_point_v) _do(is_guess) _do(is_huge) _do(is_in_memory) _do(is_int) \
-  _do(is_integral_v) _do(is_managed) _do(is_nan) _do(is_narrow) _do(is_native) _do(is_negative) \
-  _do(is_on_device) _do(is_outvoted) _do(is_over) _do(is_pointer_v) _do(is_possible) _do(is_ready) \
-  _do(is_running) _do(is_same_v) _do(is_second) _do(is_set) _do(is_signed_v) _do(is_subnormal) \
-  _do(is_timed) _do(is_transpose) _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(isfinite) \
-  _do(isinf) _do(islessgreater) _do(isnan) _do(issue) _do(iterator) _do(j) _do(join) _do(journal) \
-  _do(k) _do(keep) _do(keep_original) _do(kept) _do(kept_places) _do(kernel) \
-  _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(known) _do(l) _do(l2CacheSize) \
-  _do(lacks_operators) _do(lambda) _do(lane) _do(lane_chunks) _do(lane_count) _do(lane_here) \
-  _do(lanes) _do(large) _do(large_block) _do(large_copy_bytes) _do(largest) _do(last) \
-  _do(last_error) _do(last_handle) _do(last_queue) _do(launch) _do(launches_block) _do(layout) \
-  _do(lead) _do(leading) _do(leads) _do(leaf) _do(least) _do(leaves_cores_idle) _do(left) \
-  _do(lend_copy) _do(lender) _do(length) _do(lesser) _do(level) _do(limit) _do(limited) \
-  _do(limits) _do(line) _do(line_bytes) _do(lines) _do(live) _do(ln2_high) _do(ln2_low) \
-  _do(load_factors) _do(load_matrices) _do(load_vector) _do(loaded) _do(loan) _do(lock) \
-  _do(lock_guard) _do(log) _do(log10) _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) _do(log_f32) \
-  _do(logs) _do(logs_to_host) _do(loops) _do(lost) _do(low) _do(lowest) _do(lround) _do(m) \
-  _do(made) _do(madvise) _do(magnitude) _do(major) _do(make_index_sequence) \
-  _do(make_integer_sequence) _do(make_spandata) _do(make_spanned) _do(make_spanview) \
-  _do(make_unsigned) _do(make_unsigned_t) _do(makecontext) _do(malloc) _do(managed) \
-  _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) _do(matrix) _do(max) \
-  _do(maxBlocksPerMultiProcessor) _do(maxGridSize) _do(maxThreadsDim) _do(maxThreadsPerBlock) \
-  _do(maxThreadsPerMultiProcessor) _do(max_blocks) _do(max_bytes) _do(max_depth) \
-  _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) \
-  _do(may_go_on) _do(may_share) _do(maybe_unused) _do(mbarrier) _do(mbarriers) _do(mdspan) \
-  _do(mean) _do(measure) _do(mebibyte) _do(medium) _do(meets) _do(memPitch) _do(member) \
-  _do(memory) _do(memoryBusWidth) _do(memoryClockRate) _do(memoryPoolsSupported) \
-  _do(memory_order_seq_cst) _do(merge) _do(merge_dense_terms) _do(merge_kernel) \
-  _do(merge_on_device) _do(merging_threads) _do(message) _do(meta) _do(metadata) _do(milli) \
-  _do(milliseconds) _do(min) _do(min_fork_ticks) _do(min_fork_work) _do(min_streamed_bytes) \
-  _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) _do(mirrors) _do(missing) _do(mixed) \
-  _do(mmap) _do(mode) _do(modest_bytes) _do(most) _do(move) _do(move_alone) _do(move_box) \
-  _do(move_tile) _do(move_unit) _do(move_units) _do(mprotect) _do(mt19937) _do(mul_add) \
-  _do(multiProcessorCount) _do(multiple) _do(multiply_add) _do(multiply_add_sparse) \
-  _do(multiply_step) _do(munmap) _do(mutex) _do(n) _do(name) _do(nanoseconds) _do(narrow) \
-  _do(native) _do(nearbyint) _do(nearest) _do(needed) _do(negative) _do(nested) _do(neutral) \
-  _do(new_part) _do(next) _do(next_places) _do(next_value) _do(noinline) _do(nonzero) \
-  _do(noreturn) _do(normal) _do(not_a_number) _do(notes) _do(now) _do(nullopt) _do(num) \
-  _do(num_samples) _do(number) _do(numeric_limits) _do(o) _do(octets) _do(of) _do(of_caller) \
-  _do(offset) _do(offsets_of) _do(old) _do(old_part) _do(omp_get_max_threads) \
+  _do(flush_output) _do(fma) _do(fmaf) _do(fmax) _do(fmin) _do(fmod) _do(folder) _do(footprint) \
+  _do(fopen) _do(for_each) _do(for_each_change) _do(for_each_row) _do(for_good) _do(fork_range) \
+  _do(forks) _do(format) _do(found) _do(four) _do(fraction) _do(fraction_bits) _do(fragment) \
+  _do(fragments) _do(frame) _do(fread) _do(free) _do(free_scratch) _do(free_threads) _do(freed) \
+  _do(from) _do(from_bits) _do(from_double) _do(from_f32) _do(from_float) _do(from_int) \
+  _do(from_unsigned) _do(front) _do(function) _do(funlockfile) _do(g) _do(gather) _do(gathers) \
+  _do(gelu_f32) _do(generation) _do(generator) _do(get) _do(get_deleter) _do(getcontext) \
+  _do(getenv) _do(given) _do(given_rank) _do(global) _do(good) _do(grain) _do(grains) _do(greater) \
+  _do(greatest) _do(grid) _do(group) _do(group_quota) _do(groups) _do(grown) _do(guard) \
+  _do(guard_bytes) _do(h) _do(half) _do(half_turns) _do(halved) _do(halves) _do(handle) _do(has) \
+  _do(has_alarm) _do(has_context) _do(has_ended) _do(has_failed) _do(has_fma) _do(has_left) \
+  _do(has_lent) _do(has_streams) _do(has_workspace) _do(head) _do(headline) _do(heap) _do(height) \
+  _do(held) _do(high) _do(higher) _do(history) _do(holder) _do(holder_of) _do(holds) \
+  _do(holds_pointers) _do(home) _do(host) _do(hostPointer) _do(host_journal) _do(hours) _do(huge) \
+  _do(huge_page) _do(hyperbolic) _do(hypot) _do(i) _do(id) _do(idle) _do(idle_fiber) _do(ignored) \
+  _do(in) _do(in_f32) _do(in_f64) _do(in_square) _do(in_units) _do(in_whole_words) _do(index) \
+  _do(index_sequence) _do(index_sequence_for) _do(indices) _do(infinity) \
+  _do(init_structured_sparse_A) _do(init_structured_sparse_A_ones) _do(initialize) \
+  _do(initializer_list) _do(inline_fill_bytes) _do(inner) _do(inner_fills_better) _do(innermost) \
+  _do(inside) _do(int16_t) _do(int32_t) _do(int64_t) _do(int8_t) _do(integer_sequence) \
+  _do(integrated) _do(interleave) _do(into) _do(inverse) _do(ios_base) _do(isMultiGpuBoard) \
+  _do(is_aligned) _do(is_argument) _do(is_arithmetic_v) _do(is_array_v) _do(is_async) _do(is_away) \
+  _do(is_capturing) _do(is_class_v) _do(is_const_v) _do(is_constructible_v) _do(is_convertible_v) \
+  _do(is_current) _do(is_e4m3) _do(is_f8) _do(is_first) _do(is_floating_point_v) _do(is_guess) \
+  _do(is_huge) _do(is_in_memory) _do(is_int) _do(is_integral_v) _do(is_managed) _do(is_nan) \
+  _do(is_narrow) _do(is_native) _do(is_negative) _do(is_on_device) _do(is_outvoted) _do(is_over) \
+  _do(is_pointer_v) _do(is_possible) _do(is_ready) _do(is_running) _do(is_same_v) _do(is_second) \
+  _do(is_set) _do(is_signed_v) _do(is_subnormal) _do(is_timed) _do(is_transpose) \
+  _do(is_trivially_copyable_v) _do(is_unsigned_v) _do(is_v2) _do(isfinite) _do(isinf) \
+  _do(islessgreater) _do(isnan) _do(issue) _do(iterator) _do(j) _do(join) _do(journal) _do(k) \
+  _do(keep) _do(keep_original) _do(kept) _do(kept_places) _do(kernel) \
+  _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(known) _do(known_processors) \
+  _do(known_quota) _do(l) _do(l2CacheSize) _do(lacks_operators) _do(lambda) _do(lane) \
+  _do(lane_chunks) _do(lane_count) _do(lane_here) _do(lanes) _do(large) _do(large_block) \
+  _do(large_copy_bytes) _do(largest) _do(last) _do(last_error) _do(last_handle) _do(last_queue) \
+  _do(launch) _do(launches_block) _do(layout) _do(lead) _do(leading) _do(leads) _do(leaf) \
+  _do(learn_quota) _do(least) _do(leaves_cores_idle) _do(left) _do(lend_copy) _do(lender) \
+  _do(length) _do(lesser) _do(level) _do(limit) _do(limited) _do(limits) _do(line) _do(line_bytes) \
+  _do(lines) _do(live) _do(ln2_high) _do(ln2_low) _do(load_factors) _do(load_matrices) \
+  _do(load_vector) _do(load_words) _do(loaded) _do(loan) _do(lock) _do(lock_guard) _do(log) \
+  _do(log10) _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) _do(log_f32) _do(logs) \
+  _do(logs_to_host) _do(loops) _do(lost) _do(low) _do(lowest) _do(lround) _do(m) _do(made) \
+  _do(madvise) _do(magnitude) _do(major) _do(make_index_sequence) _do(make_integer_sequence) \
+  _do(make_spandata) _do(make_spanned) _do(make_spanview) _do(make_unsigned) _do(make_unsigned_t) \
+  _do(makecontext) _do(malloc) _do(managed) _do(managedMemory) _do(map) _do(mapped) _do(mapping) \
+  _do(mask) _do(matrix) _do(max) _do(maxBlocksPerMultiProcessor) _do(maxGridSize) \
+  _do(maxThreadsDim) _do(maxThreadsPerBlock) _do(maxThreadsPerMultiProcessor) _do(max_blocks) \
+  _do(max_bytes) _do(max_depth) _do(max_idle_bytes) _do(max_lanes) _do(max_rank) \
+  _do(max_spare_bytes) _do(may_be_shared) _do(may_go_on) _do(may_share) _do(maybe_unused) \
+  _do(mbarrier) _do(mbarriers) _do(mdspan) _do(mean) _do(measure) _do(mebibyte) _do(medium) \
+  _do(meets) _do(memPitch) _do(member) _do(memory) _do(memoryBusWidth) _do(memoryClockRate) \
+  _do(memoryPoolsSupported) _do(memory_order_seq_cst) _do(merge) _do(merge_dense_terms) \
+  _do(merge_kernel) _do(merge_on_device) _do(merging_threads) _do(message) _do(meta) _do(metadata) \
+  _do(milli) _do(milliseconds) _do(min) _do(min_fork_ticks) _do(min_fork_work) \
+  _do(min_streamed_bytes) _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) _do(mirrors) \
+  _do(missing) _do(mixed) _do(mmap) _do(mode) _do(modest_bytes) _do(most) _do(mount) _do(mounts) \
+  _do(move) _do(move_alone) _do(move_box) _do(move_tile) _do(move_unit) _do(move_units) \
+  _do(mprotect) _do(mt19937) _do(mul_add) _do(multiProcessorCount) _do(multiple) _do(multiply_add) \
+  _do(multiply_add_sparse) _do(multiply_step) _do(munmap) _do(mutex) _do(n) _do(name) \
+  _do(nanoseconds) _do(narrow) _do(native) _do(nearbyint) _do(nearest) _do(needed) _do(negative) \
+  _do(nested) _do(neutral) _do(new_part) _do(next) _do(next_places) _do(next_value) _do(no_quota) \
+  _do(noinline) _do(none) _do(none_have) _do(nonzero) _do(noreturn) _do(normal) _do(not_a_number) \
+  _do(notes) _do(now) _do(npos) _do(nullopt) _do(num) _do(num_samples) _do(num_threads) \
+  _do(number) _do(numeric_limits) _do(o) _do(octets) _do(of) _do(of_caller) _do(offset) \
+  _do(offsets_of) _do(old) _do(old_part) _do(omp_get_max_threads) _do(omp_get_num_procs) \
   _do(omp_get_thread_num) _do(omp_in_parallel) _do(omp_pause_resource_all) _do(omp_pause_soft) \
   _do(on) _do(on_demand) _do(on_device) _do(on_host) _do(once) _do(one_buffer) _do(only) _do(open) \
   _do(open_heap) _do(option) _do(optional) _do(or_zero) _do(order) _do(ordinal) _do(origin) \
@@ -164,56 +168,58 @@
   _do(pack_strided) _do(packed) _do(packed_a) _do(padded) _do(padding) _do(page) _do(pages) \
   _do(pair) _do(pair_of) _do(pairs) _do(panel) _do(panel_size) _do(panels) _do(parallel) \
   _do(param) _do(parity) _do(part) _do(part_of_stream) _do(partials) _do(parts) _do(passed) \
-  _do(pays_for_fork) _do(pciBusID) _do(pciDeviceID) _do(pciDomainID) _do(peek) _do(period) \
-  _do(persistingL2CacheMaxSize) _do(phase) _do(piece) _do(piece_of) _do(pieces) _do(pinned) \
-  _do(pitch) _do(place) _do(places) _do(plan) _do(plane) _do(plane_kernel) _do(pointer) \
-  _do(pointers) _do(poison) _do(polynomial) _do(pop) _do(pop_back) _do(pos) _do(position) \
-  _do(position_bits) _do(positions) _do(positive) _do(positive_part) _do(posix_memalign) _do(pow) \
-  _do(power) _do(precision) _do(predicate) _do(prepack) _do(prepack_v2) \
-  _do(prepack_v2_16bit_reorder) _do(prepack_v2_fp8_reorder) _do(prev) _do(previous) \
-  _do(print_pieces) _do(property) _do(provide) _do(provided) _do(pthread_atfork) _do(push) \
-  _do(push_back) _do(q) _do(quad) _do(quarter) _do(queue) _do(quiet) _do(r) _do(random) \
-  _do(random_integers) _do(random_places) _do(random_reals) _do(range) _do(range_function) \
-  _do(ranges) _do(rank) _do(rank_v) _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) \
-  _do(ready) _do(real_kind) _do(reaper) _do(rebias) _do(recorded) _do(reduce) _do(reduced) \
-  _do(reduced_exp) _do(reduced_expm1) _do(reduced_log) _do(refuse_capture) _do(registered) \
-  _do(registers) _do(regrow) _do(regsPerBlock) _do(regsPerMultiprocessor) _do(reinterpret) \
-  _do(rel_tol) _do(relative) _do(release) _do(release_block) _do(relocate_all) _do(relocated) \
-  _do(remaining) _do(remembered) _do(remove) _do(remove_all_extents_t) _do(remove_const_t) \
-  _do(remove_cv_t) _do(remove_reference_t) _do(rep) _do(repeat) _do(replace_top) _do(replay) \
-  _do(replay_entries) _do(report) _do(reported) _do(require) _do(require_rows) _do(require_stream) \
+  _do(path) _do(pays_for_fork) _do(pciBusID) _do(pciDeviceID) _do(pciDomainID) _do(peek) \
+  _do(period) _do(persistingL2CacheMaxSize) _do(phase) _do(piece) _do(piece_of) _do(pieces) \
+  _do(pinned) _do(pitch) _do(place) _do(places) _do(plan) _do(plane) _do(plane_kernel) \
+  _do(pointer) _do(pointers) _do(poison) _do(polynomial) _do(pop) _do(pop_back) _do(pos) \
+  _do(position) _do(position_bits) _do(positions) _do(positive) _do(positive_part) \
+  _do(posix_memalign) _do(pow) _do(power) _do(precision) _do(predicate) _do(prepack) \
+  _do(prepack_v2) _do(prepack_v2_16bit_reorder) _do(prepack_v2_fp8_reorder) _do(prev) \
+  _do(previous) _do(print_pieces) _do(processors) _do(property) _do(provide) _do(provided) \
+  _do(pthread_atfork) _do(push) _do(push_back) _do(q) _do(quad) _do(quarter) _do(queue) _do(quiet) \
+  _do(quota) _do(r) _do(random) _do(random_integers) _do(random_places) _do(random_reals) \
+  _do(range) _do(range_function) _do(ranges) _do(rank) _do(rank_v) _do(rare) _do(ratio) _do(reach) \
+  _do(reaches) _do(read) _do(read_entry) _do(read_lanes) _do(read_quota) _do(ready) _do(real_kind) \
+  _do(reaper) _do(rebias) _do(recorded) _do(reduce) _do(reduced) _do(reduced_exp) \
+  _do(reduced_expm1) _do(reduced_log) _do(refuse_capture) _do(registered) _do(registers) \
+  _do(regrow) _do(regsPerBlock) _do(regsPerMultiprocessor) _do(reinterpret) _do(rel_tol) \
+  _do(relative) _do(release) _do(release_block) _do(relocate_all) _do(relocated) _do(remaining) \
+  _do(remembered) _do(remove) _do(remove_all_extents_t) _do(remove_const_t) _do(remove_cv_t) \
+  _do(remove_reference_t) _do(rep) _do(repeat) _do(replace_top) _do(replay) _do(replay_entries) \
+  _do(report) _do(reported) _do(require) _do(require_rows) _do(require_stream) \
   _do(require_success) _do(reserve_shared) _do(reservedSharedMemPerBlock) _do(reset) \
   _do(resources) _do(rest) _do(result) _do(resume) _do(rethrow_exception) _do(return_overflow) \
-  _do(right) _do(rint) _do(room) _do(root) _do(root_high) _do(root_low) _do(rough) _do(round) \
-  _do(round_f32) _do(round_to_odd) _do(round_up) _do(rounder) _do(row) _do(row_bytes) _do(row_col) \
-  _do(row_row) _do(row_stride) _do(rows) _do(run) _do(run_chunk) _do(run_concurrently) \
-  _do(run_concurrently_n) _do(run_crew) _do(run_member) _do(run_range) _do(run_region) \
-  _do(run_timed) _do(runnable_fiber) _do(running) _do(runs) _do(runs_fibers) _do(runtime_check) \
-  _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) _do(same) _do(sample) _do(sampled) \
-  _do(saturated) _do(saturation) _do(saved) _do(scale) _do(scatter) _do(scheduler) _do(scratch) \
-  _do(scratch_stack) _do(second) _do(seconds) _do(seed) _do(seen) _do(select_device) _do(self) \
-  _do(sentence) _do(serve_crews) _do(session) _do(setcontext) _do(setting) _do(severity) \
-  _do(shape) _do(share) _do(shared) _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) \
-  _do(sharedMemPerMultiprocessor) _do(sharedSizeBytes) _do(shared_address) _do(shared_bytes) \
-  _do(shared_limit) _do(shared_limit_of) _do(shared_ptr) _do(shift) _do(shift_rounding) \
-  _do(shifted_sine) _do(shifter) _do(shorts) _do(side) _do(sigmoid_f32) _do(sign) _do(signbit) \
-  _do(signed_kind) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) _do(size) \
-  _do(size_class) _do(size_t) _do(sizes) _do(skew) _do(skipped) _do(slot) _do(slots) _do(small) \
-  _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) _do(space) _do(span) _do(spanned_data) \
-  _do(spanned_view) _do(spare) _do(spares) _do(spent) _do(spilled) _do(split) _do(splits) \
-  _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(squares) _do(src) _do(src_pitch) \
-  _do(src_stride) _do(ss_size) _do(ss_sp) _do(stack) _do(stack_bytes) _do(staged) _do(staging) \
-  _do(start) _do(start_and_join) _do(start_region) _do(started) _do(state) _do(stated) \
-  _do(stated_heap_bytes) _do(status) _do(status_text) _do(stays) _do(std) _do(stddev) \
-  _do(steady_clock) _do(step) _do(step_depth) _do(steps) _do(sticky) _do(stop) _do(storage) \
-  _do(store_matrices) _do(store_tiles) _do(store_whole) _do(stored) _do(str) _do(stream) \
-  _do(streamPrioritiesSupported) _do(stream_flags) _do(stream_line) _do(stream_row) _do(streamed) \
-  _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) _do(stride_i) _do(stride_k) \
-  _do(strided_plane) _do(strides) _do(string) _do(strip) _do(subject) _do(subnormal) _do(subset) \
-  _do(suits_streaming) _do(sum) _do(sums) _do(suspend) _do(swap) _do(swapped) _do(switch_fiber) \
-  _do(switch_registers) _do(switch_to) _do(swizzle) _do(symbol) _do(symbol_bytes) _do(sync) \
-  _do(sync_with_stdio) _do(t) _do(tail) _do(take) _do(take_overflow) _do(taken) \
-  _do(takes_registers) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) _do(target) \
+  _do(rfind) _do(right) _do(rint) _do(room) _do(root) _do(root_high) _do(root_low) _do(rough) \
+  _do(round) _do(round_f32) _do(round_to_odd) _do(round_up) _do(rounded) _do(rounder) _do(row) \
+  _do(row_bytes) _do(row_col) _do(row_row) _do(row_stride) _do(rows) _do(run) _do(run_chunk) \
+  _do(run_concurrently) _do(run_concurrently_n) _do(run_crew) _do(run_member) _do(run_range) \
+  _do(run_region) _do(run_timed) _do(runnable_fiber) _do(running) _do(runs) _do(runs_fibers) \
+  _do(runtime_check) _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) _do(same) \
+  _do(sample) _do(sampled) _do(saturated) _do(saturation) _do(saved) _do(scale) _do(scatter) \
+  _do(scheduler) _do(scratch) _do(scratch_stack) _do(second) _do(seconds) _do(seed) _do(seen) \
+  _do(select_device) _do(self) _do(sentence) _do(serve_crews) _do(session) _do(setcontext) \
+  _do(setting) _do(severity) _do(shape) _do(share) _do(shared) _do(sharedMemPerBlock) \
+  _do(sharedMemPerBlockOptin) _do(sharedMemPerMultiprocessor) _do(sharedSizeBytes) \
+  _do(shared_address) _do(shared_bytes) _do(shared_limit) _do(shared_limit_of) _do(shared_ptr) \
+  _do(shift) _do(shift_rounding) _do(shifted_sine) _do(shifter) _do(shorts) _do(shuffled) \
+  _do(side) _do(sigmoid_f32) _do(sign) _do(signbit) _do(signed_kind) _do(sin) _do(sin_f32) \
+  _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) _do(size) _do(size_class) _do(size_t) _do(sizes) \
+  _do(skew) _do(skipped) _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) \
+  _do(solvable) _do(sort) _do(space) _do(span) _do(spanned_data) _do(spanned_view) _do(spare) \
+  _do(spares) _do(spent) _do(spilled) _do(split) _do(splits) _do(sqrt) _do(sqrt_half_bits) \
+  _do(sqrtf) _do(square) _do(squares) _do(src) _do(src_pitch) _do(src_stride) _do(ss_size) \
+  _do(ss_sp) _do(stack) _do(stack_bytes) _do(staged) _do(staging) _do(start) _do(start_and_join) \
+  _do(start_region) _do(started) _do(state) _do(stated) _do(stated_heap_bytes) _do(status) \
+  _do(status_text) _do(stays) _do(std) _do(stddev) _do(steady_clock) _do(step) _do(step_depth) \
+  _do(steps) _do(sticky) _do(stop) _do(storage) _do(store_matrices) _do(store_tiles) \
+  _do(store_whole) _do(stored) _do(str) _do(stream) _do(streamPrioritiesSupported) \
+  _do(stream_flags) _do(stream_line) _do(stream_row) _do(streamed) _do(streamed_transpose) \
+  _do(streaming) _do(streams) _do(stride) _do(stride_i) _do(stride_k) _do(strided_plane) \
+  _do(strides) _do(string) _do(strip) _do(strtoll) _do(subject) _do(subnormal) _do(subset) \
+  _do(substr) _do(suits_streaming) _do(sum) _do(sums) _do(suspend) _do(swap) _do(swapped) \
+  _do(switch_fiber) _do(switch_registers) _do(switch_to) _do(swizzle) _do(symbol) \
+  _do(symbol_bytes) _do(sync) _do(sync_with_stdio) _do(t) _do(tail) _do(take) _do(take_overflow) \
+  _do(taken) _do(takes_registers) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) _do(target) _do(team) \
   _do(tensor_map_encoder) _do(term) _do(terms) _do(text) _do(text_kind) _do(textureAlignment) \
   _do(tf32) _do(third) _do(thread) _do(threadIdx) _do(threads) _do(throw_deadlock) \
   _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) _do(tile_rows) \
@@ -235,10 +241,10 @@
   _do(wait_for) _do(wait_for_phase) _do(wait_until) _do(waiting) _do(waits) _do(walk) _do(wanted) \
   _do(wanted_bytes) _do(wanted_columns) _do(wanted_rows) _do(warmup) _do(warn_once) \
   _do(warning_entry) _do(warp) _do(warpSize) _do(warps) _do(weight) _do(what) _do(where) \
-  _do(whole) _do(wide) _do(widened) _do(widest_block) _do(width) _do(with_bits) _do(with_sign_of) \
-  _do(within) _do(word) _do(word_at) _do(word_of) _do(words) _do(work) _do(workspace) \
-  _do(wrapping) _do(write) _do(write_back) _do(writes) _do(written) _do(written_away) _do(x) \
-  _do(y) _do(z) _do(zip)
+  _do(whole) _do(wide) _do(widened) _do(widest_block) _do(width) _do(window_size) _do(with_bits) \
+  _do(with_sign_of) _do(within) _do(word) _do(word_at) _do(word_lanes) _do(word_of) _do(words) \
+  _do(work) _do(workspace) _do(wrapping) _do(write) _do(write_back) _do(write_lanes) _do(writes) \
+  _do(written) _do(written_away) _do(x) _do(y) _do(z) _do(zip)
 #define CHOREO_PRAGMA(_text) _Pragma(#_text)
 #define CHOREO_PUSH(_name) CHOREO_PRAGMA(push_macro(#_name))
 #define CHOREO_POP(_name) CHOREO_PRAGMA(pop_macro(#_name))
@@ -305,12 +311,14 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Extent
 #undef Extents
 #undef F
+#undef FILE
 #undef Factor
 #undef Factors
 #undef Fiber
 #undef FiberReaper
 #undef First
 #undef Float8
+#undef FloatLanes
 #undef Floats
 #undef Footprint
 #undef Fragment
@@ -322,6 +330,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Grows
 #undef H
 #undef Half
+#undef HalfLanes
 #undef HalfOf
 #undef Handle
 #undef Head
@@ -415,6 +424,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Runs
 #undef S
 #undef SampledVerifierConfig
+#undef Scale
 #undef Scheduler
 #undef ScratchBytes
 #undef ScratchReaper
@@ -422,6 +432,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Shared
 #undef SharedLimit
 #undef Side
+#undef Signed
 #undef Size
 #undef Slot
 #undef Slots
@@ -478,6 +489,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Wide
 #undef Width
 #undef Word
+#undef WordLanes
 #undef Words
 #undef Wrapping
 #undef X
@@ -522,6 +534,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef allocate_pinned
 #undef allocated
 #undef allocations
+#undef allowed_threads
 #undef alone
 #undef alpha
 #undef answer
@@ -672,7 +685,11 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef context
 #undef contiguous
 #undef contiguous_plane
+#undef controllers
+#undef convert
+#undef convert_elements
 #undef convert_rows
+#undef convert_vector
 #undef converted
 #undef cooperativeLaunch
 #undef copies
@@ -689,6 +706,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef copy_through_scratch
 #undef copy_transposed
 #undef copysign
+#undef cores
 #undef cos
 #undef cos_f32
 #undef cosh
@@ -825,9 +843,11 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef failure
 #undef failure_entry
 #undef fake_stack
+#undef fclose
 #undef fflush
 #undef fiber
 #undef file
+#undef file_text
 #undef fill
 #undef fill_alone
 #undef fill_border_inline
@@ -864,7 +884,9 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef fmax
 #undef fmin
 #undef fmod
+#undef folder
 #undef footprint
+#undef fopen
 #undef for_each
 #undef for_each_change
 #undef for_each_row
@@ -879,6 +901,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef fragment
 #undef fragments
 #undef frame
+#undef fread
 #undef free
 #undef free_scratch
 #undef free_threads
@@ -913,6 +936,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef greatest
 #undef grid
 #undef group
+#undef group_quota
 #undef groups
 #undef grown
 #undef guard
@@ -1032,6 +1056,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef is_transpose
 #undef is_trivially_copyable_v
 #undef is_unsigned_v
+#undef is_v2
 #undef isfinite
 #undef isinf
 #undef islessgreater
@@ -1051,6 +1076,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef key
 #undef kind
 #undef known
+#undef known_processors
+#undef known_quota
 #undef l
 #undef l2CacheSize
 #undef lacks_operators
@@ -1075,6 +1102,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef leading
 #undef leads
 #undef leaf
+#undef learn_quota
 #undef least
 #undef leaves_cores_idle
 #undef left
@@ -1095,6 +1123,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef load_factors
 #undef load_matrices
 #undef load_vector
+#undef load_words
 #undef loaded
 #undef loan
 #undef lock
@@ -1191,6 +1220,8 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef mode
 #undef modest_bytes
 #undef most
+#undef mount
+#undef mounts
 #undef move
 #undef move_alone
 #undef move_box
@@ -1222,16 +1253,21 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef next
 #undef next_places
 #undef next_value
+#undef no_quota
 #undef noinline
+#undef none
+#undef none_have
 #undef nonzero
 #undef noreturn
 #undef normal
 #undef not_a_number
 #undef notes
 #undef now
+#undef npos
 #undef nullopt
 #undef num
 #undef num_samples
+#undef num_threads
 #undef number
 #undef numeric_limits
 #undef o
@@ -1243,6 +1279,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef old
 #undef old_part
 #undef omp_get_max_threads
+#undef omp_get_num_procs
 #undef omp_get_thread_num
 #undef omp_in_parallel
 #undef omp_pause_resource_all
@@ -1303,6 +1340,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef partials
 #undef parts
 #undef passed
+#undef path
 #undef pays_for_fork
 #undef pciBusID
 #undef pciDeviceID
@@ -1345,6 +1383,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef prev
 #undef previous
 #undef print_pieces
+#undef processors
 #undef property
 #undef provide
 #undef provided
@@ -1356,6 +1395,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef quarter
 #undef queue
 #undef quiet
+#undef quota
 #undef r
 #undef random
 #undef random_integers
@@ -1366,11 +1406,14 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef ranges
 #undef rank
 #undef rank_v
+#undef rare
 #undef ratio
 #undef reach
 #undef reaches
 #undef read
 #undef read_entry
+#undef read_lanes
+#undef read_quota
 #undef ready
 #undef real_kind
 #undef reaper
@@ -1421,6 +1464,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef resume
 #undef rethrow_exception
 #undef return_overflow
+#undef rfind
 #undef right
 #undef rint
 #undef room
@@ -1432,6 +1476,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef round_f32
 #undef round_to_odd
 #undef round_up
+#undef rounded
 #undef rounder
 #undef row
 #undef row_bytes
@@ -1499,6 +1544,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef shifted_sine
 #undef shifter
 #undef shorts
+#undef shuffled
 #undef side
 #undef sigmoid_f32
 #undef sign
@@ -1587,9 +1633,11 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef strides
 #undef string
 #undef strip
+#undef strtoll
 #undef subject
 #undef subnormal
 #undef subset
+#undef substr
 #undef suits_streaming
 #undef sum
 #undef sums
@@ -1615,6 +1663,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef tanh
 #undef tanh_f32
 #undef target
+#undef team
 #undef tensor_map_encoder
 #undef term
 #undef terms
@@ -1745,11 +1794,13 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef widened
 #undef widest_block
 #undef width
+#undef window_size
 #undef with_bits
 #undef with_sign_of
 #undef within
 #undef word
 #undef word_at
+#undef word_lanes
 #undef word_of
 #undef words
 #undef work
@@ -1757,6 +1808,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef wrapping
 #undef write
 #undef write_back
+#undef write_lanes
 #undef writes
 #undef written
 #undef written_away
