@@ -54,6 +54,7 @@ bench-gpu: .venv/dev.stamp
 	$(BIN)/python -m benchmarks.gpu.plain
 	$(BIN)/python -m benchmarks.gpu.run
 	$(BIN)/python -m benchmarks.gpu.overhead
+	$(BIN)/python -m benchmarks.gpu.tensor --kernels gemm_plain
 
 bench-hopper: .venv/dev.stamp
 	$(BIN)/python -m benchmarks.gpu.tensor

@@ -141,6 +141,8 @@ class Symbolic:
     def interval_of(self, value: SSAValue) -> Interval:
         """The range of a value that is not a polynomial."""
         op = value.owner
+        if isinstance(op, ops.ProcessorsOp):
+            return 1, op.MOST
         variable = op.view.owner if isinstance(op, ops.LoadOp) else None
         if isinstance(variable, ops.AllocOp) and variable.reach:
             return -variable.reach.value, variable.reach.value

@@ -21,7 +21,11 @@ class Settings(TypedDict, total=False):
     fast_math: bool
     partial_copies: bool
     sanitize: bool
+    pipeline: bool
     stages: int
+    persistent: int
+    band: int
+    multicast: bool
     remarks: bool
     arch: str
 
@@ -30,6 +34,8 @@ _RANGES = {
     "arch": (ARCHITECTURES, f"one of {', '.join(ARCHITECTURES)}"),
     "runtime_check": (("all", "entry", "none"), "'all', 'entry' or 'none'"),
     "stages": ((0, *range(2, 9)), "0, or from 2 to 8"),
+    "persistent": (range(9), "a bool, or a number of blocks up to 8"),
+    "band": (range(10_000), "from 0 to 9999"),
     "local_bytes": (range(1 << 62), "a number of bytes"),
     "shared_bytes": (range(1 << 62), "a number of bytes"),
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from math import inf
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from .processor import Processor
@@ -43,6 +44,14 @@ class Target(ABC):
     """What runs the CPU's code."""
     shared_bytes = 0
     """The shared memory of a block, or 0 where it is ordinary memory."""
+    assured_shared_bytes = 0
+    """What a block has of it on every device that runs the code."""
+    has_copy_engine = False
+    """Whether one thread can start a `tma` that goes on without it."""
+
+    def registers(self, busy: int, idle: int) -> float:
+        """The most that each of `busy` threads can have, in a block with `idle` that need few."""
+        return inf
 
     @property
     @abstractmethod

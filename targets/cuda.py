@@ -33,6 +33,11 @@ class Architecture(NamedTuple):
         return self.capability >= (9, 0)
 
     @property
+    def has_multicast(self) -> bool:
+        """Other GPUs with clusters accept the instruction, but run it slowly."""
+        return self.has_wgmma
+
+    @property
     def least_shared_bytes(self) -> int:
         """What a block has on the smallest GPU that runs this code."""
         later = (row for row in ARCHITECTURES.values() if row.capability >= self.capability)
@@ -50,6 +55,16 @@ ARCHITECTURES = {
         Architecture("sm_120", "-arch=sm_120", 99 << 10, has_tma=True),
     )
 }
+
+
+_REGISTER_FILE, _WARPGROUP = 1 << 16, 128
+FEWEST_REGISTERS, MOST_MOVED_REGISTERS = 40, 240
+"""What setmaxnreg leaves a thread that only starts copies, and the most that it gives another."""
+
+
+def registers_for(threads: int) -> int:
+    """The equal share of each of a multiprocessor's threads. Registers go to warps in fours."""
+    return min(_REGISTER_FILE // (-(-threads // _WARPGROUP) * _WARPGROUP) // 8 * 8, 255)
 
 
 def architecture_for(major: int, minor: int) -> Architecture | None:
@@ -80,6 +95,7 @@ _LEGALIZE = (
     "gpu-offload-statements",
     "gpu-map-blocks",
     "gpu-stage-overlaps",
+    "gpu-widen-teams",
     "gpu-assign-threads",
     "gpu-share-futures",
     "lower-futures",
@@ -89,6 +105,7 @@ _LEGALIZE = (
     "gpu-choose-layouts",
     "gpu-select-products",
     "gpu-select-copies",
+    "gpu-form-clusters",
     "gpu-narrow-teams",
     "legalize-views",
     "legalize-dma",
@@ -153,6 +170,15 @@ class Cuda(Target):
     def __init__(self, architecture: str = "sm_80") -> None:
         self.architecture = ARCHITECTURES[architecture]
         self.shared_bytes = self.architecture.shared_bytes
+        self.assured_shared_bytes = self.architecture.least_shared_bytes
+        self.has_copy_engine = self.architecture.has_tma
+
+    def registers(self, busy: int, idle: int) -> float:
+        usual = registers_for(busy + idle)
+        if not (self.architecture.has_wgmma and idle) or busy % _WARPGROUP or idle % _WARPGROUP:
+            return usual
+        spare = usual * (busy + idle) - FEWEST_REGISTERS * idle
+        return max(usual, min(spare // busy // 8 * 8, MOST_MOVED_REGISTERS))
 
     @property
     def toolchain(self) -> Toolchain:

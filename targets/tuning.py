@@ -4,6 +4,11 @@ from typing import NamedTuple
 
 from .processor import Processor
 
+STAGES = range(2, 9)
+"""How deep `--pipeline` can buffer a load."""
+CHOSEN = -1
+"""The value of an option that is left to the compiler."""
+
 
 class Tuning(NamedTuple):
     # CPUs
@@ -79,6 +84,13 @@ class Tuning(NamedTuple):
     largest_bounded_extent: int = 1 << 16
     most_reserved_bytes: int = 64 << 20
     """What a launch sets aside for each block, for a buffer that may turn out not to need it."""
+    ring_stages: int = 4
+    """A consumer holds two while its passes overlap, and two more cover the latency of a load."""
+    band: int = 16
+    """Rows of tiles. The blocks that run together then cover a square, and share loads in L2."""
+    cluster: int = 2
+    other_registers: int = 32
+    """A guess at the registers that a thread needs besides its fragments."""
     most_shared_bytes: int = 1 << 40
     """Plan as if a block had no more than this, to leave room for others beside it."""
 

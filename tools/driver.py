@@ -46,7 +46,7 @@ def pipeline(options: Options, function: ops.FuncOp | None = None) -> list[str]:
     return [
         *registry.CHECK * is_fresh,
         *["drop-checks"] * (options.runtime_check != "all"),
-        *["pipeline-dma"] * (is_fresh and options.stages > 0),
+        *["build-rings", "pipeline-dma"] * (is_fresh and options.pipelines),
         *target.optimizations * (is_fresh and options.optimize),
         *target.tunings * (stage < ops.Stage.LOWERED and options.optimize),
         *(target.remaining_lowerings(function) if function else target.lowerings),
@@ -61,6 +61,8 @@ def configured(short_name: str, options: Options) -> FunctionPass:
         "defer": options.sanitize or options.machine.keeps_copies_in_flight,
         "separate": options.sanitize,
     }
+    if not options.stages:
+        del implied["stages"]
     return kind(**{f.name: implied[f.name] for f in fields(kind) if f.name in implied})
 
 

@@ -2,12 +2,15 @@
 
 import argparse
 import re
-from typing import Literal, NamedTuple, NoReturn
+import sys
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from ..targets import TARGETS
 from ..targets.base import Target
 from ..targets.cuda import ARCHITECTURES
 from ..targets.processor import Processor
+from ..targets.tuning import CHOSEN, STAGES
 from .errors import ToolError
 
 
@@ -24,8 +27,13 @@ class Options(NamedTuple):
     fast_math: bool = False
     partial_copies: bool = False
     sanitize: bool = False
+    pipeline: bool = False
     stages: int = 0
-    """How many buffers `--pipeline` asks for."""
+    """How many buffers `--pipeline=N` asks for."""
+    persistent: int = CHOSEN
+    """How many persistent blocks each multiprocessor gets."""
+    band: int = CHOSEN
+    multicast: bool = False
     target: str = "cpu"
     arch: str = "sm_80"
     tuning: tuple[tuple[str, int], ...] = ()
@@ -44,6 +52,11 @@ class Options(NamedTuple):
         target.processor = processor
         target.tuning = target.tuning.for_processor(processor)._replace(**dict(self.tuning))
         return target
+
+    @property
+    def pipelines(self) -> bool:
+        """Each option that tunes `--pipeline` also implies it."""
+        return self.pipeline or self.multicast or max(self.stages, self.persistent, self.band) > 0
 
     @property
     def macros(self) -> dict[str, str]:
@@ -66,6 +79,16 @@ class ArgumentParser(argparse.ArgumentParser):
         super().__init__(prog=prog, description=description, allow_abbrev=False)
         self.add_argument("--version", action=_Version, nargs=0, help="print the version")
 
+    def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
+        """A bare `--pipeline` must not take the file after it for its value."""
+        words = list(sys.argv[1:] if args is None else args)
+        for n, word in enumerate(words):
+            if word == "--pipeline" and not re.fullmatch(
+                r"\d+|auto", "".join(words[n + 1 : n + 2])
+            ):
+                words[n] += "=auto"
+        return super().parse_known_args(words, namespace)
+
     def error(self, message: str) -> NoReturn:
         raise ToolError(f"{message}; see `{self.prog} --help`")
 
@@ -81,6 +104,20 @@ def _byte_count(text: str) -> int:
     if not match or int(match[1]) == 0:
         raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 2048 or 48K")
     return int(match[1]) << 10 * ("", "K", "M", "G").index(match[2].upper())
+
+
+def _stages(text: str) -> int:
+    if text not in ("auto", *map(str, STAGES)):
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is not from {STAGES[0]} to {STAGES[-1]}, or auto"
+        )
+    return 0 if text == "auto" else int(text)
+
+
+def _rows(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,4}", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number from 0 to 9999")
+    return int(text)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -129,14 +166,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="poison fresh buffers, delay async copies, use ASan and UBSan",
     )
-    add(
-        "--pipeline",
-        dest="stages",
-        type=int,
-        choices=range(2, 9),
-        metavar="N",
-        help="buffer the loads of loops N deep (2 to 8)",
-    )
+    meaning = "overlap the loads of loops with their work, in N stages (2 to 8, or auto)"
+    add("--pipeline", dest="stages", type=_stages, nargs="?", metavar="N", help=meaning)
+    meaning = "let a block on each multiprocessor loop over a ring's tiles"
+    add("--persistent", action=argparse.BooleanOptionalAction, help=meaning)
+    meaning = "order a ring's tiles in bands of N rows; 0 keeps the source's order"
+    add("--band", type=_rows, metavar="N", help=meaning)
+    add("--multicast", action="store_true", help="let pairs of blocks share a ring's loads")
     add("--target", choices=TARGETS, help="what to compile for (default: cpu)")
     meaning = "the GPU architecture (default: sm_80, or for `run` the installed one)"
     add("--arch", choices=ARCHITECTURES, help=meaning)
@@ -152,4 +188,5 @@ def options_from(arguments: argparse.Namespace) -> Options:
     given = {name: getattr(arguments, name, None) for name in Options._fields}
     lists = {name: tuple(given[name] or ()) for name in ("defines", "include_dirs", "warnings")}
     values = {name: value for name, value in given.items() if value is not None} | lists
+    values["pipeline"] = arguments.stages is not None
     return Options()._replace(**values, optimize=arguments.level != "0")

@@ -12,8 +12,10 @@ from pathlib import Path
 from .run import parse_times
 
 HERE = Path(__file__).parent
-AIMS = {"gemm": 0.95, "gemm_fp8_scaled": 0.8, "attention": 0.95}
+AIMS = {"gemm": 0.95, "gemm_plain": 0.95, "gemm_fp8_scaled": 0.8, "attention": 0.95}
 """The share of its peer's speed that each kernel should reach on an H100."""
+VARIANTS = ("--pipeline=3", "--no-persistent", "--band=0", "--multicast", "--multicast --band=32")
+"""What a tuner might add to `--pipeline` for the plain GEMM."""
 _CALLS_PER_TIMING = 10
 
 
@@ -40,7 +42,7 @@ def _peers(name: str, n: int, heads: int) -> list[Callable[[], object]]:
         backends = SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION
         return [lambda backend=backend: attend(backend) for backend in backends]
     a, b, c = torch.randn(3, n, n, device="cuda").half()
-    if name == "gemm":
+    if name in ("gemm", "gemm_plain"):
         return [lambda: torch.mm(a, b.T, out=c)]
     a, b, one = a.to(torch.float8_e4m3fn), b.to(torch.float8_e4m3fn), torch.ones((), device="cuda")
     return [
@@ -74,7 +76,8 @@ def peer_times(jobs: Sequence[str], heads: int, runs: int) -> dict[str, float]:
 
 def table(ours: Mapping[str, float], peers: Mapping[str, float], heads: int) -> str:
     rows = ["| Kernel | Size | ms | TFLOP/s | Speed against the peer |", "|---" * 5 + "|"]
-    for job, seconds in ours.items():
+    for row, seconds in ours.items():
+        job, *flags = row.split()
         name, size = job.split(":")
         flops = 2 * int(size) ** 2 * (128 * heads if name == "attention" else int(size))
         against = ""
@@ -82,28 +85,43 @@ def table(ours: Mapping[str, float], peers: Mapping[str, float], heads: int) -> 
             ratio = peers[job] / seconds
             against = f"{ratio:.2f}" + f" (below {AIMS[name]})" * (ratio < AIMS[name])
         rate = flops / seconds / 1e12
-        rows.append(f"| {name} | {size} | {1e3 * seconds:.3f} | {rate:.0f} | {against} |")
+        label = " ".join([name, *flags])
+        rows.append(f"| {label} | {size} | {1e3 * seconds:.3f} | {rate:.0f} | {against} |")
     return "\n".join(rows)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kernels", choices=AIMS, nargs="+", default=list(AIMS))
     parser.add_argument("--sizes", type=int, nargs="+", default=[4096, 8192])
     parser.add_argument("--heads", type=int, default=32)
     parser.add_argument("--runs", type=int, default=21)
     given = parser.parse_args()
     if any(size < 1 or size % 128 for size in given.sizes) or min(given.heads, given.runs) < 1:
         parser.error("sizes are multiples of 128, and the heads and runs at least 1")
-    jobs = [f"{name}:{size}" for name in AIMS for size in given.sizes]
+    jobs = [f"{name}:{size}" for name in given.kernels for size in given.sizes]
+    plain = [job for job in jobs if job.startswith("gemm_plain:")]
+    ours: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as folder:
         (program := Path(folder, "tensor.co")).write_text(source(given.heads))
-        choreo = [Path(sys.executable).with_name("choreo"), "run", "--target=cuda", "--arch=sm_90"]
-        command = [*choreo, program, "--", str(given.runs), *jobs]
-        done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
-    if done.returncode:
-        return 1
+        for flags, chosen in {"": jobs, **dict.fromkeys(VARIANTS if plain else (), plain)}.items():
+            choreo = [Path(sys.executable).with_name("choreo"), "run", "--target=cuda"]
+            command = [
+                *choreo,
+                "--arch=sm_90",
+                "--pipeline",
+                *flags.split(),
+                program,
+                "--",
+                str(given.runs),
+                *chosen,
+            ]
+            done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+            if done.returncode:
+                return 1
+            ours |= {f"{job} {flags}": seconds for job, seconds in parse_times(done.stdout).items()}
     peers = peer_times(jobs, given.heads, given.runs)
-    print(table(parse_times(done.stdout), peers, given.heads))
+    print(table(ours, peers, given.heads))
     if not peers:
         print("PyTorch is not installed, or sees no GPU.")
     return 0

@@ -106,6 +106,7 @@ class Cooperation:
         parent = run.parent
         strand = Strand(dict(parent.values), clock, run, parent.scopes, parent.threads)
         strand.group, strand.team, strand.trips = parent.group, parent.team, parent.trips
+        strand.values.update(zip(block.args, args, strict=True))  # Barriers may ask before it runs.
         strand.steps = self._block(block, strand, args)
         run.strands.append(strand)
         return strand

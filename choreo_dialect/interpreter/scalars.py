@@ -109,6 +109,10 @@ def _packed(components: PythonValues) -> PythonValues:
 
 @register_impls
 class ScalarFunctions(InterpreterFunctions):
+    @impl(ops.ProcessorsOp)
+    def processors(self, _: Interpreter, op: ops.ProcessorsOp, args: PythonValues) -> PythonValues:
+        return (2,)  # Few, so that a persistent block gets several tiles.
+
     @impl(ops.ConstantOp)
     def constant(self, _: Interpreter, op: ops.ConstantOp, args: PythonValues) -> PythonValues:
         return (op.value.value,)

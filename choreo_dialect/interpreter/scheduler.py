@@ -121,7 +121,9 @@ class Scheduler:
 
     def _absent(self, barrier: Barrier) -> Iterable[Strand]:
         arrived = self._meetings[barrier].arrived
-        for strand in barrier.scope.leaves():
+        # A barrier of group code also waits for a group whose threads have just finished.
+        is_direct = next(iter(arrived)).run is barrier.scope
+        for strand in barrier.scope.strands if is_direct else barrier.scope.leaves():
             if strand not in arrived and (strand.steps or not barrier.is_implied):
                 verdict = is_member(strand, barrier.team, self._evaluate)
                 if verdict or (verdict is None and strand.steps):

@@ -38,7 +38,8 @@ class EventOp(Shareable):
     `ready` makes generation 0 complete. `threshold` is the N of `event<N>`. `per` is as on
     `choreo.alloc`. Lowering sets `arrivals`, the weight of triggers that completes a generation of
     each slot, and on a CPU `threads`, how many count their waits. On a GPU its mbarriers are `in`
-    a buffer, which for a `counted` event also has a count of the arrivals at each slot.
+    a buffer, which for a `counted` event also has a count of the arrivals at each slot. With
+    `cluster N`, a trigger counts in each block of its cluster, of which there are N or one.
     """
 
     name = "choreo.event"
@@ -49,11 +50,12 @@ class EventOp(Shareable):
     per = opt_prop_def(Word)
     arrivals = opt_prop_def(Integers)
     threads = opt_prop_def(Number)
+    cluster = opt_prop_def(Number)
     result = result_def(EventType)
     assembly_format = (
         "(`ready` $ready^)? (`threshold` $threshold^)? (`per` $per^)? (`arrivals` $arrivals^)?"
-        " (`threads` $threads^)? (`counted` $counted^)? (`in` $memory^)? attr-dict"
-        " `:` type($result)"
+        " (`threads` $threads^)? (`counted` $counted^)? (`cluster` $cluster^)?"
+        " (`in` $memory^)? attr-dict `:` type($result)"
     )
     EFFECTS: ClassVar[Effect] = Effect.DECLARES
 

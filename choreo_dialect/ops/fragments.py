@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, var_operand_def
 
 from ..attributes import Integers, Number, Word, word
-from ..effects import Access, Kind
+from ..effects import Access, Kind, accesses
 from ..traversal import enclosing, find, is_defined_in, walk
 from ..types import F64, INDEX, SpannedType, element_type, is_integer, spanned
 from .base import flag, region_with, require, require_word
@@ -18,6 +18,7 @@ from .memory import AddressOp, ElementOp, StoreOp
 from .products import (
     FragmentOp,
     GroupOp,
+    MmaLoadOp,
     MmaOp,
     MmaUpdateOp,
     computed_in,
@@ -215,3 +216,16 @@ def is_summed_into(fragment: FragmentOp) -> bool:
     """Whether it is kept in the type that its elements compute in."""
     kinds = MmaOp | MmaUpdateOp | AccumulateOp
     return any(isinstance(op, kinds) and not position for op, position in statements_on(fragment))
+
+
+def is_only_loaded(view: SSAValue) -> bool:
+    """Whether its loads could just as well fill registers in the layout of an operand."""
+    if not isinstance(view.owner, FragmentOp):
+        return False
+    writers = (
+        op
+        for op, position in statements_on(view.owner)
+        if any(access.writes and access.view is op.operands[position] for access in accesses(op))
+    )
+    element = element_type(view)
+    return all(isinstance(op, MmaLoadOp) and element_type(op.view) == element for op in writers)

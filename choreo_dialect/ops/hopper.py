@@ -103,6 +103,19 @@ class MeetOp(ChoreoOp):
 
 
 @irdl_op_definition
+class ClusterSyncOp(ChoreoOp):
+    """A barrier for all threads of a cluster. Its kernel is launched in clusters of `blocks`."""
+
+    name = "choreo.cluster_sync"
+    blocks = operand_def(INDEX)
+    assembly_format = "$blocks attr-dict"
+    EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
+
+    def __init__(self, blocks: SSAValue) -> None:
+        super().__init__(operands=[blocks])
+
+
+@irdl_op_definition
 class AbortFlagOp(ChoreoOp):
     """From here on, a thread that fails a check raises a flag, at which all waits give up."""
 
@@ -168,6 +181,8 @@ class TensorCopyOp(ChoreoOp):
 
     `tensor` is the buffer of the map. A load lands `on` a slot of an event, which it also triggers
     if it `arrives`. Without a slot it is a store, complete after `choreo.finish_stores`.
+    `read_only` is as on `choreo.dma`. With `sender N`, all blocks of a cluster expect the tile, and
+    the one of rank N loads it for them.
     """
 
     name = "choreo.tensor_copy"
@@ -178,10 +193,12 @@ class TensorCopyOp(ChoreoOp):
     slot = opt_operand_def(EVENT_SLOT)
     panels = prop_def(Number)
     arrives = opt_prop_def(UnitAttr)
+    read_only = opt_prop_def(UnitAttr)
+    sender = opt_prop_def(Number)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
         "$map `of` $tensor `at` `[` $origin `]` `tile` $tile `panels` $panels (`on` $slot^)?"
-        " (`arrives` $arrives^)? attr-dict"
+        " (`arrives` $arrives^)? (`read_only` $read_only^)? (`sender` $sender^)? attr-dict"
     )
     EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
     EXECUTOR: ClassVar[Executor] = Executor.PARTY
@@ -216,6 +233,7 @@ class TensorCopyOp(ChoreoOp):
     def verify_(self) -> None:
         require(isinstance(self.map.owner, TensorMapOp), "expected a choreo.tensor_map")
         require(self.slot or not self.arrives, "only a load arrives")
+        require(self.slot or not self.sender, "only a load has a sender")
 
 
 @irdl_op_definition
@@ -325,5 +343,5 @@ class TiledOp(PureOp):
 
 HOPPER_OPS: tuple[type[ChoreoOp], ...] = (
     *(PartyOp, MeetOp, AbortFlagOp, TensorMapOp, TensorCopyOp, FinishStoresOp),
-    *(TakeOperandOp, DrainOp, ProxyFenceOp, RegistersOp, TiledOp),
+    *(ClusterSyncOp, TakeOperandOp, DrainOp, ProxyFenceOp, RegistersOp, TiledOp),
 )

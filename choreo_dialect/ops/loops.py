@@ -170,6 +170,10 @@ class ForOp(CountedLoopOp):
             return None
         return max(0, -((int(low) - int(high)) // self.step))
 
+    def is_always_entered(self, meaning: Symbolic) -> bool:
+        """Judging by the ranges of its bounds alone."""
+        return (meaning.poly(self.high) - meaning.poly(self.low)).interval[0] > 0
+
     @property
     def sole_store(self) -> StoreOp | None:
         """The store that ends the body, if no other writes anything declared outside the loop."""

@@ -43,8 +43,8 @@ if TYPE_CHECKING:
 
 
 _REGION_FLAGS = {"warpgroup": "warpgroup", "async": "asynchronous", "narrow": "narrow"}
-_REGION_NUMBERS = ("resident", "min_blocks", "threads", "stream")
-LAUNCH_PROPERTIES = ("asynchronous", "min_blocks", "stream")
+_REGION_NUMBERS = ("resident", "min_blocks", "threads", "cluster", "stream")
+LAUNCH_PROPERTIES = ("asynchronous", "min_blocks", "cluster", "stream")
 """What only an outermost region says."""
 
 
@@ -58,7 +58,8 @@ class ParallelOp(RegionOp):
     if a pass has chosen it, and a `narrow` region counts its instances in 32 bits.
 
     An outermost region is launched on the `stream` parameter at that position. With the hint
-    `async`, the function may return before the region ends.
+    `async`, the function may return before the region ends. With the hint `cluster N`, each N
+    blocks that differ only in the first variable may share the loads that they make alike.
     """
 
     name = "choreo.parallel"
@@ -70,6 +71,7 @@ class ParallelOp(RegionOp):
     asynchronous = opt_prop_def(UnitAttr)
     min_blocks = opt_prop_def(Number)
     threads = opt_prop_def(Number)
+    cluster = opt_prop_def(Number)
     stream = opt_prop_def(Number)
     EFFECTS: ClassVar[Effect] = Effect.NONE
 
@@ -122,6 +124,19 @@ class ParallelOp(RegionOp):
         if self.level:
             return Level.named(self.level)
         return implied_level(bool(enclosing(self, ParallelOp)), len(find(self, ParallelOp)) > 1)
+
+
+@irdl_op_definition
+class ProcessorsOp(PureOp):
+    """How many multiprocessors or cores run blocks side by side. No result may depend on it."""
+
+    name = "choreo.processors"
+    result = result_def(INDEX)
+    assembly_format = "attr-dict"
+    MOST: ClassVar[int] = 1 << 16
+
+    def verify_(self) -> None:
+        require(not enclosing(self, ParallelOp), "must stand outside the regions")
 
 
 def implied_level(has_outer: bool, has_inner: bool) -> Level:

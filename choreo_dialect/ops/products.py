@@ -53,7 +53,7 @@ if TYPE_CHECKING:
 _BYTES, _BYTE_FLOATS = {"s8", "u8"}, {"f8_e4m3", "f8_e5m2"}
 _SUMS = {"f16": ("f16", "f32"), "bf16": ("f32",), "f32": ("f32",), "f64": ("f64",)}
 T = TypeVar("T")
-MATRIX_METHODS = ("elements", "pairs", "matrices", "transposed_matrices")
+MATRIX_METHODS = ("elements", "pairs", "vectors", "matrices", "transposed_matrices")
 """How a GPU moves a matrix between memory and registers; the last two are ldmatrix or stmatrix."""
 UPDATES = ("add", "sub", "mul", "div")
 SPARSE_TYPES = [SCALARS[name].type for name in ("f16", "bf16", *sorted(_BYTE_FLOATS))]

@@ -80,6 +80,8 @@ class Regions(Part):
         self.context.regions.append(region)
         with self.context.within(region, op.block), self.context.scope(op.block):
             if cluster:
+                size = cluster[1] and ops.constant_of(cluster[1])
+                op.cluster = Number.of(size) if size else None
                 self._bind_cluster(*cluster, variables)
             parts = map(self.shapes.make_bounded, variables, bounds)
             self.loops.bind(node.binding, [Bounded((part,)) for part in parts])
@@ -132,7 +134,7 @@ class Regions(Part):
         return values
 
     def _cluster(self, node: syntax.Parallel, hints: Sequence[syntax.Hint]) -> None:
-        """A cluster adds no blocks, so it has no op: its variable comes from theirs."""
+        """A cluster adds no blocks: it is a hint on their region, which gives its variable."""
         match node.body.statements:
             case [syntax.Annotated(statements=inner) as annotated] if all(
                 hint.name in LAUNCH_HINTS for hint in annotated.attributes

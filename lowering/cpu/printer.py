@@ -145,6 +145,8 @@ class CpuPrinter(Statements):
             return call("co_extent", (self.holders[op.source], str(op.axis)))
         if isinstance(op, ops.ShareOp):
             return call("co_share", (self.index(op.count), self.value(op.work).text))
+        if isinstance(op, ops.ProcessorsOp):
+            return call("co_processors", ())
         raise NotLegalized(op)
 
     def target_statement(self, op: Operation) -> None:

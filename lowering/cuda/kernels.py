@@ -9,13 +9,20 @@ from xdsl.ir import Operation, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.levels import WARP, Level
 from choreo_dialect.ops.gpu import BlockSizeOp, LaunchOp, PositionOp, ReleaseOp, SyncOp, TakeOp
-from choreo_dialect.ops.hopper import AbortFlagOp, MeetOp, PartyOp, TensorCopyOp
+from choreo_dialect.ops.hopper import (
+    AbortFlagOp,
+    ClusterSyncOp,
+    DrainOp,
+    MeetOp,
+    PartyOp,
+    TensorCopyOp,
+)
 from choreo_dialect.ops.lanes import AlignedOp, MoveVectorOp, ReduceTeamOp
 from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.provenance import location_of
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import ancestors, enclosing, find, is_defined_in, walk
-from choreo_dialect.types import INT_MAX, TENSOR_MAP, element_type
+from choreo_dialect.types import INDEX, INT_MAX, TENSOR_MAP, element_type
 
 from ..expressions import Expr, Expressions, NotLegalized, call, cpp_bool
 from ..inlining import printed_operands
@@ -69,6 +76,11 @@ def _counts_in_32_bits(loop: ops.ForOp) -> bool:
     return least >= -INT_MAX - 1 and most <= INT_MAX
 
 
+def _is_long_division(op: ops.BinaryOp) -> bool:
+    is_division = op.kind.data in ("div", "rem") and op.result.type == INDEX
+    return is_division and not op.wraps and ops.constant_of(op.rhs) is None
+
+
 class KernelPrinter(Statements):
     def __init__(self, function: ops.FuncOp, macros: frozenset[str], names: Names) -> None:
         super().__init__(function, macros)
@@ -76,9 +88,11 @@ class KernelPrinter(Statements):
         self.printed: list[LaunchOp] = []
         self.tensors = TensorPrinter(self)
         self._failure_labels: dict[Operation, str] = {}
+        self._has_wgmma = False
 
     def print(self, launch: LaunchOp, name: str) -> Kernel:
         self.printed.append(launch)
+        self._has_wgmma = bool(find(launch, DrainOp))
         kernel = Kernel(
             self._captured(launch), bool(find(launch, (TakeOp, ReleaseOp))), self._log_bytes(launch)
         )
@@ -165,6 +179,8 @@ class KernelPrinter(Statements):
     def compute(self, op: Operation) -> Expr:
         if isinstance(op, ops.AtomicOp):
             return call(f"co_device_atomic_{op.kind.data}", self.texts(op.operands))
+        if isinstance(op, ops.BinaryOp) and _is_long_division(op) and self._has_wgmma:
+            return call(f"co_inline_{op.kind.data}", self.texts(op.operands))
         return super().compute(op)
 
     def element(self, op: ops.ElementOp) -> Expr:
@@ -191,6 +207,10 @@ class KernelPrinter(Statements):
         if _counts_in_32_bits(op):
             counter, end = self.names.fresh("pass"), self.index(op.high)
             header = f"for (u32 {counter} = 0; s32({counter}) < s32({end}); ++{counter})"
+        # With a path around a loop of products, ptxas keeps descriptors out of uniform registers.
+        if op.constant_trips is None and find(op, DrainOp) and op.is_always_entered(Symbolic()):
+            ends = (f"{'s32' if counter else 's64'}({self.index(end)})" for end in op.operands)
+            self._call(op, "__builtin_assume", " < ".join(ends))
         if op.unroll:
             header = f"CHOREO_DEVICE_UNROLL({int(op.unroll.value) or ''}) {header}"
         with self.out.braces(header, location_of(op)):
@@ -210,10 +230,17 @@ class KernelPrinter(Statements):
                 self.tensors.apply(op, group.width // WARP)
             case MeetOp():
                 self._meet(op)
+            case ClusterSyncOp():
+                self._call(op, "co_cluster_sync", self.index(op.blocks))
             case AbortFlagOp():
                 self._call(op, "co_abort_flag co_abort", *self.texts(op.operands))
             case ops.EventOp() if op.memory and op.arrivals:
-                arguments = (cpp_bool(op.ready), cpp_bool(op.counted), *map(str, op.arrivals.data))
+                kind = (
+                    cpp_bool(op.ready),
+                    cpp_bool(op.counted),
+                    op.cluster.data if op.cluster else "1",
+                )
+                arguments = (*kind, *map(str, op.arrivals.data))
                 declared = (
                     f"co_device_event<{', '.join(arguments)}> {self.names.of(op.result, 'event')}"
                 )
@@ -280,6 +307,9 @@ class KernelPrinter(Statements):
             case ops.DeferOp():
                 self.block(op.block)
                 self._call(op, "co_commit", "co_commits", *self.texts(op.operands))
+            case ops.CompleteOp() if op.event_slot:
+                event = self.names.of(ops.slot_of(op.event_slot).event)
+                self._call(op, f"{event}.co_bind_copies", self.tensors.slot(op.event_slot))
             case ops.CompleteOp():
                 self._call(op, "co_arrive", "co_commits", *self.texts(op.operands[:2]))
             case _:

@@ -11,13 +11,13 @@ from xdsl.ir import Operation, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.attributes import word
 from choreo_dialect.ops.gpu import LaunchOp, MigrateOp, MirrorOp, ReleaseOp, RelocateOp, TakeOp
-from choreo_dialect.ops.hopper import TensorMapOp
+from choreo_dialect.ops.hopper import ClusterSyncOp, TensorMapOp
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import enclosing, find, users
 from choreo_dialect.types import INDEX, STREAM, PointerType, element_type
 
 from ..cpu.printer import CpuPrinter
-from ..expressions import ATOM, SUM, NotLegalized, call, cpp_bool, infix
+from ..expressions import ATOM, SUM, Expr, NotLegalized, call, cpp_bool, infix
 from ..translation_unit import Printed, print_unit
 from ..writer import line_directive
 from .host_text import for_nvcc
@@ -102,6 +102,11 @@ class HostPrinter(CpuPrinter):
             self._call(op, "co_call.co_before_host_call")
         super().statement(op)
 
+    def target_value(self, op: Operation) -> Expr:
+        if isinstance(op, ops.ProcessorsOp):
+            return call("co_multiprocessors", [where(op)])
+        return super().target_value(op)
+
     def target_statement(self, op: Operation) -> None:
         match op:
             case LaunchOp():
@@ -176,7 +181,8 @@ class HostPrinter(CpuPrinter):
         threads = op.threads.data
         if op.run_time_size:
             threads = f"co_threads({self.index(op.run_time_size)}, {threads})"
-        numbers = ", ".join((threads, op.shared.data, op.limit.data))
+        cluster = [self.index(sync.blocks) for sync in find(op, ClusterSyncOp)[:1]]
+        numbers = ", ".join((threads, op.shared.data, op.limit.data, *cluster))
         self._call(
             op,
             "co_launch",

@@ -148,6 +148,8 @@ class TensorPrinter:
                 f"{event}.co_expect<{cpp_bool(op.arrives)}>({self.slot(op.slot)}, {op.bytes})"
             )
         function = f"co_tensor_{'load' if op.slot else 'store'}<{op.panels.data}>"
+        if op.sender:
+            function = f"co_tensor_multicast<{op.panels.data}, {op.sender.data}>"
         return call(function, (*arguments, *map(printer.index, op.origin))).text
 
     def _fragment_type(self, op: ops.FragmentOp) -> str:

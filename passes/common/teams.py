@@ -1,6 +1,7 @@
 """Edits that both back ends make to regions with teams."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from xdsl.ir import SSAValue
 
@@ -17,6 +18,10 @@ def dissolve(team: ops.TeamOp) -> ops.IfOp:
         move_to_end(op, branch.then.block)
     erase(team)
     return branch
+
+
+def product_of(builder: Builder, values: Sequence[SSAValue]) -> SSAValue:
+    return reduce(lambda a, b: builder.binary("mul", a, b), values, builder.index(1))
 
 
 def instance_number(region: ops.ParallelOp, builder: Builder) -> SSAValue:

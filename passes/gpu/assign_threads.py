@@ -12,9 +12,9 @@ from choreo_dialect.types import INDEX
 
 from ..analysis.roles import Nest, constant_count, nest_of
 from ..base import FunctionPass
-from ..common.teams import decode_instance
+from ..common.teams import decode_instance, product_of
 from .real_threads import meet_before_calls, nest_for_callees
-from .teams import product_of, regions_at
+from .teams import regions_at
 
 _NEEDS_OWN_THREADS = (ops.GroupOp, ops.SignalOp, ops.EventOp)
 

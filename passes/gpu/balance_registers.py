@@ -20,26 +20,23 @@ from choreo_dialect.ops.products import computed_in
 from choreo_dialect.traversal import find, is_defined_in, move_to_end, walk
 from choreo_dialect.types import element_type, size_in_bytes, spanned
 
+from ...targets.cuda import FEWEST_REGISTERS, MOST_MOVED_REGISTERS, registers_for
 from ..analysis.cache import flow_of
 from ..analysis.flow import Flow
 from ..analysis.roles import Nest, Roles, Threads, span
 from ..analysis.structure import constant_bytes
 from ..base import FunctionPass
-from .select_products import gathers
+from ..context import tuning
 from .teams import architecture, may_fail, nests_in
+from .tiles import gathers
 
-_REGISTER_FILE = 1 << 16
-_MOST = 240
-_LEAST = 40
 _LEAST_TO_COPY = 72
 _RESERVED_BYTES = 1024
 """The shared memory that the driver takes for a second block."""
 _PANEL_COLUMNS = 64
 """B can be cut at these in any layout."""
-_OTHER_VALUES = 32
-"""A guess at the registers that a thread needs besides its fragments."""
 _ADDRESSES = 48
-"""And at those that it needs to gather an operand."""
+"""A guess at the registers that a thread needs to gather an operand."""
 
 
 class GpuBalanceRegisters(FunctionPass):
@@ -58,7 +55,7 @@ class GpuBalanceRegisters(FunctionPass):
         for launch, (blocks, moves) in zip(launches, plans, strict=True):
             # Also if it is 1, or ptxas would spill a little to make room for another block.
             launch.region.min_blocks = Number.of(blocks)
-            usual = _allowed(launch.block_size, blocks)
+            usual = registers_for(launch.block_size * blocks)
             _narrow_products(launch, usual)
             for top, shares in moves.items():
                 _move_registers(top, usual, shares)
@@ -78,9 +75,9 @@ class _Shares(NamedTuple):
     def most(self, usual: int) -> int:
         """What each thread of a heavy group can have, if all start with `usual`."""
         copies = any(find(branch, ops.CopyOp) for branch, _ in self.light)
-        least = _LEAST_TO_COPY if copies else _LEAST
+        least = _LEAST_TO_COPY if copies else FEWEST_REGISTERS
         spare = usual * self.nest.groups - least * (self.nest.groups - self.heavy_groups)
-        return min(spare // self.heavy_groups // 8 * 8, _MOST)
+        return min(spare // self.heavy_groups // 8 * 8, MOST_MOVED_REGISTERS)
 
     def rest(self, usual: int) -> int:
         """What that leaves for each thread of the other groups."""
@@ -93,24 +90,24 @@ def _plan(launch: LaunchOp, roles: Roles) -> tuple[int, dict[ops.ParallelOp, _Sh
     needs = {top: _wanted(top) for top in nests_in(launch)}
 
     def moves(blocks: int) -> dict[ops.ParallelOp, _Shares]:
-        usual = _allowed(launch.block_size, blocks)
+        usual = registers_for(launch.block_size * blocks)
         short = (top for top in needs if architecture().has_wgmma and needs[top] > usual)
         found = ((top, _shares(top, launch, roles)) for top in short)
         return {top: shares for top, shares in found if shares and shares.most(usual) > usual}
 
     hint = launch.region.min_blocks
     blocks = int(hint.value) if hint else 2 if _leaves_room_for_another(launch, roles.flow) else 1
-    usual, moved = _allowed(launch.block_size, blocks), moves(blocks)
+    usual, moved = registers_for(launch.block_size * blocks), moves(blocks)
     fits = all(needs[top] <= (moved[top].most(usual) if top in moved else usual) for top in needs)
-    fits &= usual >= _OTHER_VALUES + _PANEL_COLUMNS // 2
+    fits &= usual >= tuning().other_registers + _PANEL_COLUMNS // 2
     return (blocks, moved) if fits and (hint or moved) else (1, moves(1))
 
 
 def _narrow_products(launch: LaunchOp, usual: int) -> None:
     """ptxas refuses an instruction that exceeds the registers which a thread starts with."""
-    widest = 2 * (usual - _OTHER_VALUES) // _PANEL_COLUMNS * _PANEL_COLUMNS
+    widest = 2 * (usual - tuning().other_registers) // _PANEL_COLUMNS * _PANEL_COLUMNS
     for op in find(launch, ops.MmaOp):
-        if op.is_wgmma and op.shape[1] > 2 * (usual - _OTHER_VALUES):
+        if op.is_wgmma and op.shape[1] > 2 * (usual - tuning().other_registers):
             op.widest = Number.of(min(widest, 2 * _PANEL_COLUMNS))
 
 
@@ -120,17 +117,12 @@ def _leaves_room_for_another(launch: LaunchOp, flow: Flow) -> bool:
     return 2 * used + _RESERVED_BYTES <= architecture().shared_bytes
 
 
-def _allowed(threads: int, blocks: int) -> int:
-    """Registers go to warps in fours."""
-    return min(_REGISTER_FILE // (-(-threads * blocks // WARPGROUP) * WARPGROUP) // 8 * 8, 255)
-
-
 def _wanted(top: ops.ParallelOp) -> int:
     """The registers of the branch of the region that holds most."""
     parts = [op for op in _body(top).ops if fragments_in(op)]
     is_split = all(isinstance(op, ops.IfOp) for op in parts)
     sets = map(fragments_in, parts if is_split else [top])
-    others = _OTHER_VALUES + _ADDRESSES * any(map(gathers, find(top, ops.MmaOp)))
+    others = tuning().other_registers + _ADDRESSES * any(map(gathers, find(top, ops.MmaOp)))
     return others + max((sum(map(_words, each)) for each in sets), default=0)
 
 

@@ -10,7 +10,12 @@ from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.effects import Effect, accesses, effects
 from choreo_dialect.ops.base import flag
-from choreo_dialect.ops.fragments import fragments_in, group_statement, statements_on
+from choreo_dialect.ops.fragments import (
+    fragments_in,
+    group_statement,
+    is_only_loaded,
+    statements_on,
+)
 from choreo_dialect.ops.products import fragment_of, is_fragment, is_whole_fragment
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import erase, find, is_defined_in, walk
@@ -98,19 +103,6 @@ def _reduce_in_memory(op: ops.ReduceOp, builder: Builder) -> None:
             builder.store(total, (), builder.binary(kind, *both))
         builder.store(op.vector, at, builder.cast(builder.load(total), element_type(op.vector)))
     erase(op)
-
-
-def is_only_loaded(view: SSAValue) -> bool:
-    """Whether its loads could just as well fill registers in the layout of an operand."""
-    if not isinstance(view.owner, ops.FragmentOp):
-        return False
-    writers = (
-        op
-        for op, position in statements_on(view.owner)
-        if any(access.writes and access.view is op.operands[position] for access in accesses(op))
-    )
-    element = element_type(view)
-    return all(isinstance(op, ops.MmaLoadOp) and element_type(op.view) == element for op in writers)
 
 
 def _unreachable_operands(op: ops.MmaOp | ops.MmaLoadOp) -> list[int]:

@@ -12,7 +12,8 @@ from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.traversal import ancestor_in, ancestors, erase, find, is_defined_in, replace
 from choreo_dialect.types import INDEX, PointerType, element_type, spanned
 
-from .teams import dense_view, product_of
+from ..common.teams import product_of
+from .teams import dense_view
 
 
 class Reserve(NamedTuple):

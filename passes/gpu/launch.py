@@ -31,9 +31,10 @@ from choreo_dialect.traversal import (
 
 from ..analysis.roles import calls_seeing_threads
 from ..base import FunctionPass
+from ..common.teams import product_of
 from ..context import tuning
 from .real_threads import block_threads, is_row_major, stated_threads
-from .teams import is_transfer, nests_in, new_region, product_of, regions_at
+from .teams import is_transfer, nests_in, new_region, regions_at
 
 _ELEMENTS_PER_THREAD = 4
 _INSTANCES_PER_THREAD = 8

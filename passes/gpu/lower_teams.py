@@ -71,9 +71,9 @@ class _Kernel:
         self.by_warp = {op for op in find(launch, ops.TriggerOp) if self._is_by_warp(op)}
         self.units: dict[ops.EventOp, int] = {}
         """For each event, how many threads one arrival stands for."""
-        can_fail = any(map(may_fail, walk(launch)))
+        self.can_fail = any(map(may_fail, walk(launch)))
         for event in find(launch, ops.EventOp):
-            self._plan_event(event, can_fail)
+            self._plan_event(event)
         self.members = {
             team: roles.reaching(first)
             for top in tops
@@ -94,7 +94,7 @@ class _Kernel:
         is_together = level_at(op) is Level.GROUP or not varying & (Level.THREAD | VOLATILE)
         return is_together and _is_whole_warps(self.roles.everyone(op))
 
-    def _plan_event(self, event: ops.EventOp, can_fail: bool) -> None:
+    def _plan_event(self, event: ops.EventOp) -> None:
         if not event.arrivals:
             count_arrivals(self.roles, event)
         assert event.arrivals is not None
@@ -107,7 +107,7 @@ class _Kernel:
             isinstance(op, TensorCopyOp) for slot in slots for op in users(slot.result)
         )
         may_skip = any(map(self._may_skip_ahead, signals_of(event, ops.AwaitOp)))
-        event.counted = flag(may_skip or (can_fail and has_copies))
+        event.counted = flag(may_skip or (self.can_fail and has_copies))
 
     def _may_skip_ahead(self, wait: ops.AwaitOp) -> bool:
         """Unless the thread has waited for each smaller ordinal in an earlier pass of its loop."""
@@ -122,6 +122,11 @@ class _Kernel:
 
     def lower(self) -> None:
         builder = self.builder
+        for op in find(self.launch, ops.CompleteOp):
+            if self.can_fail or not in_nest(op):  # It waits for its copy instead of binding it.
+                op.operands = op.operands[:2]
+            elif op.event_slot:  # It binds all the thread's copies, so it need not know which.
+                op.operands[1] = builder.index(0)
         for team in filter(lambda team: find(team, ops.MmaOp), self.members):
             self._put_first(team)
         for op in find(self.launch, ops.TriggerOp):

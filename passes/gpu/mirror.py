@@ -16,8 +16,9 @@ from choreo_dialect.types import INDEX, PointerType, element_type, is_spanned, s
 
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
+from ..common.teams import product_of
 from .pointers import Pointers, Touch
-from .teams import dense_view, product_of
+from .teams import dense_view
 
 _ADDRESSES = (ops.StridedOp, ops.AddressOp, ops.SelectOp, ops.HostCastOp)
 

@@ -1,5 +1,3 @@
-from xdsl.ir import Operation
-
 from choreo_dialect import ops
 from choreo_dialect.attributes import Number
 from choreo_dialect.builder import Builder
@@ -7,20 +5,15 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.levels import Level
 from choreo_dialect.ops.base import UNIT
 from choreo_dialect.ops.hopper import TensorCopyOp
-from choreo_dialect.traversal import find, is_defined_in, move_to_end, walk
-from choreo_dialect.types import spanned
+from choreo_dialect.traversal import find, move_to_end, walk
 
 from ..analysis.cache import flow_of
 from ..analysis.roles import Roles, inner_regions, signals_of
 from ..analysis.uniformity import VOLATILE, Dependence, union
 from ..base import FunctionPass
 from ..common.teams import instance_number
+from .rings import only_issues
 from .teams import nests_in, new_region
-
-_ISSUING = (
-    *(ops.PureOp, ops.LoadOp, ops.ForOp, ops.IfOp, ops.ResultOp, ops.ScopeOp, ops.CheckOp),
-    *(ops.OnceOp, ops.SignalOp, TensorCopyOp),
-)
 
 
 class GpuNarrowTeams(FunctionPass):
@@ -33,7 +26,8 @@ class GpuNarrowTeams(FunctionPass):
     reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        teams = [t for top in nests_in(function) for t in find(top, ops.TeamOp) if _only_issues(t)]
+        teams = [team for top in nests_in(function) for team in find(top, ops.TeamOp)]
+        teams = [t for t in teams if find(t, TensorCopyOp) and only_issues(t, (TensorCopyOp,))]
         if not teams:
             return
         flow = flow_of(function)
@@ -41,25 +35,6 @@ class GpuNarrowTeams(FunctionPass):
         for team in [team for team in teams if _may_narrow(team, roles, dependence)]:
             self.remark(diagnostics, team, "one thread of each group does the work of this team")
             _narrow(team)
-
-
-def _only_issues(team: ops.TeamOp) -> bool:
-    def is_own_variable(op: Operation) -> bool:
-        variable = (
-            op.view
-            if isinstance(op, ops.StoreOp)
-            else op.result
-            if isinstance(op, ops.AllocOp)
-            else None
-        )
-        return variable is not None and not spanned(variable).rank and is_defined_in(variable, team)
-
-    return bool(find(team, TensorCopyOp)) and all(
-        isinstance(op, _ISSUING)
-        or is_own_variable(op)
-        or (isinstance(op, ops.BarrierOp) and op.implied)
-        for op in walk(team)[1:]
-    )
 
 
 def _may_narrow(team: ops.TeamOp, roles: Roles, dependence: Dependence) -> bool:

@@ -6,13 +6,20 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.effects import Effect, effects
 from choreo_dialect.levels import MOST_THREADS, Level
 from choreo_dialect.ops.gpu import LaunchOp, SyncOp
-from choreo_dialect.ops.hopper import FinishStoresOp, MeetOp, PartyOp, ProxyFenceOp, TensorCopyOp
+from choreo_dialect.ops.hopper import (
+    ClusterSyncOp,
+    FinishStoresOp,
+    MeetOp,
+    PartyOp,
+    ProxyFenceOp,
+    TensorCopyOp,
+)
 from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.ops.products import is_fragment
-from choreo_dialect.traversal import ancestors, find, users, walk
+from choreo_dialect.traversal import ancestors, enclosing, find, users, walk
 
 from ..analysis.cache import flow_of
-from ..analysis.roles import Roles, inner_regions
+from ..analysis.roles import Roles, inner_regions, signals_of
 from ..base import FunctionPass
 from .pointers import Pointers, Touch, overlap
 from .teams import in_nest
@@ -43,6 +50,7 @@ class GpuPlaceFences(FunctionPass):
                 for op in filter(_is_proxy, program)
                 for touch in pointers.touches([op])
                 if not _is_signal(touch.root)
+                if touch.writes or not (isinstance(op, TensorCopyOp) and op.read_only)
             ]
             for op in program:
                 conflicts = [
@@ -57,6 +65,10 @@ class GpuPlaceFences(FunctionPass):
                     is_global = not isinstance(own.root.owner, ops.PlaceOp)
                     if is_global and not own.writes:
                         stores[proxy] = None
+                    elif isinstance(op, ops.CompleteOp) and op.event_slot:
+                        # The copy lands later, so those who wait for it fence.
+                        for wait in signals_of(ops.slot_of(op.event_slot).declaration, ops.AwaitOp):
+                            fenced[wait] = fenced.get(wait, False) or is_global
                     else:
                         statement = _statement(op, launch)
                         fenced[statement] = fenced.get(statement, False) or is_global
@@ -85,7 +97,7 @@ def _may_precede(op: Operation, program: list[Operation], roles: Roles) -> bool:
     return any(
         not (_are_in_one_nest(op, later, roles) and not roles.reaching(op) & roles.reaching(later))
         for later in following
-        if _is_proxy(later) or isinstance(later, ops.TriggerOp | MeetOp | SyncOp)
+        if _is_proxy(later) or isinstance(later, ops.TriggerOp | MeetOp | SyncOp | ClusterSyncOp)
     )
 
 
@@ -97,7 +109,8 @@ def _are_in_one_nest(first: Operation, second: Operation, roles: Roles) -> bool:
 
 
 def _ordinary_touches(op: Operation, pointers: Pointers) -> list[Touch]:
-    if _is_proxy(op) or isinstance(op, FinishStoresOp):
+    """Those of a copy in flight count at its completion."""
+    if _is_proxy(op) or isinstance(op, FinishStoresOp) or enclosing(op, ops.DeferOp):
         return []
     if isinstance(op, ops.CompleteOp):
         return pointers.touches(inner for user in users(op.slots) for inner in walk(user))

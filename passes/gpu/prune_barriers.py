@@ -120,7 +120,7 @@ def _separate_statements(top: ops.ParallelOp, memory: _Memory) -> None:
             if op.regions and not isinstance(op, _STATEMENTS):
                 for inner in blocks(op):
                     visit(inner)
-            elif is_statement(op) and not finishes_copy(op):
+            elif is_statement(op) and not (finishes_copy(op) or isinstance(op, ops.CompleteOp)):
                 builder.before(op).add(ops.BarrierOp, per=Level.GROUP.word, implied=UNIT)
 
     visit(top.block)

@@ -1,11 +1,34 @@
-"""When a consumer may put off the release of a stage until it has waited for the next."""
+"""What is known of a ring's teams: who only starts copies, and who may release a stage late."""
+
+from xdsl.ir import Operation
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import eq
-from choreo_dialect.traversal import enclosing, find
+from choreo_dialect.traversal import enclosing, find, is_defined_in, walk
+from choreo_dialect.types import spanned
 
 from ..analysis.flow import Flow
 from ..analysis.roles import signals_of
+
+_STEERING = (
+    *(ops.PureOp, ops.LoadOp, ops.ForOp, ops.LoopOp, ops.IfOp, ops.ResultOp, ops.ScopeOp),
+    *(ops.BreakOp, ops.ContinueOp, ops.CheckOp, ops.OnceOp, ops.SignalOp),
+)
+
+
+def only_issues(team: ops.TeamOp, copies: tuple[type[Operation], ...]) -> bool:
+    """Whether it does nothing but wait, trigger and run such ops, steered by its own variables."""
+
+    def is_allowed(op: Operation) -> bool:
+        if isinstance(op, ops.StoreOp | ops.AllocOp):
+            variable = op.view if isinstance(op, ops.StoreOp) else op.result
+            return not spanned(variable).rank and is_defined_in(variable, team)
+        if isinstance(op, ops.ExitOp) and not team.is_ancestor(op.target):
+            return False
+        is_implied = isinstance(op, ops.BarrierOp) and op.implied is not None
+        return is_implied or isinstance(op, (*_STEERING, *copies))
+
+    return all(map(is_allowed, walk(team)[1:]))
 
 
 def may_delay_releases(flow: Flow, consumer: ops.ForOp) -> bool:

@@ -11,6 +11,7 @@ from choreo_dialect.effects import Effect, effects
 from choreo_dialect.ops.fragments import fragments_in
 from choreo_dialect.ops.hopper import DrainOp
 from choreo_dialect.ops.products import is_fragment
+from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import blocks, erase, find, is_defined_in, move_to_end, walk
 from choreo_dialect.types import INDEX, INT, is_float, size_in_bytes
 
@@ -19,8 +20,8 @@ from ..analysis.variables import VariableFlow
 from ..base import FunctionPass
 from .pointers import Pointers
 from .rings import may_delay_releases
-from .select_products import gathers
 from .teams import may_fail, nests_in
+from .tiles import gathers
 
 _FEWEST_STAGES = 3
 """A consumer that overlaps its passes holds two, and with fewer no load would run ahead."""
@@ -132,7 +133,8 @@ class _Scheduler:
         builder, products, releases = self.builder, _products(loop), self.rings[loop]
         if not any(isinstance(op, ops.PickOp) and is_fragment(op.result) for op in walk(loop)):
             loop.unroll = loop.unroll or Number.of(1)  # Copies of the body would gain nothing.
-        if not loop.constant_trips:  # ptxas serialises if loaded sums can bypass it to the drain.
+        # ptxas serialises if loaded sums can bypass the loop to the drain.
+        if not (loop.constant_trips or loop.is_always_entered(Symbolic())):
             runs = builder.before(loop).compare("lt", loop.low, loop.high)
             move_to_end(loop, builder.branch(runs).then.block)
         last = builder.after(loop).insert(DrainOp(_fragments(products)))

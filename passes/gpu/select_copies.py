@@ -238,9 +238,8 @@ class _Rewriter:
         )
         at = Materializer(self.builder.before(op)).values(origin)
         tile = op.global_and_shared[1]
-        self.builder.insert(
-            TensorCopyOp(self.maps[key], tile, at, plan.panels, slot, arrives=arrives)
-        )
+        copy = TensorCopyOp(self.maps[key], tile, at, plan.panels, slot, arrives=arrives)
+        self.builder.insert(copy).read_only = op.read_only
         erase(op)
 
     def new_event(self, plan: Plan, slots: int) -> ops.EventOp:

@@ -9,19 +9,19 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.effects import accesses
 from choreo_dialect.levels import WARP, WARPGROUP, Level
 from choreo_dialect.materialize import Materializer, source_of
+from choreo_dialect.ops.fragments import is_only_loaded
 from choreo_dialect.ops.hopper import TakeOperandOp
 from choreo_dialect.ops.products import fragment_of, is_fragment, matrix_shape
 from choreo_dialect.symbolic import Symbolic
-from choreo_dialect.traversal import enclosing, erase, find, users
+from choreo_dialect.traversal import enclosing, erase, find, is_defined_in, users
 from choreo_dialect.types import element_type, is_spanned, size_in_bytes
 
 from ..analysis.future_pools import needed_by
 from ..analysis.roles import inner_regions
 from ..base import FunctionPass
-from .distribute_fragments import is_only_loaded
 from .staging import staged, whole_of
-from .teams import architecture
-from .tiles import Tile, Tiles, is_describable, may_be_wgmma, tiling_at
+from .teams import architecture, block_of
+from .tiles import Tile, Tiles, gathers, is_describable, may_be_wgmma, tiling_at
 
 
 class GpuSelectProducts(FunctionPass):
@@ -79,13 +79,6 @@ class GpuSelectProducts(FunctionPass):
                 loop.unroll = loop.unroll or Number.of(1)
 
 
-def gathers(op: ops.GroupOp) -> bool:
-    """Whether it reads a matrix element by element, which takes many addresses."""
-    if isinstance(op, ops.MmaOp):
-        return op.method is not None and "elements" in op.method.data
-    return isinstance(op, ops.MmaLoadOp) and len(op.axes) == 2 and op.method == word("elements")
-
-
 def _product_method(op: ops.MmaOp, tiles: Tiles) -> tuple[str, ...]:
     def is_described(side: int) -> bool:
         tile = tiles.of(op.operands[1 + side], op)
@@ -126,7 +119,13 @@ def _store_method(op: ops.MmaStoreOp, tile: Tile | None, tiles: Tiles) -> str:
     if tile and tiling_at(tile) and Tiles.suits_ldmatrix(tile) and is_whole and has_instruction:
         return "transposed_matrices" if op.transposed else "matrices"
     is_contiguous = tiles.flow.layout(op.view).strides[-1] == 1
-    return "pairs" if is_contiguous and not op.transposed else "elements"
+    if op.transposed or not is_contiguous:
+        return "elements"
+    # The pairs of four lanes would fill only half of a 32-byte sector.
+    roots = tiles.pointers.roots(op.view)
+    is_global = bool(roots) and not any(is_defined_in(root, block_of(op)) for root in roots)
+    is_narrow = is_global and size_in_bytes(element_type(op.view)) == 2
+    return "vectors" if is_narrow and matrix_shape(op.fragment)[1] % 32 == 0 else "pairs"
 
 
 class _Operands:

@@ -27,10 +27,10 @@ from choreo_dialect.types import element_type, size_in_bytes, spanned
 
 from ..analysis.accesses import buffer_name
 from ..base import FunctionPass
+from ..common.teams import product_of
 from ..context import tuning
 from .heap import Reserve, from_heap, lower_slots
 from .pointers import Pointers
-from .teams import product_of
 
 
 class GpuSizeBuffers(FunctionPass):

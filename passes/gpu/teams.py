@@ -4,7 +4,6 @@ Every thread of a team runs the team's code, and all have the same values there.
 """
 
 from collections.abc import Sequence
-from functools import reduce
 
 from xdsl.ir import Operation, SSAValue
 
@@ -19,6 +18,7 @@ from choreo_dialect.types import INDEX, spanned
 
 from ...targets.cuda import Architecture, Cuda
 from ..analysis.roles import inner_regions
+from ..common.teams import product_of
 from ..context import current_target
 
 
@@ -63,10 +63,6 @@ def is_private(root: SSAValue) -> bool:
             for user in users(root)
         )
     )
-
-
-def product_of(builder: Builder, values: Sequence[SSAValue]) -> SSAValue:
-    return reduce(lambda a, b: builder.binary("mul", a, b), values, builder.index(1))
 
 
 def dense_view(

@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import ge, le
 from choreo_dialect.algebra.poly import Poly
+from choreo_dialect.attributes import word
 from choreo_dialect.levels import Level
 from choreo_dialect.ops.memory import tiling_of
 from choreo_dialect.ops.parallel import level_at
@@ -139,3 +140,10 @@ def is_describable(op: ops.MmaOp, side: int) -> bool:
     """Only 16-bit operands may have K across their rows."""
     view = (op.a, op.b)[side]
     return op.depth_axes[side] == 1 or size_in_bytes(element_type(view)) == 2
+
+
+def gathers(op: ops.GroupOp) -> bool:
+    """Whether it reads a matrix element by element, which takes many addresses."""
+    if isinstance(op, ops.MmaOp):
+        return op.method is not None and "elements" in op.method.data
+    return isinstance(op, ops.MmaLoadOp) and len(op.axes) == 2 and op.method == word("elements")

@@ -25,7 +25,7 @@ from ..analysis.future_pools import Pool
 from ..analysis.structure import statement_of
 from ..base import FunctionPass
 
-_KEPT_PROPERTIES = ("permutation", "tma", "zfill", "may_alias", "streaming")
+_KEPT_PROPERTIES = ("permutation", "tma", "zfill", "may_alias", "streaming", "read_only")
 
 
 @dataclass(frozen=True)

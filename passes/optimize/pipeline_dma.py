@@ -26,6 +26,7 @@ from choreo_dialect.traversal import (
 )
 from choreo_dialect.types import FUTURE, spanned
 
+from ...targets.tuning import STAGES
 from ..analysis.flow import Flow
 from ..analysis.structure import statement_of
 from ..base import FunctionPass
@@ -39,8 +40,6 @@ from .pipeline_legality import (
     inputs_of,
     is_load,
 )
-
-_STAGES = range(2, 9)
 
 
 @dataclass(frozen=True)
@@ -60,13 +59,15 @@ class PipelineDma(FunctionPass):
     shared_bytes: int = 0
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        if self.stages not in _STAGES:
-            message = f"stages is {self.stages}, but must be {_STAGES[0]} to {_STAGES[-1]}"
+        if self.stages not in STAGES:
+            message = f"stages is {self.stages}, but must be {STAGES[0]} to {STAGES[-1]}"
             return diagnostics.error(location_of(function), "invalid-value", message)
         candidates: dict[Operation, list[ops.DmaOp]] = {}
         for dma in filter(is_load, find(function, ops.DmaOp)):
             loop = enclosing(dma, (*ops.LOOPS, ops.ParallelOp))
-            if isinstance(loop, ops.LOOPS):
+            if isinstance(loop, ops.LOOPS) and not find(
+                loop, ops.SignalOp
+            ):  # A ring is ahead already.
                 candidates.setdefault(loop, []).append(dma)
         if not candidates:
             return

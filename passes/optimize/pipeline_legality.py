@@ -67,7 +67,7 @@ def computation_of(values: Sequence[SSAValue], loop: Operation) -> list[Operatio
     return list(found)
 
 
-def _informs_proofs(check: ops.CheckOp, later: Operation) -> bool:
+def informs_proofs(check: ops.CheckOp, later: Operation) -> bool:
     """An assertion is known to hold after any statement around it; other checks, after a scope."""
     parent = next(op for op in ancestors(check) if not isinstance(op, ops.ScopeOp))
     return check.code.data == "assertion" or parent in ancestors(later)
@@ -165,7 +165,7 @@ class Legality:
             if not isinstance(op, ops.PureOp):
                 raise Declined(f"its address depends on data, from line {location_of(op).line}")
         for op in (op for op in self.body if isinstance(op, ops.CheckOp)):
-            if self._is_earlier(op, dma) and _informs_proofs(op, dma):
+            if self._is_earlier(op, dma) and informs_proofs(op, dma):
                 line = location_of(op).line
                 raise Declined(f"its address may rely on the run-time check on line {line}")
 

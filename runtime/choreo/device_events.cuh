@@ -1,6 +1,7 @@
 // Events on a GPU: an mbarrier for each slot, and in each thread the phase that it waits for next.
 #pragma once
 
+#include "cluster.cuh"
 #include "tiled.cuh"
 
 namespace choreo::detail {
@@ -117,8 +118,9 @@ CHOREO_DEVICE u32 exchange_entry(u32 (&entries)[Count], u32 index, Change change
 }  // namespace co_impl
 
 // An mbarrier only shows the parity of its phase. A `Counted` event also counts the arrivals at
-// each slot, for waits that skip ahead and for `co_settle`.
-template <bool Ready, bool Counted, u32... Arrivals>
+// each slot, for waits that skip ahead and for `co_settle`. With a `Cluster` above 1, that many
+// blocks, or the one that was launched alone, trigger each other's slots too.
+template <bool Ready, bool Counted, u32 Cluster, u32... Arrivals>
 class co_device_event {
   static constexpr u32 slots = sizeof...(Arrivals);
 
@@ -144,8 +146,20 @@ class co_device_event {
   }
 
   CHOREO_DEVICE void co_trigger(co_device_slot slot, s64 weight) {
-    co_impl::arrive(mbarrier(slot.number), u32(weight));
-    count(slot.number, u32(weight));
+    using namespace co_impl;
+    if constexpr (Cluster == 1) {
+      arrive(mbarrier(slot.number), u32(weight));
+      count(slot.number, u32(weight));
+    } else {
+      CHOREO_DEVICE_UNROLL()
+      for (u32 rank = 0; rank < Cluster; ++rank)
+        if (rank == 0 || cluster_size() > 1) trigger_in_block(slot.number, u32(weight), rank);
+    }
+  }
+
+  // The slot's generation also waits for the cp.async copies that this thread has started.
+  CHOREO_DEVICE void co_bind_copies(co_device_slot slot) {
+    asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(mbarrier(slot.number)) : "memory");
   }
 
   // The slot's generation also waits for so many bytes to land on the mbarrier that this returns.
@@ -203,6 +217,7 @@ class co_device_event {
   static CHOREO_DEVICE u32 needed(u32 slot) {
     u32 found = 0, number = 0;
     ((found = slot == number++ ? Arrivals : found), ...);
+    if constexpr (Cluster > 1) found *= co_impl::cluster_size();
     return found;
   }
   CHOREO_DEVICE u32 mbarrier(u32 slot) const { return co_impl::shared_address(mbarriers) + 8 * slot; }
@@ -222,6 +237,15 @@ class co_device_event {
     if constexpr (Counted)
       asm volatile("red.release.cta.shared.add.u32 [%0], %1;"
                    ::"r"(mbarrier(slots) + 4 * slot), "r"(weight) : "memory");
+  }
+
+  CHOREO_DEVICE void trigger_in_block(u32 slot, u32 weight, u32 rank) {
+    using co_impl::in_block;
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0], %1;"
+                 ::"r"(in_block(mbarrier(slot), rank)), "r"(weight) : "memory");
+    if constexpr (Counted)
+      asm volatile("red.release.cluster.shared::cluster.add.u32 [%0], %1;"
+                   ::"r"(in_block(mbarrier(slots) + 4 * slot, rank)), "r"(weight) : "memory");
   }
 
   u64* mbarriers;

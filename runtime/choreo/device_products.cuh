@@ -72,6 +72,20 @@ CHOREO_DEVICE void multiply_step(Sum* sums, const u32 (&a)[4], const u32 (&b)[2]
 
 }  // namespace co_impl
 
+// For kernels with wgmma. ptxas makes a call of a 64-bit division, and if a lone producer thread
+// calls it too, all callers count as diverged, so their descriptors leave the uniform registers.
+CHOREO_DEVICE s64 co_inline_div(s64 a, s64 b) {
+  if (u64(a | b) >> 32 == 0) return u32(a) / u32(b);
+  const u64 divisor = b < 0 ? -u64(b) : b;
+  u64 rest = a < 0 ? -u64(a) : a, quotient = 0;
+  CHOREO_DEVICE_UNROLL(1)
+  for (int bit = 63; bit >= 0; --bit)
+    if (rest >> bit >= divisor) rest -= divisor << bit, quotient |= u64(1) << bit;
+  return s64((a ^ b) < 0 ? -quotient : quotient);
+}
+
+CHOREO_DEVICE s64 co_inline_rem(s64 a, s64 b) { return s64(u64(a) - u64(co_inline_div(a, b)) * u64(b)); }
+
 // An operand that is read from memory step by step.
 template <co_moved How, class Matrix>
 struct co_operand_view {

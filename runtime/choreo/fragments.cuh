@@ -31,7 +31,7 @@ CHOREO_DEVICE co_device_matrix<Pointer> co_matrix_at(Pointer data, s64 row_strid
 }
 
 // How a matrix moves. ldmatrix and stmatrix need whole, aligned tiles of shared memory.
-enum co_moved { co_by_elements, co_by_pairs, co_by_matrices, co_by_transposed_matrices };
+enum co_moved { co_by_elements, co_by_pairs, co_by_vectors, co_by_matrices, co_by_transposed_matrices };
 
 namespace co_impl {
 
@@ -86,6 +86,13 @@ CHOREO_DEVICE void store_matrices(const void* row, const u32 (&words)[Count]) {
   CHOREO_STORE(4, ".trans", "{%1, %2, %3, %4};", "r"(words[0]), "r"(words[1]), "r"(words[2]),
                "r"(words[3]))
 #undef CHOREO_STORE
+}
+
+// Transposes the 2 x 2 words of the two lanes whose numbers differ in `bit`.
+CHOREO_DEVICE void trade(u32& first, u32& second, int lane, int bit) {
+  const u32 received = __shfl_xor_sync(~0u, lane & bit ? first : second, bit);
+  first = lane & bit ? received : first;
+  second = lane & bit ? second : received;
 }
 
 // Integers wrap.
@@ -171,7 +178,13 @@ struct co_sums : co_elementwise<co_sums<T, M, N, Warps>, T> {
         else
           store_tiles<How == co_by_transposed_matrices, 2>(to, tile, index);
       });
-    } else if (How == co_by_pairs && is_aligned(to.data, sizeof(Pair<Element>)) &&
+    } else if (How == co_by_vectors && is_aligned(to.data, sizeof(uint4)) &&
+               (to.row_stride | to.columns) % 8 == 0) {
+      if constexpr (How == co_by_vectors)
+        for_each<2>([&](int tile, int index, int row, int column) {
+          if (index % 16 < 4) store_vector(to, tile, index, row, column);
+        });
+    } else if (How != co_by_elements && is_aligned(to.data, sizeof(Pair<Element>)) &&
                (to.row_stride | to.columns) % 2 == 0) {
       for_each<2>([&](int tile, int index, int row, int column) {
         if (to.has(row, column))
@@ -186,6 +199,27 @@ struct co_sums : co_elementwise<co_sums<T, M, N, Warps>, T> {
   }
 
  private:
+  // The four lanes that have 32 columns of a row trade pairs, until each has eight neighbours.
+  template <class Pointer>
+  CHOREO_DEVICE void store_vector(const co_device_matrix<Pointer>& to, int tile, int index, int row,
+                                  int column) const {
+    using namespace co_impl;
+    const int quarter = column % 8 / 2;
+    u32 words[4];
+    CHOREO_DEVICE_UNROLL()
+    for (int k = 0; k < 4; ++k)
+      words[k] = reinterpret<u32>(
+          pair_of<Pointee<Pointer>>(of[tile][index + 4 * k], of[tile][index + 4 * k + 1]));
+    trade(words[0], words[1], quarter, 1), trade(words[2], words[3], quarter, 1);
+    trade(words[0], words[2], quarter, 2), trade(words[1], words[3], quarter, 2);
+    column += 6 * quarter;
+    // nvcc would split some plain stores of a uint4, to share code with the narrower paths.
+    if (to.has(row, column))
+      asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};"
+                   ::"l"(__cvta_generic_to_global(to.at(row, column))), "r"(words[0]), "r"(words[1]),
+                   "r"(words[2]), "r"(words[3]) : "memory");
+  }
+
   template <bool Transposes, int Count, class Pointer>
   CHOREO_DEVICE void store_tiles(const co_device_matrix<Pointer>& to, int tile, int index) const {
     using namespace co_impl;

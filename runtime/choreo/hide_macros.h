@@ -4,8 +4,8 @@
   _do(A) _do(AT) _do(Abort) _do(Action) _do(Address) _do(Adds) _do(Allocation) _do(AlongK) \
   _do(AlsoGlobal) _do(Arguments) _do(Array) _do(Arrivals) _do(Async) _do(AtomicWord) _do(Axes) \
   _do(B) _do(Batch) _do(Bits) _do(Block) _do(BlockCache) _do(Bodies) _do(Body) _do(Borders) \
-  _do(Byte) _do(Bytes) _do(C) _do(COUNT) _do(Change) _do(Channels) _do(Chunk) _do(Code) \
-  _do(Columns) _do(Common) _do(Computed) _do(Condition) _do(Context) _do(Coordinates) \
+  _do(Byte) _do(Bytes) _do(C) _do(COUNT) _do(Change) _do(Channels) _do(Chunk) _do(Cluster) \
+  _do(Code) _do(Columns) _do(Common) _do(Computed) _do(Condition) _do(Context) _do(Coordinates) \
   _do(CopyElements) _do(CopyPlan) _do(CopyRow) _do(Count) _do(Counted) _do(Crew) _do(D) _do(Depth) \
   _do(Describe) _do(DeviceMemory) _do(Dimensions) _do(Dims) _do(Dismissal) _do(E) _do(ECCEnabled) \
   _do(Element) _do(ElementBytes) _do(Entry) _do(Event) _do(Exponent) _do(ExponentBits) _do(Extent) \
@@ -15,17 +15,17 @@
   _do(HalfOf) _do(Handle) _do(Head) _do(High) _do(Higher) _do(Hints) _do(HostJournal) _do(How) \
   _do(I) _do(ISSUE) _do(Identity) _do(IfNarrow) _do(Index) _do(Indices) _do(J) _do(K) _do(KIND) \
   _do(Kept) _do(Kernel) _do(Kind) _do(L) _do(LIST) _do(Lane) _do(Lanes) _do(Launch) _do(Layout) \
-  _do(Leaf) _do(Left) _do(Length) _do(Limits) _do(Loads) _do(Lock) _do(Locked) _do(LogHead) \
-  _do(Low) _do(M) _do(Matrix) _do(Meta) _do(Metadata) _do(Method) _do(Mirrored) _do(Modular) \
-  _do(N) _do(NonDeduced) _do(None) _do(O) _do(Offsets) _do(OnlyRead) _do(Operator) _do(Origin) \
-  _do(Other) _do(OtherBits) _do(OtherRank) _do(OutputLock) _do(Overflow) _do(P) _do(Packed) \
-  _do(Pair) _do(Panels) _do(Parameters) _do(Pending) _do(Period) _do(Piece) _do(Pieces) \
-  _do(Places) _do(Plane) _do(PlaneKernel) _do(Pointee) _do(Pointer) _do(Positions) _do(Predicate) \
+  _do(Leaf) _do(Left) _do(Length) _do(Limits) _do(Lock) _do(Locked) _do(LogHead) _do(Low) _do(M) \
+  _do(Matrix) _do(Meta) _do(Metadata) _do(Method) _do(Mirrored) _do(Modular) _do(Move) _do(N) \
+  _do(NonDeduced) _do(None) _do(O) _do(Offsets) _do(OnlyRead) _do(Operator) _do(Origin) _do(Other) \
+  _do(OtherBits) _do(OtherRank) _do(OutputLock) _do(Overflow) _do(P) _do(Packed) _do(Pair) \
+  _do(Panels) _do(Parameters) _do(Pending) _do(Period) _do(Piece) _do(Pieces) _do(Places) \
+  _do(Plane) _do(PlaneKernel) _do(Pointee) _do(Pointer) _do(Positions) _do(Predicate) \
   _do(ProductCheck) _do(Q) _do(Quad) _do(R) _do(RANK) _do(RandomBits) _do(RangeFunction) _do(Rank) \
   _do(Raw) _do(Ready) _do(Real) _do(Region) _do(Registers) _do(Remaining) _do(Resources) \
   _do(Result) _do(Row) _do(RowBytes) _do(Rows) _do(Runs) _do(S) _do(SampledVerifierConfig) \
-  _do(Scale) _do(Scheduler) _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) _do(Shared) \
-  _do(SharedLimit) _do(Side) _do(Signed) _do(Size) _do(Slot) _do(Slots) _do(Span) \
+  _do(Scale) _do(Scheduler) _do(ScratchBytes) _do(ScratchReaper) _do(ScratchStack) _do(Sender) \
+  _do(Shared) _do(SharedLimit) _do(Side) _do(Signed) _do(Size) _do(Slot) _do(Slots) _do(Span) \
   _do(SparseHostPolicy) _do(SparsePolicy) _do(SparsePolicyK16) _do(SparsePolicyK32) \
   _do(SparsePolicyWGMMA) _do(SquareBlock) _do(Squares) _do(StandingLog) _do(StandingLogs) \
   _do(Status) _do(Step) _do(Steps) _do(Stored) _do(StreamRow) _do(StrideEquation) _do(Sum) \
@@ -58,58 +58,59 @@
   _do(can_multiply) _do(can_run) _do(capacity) _do(card) _do(cbrt) _do(ceil) _do(ceilf) _do(cell) \
   _do(change) _do(check) _do(check_failure) _do(checked) _do(choose) _do(choose_rows) _do(chrono) \
   _do(chunk) _do(chunk_at) _do(chunk_count) _do(clamped) _do(classes) _do(clear) _do(clock) \
-  _do(clockRate) _do(closure) _do(clusterLaunch) _do(co) _do(coarsened) _do(code) _do(codes) \
-  _do(codes_in_word) _do(column) _do(column_stride) _do(columns) _do(combined) _do(committed) \
-  _do(common_divisor) _do(common_type_t) _do(complete) _do(computeMode) _do(computed) \
-  _do(concurrentKernels) _do(concurrentManagedAccess) _do(condition) _do(conditional_t) \
-  _do(config) _do(const_iterator) _do(constant) _do(context) _do(contiguous) _do(contiguous_plane) \
-  _do(controllers) _do(convert) _do(convert_elements) _do(convert_rows) _do(convert_vector) \
-  _do(converted) _do(cooperativeLaunch) _do(copies) _do(copy) _do(copy_as_spanned) \
-  _do(copy_constant_row) _do(copy_contiguous) _do(copy_ends) _do(copy_every_other) _do(copy_n) \
-  _do(copy_nonempty) _do(copy_row) _do(copy_strided) _do(copy_through_scratch) \
-  _do(copy_transposed) _do(copysign) _do(cores) _do(cos) _do(cos_f32) _do(cosh) _do(cosh_f32) \
-  _do(cosh_r_less_1) _do(count) _do(cout) _do(covered) _do(crew) _do(critical) _do(croq) \
-  _do(cuTensorMapEncodeTiled) _do(current_device) _do(current_exception) _do(cuuint32_t) \
-  _do(cuuint64_t) _do(d) _do(d5f47d4d37703p) _do(d5f47dp) _do(data) _do(declval) _do(decode_f16) \
-  _do(decode_f16s) _do(decode_f8) _do(decoded) _do(defaults) _do(defer_log) _do(den) _do(denormal) \
-  _do(dense) _do(depth) _do(describe) _do(describer) _do(detail) _do(device) _do(deviceOverlap) \
-  _do(devicePointer) _do(device_add) _do(device_bytes) _do(device_bytes_used) _do(device_piece) \
-  _do(device_update) _do(diagnostic) _do(differs) _do(digits) _do(dim) _do(dim3) _do(dims) \
-  _do(directed) _do(direction) _do(distance) _do(dividend) _do(dividing_lanes) _do(divisor) \
-  _do(done) _do(down) _do(download) _do(dropped) _do(dst) _do(dst_pitch) _do(dst_stride) \
-  _do(duration) _do(e) _do(each) _do(early) _do(element) _do(element_as) _do(element_bits) \
-  _do(element_bytes) _do(element_count) _do(elements) _do(emplace_back) _do(empty) \
-  _do(enable_if_t) _do(encode) _do(encode_bf16) _do(encode_f16) _do(encode_f8) _do(encoded) \
-  _do(end) _do(end_mark) _do(entries) _do(entry) _do(eof) _do(equation) _do(erase) _do(erased) \
-  _do(erf) _do(erfc) _do(error) _do(event) _do(event_name) _do(events) _do(except) \
-  _do(exception_ptr) _do(exchange) _do(exchange_entry) _do(exchange_with) _do(exists) _do(exp) \
-  _do(exp2) _do(exp2_f32) _do(exp2f) _do(exp_f32) _do(exp_of_negative) _do(expand_sparse) \
-  _do(expf) _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(f) \
-  _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) \
-  _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) _do(f8_e5m2) _do(fabs) _do(fabsf) \
-  _do(factor) _do(factors) _do(fail) _do(failed) _do(failed_chunk) _do(failure) _do(failure_entry) \
-  _do(fake_stack) _do(fclose) _do(fflush) _do(fiber) _do(file) _do(file_text) _do(fill) \
-  _do(fill_alone) _do(fill_border_inline) _do(fill_border_planned) _do(fill_copy) _do(fill_inline) \
-  _do(fill_planned) _do(fill_random) _do(fill_randomly) _do(filled_plane) _do(final) _do(find) \
-  _do(finish) _do(finish_action) _do(finish_all) _do(finish_launches) _do(finish_slot) \
-  _do(finish_uploads) _do(first) _do(first_column) _do(first_row) _do(fits) _do(fits_double) \
-  _do(flag) _do(flags) _do(float_of) _do(flockfile) _do(floor) _do(floorf) _do(flush) \
-  _do(flush_output) _do(fma) _do(fmaf) _do(fmax) _do(fmin) _do(fmod) _do(folder) _do(footprint) \
-  _do(fopen) _do(for_each) _do(for_each_change) _do(for_each_row) _do(for_good) _do(fork_range) \
-  _do(forks) _do(format) _do(found) _do(four) _do(fraction) _do(fraction_bits) _do(fragment) \
-  _do(fragments) _do(frame) _do(fread) _do(free) _do(free_scratch) _do(free_threads) _do(freed) \
-  _do(from) _do(from_bits) _do(from_double) _do(from_f32) _do(from_float) _do(from_int) \
-  _do(from_unsigned) _do(front) _do(function) _do(funlockfile) _do(g) _do(gather) _do(gathers) \
-  _do(gelu_f32) _do(generation) _do(generator) _do(get) _do(get_deleter) _do(getcontext) \
-  _do(getenv) _do(given) _do(given_rank) _do(global) _do(good) _do(grain) _do(grains) _do(greater) \
-  _do(greatest) _do(grid) _do(group) _do(group_quota) _do(groups) _do(grown) _do(guard) \
-  _do(guard_bytes) _do(h) _do(half) _do(half_turns) _do(halved) _do(halves) _do(handle) _do(has) \
-  _do(has_alarm) _do(has_context) _do(has_ended) _do(has_failed) _do(has_fma) _do(has_left) \
-  _do(has_lent) _do(has_streams) _do(has_workspace) _do(head) _do(headline) _do(heap) _do(height) \
-  _do(held) _do(high) _do(higher) _do(history) _do(holder) _do(holder_of) _do(holds) \
-  _do(holds_pointers) _do(home) _do(host) _do(hostPointer) _do(host_journal) _do(hours) _do(huge) \
-  _do(huge_page) _do(hyperbolic) _do(hypot) _do(i) _do(id) _do(idle) _do(idle_fiber) _do(ignored) \
-  _do(in) _do(in_f32) _do(in_f64) _do(in_square) _do(in_units) _do(in_whole_words) _do(index) \
+  _do(clockRate) _do(closure) _do(cluster) _do(clusterDim) _do(clusterLaunch) _do(cluster_rank) \
+  _do(cluster_size) _do(co) _do(coarsened) _do(code) _do(codes) _do(codes_in_word) _do(column) \
+  _do(column_stride) _do(columns) _do(combined) _do(committed) _do(common_divisor) \
+  _do(common_type_t) _do(complete) _do(computeMode) _do(computed) _do(concurrentKernels) \
+  _do(concurrentManagedAccess) _do(condition) _do(conditional_t) _do(config) _do(const_iterator) \
+  _do(constant) _do(context) _do(contiguous) _do(contiguous_plane) _do(controllers) _do(convert) \
+  _do(convert_elements) _do(convert_rows) _do(convert_vector) _do(converted) \
+  _do(cooperativeLaunch) _do(copies) _do(copy) _do(copy_as_spanned) _do(copy_constant_row) \
+  _do(copy_contiguous) _do(copy_ends) _do(copy_every_other) _do(copy_n) _do(copy_nonempty) \
+  _do(copy_row) _do(copy_strided) _do(copy_through_scratch) _do(copy_transposed) _do(copysign) \
+  _do(cores) _do(cos) _do(cos_f32) _do(cosh) _do(cosh_f32) _do(cosh_r_less_1) _do(count) _do(cout) \
+  _do(covered) _do(crew) _do(critical) _do(croq) _do(cuTensorMapEncodeTiled) _do(current_device) \
+  _do(current_exception) _do(cuuint32_t) _do(cuuint64_t) _do(d) _do(d5f47d4d37703p) _do(d5f47dp) \
+  _do(data) _do(declval) _do(decode_f16) _do(decode_f16s) _do(decode_f8) _do(decoded) \
+  _do(defaults) _do(defer_log) _do(den) _do(denormal) _do(dense) _do(depth) _do(describe) \
+  _do(describer) _do(detail) _do(device) _do(deviceOverlap) _do(devicePointer) _do(device_add) \
+  _do(device_bytes) _do(device_bytes_used) _do(device_piece) _do(device_update) _do(diagnostic) \
+  _do(differs) _do(digits) _do(dim) _do(dim3) _do(dims) _do(directed) _do(direction) _do(distance) \
+  _do(dividend) _do(dividing_lanes) _do(divisor) _do(done) _do(down) _do(download) _do(dropped) \
+  _do(dst) _do(dst_pitch) _do(dst_stride) _do(duration) _do(e) _do(each) _do(early) _do(element) \
+  _do(element_as) _do(element_bits) _do(element_bytes) _do(element_count) _do(elements) \
+  _do(emplace_back) _do(empty) _do(enable_if_t) _do(encode) _do(encode_bf16) _do(encode_f16) \
+  _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) _do(entry) _do(eof) \
+  _do(equation) _do(erase) _do(erased) _do(erf) _do(erfc) _do(error) _do(event) _do(event_name) \
+  _do(events) _do(except) _do(exception_ptr) _do(exchange) _do(exchange_entry) _do(exchange_with) \
+  _do(exists) _do(exp) _do(exp2) _do(exp2_f32) _do(exp2f) _do(exp_f32) _do(exp_of_negative) \
+  _do(expand_sparse) _do(expf) _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) _do(extent_v) \
+  _do(extents) _do(f) _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) _do(f32_infinity) \
+  _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) _do(f8_e5m2) \
+  _do(fabs) _do(fabsf) _do(factor) _do(factors) _do(fail) _do(failed) _do(failed_chunk) \
+  _do(failure) _do(failure_entry) _do(fake_stack) _do(fclose) _do(fflush) _do(fiber) _do(file) \
+  _do(file_text) _do(fill) _do(fill_alone) _do(fill_border_inline) _do(fill_border_planned) \
+  _do(fill_copy) _do(fill_inline) _do(fill_planned) _do(fill_random) _do(fill_randomly) \
+  _do(filled_plane) _do(final) _do(find) _do(finish) _do(finish_action) _do(finish_all) \
+  _do(finish_launches) _do(finish_slot) _do(finish_uploads) _do(first) _do(first_column) \
+  _do(first_row) _do(fits) _do(fits_double) _do(flag) _do(flags) _do(float_of) _do(flockfile) \
+  _do(floor) _do(floorf) _do(flush) _do(flush_output) _do(fma) _do(fmaf) _do(fmax) _do(fmin) \
+  _do(fmod) _do(folder) _do(footprint) _do(fopen) _do(for_each) _do(for_each_change) \
+  _do(for_each_row) _do(for_good) _do(fork_range) _do(forks) _do(format) _do(found) _do(four) \
+  _do(fraction) _do(fraction_bits) _do(fragment) _do(fragments) _do(frame) _do(fread) _do(free) \
+  _do(free_scratch) _do(free_threads) _do(freed) _do(from) _do(from_bits) _do(from_double) \
+  _do(from_f32) _do(from_float) _do(from_int) _do(from_unsigned) _do(front) _do(function) \
+  _do(funlockfile) _do(g) _do(gather) _do(gathers) _do(gelu_f32) _do(generation) _do(generator) \
+  _do(get) _do(get_deleter) _do(getcontext) _do(getenv) _do(given) _do(given_rank) _do(global) \
+  _do(good) _do(grain) _do(grains) _do(greater) _do(greatest) _do(grid) _do(group) \
+  _do(group_quota) _do(groups) _do(grown) _do(guard) _do(guard_bytes) _do(h) _do(half) \
+  _do(half_turns) _do(halved) _do(halves) _do(handle) _do(has) _do(has_alarm) _do(has_context) \
+  _do(has_ended) _do(has_failed) _do(has_fma) _do(has_left) _do(has_lent) _do(has_streams) \
+  _do(has_workspace) _do(head) _do(headline) _do(heap) _do(height) _do(held) _do(high) _do(higher) \
+  _do(history) _do(holder) _do(holder_of) _do(holds) _do(holds_pointers) _do(home) _do(host) \
+  _do(hostPointer) _do(host_journal) _do(hours) _do(huge) _do(huge_page) _do(hyperbolic) \
+  _do(hypot) _do(i) _do(id) _do(idle) _do(idle_fiber) _do(ignored) _do(in) _do(in_block) \
+  _do(in_f32) _do(in_f64) _do(in_square) _do(in_units) _do(in_whole_words) _do(index) \
   _do(index_sequence) _do(index_sequence_for) _do(indices) _do(infinity) \
   _do(init_structured_sparse_A) _do(init_structured_sparse_A_ones) _do(initialize) \
   _do(initializer_list) _do(inline_fill_bytes) _do(inner) _do(inner_fills_better) _do(innermost) \
@@ -132,7 +133,7 @@
   _do(launch) _do(launches_block) _do(layout) _do(lead) _do(leading) _do(leads) _do(leaf) \
   _do(learn_quota) _do(least) _do(leaves_cores_idle) _do(left) _do(lend_copy) _do(lender) \
   _do(length) _do(lesser) _do(level) _do(limit) _do(limited) _do(limits) _do(line) _do(line_bytes) \
-  _do(lines) _do(live) _do(ln2_high) _do(ln2_low) _do(load_factors) _do(load_matrices) \
+  _do(lines) _do(live) _do(ln2_high) _do(ln2_low) _do(load) _do(load_factors) _do(load_matrices) \
   _do(load_vector) _do(load_words) _do(loaded) _do(loan) _do(lock) _do(lock_guard) _do(log) \
   _do(log10) _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) _do(log_f32) _do(logs) \
   _do(logs_to_host) _do(loops) _do(lost) _do(low) _do(lowest) _do(lround) _do(m) _do(made) \
@@ -151,100 +152,101 @@
   _do(min_streamed_bytes) _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) _do(mirrors) \
   _do(missing) _do(mixed) _do(mmap) _do(mode) _do(modest_bytes) _do(most) _do(mount) _do(mounts) \
   _do(move) _do(move_alone) _do(move_box) _do(move_tile) _do(move_unit) _do(move_units) \
-  _do(mprotect) _do(mt19937) _do(mul_add) _do(multiProcessorCount) _do(multiple) _do(multiply_add) \
-  _do(multiply_add_sparse) _do(multiply_step) _do(munmap) _do(mutex) _do(n) _do(name) \
-  _do(nanoseconds) _do(narrow) _do(native) _do(nearbyint) _do(nearest) _do(needed) _do(negative) \
-  _do(nested) _do(neutral) _do(new_part) _do(next) _do(next_places) _do(next_value) _do(no_quota) \
-  _do(noinline) _do(none) _do(none_have) _do(nonzero) _do(noreturn) _do(normal) _do(not_a_number) \
-  _do(notes) _do(now) _do(npos) _do(nullopt) _do(num) _do(num_samples) _do(num_threads) \
-  _do(number) _do(numeric_limits) _do(o) _do(octets) _do(of) _do(of_caller) _do(offset) \
-  _do(offsets_of) _do(old) _do(old_part) _do(omp_get_max_threads) _do(omp_get_num_procs) \
-  _do(omp_get_thread_num) _do(omp_in_parallel) _do(omp_pause_resource_all) _do(omp_pause_soft) \
-  _do(on) _do(on_demand) _do(on_device) _do(on_host) _do(once) _do(one_buffer) _do(only) _do(open) \
-  _do(open_heap) _do(option) _do(optional) _do(or_zero) _do(order) _do(ordinal) _do(origin) \
-  _do(original) _do(ostream) _do(other) _do(otherwise) _do(out) _do(out_of_memory) _do(outer) \
-  _do(outer_strides) _do(outermost) _do(output_entry) _do(overflow) _do(overflows) _do(override) \
-  _do(overshot) _do(own) _do(owner) _do(p) _do(pack_operand) _do(pack_square) _do(pack_straight) \
-  _do(pack_strided) _do(packed) _do(packed_a) _do(padded) _do(padding) _do(page) _do(pages) \
-  _do(pair) _do(pair_of) _do(pairs) _do(panel) _do(panel_size) _do(panels) _do(parallel) \
-  _do(param) _do(parity) _do(part) _do(part_of_stream) _do(partials) _do(parts) _do(passed) \
-  _do(path) _do(pays_for_fork) _do(pciBusID) _do(pciDeviceID) _do(pciDomainID) _do(peek) \
-  _do(period) _do(persistingL2CacheMaxSize) _do(phase) _do(piece) _do(piece_of) _do(pieces) \
-  _do(pinned) _do(pitch) _do(place) _do(places) _do(plan) _do(plane) _do(plane_kernel) \
-  _do(pointer) _do(pointers) _do(poison) _do(polynomial) _do(pop) _do(pop_back) _do(pos) \
-  _do(position) _do(position_bits) _do(positions) _do(positive) _do(positive_part) \
+  _do(mprotect) _do(mt19937) _do(mul_add) _do(multiProcessorCount) _do(multicast) _do(multiple) \
+  _do(multiply_add) _do(multiply_add_sparse) _do(multiply_step) _do(munmap) _do(mutex) _do(n) \
+  _do(name) _do(nanoseconds) _do(narrow) _do(native) _do(nearbyint) _do(nearest) _do(needed) \
+  _do(negative) _do(nested) _do(neutral) _do(new_part) _do(next) _do(next_places) _do(next_value) \
+  _do(no_quota) _do(noinline) _do(none) _do(none_have) _do(nonzero) _do(noreturn) _do(normal) \
+  _do(not_a_number) _do(notes) _do(now) _do(npos) _do(nullopt) _do(num) _do(num_samples) \
+  _do(num_threads) _do(number) _do(numeric_limits) _do(o) _do(octets) _do(of) _do(of_caller) \
+  _do(offset) _do(offsets_of) _do(old) _do(old_part) _do(omp_get_max_threads) \
+  _do(omp_get_num_procs) _do(omp_get_thread_num) _do(omp_in_parallel) _do(omp_pause_resource_all) \
+  _do(omp_pause_soft) _do(on) _do(on_demand) _do(on_device) _do(on_host) _do(once) _do(one_buffer) \
+  _do(only) _do(open) _do(open_heap) _do(option) _do(optional) _do(or_zero) _do(order) \
+  _do(ordinal) _do(origin) _do(original) _do(ostream) _do(other) _do(otherwise) _do(out) \
+  _do(out_of_memory) _do(outer) _do(outer_strides) _do(outermost) _do(output_entry) _do(overflow) \
+  _do(overflows) _do(override) _do(overshot) _do(own) _do(owner) _do(p) _do(pack_operand) \
+  _do(pack_square) _do(pack_straight) _do(pack_strided) _do(packed) _do(packed_a) _do(padded) \
+  _do(padding) _do(page) _do(pages) _do(pair) _do(pair_of) _do(pairs) _do(panel) _do(panel_size) \
+  _do(panels) _do(parallel) _do(param) _do(parity) _do(part) _do(part_of_stream) _do(partials) \
+  _do(parts) _do(passed) _do(path) _do(pays_for_fork) _do(pciBusID) _do(pciDeviceID) \
+  _do(pciDomainID) _do(peek) _do(period) _do(persistingL2CacheMaxSize) _do(phase) _do(piece) \
+  _do(piece_of) _do(pieces) _do(pinned) _do(pitch) _do(place) _do(places) _do(plan) _do(plane) \
+  _do(plane_kernel) _do(pointer) _do(pointers) _do(poison) _do(polynomial) _do(pop) _do(pop_back) \
+  _do(pos) _do(position) _do(position_bits) _do(positions) _do(positive) _do(positive_part) \
   _do(posix_memalign) _do(pow) _do(power) _do(precision) _do(predicate) _do(prepack) \
   _do(prepack_v2) _do(prepack_v2_16bit_reorder) _do(prepack_v2_fp8_reorder) _do(prev) \
   _do(previous) _do(print_pieces) _do(processors) _do(property) _do(provide) _do(provided) \
   _do(pthread_atfork) _do(push) _do(push_back) _do(q) _do(quad) _do(quarter) _do(queue) _do(quiet) \
-  _do(quota) _do(r) _do(random) _do(random_integers) _do(random_places) _do(random_reals) \
-  _do(range) _do(range_function) _do(ranges) _do(rank) _do(rank_v) _do(rare) _do(ratio) _do(reach) \
-  _do(reaches) _do(read) _do(read_entry) _do(read_lanes) _do(read_quota) _do(ready) _do(real_kind) \
-  _do(reaper) _do(rebias) _do(recorded) _do(reduce) _do(reduced) _do(reduced_exp) \
-  _do(reduced_expm1) _do(reduced_log) _do(refuse_capture) _do(registered) _do(registers) \
-  _do(regrow) _do(regsPerBlock) _do(regsPerMultiprocessor) _do(reinterpret) _do(rel_tol) \
-  _do(relative) _do(release) _do(release_block) _do(relocate_all) _do(relocated) _do(remaining) \
-  _do(remembered) _do(remove) _do(remove_all_extents_t) _do(remove_const_t) _do(remove_cv_t) \
-  _do(remove_reference_t) _do(rep) _do(repeat) _do(replace_top) _do(replay) _do(replay_entries) \
-  _do(report) _do(reported) _do(require) _do(require_rows) _do(require_stream) \
-  _do(require_success) _do(reserve_shared) _do(reservedSharedMemPerBlock) _do(reset) \
-  _do(resources) _do(rest) _do(result) _do(resume) _do(rethrow_exception) _do(return_overflow) \
-  _do(rfind) _do(right) _do(rint) _do(room) _do(root) _do(root_high) _do(root_low) _do(rough) \
-  _do(round) _do(round_f32) _do(round_to_odd) _do(round_up) _do(rounded) _do(rounder) _do(row) \
-  _do(row_bytes) _do(row_col) _do(row_row) _do(row_stride) _do(rows) _do(run) _do(run_chunk) \
-  _do(run_concurrently) _do(run_concurrently_n) _do(run_crew) _do(run_member) _do(run_range) \
-  _do(run_region) _do(run_timed) _do(runnable_fiber) _do(running) _do(runs) _do(runs_fibers) \
-  _do(runtime_check) _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) _do(same) \
-  _do(sample) _do(sampled) _do(saturated) _do(saturation) _do(saved) _do(scale) _do(scatter) \
-  _do(scheduler) _do(scratch) _do(scratch_stack) _do(second) _do(seconds) _do(seed) _do(seen) \
-  _do(select_device) _do(self) _do(sentence) _do(serve_crews) _do(session) _do(setcontext) \
-  _do(setting) _do(severity) _do(shape) _do(share) _do(shared) _do(sharedMemPerBlock) \
-  _do(sharedMemPerBlockOptin) _do(sharedMemPerMultiprocessor) _do(sharedSizeBytes) \
-  _do(shared_address) _do(shared_bytes) _do(shared_limit) _do(shared_limit_of) _do(shared_ptr) \
-  _do(shift) _do(shift_rounding) _do(shifted_sine) _do(shifter) _do(shorts) _do(shuffled) \
-  _do(side) _do(sigmoid_f32) _do(sign) _do(signbit) _do(signed_kind) _do(sin) _do(sin_f32) \
-  _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) _do(size) _do(size_class) _do(size_t) _do(sizes) \
-  _do(skew) _do(skipped) _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) \
-  _do(solvable) _do(sort) _do(space) _do(span) _do(spanned_data) _do(spanned_view) _do(spare) \
-  _do(spares) _do(spent) _do(spilled) _do(split) _do(splits) _do(sqrt) _do(sqrt_half_bits) \
-  _do(sqrtf) _do(square) _do(squares) _do(src) _do(src_pitch) _do(src_stride) _do(ss_size) \
-  _do(ss_sp) _do(stack) _do(stack_bytes) _do(staged) _do(staging) _do(start) _do(start_and_join) \
-  _do(start_region) _do(started) _do(state) _do(stated) _do(stated_heap_bytes) _do(status) \
-  _do(status_text) _do(stays) _do(std) _do(stddev) _do(steady_clock) _do(step) _do(step_depth) \
-  _do(steps) _do(sticky) _do(stop) _do(storage) _do(store_matrices) _do(store_tiles) \
-  _do(store_whole) _do(stored) _do(str) _do(stream) _do(streamPrioritiesSupported) \
-  _do(stream_flags) _do(stream_line) _do(stream_row) _do(streamed) _do(streamed_transpose) \
-  _do(streaming) _do(streams) _do(stride) _do(stride_i) _do(stride_k) _do(strided_plane) \
-  _do(strides) _do(string) _do(strip) _do(strtoll) _do(subject) _do(subnormal) _do(subset) \
-  _do(substr) _do(suits_streaming) _do(sum) _do(sums) _do(suspend) _do(swap) _do(swapped) \
-  _do(switch_fiber) _do(switch_registers) _do(switch_to) _do(swizzle) _do(symbol) \
-  _do(symbol_bytes) _do(sync) _do(sync_with_stdio) _do(t) _do(tail) _do(take) _do(take_overflow) \
-  _do(taken) _do(takes_registers) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) _do(target) _do(team) \
-  _do(tensor_map_encoder) _do(term) _do(terms) _do(text) _do(text_kind) _do(textureAlignment) \
-  _do(tf32) _do(third) _do(thread) _do(threadIdx) _do(threads) _do(throw_deadlock) \
-  _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) _do(tile_rows) \
-  _do(tile_vectors) _do(tiles) _do(time) _do(time_of) _do(time_point) _do(time_since_epoch) \
-  _do(times) _do(timing) _do(to) _do(to_bits) _do(to_f32) _do(to_float) _do(tolerance) _do(top) \
-  _do(total) _do(totalConstMem) _do(totalGlobalMem) _do(total_of) _do(totals) _do(towards_zero) \
-  _do(transpose) _do(transpose_inline) _do(transposed) _do(transposed_block) \
-  _do(transposed_channels) _do(transposed_plane) _do(trunc) _do(truncf) _do(try_emplace) _do(turn) \
-  _do(turn_squares) _do(twice) _do(type) _do(u) _do(u16) _do(u32) _do(u64) _do(u8) _do(uc_link) \
-  _do(uc_stack) _do(ucontext_t) _do(uint16_t) _do(uint32_t) _do(uint4) _do(uint64_t) _do(uint8_t) \
-  _do(uintptr_t) _do(unasked) _do(unchanged) _do(unfinished) _do(unifiedAddressing) \
-  _do(unique_ptr) _do(unit) _do(unroll) _do(unsigned_kind) _do(unswizzled_address) _do(up) \
-  _do(update) _do(updated) _do(upload) _do(upper) _do(upper_bound) _do(usable_bytes) _do(used) \
-  _do(utils) _do(v) _do(value) _do(value_or) _do(value_type) _do(values) _do(vector) \
-  _do(vector_bytes) _do(vectors) _do(verbose) _do(verify_matmul_row_col_sampled) \
-  _do(verify_matmul_row_col_subset) _do(verify_matmul_row_row_sampled) \
-  _do(verify_matmul_row_row_subset) _do(verify_spmm_sampled) _do(version) _do(view) \
-  _do(view_of_array) _do(view_repeats) _do(views_meet) _do(visit) _do(votes) _do(w) _do(wait) \
-  _do(wait_for) _do(wait_for_phase) _do(wait_until) _do(waiting) _do(waits) _do(walk) _do(wanted) \
-  _do(wanted_bytes) _do(wanted_columns) _do(wanted_rows) _do(warmup) _do(warn_once) \
-  _do(warning_entry) _do(warp) _do(warpSize) _do(warps) _do(weight) _do(what) _do(where) \
-  _do(whole) _do(wide) _do(widened) _do(widest_block) _do(width) _do(window_size) _do(with_bits) \
-  _do(with_sign_of) _do(within) _do(word) _do(word_at) _do(word_lanes) _do(word_of) _do(words) \
-  _do(work) _do(workspace) _do(wrapping) _do(write) _do(write_back) _do(write_lanes) _do(writes) \
-  _do(written) _do(written_away) _do(x) _do(y) _do(z) _do(zip)
+  _do(quota) _do(quotient) _do(r) _do(random) _do(random_integers) _do(random_places) \
+  _do(random_reals) _do(range) _do(range_function) _do(ranges) _do(rank) _do(rank_v) _do(rare) \
+  _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) _do(read_lanes) _do(read_quota) \
+  _do(ready) _do(real_kind) _do(reaper) _do(rebias) _do(received) _do(recorded) _do(reduce) \
+  _do(reduced) _do(reduced_exp) _do(reduced_expm1) _do(reduced_log) _do(refuse_capture) \
+  _do(registered) _do(registers) _do(regrow) _do(regsPerBlock) _do(regsPerMultiprocessor) \
+  _do(reinterpret) _do(rel_tol) _do(relative) _do(release) _do(release_block) _do(relocate_all) \
+  _do(relocated) _do(remaining) _do(remembered) _do(remove) _do(remove_all_extents_t) \
+  _do(remove_const_t) _do(remove_cv_t) _do(remove_reference_t) _do(rep) _do(repeat) \
+  _do(replace_top) _do(replay) _do(replay_entries) _do(report) _do(reported) _do(require) \
+  _do(require_rows) _do(require_stream) _do(require_success) _do(reserve_shared) \
+  _do(reservedSharedMemPerBlock) _do(reset) _do(resources) _do(rest) _do(result) _do(resume) \
+  _do(rethrow_exception) _do(return_overflow) _do(rfind) _do(right) _do(rint) _do(room) _do(root) \
+  _do(root_high) _do(root_low) _do(rough) _do(round) _do(round_f32) _do(round_to_odd) \
+  _do(round_up) _do(rounded) _do(rounder) _do(row) _do(row_bytes) _do(row_col) _do(row_row) \
+  _do(row_stride) _do(rows) _do(run) _do(run_chunk) _do(run_concurrently) _do(run_concurrently_n) \
+  _do(run_crew) _do(run_member) _do(run_range) _do(run_region) _do(run_timed) _do(runnable_fiber) \
+  _do(running) _do(runs) _do(runs_fibers) _do(runtime_check) _do(runtime_error) _do(s) _do(s16) \
+  _do(s32) _do(s64) _do(s8) _do(same) _do(sample) _do(sampled) _do(saturated) _do(saturation) \
+  _do(saved) _do(scale) _do(scatter) _do(scheduler) _do(scratch) _do(scratch_stack) _do(second) \
+  _do(seconds) _do(seed) _do(seen) _do(select_device) _do(self) _do(sentence) _do(serve_crews) \
+  _do(session) _do(setcontext) _do(setting) _do(severity) _do(shape) _do(share) _do(shared) \
+  _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) _do(sharedMemPerMultiprocessor) \
+  _do(sharedSizeBytes) _do(shared_address) _do(shared_bytes) _do(shared_limit) \
+  _do(shared_limit_of) _do(shared_ptr) _do(shift) _do(shift_rounding) _do(shifted_sine) \
+  _do(shifter) _do(shorts) _do(shuffled) _do(side) _do(sigmoid_f32) _do(sign) _do(signbit) \
+  _do(signed_kind) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) _do(size) \
+  _do(size_class) _do(size_t) _do(sizes) _do(skew) _do(skipped) _do(slot) _do(slots) _do(small) \
+  _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) _do(space) _do(span) _do(spanned_data) \
+  _do(spanned_view) _do(spare) _do(spares) _do(spent) _do(spilled) _do(split) _do(splits) \
+  _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(squares) _do(src) _do(src_pitch) \
+  _do(src_stride) _do(ss_size) _do(ss_sp) _do(stack) _do(stack_bytes) _do(staged) _do(staging) \
+  _do(start) _do(start_and_join) _do(start_kernel) _do(start_region) _do(started) _do(state) \
+  _do(stated) _do(stated_heap_bytes) _do(status) _do(status_text) _do(stays) _do(std) _do(stddev) \
+  _do(steady_clock) _do(step) _do(step_depth) _do(steps) _do(sticky) _do(stop) _do(storage) \
+  _do(store) _do(store_matrices) _do(store_tiles) _do(store_vector) _do(store_whole) _do(stored) \
+  _do(str) _do(stream) _do(streamPrioritiesSupported) _do(stream_flags) _do(stream_line) \
+  _do(stream_row) _do(streamed) _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) \
+  _do(stride_i) _do(stride_k) _do(strided_plane) _do(strides) _do(string) _do(strip) _do(strtoll) \
+  _do(subject) _do(subnormal) _do(subset) _do(substr) _do(suits_streaming) _do(sum) _do(sums) \
+  _do(suspend) _do(swap) _do(swapped) _do(switch_fiber) _do(switch_registers) _do(switch_to) \
+  _do(swizzle) _do(symbol) _do(symbol_bytes) _do(sync) _do(sync_with_stdio) _do(t) _do(tail) \
+  _do(take) _do(take_overflow) _do(taken) _do(takes_registers) _do(tan) _do(tanf) _do(tanh) \
+  _do(tanh_f32) _do(target) _do(team) _do(tensor_map_encoder) _do(term) _do(terms) _do(text) \
+  _do(text_kind) _do(textureAlignment) _do(tf32) _do(third) _do(thread) _do(threadIdx) \
+  _do(threads) _do(throw_deadlock) _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) \
+  _do(tile) _do(tile_rows) _do(tile_vectors) _do(tiles) _do(time) _do(time_of) _do(time_point) \
+  _do(time_since_epoch) _do(times) _do(timing) _do(to) _do(to_bits) _do(to_f32) _do(to_float) \
+  _do(tolerance) _do(top) _do(total) _do(totalConstMem) _do(totalGlobalMem) _do(total_of) \
+  _do(totals) _do(towards_zero) _do(trade) _do(transpose) _do(transpose_inline) _do(transposed) \
+  _do(transposed_block) _do(transposed_channels) _do(transposed_plane) _do(trigger_in_block) \
+  _do(trunc) _do(truncf) _do(try_emplace) _do(turn) _do(turn_squares) _do(twice) _do(type) _do(u) \
+  _do(u16) _do(u32) _do(u64) _do(u8) _do(uc_link) _do(uc_stack) _do(ucontext_t) _do(uint16_t) \
+  _do(uint32_t) _do(uint4) _do(uint64_t) _do(uint8_t) _do(uintptr_t) _do(unasked) _do(unchanged) \
+  _do(unfinished) _do(unifiedAddressing) _do(unique_ptr) _do(unit) _do(unroll) _do(unsigned_kind) \
+  _do(unswizzled_address) _do(up) _do(update) _do(updated) _do(upload) _do(upper) _do(upper_bound) \
+  _do(usable_bytes) _do(used) _do(utils) _do(v) _do(val) _do(value) _do(value_or) _do(value_type) \
+  _do(values) _do(vector) _do(vector_bytes) _do(vectors) _do(verbose) \
+  _do(verify_matmul_row_col_sampled) _do(verify_matmul_row_col_subset) \
+  _do(verify_matmul_row_row_sampled) _do(verify_matmul_row_row_subset) _do(verify_spmm_sampled) \
+  _do(version) _do(view) _do(view_of_array) _do(view_repeats) _do(views_meet) _do(visit) \
+  _do(votes) _do(w) _do(wait) _do(wait_for) _do(wait_for_phase) _do(wait_until) _do(waiting) \
+  _do(waits) _do(walk) _do(wanted) _do(wanted_bytes) _do(wanted_columns) _do(wanted_rows) \
+  _do(warmup) _do(warn_once) _do(warning_entry) _do(warp) _do(warpSize) _do(warps) _do(weight) \
+  _do(what) _do(where) _do(whole) _do(wide) _do(widened) _do(widest_block) _do(width) \
+  _do(window_size) _do(with_bits) _do(with_sign_of) _do(within) _do(word) _do(word_at) \
+  _do(word_lanes) _do(word_of) _do(words) _do(work) _do(workspace) _do(wrapping) _do(write) \
+  _do(write_back) _do(write_lanes) _do(writes) _do(written) _do(written_away) _do(x) _do(y) _do(z) \
+  _do(zip)
 #define CHOREO_PRAGMA(_text) _Pragma(#_text)
 #define CHOREO_PUSH(_name) CHOREO_PRAGMA(push_macro(#_name))
 #define CHOREO_POP(_name) CHOREO_PRAGMA(pop_macro(#_name))
@@ -280,6 +282,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Change
 #undef Channels
 #undef Chunk
+#undef Cluster
 #undef Code
 #undef Columns
 #undef Common
@@ -361,7 +364,6 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Left
 #undef Length
 #undef Limits
-#undef Loads
 #undef Lock
 #undef Locked
 #undef LogHead
@@ -373,6 +375,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef Method
 #undef Mirrored
 #undef Modular
+#undef Move
 #undef N
 #undef NonDeduced
 #undef None
@@ -429,6 +432,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef ScratchBytes
 #undef ScratchReaper
 #undef ScratchStack
+#undef Sender
 #undef Shared
 #undef SharedLimit
 #undef Side
@@ -659,7 +663,11 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef clock
 #undef clockRate
 #undef closure
+#undef cluster
+#undef clusterDim
 #undef clusterLaunch
+#undef cluster_rank
+#undef cluster_size
 #undef co
 #undef coarsened
 #undef code
@@ -984,6 +992,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef idle_fiber
 #undef ignored
 #undef in
+#undef in_block
 #undef in_f32
 #undef in_f64
 #undef in_square
@@ -1120,6 +1129,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef live
 #undef ln2_high
 #undef ln2_low
+#undef load
 #undef load_factors
 #undef load_matrices
 #undef load_vector
@@ -1232,6 +1242,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef mt19937
 #undef mul_add
 #undef multiProcessorCount
+#undef multicast
 #undef multiple
 #undef multiply_add
 #undef multiply_add_sparse
@@ -1396,6 +1407,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef queue
 #undef quiet
 #undef quota
+#undef quotient
 #undef r
 #undef random
 #undef random_integers
@@ -1418,6 +1430,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef real_kind
 #undef reaper
 #undef rebias
+#undef received
 #undef recorded
 #undef reduce
 #undef reduced
@@ -1595,6 +1608,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef staging
 #undef start
 #undef start_and_join
+#undef start_kernel
 #undef start_region
 #undef started
 #undef state
@@ -1612,8 +1626,10 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef sticky
 #undef stop
 #undef storage
+#undef store
 #undef store_matrices
 #undef store_tiles
+#undef store_vector
 #undef store_whole
 #undef stored
 #undef str
@@ -1702,12 +1718,14 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef total_of
 #undef totals
 #undef towards_zero
+#undef trade
 #undef transpose
 #undef transpose_inline
 #undef transposed
 #undef transposed_block
 #undef transposed_channels
 #undef transposed_plane
+#undef trigger_in_block
 #undef trunc
 #undef truncf
 #undef try_emplace
@@ -1748,6 +1766,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef used
 #undef utils
 #undef v
+#undef val
 #undef value
 #undef value_or
 #undef value_type

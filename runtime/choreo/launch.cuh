@@ -19,10 +19,19 @@ struct co_grid {
   s64 blocks;
   int threads;
   s64 shared_bytes, shared_limit;
+  s64 cluster = 1;  // It divides the blocks.
 };
 
 inline int co_threads(s64 wanted, int most) {
   return int(co_impl::greater(co_impl::lesser(wanted, most), 1));
+}
+
+inline s64 co_multiprocessors(const char* where) {
+  int count = 0;
+  co_impl::require_success(
+      cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, co_impl::current_device(where)),
+      where, "inspect the device");
+  return count;
 }
 
 // With `is_async`, the call goes on at once, unless the session must first read the kernel's log or
@@ -81,6 +90,22 @@ struct Launch {
   u8* keep(DeviceMemory made) { return memory.emplace_back(std::move(made)).get(); }
 };
 
+template <class Kernel>
+cudaError_t start_kernel(Kernel* kernel, dim3 blocks, const co_grid& grid, void** arguments,
+                         cudaStream_t stream) {
+  const dim3 threads(grid.threads);
+#if CUDART_VERSION >= 12000
+  if (grid.cluster > 1) {
+    cudaLaunchAttribute cluster = {};
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {unsigned(grid.cluster), 1, 1};
+    const cudaLaunchConfig_t config = {blocks, threads, size_t(grid.shared_bytes), stream, &cluster, 1};
+    return cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), arguments);
+  }
+#endif
+  return cudaLaunchKernel(kernel, blocks, threads, arguments, size_t(grid.shared_bytes), stream);
+}
+
 }  // namespace co_impl
 
 // If one grid cannot hold the blocks, several run in turn, and the kernel's first parameter is the
@@ -99,15 +124,15 @@ void co_launch(const char* where, co_queue queue, void (*kernel)(s64, Parameters
   co_grid& grid = launch.grid;
   const double most = launch.spilled ? CHOREO_WORKSPACE_BYTES / launch.spilled : INT_MAX;
   grid.blocks = lesser(grid.blocks, s64(greater(lesser(most, INT_MAX), 1)));
+  grid.blocks = greater(grid.blocks / grid.cluster, 1) * grid.cluster;
   (launch.provide(arguments), ...);
   reserve_shared(kernel, grid.shared_bytes, limit, where);
   queue.session.before_launch(queue.handle);
   for (s64 first = 0; first < wanted.blocks; first += grid.blocks) {
     const dim3 blocks(unsigned(lesser(grid.blocks, wanted.blocks - first)));
     void* addresses[] = {&first, static_cast<void*>(&arguments)...};
-    require_success(cudaLaunchKernel(kernel, blocks, dim3(grid.threads), addresses,
-                                     size_t(grid.shared_bytes), queue.handle),
-                    where, "launch the kernel");
+    require_success(start_kernel(kernel, blocks, grid, addresses, queue.handle), where,
+                    "launch the kernel");
   }
   queue.session.after_launch(where, queue.handle, queue.is_async && !launch.log.head,
                              !launch.memory.empty());

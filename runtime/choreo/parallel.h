@@ -223,6 +223,8 @@ CHOREO_INLINE void start_region(s64 count, [[maybe_unused]] double work,
 
 }  // namespace co_impl
 
+inline s64 co_processors() { return co_impl::free_threads(); }
+
 // Calls body(begin, end) on ranges that cover [0, count). `work` estimates the scalar operations of
 // the whole region, and is negative if unknown.
 template <class Body>

@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include "cluster.cuh"
 #include "device_memory.cuh"
 #include "tiled.cuh"
 
@@ -87,11 +88,20 @@ namespace co_impl {
 #define CHOREO_TILE_SPACE "shared::cluster"
 #endif
 
-template <bool Loads, int Rank>
+enum class Move { store, load, multicast };
+
+template <Move How, int Rank>
 CHOREO_DEVICE void move_box(const co_tensor_map* map, u32 tile, u32 mbarrier, const int (&at)[Rank],
                             int column) {
 #define CHOREO_ISSUE(RANK, AT, ...)                                                               \
-  if constexpr (Rank == RANK && Loads)                                                            \
+  if constexpr (Rank == RANK && How == Move::multicast)                                           \
+    asm volatile("{ .reg .b32 size; .reg .b16 all; mov.u32 size, %%cluster_nctarank;"             \
+                 " shl.b32 size, 1, size; sub.u32 size, size, 1; cvt.u16.u32 all, size;"          \
+                 " cp.async.bulk.tensor." #RANK "d.shared::cluster.global"                        \
+                 ".mbarrier::complete_tx::bytes.multicast::cluster"                               \
+                 " [%0], [%1, {" AT "}], [%2], all; }" ::"r"(tile), "l"(map), "r"(mbarrier),      \
+                 __VA_ARGS__ : "memory");                                                         \
+  else if constexpr (Rank == RANK && How == Move::load)                                           \
     asm volatile("cp.async.bulk.tensor." #RANK "d." CHOREO_TILE_SPACE                           \
                  ".global.mbarrier::complete_tx::bytes"                                           \
                  " [%0], [%1, {" AT "}], [%2];" ::"r"(tile), "l"(map), "r"(mbarrier), __VA_ARGS__ \
@@ -107,13 +117,13 @@ CHOREO_DEVICE void move_box(const co_tensor_map* map, u32 tile, u32 mbarrier, co
 #undef CHOREO_TILE_SPACE
 
 // One box for each panel of the tile.
-template <bool Loads, int Panels, class Tile, class... Coordinates>
+template <Move How, int Panels, class Tile, class... Coordinates>
 CHOREO_DEVICE void move_tile(const co_tensor_map& map, Tile tile, u32 mbarrier, Coordinates... origin) {
   const int at[] = {int(origin)...};
   constexpr int columns = Tile::co_width / sizeof(Pointee<Tile>);
   CHOREO_DEVICE_UNROLL()
   for (int panel = 0; panel < Panels; ++panel)
-    move_box<Loads>(&map, unswizzled_address(tile) + panel * Tile::co_panel_bytes, mbarrier, at,
+    move_box<How>(&map, unswizzled_address(tile) + panel * Tile::co_panel_bytes, mbarrier, at,
                     at[sizeof...(origin) - 1] + panel * columns);
 }
 
@@ -122,12 +132,23 @@ CHOREO_DEVICE void move_tile(const co_tensor_map& map, Tile tile, u32 mbarrier, 
 template <int Panels, class Tile, class... Coordinates>
 CHOREO_DEVICE void co_tensor_load(const co_tensor_map& map, Tile tile, u32 mbarrier,
                                   Coordinates... origin) {
-  co_impl::move_tile<true, Panels>(map, tile, mbarrier, origin...);
+  co_impl::move_tile<co_impl::Move::load, Panels>(map, tile, mbarrier, origin...);
+}
+
+// The tile and the mbarrier are at the same place in each block of the cluster.
+template <int Panels, u32 Sender, class Tile, class... Coordinates>
+CHOREO_DEVICE void co_tensor_multicast(const co_tensor_map& map, Tile tile, u32 mbarrier,
+                                       Coordinates... origin) {
+  using namespace co_impl;
+  if (cluster_size() == 1)
+    move_tile<Move::load, Panels>(map, tile, mbarrier, origin...);
+  else if (cluster_rank() == Sender)
+    move_tile<Move::multicast, Panels>(map, tile, mbarrier, origin...);
 }
 
 template <int Panels, class Tile, class... Coordinates>
 CHOREO_DEVICE void co_tensor_store(const co_tensor_map& map, Tile tile, Coordinates... origin) {
-  co_impl::move_tile<false, Panels>(map, tile, 0, origin...);
+  co_impl::move_tile<co_impl::Move::store, Panels>(map, tile, 0, origin...);
   asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }
 

@@ -14,7 +14,7 @@ from oracle.toolkit import sass_of
 from .emulation import translated
 from .programs import ROOT
 
-_HOPPER = Options(target="cuda", arch="sm_90")
+_HOPPER = Options(target="cuda", arch="sm_90", pipeline=True)
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,12 @@ def benchmark():
 @pytest.fixture(scope="module")
 def cuda_file(benchmark, tmp_path_factory):
     path = tmp_path_factory.mktemp("hopper") / "tensor.cu"
-    path.write_bytes(translated(benchmark.source(heads=2).encode(), "tensor.co", _HOPPER)[0])
+    plain = (ROOT / "benchmarks/tensor_kernels/gemm_plain.co").read_bytes()
+    paired = translated(
+        plain.replace(b"plain", b"paired"), "p.co", _HOPPER._replace(multicast=True)
+    )
+    whole = translated(benchmark.source(heads=2).encode(), "tensor.co", _HOPPER)
+    path.write_bytes(whole[0] + paired[0].replace(b"co_kernels_1", b"co_kernels_9"))
     return path
 
 
@@ -50,14 +55,15 @@ def compiled(nvcc, cuda_file):
 
 def test_nothing_spills_or_is_serialised(compiled):
     kernels, report = compiled
-    assert sorted(kernels) == ["attention", "gemm", "gemm_fp8_scaled"]
-    assert re.findall(r"(\d+) bytes (?:stack frame|spill)", report) == ["0"] * 9, report
+    assert sorted(kernels) == ["attention", "gemm", "gemm_fp8_scaled", "gemm_paired", "gemm_plain"]
+    assert re.findall(r"(\d+) bytes (?:stack frame|spill)", report) == ["0"] * 15, report
     assert "C75" not in report, report
     assert "Used 168 registers" in report  # attention hands out exactly these, and would hang
 
 
-def test_the_main_loop_of_gemm(compiled):
-    code = compiled[0]["gemm"]
+@pytest.mark.parametrize("kernel", ["gemm", "gemm_plain", "gemm_paired"])
+def test_the_main_loop_of_gemm(kernel, compiled):
+    code = compiled[0][kernel]
     products = [n for n, line in enumerate(code) if "GMMA" in line]
     notable = re.compile(r"SYNCS\.\w+|WARPGROUP\S+(?: gsb0, \w+)?|HGMMA\.\w+|gsb0$")
     first = max(n for n in range(products[0]) if "TRYWAIT" in code[n])
@@ -75,6 +81,8 @@ def test_the_main_loop_of_gemm(compiled):
     ("kernel", "instructions"),
     [
         ("gemm", ["UTMALDG", "UTMASTG", "STSM"]),
+        ("gemm_plain", ["UTMALDG", "STG.E.128"]),
+        ("gemm_paired", ["UTMALDG.2D.MULTICAST", "UCGABAR_WAIT"]),
         ("gemm_fp8_scaled", ["UTMALDG", "QGMMA.64x128x32"]),
         ("attention", ["USETMAXREG", "HGMMA.64x128x16", "MUFU.EX2"]),
     ],
@@ -84,17 +92,24 @@ def test_instructions(kernel, instructions, compiled):
         assert any(line.startswith(instruction) for line in compiled[0][kernel]), instruction
 
 
+def test_no_fence_for_global_memory_follows_a_persistent_block_s_stores(compiled):
+    code = compiled[0]["gemm_plain"]
+    first = next(n for n, line in enumerate(code) if "GMMA" in line)
+    assert not [line for line in code[first:] if line.startswith(("MEMBAR", "FENCE", "CALL"))]
+
+
 def test_the_benchmark_checks_its_results(nvcc, benchmark, cuda_file):
     program = build(cuda_file, cuda_file.with_suffix(""), f"-I{INCLUDE_DIR}")
-    jobs = ["gemm:256", "gemm_fp8_scaled:256", "attention:384"]
+    jobs = ["gemm:256", "gemm_plain:256", "gemm_fp8_scaled:256", "attention:384"]
     ran = run(program, 1, *jobs)
     assert ran.returncode == 0, ran.stderr
     assert list(benchmark.parse_times(ran.stdout)) == jobs
 
 
 def test_benchmark_table(benchmark):
-    ours = {"gemm:1000": 2e-5, "attention:1000": 1e-5}
+    ours = {"gemm:1000": 2e-5, "gemm:1000 --band=0": 1e-5, "attention:1000": 1e-5}
     assert benchmark.table(ours, {"gemm:1000": 1e-5}, heads=2).splitlines()[2:] == [
         "| gemm | 1000 | 0.020 | 100 | 0.50 (below 0.95) |",
+        "| gemm --band=0 | 1000 | 0.010 | 200 | 1.00 |",
         "| attention | 1000 | 0.010 | 51 |  |",
     ]

@@ -1,26 +1,30 @@
 """Holds the checks, the interpreter and each back end to the NumPy reference."""
 
+import re
 import traceback
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from math import nan
+from random import Random
 from typing import NamedTuple
 
 import numpy
 from choreo.passes import registry
+from choreo.targets.cuda import ARCHITECTURES
 from choreo.tools.driver import Compilation, pipeline
 from choreo.tools.options import Options
 
 from choreo_dialect.diagnostics import CompileError, Diagnostics
 from choreo_dialect.interpreter import Buffer, Outcome, Undefined, View, interpret
 from choreo_dialect.module import functions, verify
-from choreo_dialect.ops import Stage
+from choreo_dialect.ops import EventOp, Stage
 from choreo_dialect.scalar_table import ROWS
+from choreo_dialect.traversal import find
 
 from .draft import Program
-from .generator import generate
+from .generator import FIRST_PLAIN, generate
 from .native import Results, Translation, build_for_cpu, build_for_oracle, run_all
 
 ALL_WARNINGS = Options(warnings=("all",))
@@ -28,14 +32,16 @@ OPTIONS = {
     "cpu-O0": ALL_WARNINGS._replace(optimize=False),
     "cpu-O2": ALL_WARNINGS,
     "oracle": ALL_WARNINGS._replace(target="cuda", arch="sm_90"),
+    "oracle-sm80": ALL_WARNINGS._replace(target="cuda", arch="sm_80"),
 }
 _BUILDERS = {
     "cpu-O0": partial(build_for_cpu, optimize=False),
     "cpu-O2": partial(build_for_cpu, optimize=True),
-    "oracle": build_for_oracle,
+    "oracle": partial(build_for_oracle, architecture=ARCHITECTURES["sm_90"]),
+    "oracle-sm80": partial(build_for_oracle, architecture=ARCHITECTURES["sm_80"]),
 }
 USUAL = ("interpreter", "cpu-O0", "cpu-O2", "oracle")
-BACK_ENDS = (*USUAL, "checked-ir", "cpu-passes")
+BACK_ENDS = (*USUAL, "oracle-sm80", "checked-ir", "cpu-passes")
 """The last two interpret the IR after the checks, and after each pass of the CPU at -O2."""
 
 
@@ -90,14 +96,31 @@ def difference(program: Program, results: Results) -> str | None:
     return None
 
 
-def imported(program: Program) -> Compilation:
-    return Compilation(program.source.encode(), f"seed{program.seed}.co", ALL_WARNINGS)
+def pipelining(seed: int, *, always: bool = False) -> dict[str, int]:
+    """`--pipeline` and some of the options that tune it, for the seeds that are meant for it."""
+    if seed < FIRST_PLAIN and not always:
+        return {}
+    pick = Random(seed).choice
+    return {
+        "pipeline": True,
+        "stages": pick([0, 0, 2, 3, 5]),
+        "persistent": pick([-1, 0, 1, 1, 2]),
+        "band": pick([-1, 0, 1, 2]),
+        "multicast": pick([False, True]),
+    }
+
+
+def imported(program: Program, tuned: Mapping[str, int] | None = None) -> Compilation:
+    """The variants of a compilation keep its options for `--pipeline`."""
+    options = ALL_WARNINGS._replace(**tuned or {})
+    return Compilation(program.source.encode(), f"seed{program.seed}.co", options)
 
 
 def _variant(checked: Compilation, options: Options) -> Compilation:
     variant = copy(checked)
-    variant.options, variant.module = options, checked.module.clone()
-    variant.diagnostics = Diagnostics(options.warnings)
+    tuned = {name: getattr(checked.options, name) for name in pipelining(FIRST_PLAIN)}
+    variant.options, variant.module = options._replace(**tuned), checked.module.clone()
+    variant.diagnostics = Diagnostics(options.warnings, remarks=options.remarks)
     return variant
 
 
@@ -140,9 +163,9 @@ class Batch:
             self.problems.append(Problem(program.seed, back_end, wrong))
         self.counts[f"{back_end} {'fails' if wrong else 'passes'}"] += 1
 
-    def add(self, program: Program) -> None:
+    def add(self, program: Program, tuned: Mapping[str, int] | None = None) -> None:
         self.counts.update(program.features)
-        compilation = imported(program)
+        compilation = imported(program, tuned)
         if "interpreter" in self.back_ends and not compilation.diagnostics.has_errors:
             results = interpreted(compilation, program, program.seed)
             self._record(program, "interpreter", difference(program, results))
@@ -152,6 +175,8 @@ class Batch:
             self._record(program, "choreo-check", compilation.report())
             return
         self._record(program, "choreo-check", compilation.report())
+        if compilation.options.pipeline and "interpreter" in self.back_ends:
+            self._interpret_rings(compilation, program)
         if "checked-ir" in self.back_ends:
             results = interpreted(compilation, program, program.seed + 1)
             self._record(program, "checked-ir", difference(program, results))
@@ -159,13 +184,29 @@ class Batch:
             self._record(program, "cpu-passes", first_wrong_pass(compilation, program))
         for back_end in (name for name in self.back_ends if name in OPTIONS):
             try:
-                self._pending[back_end].append(
-                    Translation(program, translated(compilation, back_end))
-                )
+                code = translated(compilation, back_end)
+                self._pending[back_end].append(Translation(program, code))
+                self.counts["multicast"] += b"co_tensor_multicast" in code
             except Refusal as refusal:
                 self._record(program, back_end, str(refusal))
             except Exception:
                 self._record(program, back_end, traceback.format_exc(-4))
+
+    def _interpret_rings(self, checked: Compilation, program: Program) -> None:
+        """For a GPU's limits. A plain loop may go without a ring only for want of resources."""
+        variant = _variant(checked, OPTIONS["oracle"]._replace(remarks=True))
+        variant.run(["build-rings"])
+        verify(variant.module, variant.diagnostics)
+        remarks = variant.report()
+        self.counts.update(re.findall(r"blocks are persistent|in bands", remarks))
+        if len(find(variant.module, EventOp)) > len(find(checked.module, EventOp)):
+            results = interpreted(variant, program, program.seed)
+            self._record(program, "built ring", difference(program, results))
+        unexcused = re.findall(
+            r".*(?:error|proved|gets no ring(?!.*(?:at most once|take))).*", remarks
+        )
+        if unexcused and program.seed >= FIRST_PLAIN:
+            self._record(program, "built ring", "\n".join(unexcused))
 
     def run_native(self) -> None:
         for back_end, translations in self._pending.items():
@@ -177,11 +218,11 @@ class Batch:
         self._pending.clear()
 
 
-def run_batch(seeds: Iterable[int], back_ends: Sequence[str]) -> Batch:
+def run_batch(seeds: Iterable[int], back_ends: Sequence[str], *, pipelines: bool = False) -> Batch:
     batch = Batch(back_ends)
     for seed in seeds:
         try:
-            batch.add(generate(seed))
+            batch.add(generate(seed), pipelining(seed, always=pipelines))
         except Exception:
             batch.problems.append(Problem(seed, "a traceback", traceback.format_exc(-4)))
     batch.run_native()

@@ -89,6 +89,10 @@ class Reference:
         row, depth = self._positions(lane)
         return down * m.tile + row, along * k.tile + depth
 
+    def skip_steps(self, skipped: numpy.ndarray) -> None:
+        """Which tiles of K add nothing."""
+        self._padded["a"][:, numpy.repeat(skipped, self.problem.k.tile)] = 0
+
     def overwrite_elements(self, value: int) -> None:
         self._padded["a"][self._elements()] = value
 

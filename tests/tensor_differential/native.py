@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 import numpy
 from choreo.runtime import INCLUDE_DIR
+from choreo.targets.cuda import Architecture
 from choreo.tools.compiler import Compiler
 from choreo.tools.errors import ToolError
 from choreo.tools.store import Store
@@ -42,10 +43,10 @@ def build_for_cpu(source: bytes, output: Path, *, optimize: bool) -> str:
     return ""
 
 
-def build_for_oracle(source: bytes, output: Path) -> str:
+def build_for_oracle(source: bytes, output: Path, architecture: Architecture) -> str:
     """With ptxas too, for what it says of spills and of serialised products."""
     (file := output.with_suffix(".cu")).write_bytes(source)
-    arguments = [*_NVCC_FLAGS, oracle.HOPPER, "-Xptxas=-v", f"-I{INCLUDE_DIR}", str(file)]
+    arguments = [*_NVCC_FLAGS, architecture.nvcc_flag, "-Xptxas=-v", f"-I{INCLUDE_DIR}", str(file)]
     with patch.dict(os.environ, ORACLE_PTXAS="1"):
         command = oracle.nvcc_command([*arguments, "-o", str(output)])
     done = subprocess.run(command, capture_output=True, errors="replace")
@@ -97,6 +98,7 @@ def _run(executable: Path, number: int, program: Program) -> Results:
     settings = {
         "OMP_WAIT_POLICY": "passive",
         "OMP_NUM_THREADS": "3",
+        "ORACLE_SMS": "2",
         "ORACLE_SEED": str(program.seed),
     }
     try:

@@ -1,8 +1,9 @@
 """A matrix product to compute: its types, layouts and tiles."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import lcm, prod
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from .draft import Draft, size_of
 
@@ -26,7 +27,6 @@ _TYPES = [
 _WARP_SHAPES = [(16, 16), (16, 16), (32, 8), (8, 32), (16, 8), (8, 8)]
 _WARPGROUP_COLUMNS = [8, 16, 24, 32, 32, 40, 48, 48, 64, 64, 96, 128, 152, 200, 256]
 _REGISTER_FILE, _OTHER_REGISTERS = 65536, 56
-_LARGEST_STAGE = 36 << 10
 _MOST_ELEMENTS_MOVED = 120_000
 """What the interpreter gets through in about a second."""
 
@@ -114,8 +114,17 @@ class Problem:
         return sum(prod(side.tile) * size_of(side.element) for side in (self.a, self.b))
 
 
+class Limits(NamedTuple):
+    """`rows` and `columns` are the counts of tiles to choose from."""
+
+    trips: int
+    rows: Sequence[int] = (1, 2, 2, 3)
+    columns: Sequence[int] = (1, 1, 2, 3)
+    stage_bytes: int = 36 << 10
+
+
 def draw_problem(
-    draft: Draft, is_warpgroup: bool, groups: int, idle_groups: int, most_trips: int
+    draft: Draft, is_warpgroup: bool, groups: int, idle_groups: int, limits: Limits
 ) -> Problem:
     a, b, sums = draft.pick(_TYPES)
     draft.features.add(f"types: {a} x {b} -> {sums}")
@@ -127,9 +136,9 @@ def draw_problem(
         threads = (groups + idle_groups) * problem.width
         room = min(_REGISTER_FILE // threads // 8 * 8, 216) - _OTHER_REGISTERS
         registers = m.share * n.share * max(size_of(sums), 4) // 4 // problem.width
-        if registers <= room and problem.stage_bytes <= _LARGEST_STAGE:
+        if registers <= room and problem.stage_bytes <= limits.stage_bytes:
             break
-    _sizes(draft, problem, most_trips)
+    _sizes(draft, problem, limits)
     draft.features.add(f"{problem.level}: {m.unit}x{n.unit}")
     if k.tile * size_of(a) > 128 and "row" in layouts:
         draft.features.add("rows wider than 128 bytes")
@@ -153,12 +162,12 @@ def _tiles(draft: Draft, is_warpgroup: bool, groups: int, bytes: int) -> tuple[A
     return m, n, Axis("K", depth, steps)
 
 
-def _sizes(draft: Draft, problem: Problem, most_trips: int) -> None:
+def _sizes(draft: Draft, problem: Problem, limits: Limits) -> None:
     m, n, k = axes = problem.m, problem.n, problem.k
     counts = [
-        draft.pick([1, 2, 2, 3]),
-        draft.pick([1, 1, 2, 3]),
-        draft.random.randint(1, most_trips),
+        draft.pick(limits.rows),
+        draft.pick(limits.columns),
+        draft.random.randint(1, limits.trips),
     ]
     per_trip = (m.tile + n.tile) * k.tile + m.tile * n.tile * k.repeats // 4
     while prod(counts) * per_trip > _MOST_ELEMENTS_MOVED and max(counts) > 1:

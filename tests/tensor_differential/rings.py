@@ -4,7 +4,7 @@ from .copies import Loader, Stages
 from .draft import Draft, Index
 from .kernels import LANES, Grid, Reference
 from .outputs import Output
-from .problems import draw_problem
+from .problems import Limits, draw_problem
 from .protocols import Ring, passes
 from .sums import Place, Sums
 
@@ -17,7 +17,9 @@ class Specialised:
         self.draft = draft
         is_warpgroup = draft.chance(0.75)
         self.consumers = draft.choose("consumers", [1] * 8 + [2] * 7 + [3] * 4 + [4, 6])
-        self.problem = problem = draw_problem(draft, is_warpgroup, self.consumers, 1, most_trips=9)
+        self.problem = problem = draw_problem(
+            draft, is_warpgroup, self.consumers, 1, Limits(trips=9)
+        )
         self.producer = draft.pick([0, 0, self.consumers, draft.random.randint(0, self.consumers)])
         draft.features.add(f"producer in group {self.producer}")
         self.producers = draft.choose(

@@ -1,32 +1,35 @@
 """Products without events: every group multiplies, and copies are collective."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from .copies import Loader, Stages, tile_of
 from .draft import Draft, Index
 from .kernels import LANES, Grid, Reference
 from .outputs import Output
-from .problems import draw_problem
+from .problems import Limits, draw_problem
 from .sums import Place, Sums
 
 _PLACEMENTS = [*["group code", "thread code", "block code"] * 3, "no groups", "only threads"]
-_STAGINGS = ["none", "tiles", "tiles", "futures", "swaps", "guarded swaps"]
 
 
 class Staged:
+    limits = Limits(trips=5)
+    stagings = ("none", "tiles", "tiles", "futures", "swaps", "guarded swaps")
+
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.placement = draft.choose("sums and loop in", _PLACEMENTS)
         is_warpgroup = self.placement == "no groups" or draft.chance(0.45)
         groups = draft.pick([1, 1, 2, 3] if is_warpgroup else [1, 2, 4, 6])
         groups = 1 if self.placement in ("no groups", "only threads") else groups
-        self.problem = problem = draw_problem(draft, is_warpgroup, groups, 0, most_trips=5)
+        self.problem = problem = draw_problem(draft, is_warpgroup, groups, 0, self.limits)
         self.sides = problem.a, problem.b
         self.in_block_code = self.placement in ("block code", "no groups")
         # Loaded values live in registers, unless products can read them from shared memory.
         widest = max(problem.m.unit, problem.n.unit) * problem.k.unit // problem.width
-        self.staging = draft.choose("staging", _STAGINGS[widest > 16 :])
+        stagings = [each for each in self.stagings if each != "none" or widest <= 16]
+        self.staging = draft.choose("staging", stagings)
         self.grid, self.reference = Grid(draft, problem, 0.15), Reference(draft, problem)
         self.sums = Sums(draft, problem, may_load=self.placement != "block code")
         routes = ["global", "global", "block tile", "block tile", "group tile", "private tile"]
@@ -92,12 +95,15 @@ class Staged:
         if self.draft.chance(0.3):
             self.draft.line(self.draft.pick(["mma.commit;", "mma.wait<0>;", "sync.shared;"]))
 
+    def _iterations(self) -> AbstractContextManager[None]:
+        return self.draft.block(f"foreach k in [{self.problem.k.count}]")
+
     def _loop(self, tile: tuple[Index, Index], multiply: Callable[[tuple[str, str]], None]) -> None:
-        draft, trips = self.draft, self.problem.k.count
+        draft = self.draft
         if "swaps" in self.staging:
             self._double_buffered(tile, multiply)
             return
-        with draft.block(f"foreach k in [{trips}]"):
+        with self._iterations():
             if self.staging == "none":
                 sides = zip(self.sides, tile, strict=True)
                 a, b = (tile_of(draft, s.name, s.tile, s.oriented(at, "k")) for s, at in sides)

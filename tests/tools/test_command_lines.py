@@ -157,7 +157,7 @@ def test_the_standard_input(sh: Shell) -> None:
     assert sh(line, input=source).stdout == "ran\n"
 
 
-@pytest.mark.parametrize("flags", ["", "-O0 --runtime-check=none", "--pipeline=2"])
+@pytest.mark.parametrize("flags", ["", "-O0 --runtime-check=none", "--pipeline 2", "--pipeline"])
 def test_the_complete_pipeline_follows_the_flags(sh: Shell, flags: str) -> None:
     parser = ArgumentParser("test", None)
     add_options(parser)
@@ -174,3 +174,21 @@ def test_xdsl_opt_has_the_dialect_and_the_passes(sh: Shell) -> None:
     assert "choreo.check" in theirs
     ours = sh(f"choreo-opt good.mlir --no-print-debuginfo -p '{passes}'").stdout
     assert theirs.strip() == ours.strip()
+
+
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        ("--pipeline k.co", {"pipeline": True, "stages": 0}),
+        ("--pipeline 3 k.co", {"pipeline": True, "stages": 3}),
+        ("k.co --multicast", {"multicast": True, "pipelines": True}),
+        ("--no-persistent --band=0 k.co", {"persistent": 0, "band": 0, "pipelines": False}),
+    ],
+)
+def test_the_count_after_pipeline_is_optional(words: str, wanted: dict[str, int]) -> None:
+    parser = ArgumentParser("test", None)
+    parser.add_argument("input")
+    add_options(parser)
+    arguments = parser.parse_args(words.split())
+    assert arguments.input == "k.co"
+    assert {name: getattr(options_from(arguments), name) for name in wanted} == wanted

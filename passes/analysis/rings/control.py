@@ -47,7 +47,11 @@ class Reach(NamedTuple):
 class Control:
     """One path through a skeleton. The valuation says if its sizes are numbers or unknowns."""
 
-    def __init__(self, skeleton: Skeleton, values: Valuation, machine: Machine) -> None:
+    def __init__(
+        self, skeleton: Skeleton, values: Valuation, machine: Machine, *, is_rough: bool = False
+    ) -> None:
+        self.is_rough = is_rough
+        """Whether an access that may be skipped is just made, which spares a case split."""
         self.skeleton, self.values, self.machine = skeleton, values, machine
         self.is_concrete = values.inputs is not None
         self.pcs = [0 for _ in skeleton.agents]
@@ -64,8 +68,9 @@ class Control:
         return other
 
     def key(self) -> object:
+        """Equal for two paths that will queue the same actions."""
         tables = self.values.state, self.values.chosen, self.reached
-        return *self.pcs, *(frozenset(table.items()) for table in tables), self.machine.key()
+        return *self.pcs, *(frozenset(table.items()) for table in tables)
 
     def advance(self) -> list[Valuation]:
         """Run each agent up to a tick. If that takes a case split, return the cases."""
@@ -95,6 +100,8 @@ class Control:
                     return self._lose(agent, instruction.action.op)
             elif type(instruction) is Branch:
                 holds = values.truth(instruction.condition)
+                if holds is None and self.is_rough and instruction.unknown is instruction.otherwise:
+                    holds = True
                 if holds is None and self.is_concrete and instruction.unknown:
                     following = instruction.unknown.pc
                 elif holds is None:

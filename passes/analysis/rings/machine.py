@@ -100,6 +100,33 @@ class Machine:
         queues = tuple(map(tuple, self.queues))
         return queues, tuple(slots), *ignorance, *self.own, frozenset(self.flying.items())
 
+    def outline(self) -> object:
+        """All that `key` tells apart, but for what the agents and the generations do not know."""
+        slots = (
+            (
+                *(slot.triggered[agent] - slot.complete for agent in triggerers),
+                *(min(slot.complete - slot.waited[agent], 2) for agent in waiters),
+                *(slot.complete - generation for generation in sorted(slot.ignorance)),
+                tuple(min(slot.complete - generation, 2) for generation in slot.copies),
+                (slot.arrived, slot.was, slot.is_now, bool(slot.early)),
+            )
+            for slot, triggerers, waiters in zip(
+                self.slots, self.skeleton.triggerers, self.skeleton.waiters, strict=True
+            )
+        )
+        queues = tuple(map(tuple, self.queues))
+        return queues, tuple(slots), *self.own, frozenset(self.flying.items())
+
+    def join(self, earlier: list[int] | None) -> list[int]:
+        """Forget what machines of this outline did not know. Gives the same for the next one."""
+        places = [(slot.ignorance, n) for slot in self.slots for n in sorted(slot.ignorance)]
+        own = [*self.ignorance, *(table[n] for table, n in places)]
+        joined = [a | b for a, b in zip(own, earlier or own, strict=True)]
+        self.ignorance = joined[: len(self.ignorance)]
+        for (table, n), bits in zip(places, joined[len(self.ignorance) :], strict=True):
+            table[n] = bits
+        return joined
+
     def _ignorance_that_matters(self) -> list[int]:
         """An agent that waits for all others to end will know all that any of them does."""
         heads = (queue[0][0] if queue else None for queue in self.queues)

@@ -35,21 +35,56 @@ class Proof(NamedTuple):
 
 def prove(skeleton: Skeleton, *, counts_constants: bool = False) -> Proof:
     """With `counts_constants`, loops of a constant length are run in full."""
-    journal = Journal(is_kept=False)
     if skeleton.may_diverge:
         return Proof("data may send the threads of a team different ways", [])
-    obstacle = _explore(skeleton, journal, counts_constants)
+    rough = _attempt(skeleton, counts_constants, _Joined())
+    if not (rough.obstacle or rough.unordered):
+        return rough
+    exact = _attempt(skeleton, counts_constants, _Exact())
+    return rough if exact.obstacle and not rough.obstacle else exact
+
+
+class _Exact:
+    """Tells all states apart. Teams that never meet can know of each other in very many ways."""
+
+    def __init__(self) -> None:
+        self._seen: set[object] = set()
+
+    def is_new(self, path: Control) -> bool:
+        count = len(self._seen)
+        self._seen.add((path.key(), path.machine.key()))
+        return len(self._seen) > count
+
+
+class _Joined:
+    """States that differ only in what is known become one, in which the least is known."""
+
+    def __init__(self) -> None:
+        self._ignorance: dict[object, list[int]] = {}
+
+    def is_new(self, path: Control) -> bool:
+        earlier = self._ignorance.get(key := (path.key(), path.machine.outline()))
+        self._ignorance[key] = path.machine.join(earlier)
+        return self._ignorance[key] != earlier
+
+
+def _attempt(skeleton: Skeleton, counts_constants: bool, states: _Exact | _Joined) -> Proof:
+    journal = Journal(is_kept=False)
+    obstacle = _explore(skeleton, journal, counts_constants, states)
     pairs = dict.fromkeys((a.site, b.site) for a, b in journal.unordered.values())
     return Proof(obstacle, [] if obstacle else list(pairs))
 
 
-def _explore(skeleton: Skeleton, journal: Journal, counts_constants: bool) -> str | None:
-    precision, seen = Precision(skeleton), set[object]()
+def _explore(
+    skeleton: Skeleton, journal: Journal, counts_constants: bool, states: _Exact | _Joined
+) -> str | None:
+    precision = Precision(skeleton)
     summarised: set[Atom] = set(skeleton.variables)
     for clock in (clock for clock in skeleton.clocks if clock.is_long):
         if not (counts_constants and clock.length and clock.length.constant is not None):
             summarised |= {clock.done, clock.left}
-    pending = [Control(skeleton, Valuation(skeleton.sizes), Machine(skeleton, journal))]
+    start = Valuation(skeleton.sizes), Machine(skeleton, journal)
+    pending = [Control(skeleton, *start, is_rough=isinstance(states, _Joined))]
     while pending:
         path, journal.count = pending.pop(), journal.count + _STEPS_FOR_A_STATE
         cases, values, machine = path.advance(), path.values, path.machine
@@ -72,8 +107,7 @@ def _explore(skeleton: Skeleton, journal: Journal, counts_constants: bool) -> st
                 limits = precision.exact_below.get(symbol, 1), precision.period.get(symbol, 1)
                 if (wider := widened(values.state[symbol], *limits)) != values.state[symbol]:
                     values.narrow(symbol, wider)
-            if (key := path.key()) not in seen:
-                seen.add(key)
+            if states.is_new(path):
                 pending.append(path)
         else:
             pending.append(path)

@@ -322,7 +322,7 @@ cudaError_t cudaGetDevice(int* device) { return *device = current_device, cudaSu
 cudaError_t cudaSetDevice(int device) { return current_device = device, cudaSuccess; }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
-  *value = attribute == cudaDevAttrConcurrentManagedAccess ? 1 : record.shared_bytes[device];
+  *value = attribute == cudaDevAttrMaxSharedMemoryPerBlockOptin ? record.shared_bytes[device] : 1;
   return is_made_to_fail() ? cudaErrorInvalidValue : cudaSuccess;
 }
 

@@ -37,14 +37,15 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
       %slot = choreo.event_slot %ring[%t] ring
       choreo.team %leads {
         %f = choreo.future
-        choreo.dma tma async %x to %tile as %f
+        choreo.dma tma async %x to %tile as %f read_only
         choreo.bind %f to %slot
         choreo.trigger %slot
         choreo.barrier per block team
       }
       choreo.await %slot
     }
-    choreo.parallel %b by %c8 : block {
+    %cores = choreo.processors
+    choreo.parallel %b by %cores : block cluster 2 {
       %lowered = choreo.event arrivals [8] threads 32 : !choreo.event<1>
       %only = choreo.event_slot %lowered[%c0]
       %slots = choreo.slots %c8
@@ -82,10 +83,12 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
         %words = choreo.place [%c2] in %shared at 8192 : !choreo.spanned<ui64[2], shared>
         %flag = choreo.place [%c1] in %shared at 8208 : !choreo.spanned<ui64[1], shared>
         choreo.abort_flag in %flag
-        %landed = choreo.event arrivals [1] counted in %words : !choreo.event<1>
+        %landed = choreo.event arrivals [1] counted cluster 2 in %words : !choreo.event<1>
         %slot = choreo.event_slot %landed[%c0]
         %tiled = choreo.tiled %tile in %tile : !choreo.spanned<f16[64, 64], shared>
         choreo.tensor_copy %map of %x at [%c0, %c0] tile %tiled panels 1 on %slot arrives
+        choreo.cluster_sync %c2
+        choreo.tensor_copy %map of %x at [%c0, %c0] tile %tiled panels 1 on %slot read_only sender 1
         choreo.parallel %g by %c2 : group warpgroup resident 128 {
           choreo.registers 232 grows
           %sums = choreo.fragment holds sums over 4 : !choreo.spanned<f32[64, 64], frag>
