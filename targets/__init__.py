@@ -1,10 +1,8 @@
 """The machines to compile for: their limits, tuning, pipelines, printers and toolchains."""
 
-from collections.abc import Callable
-
 from .base import Target
 from .cpu import Cpu
 from .cuda import Cuda
 
-TARGETS: dict[str, Callable[[str], Target]] = {Cpu.name: lambda _: Cpu(), Cuda.name: Cuda}
-"""By the value of `--target`; each takes the value of `--arch`."""
+TARGETS: dict[str, type[Target]] = {target.name: target for target in (Cpu, Cuda)}
+"""By the value of `--target`. Of those that share a `flag`, the first is its default."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from math import inf
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self
 
 from .processor import Processor
 from .tuning import Tuning
@@ -22,6 +22,13 @@ class Toolchain(NamedTuple):
     variable: str
     package: str
     usual_programs: tuple[str, ...]
+
+
+class Choices(Protocol):
+    """The options of a compilation that describe its machine."""
+
+    @property
+    def arch(self) -> str: ...
 
 
 class Target(ABC):
@@ -52,6 +59,10 @@ class Target(ABC):
     def registers(self, busy: int, idle: int) -> float:
         """The most that each of `busy` threads can have, in a block with `idle` that need few."""
         return inf
+
+    @classmethod
+    def chosen_by(cls, options: Choices) -> Self:
+        return cls()
 
     @property
     @abstractmethod

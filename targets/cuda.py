@@ -6,9 +6,9 @@ import os
 import sys
 from collections.abc import Collection
 from operator import le
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-from .base import Target, Toolchain
+from .base import Choices, Target, Toolchain
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -179,6 +179,10 @@ class Cuda(Target):
             return usual
         spare = usual * (busy + idle) - FEWEST_REGISTERS * idle
         return max(usual, min(spare // busy // 8 * 8, MOST_MOVED_REGISTERS))
+
+    @classmethod
+    def chosen_by(cls, options: Choices) -> Self:
+        return cls(options.arch)
 
     @property
     def toolchain(self) -> Toolchain:

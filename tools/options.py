@@ -48,7 +48,7 @@ class Options(NamedTuple):
         return self.machine_with(Processor())
 
     def machine_with(self, processor: Processor) -> Target:
-        target = TARGETS[self.target](self.arch)
+        target = TARGETS[self.target].chosen_by(self)
         target.processor = processor
         target.tuning = target.tuning.for_processor(processor)._replace(**dict(self.tuning))
         return target

@@ -5,6 +5,7 @@ import os
 import sys
 
 from ...runtime import CMAKE_DIR, INCLUDE_DIR
+from ...targets import TARGETS
 from ...targets.cuda import Architecture, architecture_for, common_architecture
 from ..dependencies import make_rule
 from ..options import ArgumentParser, add_options, options_from, output_path
@@ -46,10 +47,10 @@ def _translate() -> int:
         print(INCLUDE_DIR if arguments.mode == "--include-dir" else CMAKE_DIR)
         return 0
 
-    target = {"--to-cpp": "cpu", "--to-cuda": "cuda"}.get(arguments.mode)
-    if target and arguments.target not in (None, target):
+    targets = [name for name, target in TARGETS.items() if target.flag == arguments.mode]
+    if targets and arguments.target not in (None, *targets):
         parser.error(f"{arguments.mode} contradicts --target={arguments.target}")
-    arguments.target = target or arguments.target
+    arguments.target = arguments.target or next(iter(targets), None)
     arguments.arch = arguments.arch or arguments.capabilities
     options, (data, name) = options_from(arguments), read_input(arguments.input)
     for path in (arguments.output, arguments.depfile):
@@ -63,7 +64,7 @@ def _translate() -> int:
         return print_ir(compilation.module).encode()
 
     def translate(compilation: Compilation) -> tuple[bytes, list[str]]:
-        output = compilation.translate() if target else to_ir(compilation)
+        output = compilation.translate() if targets else to_ir(compilation)
         return output, list(compilation.host_compiler.headers)
 
     (output, headers), warnings = compile_with(data, name, options, translate)
