@@ -57,6 +57,8 @@ ARCHITECTURES = {
 }
 
 
+MOST_STATIC_BYTES = 48 << 10
+"""What a kernel's callees may declare `__shared__`."""
 _REGISTER_FILE, _WARPGROUP = 1 << 16, 128
 FEWEST_REGISTERS, MOST_MOVED_REGISTERS = 40, 240
 """What setmaxnreg leaves a thread that only starts copies, and the most that it gives another."""

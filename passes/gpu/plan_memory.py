@@ -16,7 +16,7 @@ from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import ancestors, find, replace, users
 from choreo_dialect.types import INDEX, INT_MAX, element_type, size_in_bytes, spanned
 
-from ...targets.cuda import ARCHITECTURES, Architecture
+from ...targets.cuda import ARCHITECTURES, MOST_STATIC_BYTES, Architecture
 from ..analysis.accesses import buffer_name
 from ..analysis.liveness import Lifetime, lifetimes
 from ..analysis.structure import Structure
@@ -25,8 +25,6 @@ from ..context import tuning
 from ..legalize.plan_buffers import ALIGNMENT, place
 from .pointers import Pointers
 from .teams import dense_view, group_width, is_private
-
-_MOST_STATIC_BYTES = 48 << 10
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ class GpuPlanMemory(FunctionPass):
 def _assured(launch: LaunchOp, architecture: Architecture) -> int:
     """The shared memory that every device has, whatever the callees declare for themselves."""
     declares = any(call.sees for call in find(launch, ops.CallOp))
-    return architecture.least_shared_bytes - _MOST_STATIC_BYTES * declares
+    return architecture.least_shared_bytes - MOST_STATIC_BYTES * declares
 
 
 def _may_be_near(op: ops.AllocOp, launch: LaunchOp) -> bool:

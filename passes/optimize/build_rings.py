@@ -22,7 +22,8 @@ from ..common.canonicalize import canonicalize
 from ..common.versioning import are_apart
 from ..context import current_target, tuning
 from .pipeline_legality import Declined
-from .ring_consumers import gather_consumers
+from .ring_consumers import gather_consumers, is_whole_kernel
+from .ring_epilogue import overlap_store
 from .ring_legality import Legality, feeds_products, loop_of
 from .ring_resources import choose_producers, choose_stages, footprint
 from .ring_stages import RingWriter
@@ -57,9 +58,10 @@ class BuildRings(FunctionPass):
         if function.reached is not ops.Stage.CHECKED:
             return
         # Backwards, as a kernel may become two versions.
-        for number, kernel in reversed(list(enumerate(_kernels(function)))):
-            if not find(kernel, ops.EventOp) and _candidates(kernel):
-                self._build(function, number, diagnostics)
+        for number in reversed(range(len(_kernels(function)))):
+            for kernel in _kernels(function)[number : number + 1]:  # Dead ones may have gone.
+                if not find(kernel, ops.EventOp) and _candidates(kernel):
+                    self._build(function, number, diagnostics)
 
     def _build(self, function: ops.FuncOp, number: int, diagnostics: Diagnostics) -> None:
         for may_persist in (True, False):
@@ -110,18 +112,19 @@ class _Trial:
             self.refusals = legality.refusals
             raise Declined
         used = footprint(kernel, legality)
-        stages = choose_stages(legality, used, options.stages, options.shared_bytes)
+        blocks = max(options.persistent, int(kernel.min_blocks.value) if kernel.min_blocks else 1)
+        stages = choose_stages(legality, used, options.stages, options.shared_bytes, blocks)
         producers = choose_producers(legality)
         loads = [load for each in legality.passes for load in each.loads]
         axes = axes_of(legality.flow, kernel, [load.dma for load in loads])
-        obstacle = _obstacle_to_persistence(kernel, nest, is_proved=may_persist)
+        obstacle = _obstacle_to_persistence(nest, is_proved=may_persist)
         self.order = self._order(legality, axes, used.of(stages), may_persist=not obstacle)
         apart = list(dict.fromkeys(pair for load in loads for pair in load.slice.apart))
         self._describe(legality, stages, apart, obstacle)
         teams = RingWriter(legality, stages).write(producers)
         guard.operands[0] = are_apart(apart, Builder.around(guard))
         if self.order.persistent:
-            reorder(kernel, teams, axes, self.order)
+            overlap_store(function, reorder(kernel, teams, axes, self.order)[0])
         canonicalize(function)
         self._check()
         # This only renumbers the blocks, and its divisions would make the proof harder.
@@ -146,10 +149,13 @@ class _Trial:
             # Where two blocks fit, each runs during the other's epilogue anyway.
             is_alone = 0 < current_target().shared_bytes < 2 * used
             persistent = int(is_alone and _tiles_are_alike(self.kernel, legality))
+        cluster = tuning().cluster if options.multicast else 1
+        if self.kernel.cluster:
+            cluster = int(self.kernel.cluster.value)
         return Order(
             band if axes and axes.across is not None else 0,
             persistent * may_persist,
-            tuning().cluster if options.multicast and axes else 1,
+            cluster if axes else 1,
         )
 
     def _describe(
@@ -198,10 +204,8 @@ class _Trial:
             move_to_end(op, old)
 
 
-def _obstacle_to_persistence(
-    kernel: ops.ParallelOp, nest: ops.ParallelOp, *, is_proved: bool
-) -> str | None:
-    if len(kernel.block.ops) > 1 or nest.parent is not kernel.block:
+def _obstacle_to_persistence(nest: ops.ParallelOp, *, is_proved: bool) -> str | None:
+    if not is_whole_kernel(nest):
         return "some of their code stands outside the groups that multiply"
     return None if is_proved else "their ring could not be proved"
 

@@ -69,6 +69,10 @@ def gather_consumers(kernel: ops.ParallelOp, loops: Sequence[Operation]) -> ops.
     return nest
 
 
+def is_whole_kernel(nest: ops.ParallelOp) -> bool:
+    return isinstance(nest.parent_op(), ops.ParallelOp) and not (nest.prev_op or nest.next_op)
+
+
 def _is_block_code(op: Operation) -> bool:
     return level_at(op) is Level.BLOCK
 

@@ -6,12 +6,17 @@ from math import inf, prod
 from typing import NamedTuple
 
 from choreo_dialect import ops
+from choreo_dialect.algebra.poly import ONE
 from choreo_dialect.levels import MOST_THREADS, WARPGROUP
+from choreo_dialect.obligations import BOX_EXTENT
 from choreo_dialect.ops.fragments import is_only_loaded, is_summed_into
 from choreo_dialect.ops.products import computed_in, fragment_of, is_fragment
-from choreo_dialect.traversal import find
+from choreo_dialect.tiling import ATOM_ROWS
+from choreo_dialect.traversal import find, walk
 from choreo_dialect.types import element_type, size_in_bytes, spanned
 
+from ...targets.cuda import MOST_STATIC_BYTES
+from ..analysis.structure import constant_bytes
 from ..context import current_target, tuning
 from .pipeline_legality import Declined
 from .ring_legality import Legality
@@ -20,6 +25,8 @@ from .ring_stages import shape_of
 _FEWEST_STAGES = 2
 _ALIGNMENT = 1024
 """That of a swizzled tile. Events and the scalars that threads share get as much."""
+_WIDEST_PADDING = ATOM_ROWS * BOX_EXTENT * 8
+"""A tile is rounded up to 8 rows, which are at most a box of the widest elements."""
 
 
 class Footprint(NamedTuple):
@@ -37,24 +44,29 @@ def footprint(kernel: ops.ParallelOp, legality: Legality) -> Footprint:
     flow, groups = legality.flow, int(ops.constant_of(legality.nest.counts[0]) or 0)
 
     def size(op: ops.AllocOp) -> int:
-        most = flow.layout(op.result).count.interval[1] * size_in_bytes(element_type(op.result))
-        is_bounded = most <= tuning().largest_bounded_extent << 2  # Any other is global memory.
-        return int(most * is_bounded) * (groups if legality.is_per_group(op) else 1)
+        """A buffer of run-time size goes to global memory if need be."""
+        return (constant_bytes(op, flow) or 0) * (groups if legality.is_per_group(op) else 1)
+
+    def padding(op: ops.AllocOp) -> int:
+        *outer, columns = (n.constant or 1 for n in (ONE, *flow.layout(op.result).sizes))
+        rows = ATOM_ROWS * (prod(outer) % ATOM_ROWS > 0)
+        added = rows * columns * size_in_bytes(element_type(op.result))
+        return min(added, _WIDEST_PADDING) + _ALIGNMENT * (size(op) % _ALIGNMENT > 0)
+
+    def is_replaced(op: ops.AllocOp) -> bool:
+        passes = [each for each in legality.passes if op in each.tiles]
+        inside = {o for each in passes for top in each.statements for o in walk(top)}
+        users = (access.op for access in legality.accesses.get(op.result, ()))
+        return bool(passes) and all(o in inside or isinstance(o, ops.FillOp) for o in users)
 
     rings = {shape_of(each, legality): each.tiles for each in legality.passes}
-    loaded = {load.dma for each in legality.passes for load in each.loads}
-    staying = (op for op in legality.copies if op not in loaded)
-    gone = {tile.result for each in legality.passes for tile in each.tiles}
-    gone -= {root for op in staying for root in flow.aliases.roots(op.destination)}
-    buffers = [
-        size(op)
-        for op in find(kernel, ops.AllocOp)
-        if spanned(op.result).storage == "shared" and op.result not in gone
-    ]
-    buffers += [groups * _bytes(fragment) for fragment in _staged_operands(kernel)]
-    stages = [size(tile) for tiles in rings.values() for tile in tiles]
-    padding = _ALIGNMENT * (1 + sum(n % _ALIGNMENT > 0 for n in (*buffers, *stages)))
-    return Footprint(sum(stages), sum(buffers) + padding)
+    tiles = [tile for each in rings.values() for tile in each]
+    shared = (op for op in find(kernel, ops.AllocOp) if spanned(op.result).storage == "shared")
+    others = [op for op in shared if not is_replaced(op)]
+    rest = _ALIGNMENT + sum(map(size, others)) + sum(map(padding, (*tiles, *others)))
+    rest += sum(groups * _bytes(fragment) + _ALIGNMENT for fragment in _staged_operands(kernel))
+    rest += MOST_STATIC_BYTES * any(call.sees for call in find(kernel, ops.CallOp))
+    return Footprint(sum(map(size, tiles)), rest)
 
 
 def _staged_operands(kernel: ops.ParallelOp) -> set[ops.FragmentOp]:
@@ -72,8 +84,13 @@ def _bytes(fragment: ops.FragmentOp) -> int:
     return prod(fragment.dims) * size_in_bytes(element_type(fragment.result))
 
 
-def choose_stages(legality: Legality, used: Footprint, wanted: int, capacity: int) -> int:
-    """The most that fit, up to `wanted`. If that is 0, they fit every device that runs the code."""
+def choose_stages(
+    legality: Legality, used: Footprint, wanted: int, capacity: int, blocks: int
+) -> int:
+    """The most that fit, up to `wanted`.
+
+    If that is 0, they fit every device that runs the code, and if possible that many `blocks`.
+    """
     target = current_target()
     limits = (capacity, target.shared_bytes if wanted else target.assured_shared_bytes)
     room = min(filter(None, limits), default=inf)
@@ -85,7 +102,10 @@ def choose_stages(legality: Legality, used: Footprint, wanted: int, capacity: in
     counters = [legality.flow.loops[each.loop].counters[0] for each in legality.passes]
     trips = max(inf if counter.end is None else counter.trips.interval[1] for counter in counters)
     most = wanted or min(tuning().ring_stages, trips)
-    return max(n for n in range(_FEWEST_STAGES, max(int(most), 2) + 1) if used.of(n) <= room)
+    if not wanted and target.shared_bytes and blocks * used.of(_FEWEST_STAGES) <= room:
+        room /= blocks
+    counts = range(_FEWEST_STAGES, int(max(most, _FEWEST_STAGES)) + 1)
+    return max(n for n in counts if used.of(n) <= room)
 
 
 def choose_producers(legality: Legality) -> int:

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from choreo_dialect import ops
 from choreo_dialect.builder import Builder
 from choreo_dialect.levels import Level
-from choreo_dialect.ops.base import UNIT
+from choreo_dialect.ops.base import UNIT, flag
 from choreo_dialect.provenance import set_name
 from choreo_dialect.traversal import enclosing, erase, find, move_to_end, users, walk
 from choreo_dialect.types import FUTURE, element_type, is_spanned, spanned
@@ -19,6 +19,7 @@ from choreo_dialect.types import FUTURE, element_type, is_spanned, spanned
 from ..analysis.accesses import buffer_name
 from ..analysis.structure import statement_of
 from ..common.teams import rebased
+from .ring_consumers import is_whole_kernel
 from .ring_legality import Legality, Pass
 from .ring_producer import Mapping, Replay, copy_slice
 
@@ -47,6 +48,8 @@ class RingWriter:
         self.legality, self.nest, self.stages = legality, legality.nest, stages
         self.builder, self.passes = Builder.around(self.nest), legality.passes
         self.consumers = int(ops.constant_of(self.nest.counts[0]) or 0)
+        self._read_only = flag(is_whole_kernel(self.nest))
+        """Block code before the region could write a source."""
         self.replays: dict[Operation, Replay] = {}
         self.kept: set[Operation] = set()
         for load in (load for each in self.passes for load in each.loads):
@@ -174,7 +177,7 @@ class RingWriter:
             properties = {
                 name: dma.properties.get(name) for name in ("permutation", "zfill", "tma")
             }
-            properties |= {"asynchronous": UNIT, "read_only": UNIT}
+            properties |= {"asynchronous": UNIT, "read_only": self._read_only}
             builder.dma(source, destination, padding, future, (), **properties)
         builder.insert(ops.BindOp(future, slot))
         builder.add(ops.BarrierOp, per=per, implied=UNIT)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Number
@@ -55,10 +55,10 @@ def axes_of(flow: Flow, kernel: ops.ParallelOp, loads: Sequence[ops.DmaOp]) -> A
 
 def reorder(
     kernel: ops.ParallelOp, teams: Sequence[ops.TeamOp], axes: Axes | None, order: Order
-) -> None:
-    """Number the tiles, and give the kernel variables for a block's rank in its cluster, and that.
+) -> list[Block]:
+    """Replace the kernel's variables by a block's rank in its cluster, and the cluster's number.
 
-    For persistent blocks, only the teams may use the old variables.
+    For persistent blocks, only the teams may use the old ones. Gives each team's code for a tile.
     """
     builder, old = Builder.around(kernel), list(kernel.block.args)
     tiles = _Tiles(builder, list(kernel.counts), axes or Axes(0, None), order)
@@ -75,6 +75,7 @@ def reorder(
         rank, kernel.operands = kernel.block.insert_arg(INDEX, len(old)), [tiles.cluster, workers]
         rank.name_hint, kernel.cluster = "rank", Number.of(order.cluster)
     rounds = binary("cdiv", tiles.count, binary("max", workers, builder.index(1)))
+    bodies: list[Block] = []
     for scope in teams if order.persistent else [kernel]:
         body, number = list(scope.block.ops), worker
         builder.at_start(scope.block)
@@ -89,10 +90,12 @@ def reorder(
             # What one tile has left in shared memory, the next overwrites.
             builder.at_end(exists).add(ops.BarrierOp, per=Level.BLOCK.word, implied=UNIT)
             builder.at_start(exists)
+            bodies.append(exists)
         for variable, value in zip(old, tiles.place(number, rank), strict=True):
             variable.replace_uses_with_if(value, lambda use, s=scope: s.is_ancestor(use.operation))
     for variable in old:
         kernel.block.erase_arg(variable)
+    return bodies
 
 
 class _Tiles:
