@@ -45,6 +45,7 @@ class Usage(NamedTuple):
 
 def usage_of(command: Command, cache: Path | None = None) -> Usage:
     environment = os.environ | ({"CHOREO_CACHE_DIR": str(cache)} if cache else {})
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     launch = [sys.executable, "-S", "-c", _LAUNCHER, *command]
     done = subprocess.run(launch, env=environment, capture_output=True, text=True)
     if done.returncode:

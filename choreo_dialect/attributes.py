@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from xdsl.ir import Data, SpacedOpaqueSyntaxAttribute
@@ -46,6 +46,11 @@ class Words(Data[tuple[str, ...]], SpacedOpaqueSyntaxAttribute):
         printer.print_string(f"[{', '.join(self.data)}]")
 
 
+@lru_cache(4096)
+def _parsed_number(text: str) -> int | float:
+    return int(text) if text.lstrip("-").isdigit() else float(text)
+
+
 @irdl_attr_definition
 class Number(Data[str], SpacedOpaqueSyntaxAttribute):
     """A constant, held as its shortest exact spelling so that 0.0 and -0.0 stay apart."""
@@ -59,7 +64,7 @@ class Number(Data[str], SpacedOpaqueSyntaxAttribute):
 
     @property
     def value(self) -> int | float:
-        return int(self.data) if self.data.lstrip("-").isdigit() else float(self.data)
+        return _parsed_number(self.data)
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> str:

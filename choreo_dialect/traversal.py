@@ -10,6 +10,8 @@ OpT = TypeVar("OpT", bound=Operation)
 
 
 def blocks(op: Operation) -> list[Block]:
+    if not op.regions:
+        return []
     return [block for region in op.regions if (block := region.first_block) is not None]
 
 
@@ -28,7 +30,7 @@ def walk(root: Operation) -> list[Operation]:
                 pending.append(op.next_op)
                 pending += [block.first_op for block in reversed(blocks(op))]
                 break
-            op = op.next_op
+            op = op._next_op  # pyright: ignore[reportPrivateUsage]  # the property costs a call
     return found
 
 

@@ -124,7 +124,8 @@ class Poly:
     def symbols(self) -> frozenset[Symbol]:
         """Every symbol, those inside compound atoms included."""
         if self._symbols is None:
-            self._symbols = symbols_of(self.atoms())
+            atoms = self.atoms()
+            self._symbols = atoms[0].symbols if len(atoms) == 1 else symbols_of(atoms)
         return self._symbols
 
     @property

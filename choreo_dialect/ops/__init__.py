@@ -4,6 +4,7 @@ from xdsl.ir import Dialect
 
 from ..attributes import ATTRIBUTES
 from ..types import TYPES
+from .accessors import speed_up_accessors
 from .base import AsyncOp, ChoreoOp, PureOp, Shareable, shared_per
 from .control import (
     BranchOp,
@@ -110,6 +111,8 @@ from .views import (
 
 _CLASSES = [value for value in globals().values() if isinstance(value, type)]
 _OPS = [op for op in _CLASSES if issubclass(op, ChoreoOp) and "name" in vars(op)]
+for _op in (*_OPS, *GPU_OPS):
+    speed_up_accessors(_op)
 Choreo = Dialect("choreo", [*_OPS, *GPU_OPS], [*TYPES, *ATTRIBUTES])
 
 __all__ = [

@@ -51,6 +51,8 @@ class ChoreoOp(Described, IRDLOperation, metaclass=_OpClass):
     TAKES_RAGGED_VIEWS: ClassVar[bool] = False
     """Whether it clips its views to their frames by itself."""
     traits = traits_def(DerivedEffects())
+    # The same as xDSL's, without a call into Python for each look-up in a set or a dict.
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init_subclass__(cls) -> None:
         if syntax := vars(cls).get("assembly_format"):

@@ -48,7 +48,7 @@ def _pointee(argument: SSAValue) -> str | None:
     return info.name if info else None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Calls(Part):
     scalars: Scalars
     shapes: Shapes

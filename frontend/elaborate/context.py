@@ -144,7 +144,7 @@ class Context:
             self.around.pop()
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Part:
     """Builds the IR of one family of constructs. Its fields are the parts that it uses."""
 

@@ -34,7 +34,7 @@ from .values import (
 )
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Declarations(Part):
     scalars: Scalars
     shapes: Shapes

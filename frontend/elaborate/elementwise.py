@@ -49,7 +49,7 @@ def for_each_element(builder: Builder, fragment: SSAValue) -> Generator[Sequence
         yield op.block.args
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Elementwise(Part):
     scalars: Scalars
     shapes: Shapes

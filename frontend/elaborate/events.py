@@ -19,7 +19,7 @@ _MOST_SLOTS = 4096
 _HIGHEST_THRESHOLD = 2**20 - 1
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Events(Part):
     scalars: Scalars
 

@@ -34,7 +34,7 @@ from .values import (
 from .views import Views, is_element
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Expressions(Part):
     scalars: Scalars
     shapes: Shapes

@@ -31,7 +31,7 @@ _MOST_ARRAY_DIMENSIONS = 6
 _MOST_ELEMENTS = 1 << 24
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Fragments(Part):
     scalars: Scalars
     shapes: Shapes

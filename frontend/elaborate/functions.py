@@ -36,7 +36,7 @@ from .values import POISON, Future, Scalar, Stream, Tuple, View, type_name
 from .views import Views
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Functions(Part):
     scalars: Scalars
     shapes: Shapes

@@ -38,7 +38,7 @@ class _BlockAccumulator(NamedTuple):
     checks: list[Callable[[bool], None]]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Groups(Part):
     _in_block_code: dict[Accumulator, _BlockAccumulator] = field(
         default_factory=dict[Accumulator, _BlockAccumulator]

@@ -3,7 +3,6 @@
 import ast
 import math
 import re
-from fractions import Fraction
 
 from choreo_dialect.arithmetic import round_float
 from choreo_dialect.types import SCALARS, Scalar
@@ -52,6 +51,8 @@ def _float(digits: str, type: Scalar) -> tuple[float, Scalar]:
         value = math.inf
     if type.name == "f32" and 0 < value < math.inf and "x" not in digits and len(digits) < 1000:
         # The double may be a tie between two floats when the literal is not: lean its way.
+        from fractions import Fraction  # slow to import, and seldom needed
+
         lean = Fraction(digits) - Fraction(value)
         below, above = (round_float(math.nextafter(value, to), "f32") for to in (0, math.inf))
         if lean and value == (below + above) / 2:

@@ -29,7 +29,7 @@ def _names(binding: syntax.Binding) -> list[syntax.Name]:
     return [name for name in names if name and name.text != "_"]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Loops(Part):
     scalars: Scalars
     shapes: Shapes

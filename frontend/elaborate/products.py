@@ -26,7 +26,7 @@ from .values import Future, type_name
 _WIDEST_WARPGROUP_PRODUCT = 256
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Products(Part):
     scalars: Scalars
     transfers: Transfers

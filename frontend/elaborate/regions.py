@@ -30,7 +30,7 @@ LAUNCH_HINTS = {"launch_bounds": 3, "maxnreg": 1}
 _LARGEST_CLUSTER = 8
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Regions(Part):
     scalars: Scalars
     shapes: Shapes

@@ -37,7 +37,7 @@ def common_type(*types: Attribute) -> Attribute | None:
     return max(known, key=lambda info: (info.is_float, info.bytes, info.is_unsigned)).type
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Scalars(Part):
     def as_scalar(self, value: Value, node: syntax.Expr) -> SSAValue:
         match value:

@@ -23,7 +23,7 @@ from .values import Fragment, type_name
 from .views import Views
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Scales(Part):
     scalars: Scalars
     views: Views

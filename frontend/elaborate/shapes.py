@@ -30,7 +30,7 @@ def is_whole(node: syntax.Expr) -> bool:
     return isinstance(node, syntax.Word) and node.text == "_"
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Shapes(Part):
     scalars: Scalars
     derived_from: tuple[Tuple | Bounded, syntax.Expr] | None = None

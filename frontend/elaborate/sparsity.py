@@ -18,7 +18,7 @@ from .values import Fragment, type_name
 from .views import Views
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Sparsity(Part):
     views: Views
     fragments: Fragments

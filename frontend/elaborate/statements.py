@@ -30,7 +30,7 @@ from .transfers import Transfers
 from .values import POISON, Bounded, Future, Tuple
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Statements(Part):
     scalars: Scalars
     shapes: Shapes

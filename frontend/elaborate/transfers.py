@@ -37,7 +37,7 @@ def swapped_names(function: syntax.Function) -> frozenset[str]:
     return frozenset(a.text for a in swapped if isinstance(a, syntax.Name))
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Transfers(Part):
     scalars: Scalars
     shapes: Shapes

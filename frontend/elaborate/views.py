@@ -41,7 +41,7 @@ def is_element(node: syntax.Expr) -> bool:
     )
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Views(Part):
     scalars: Scalars
     shapes: Shapes

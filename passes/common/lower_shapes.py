@@ -18,6 +18,8 @@ class LowerShapes(FunctionPass):
         return any(op.results[0].uses for op in find(function, ops.SHAPE_QUERIES))
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
+        if not self.is_due(function):
+            return
         flow, builder = flow_of(function), Builder(function)
         queries = [
             op

@@ -8,7 +8,7 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer
 from choreo_dialect.ops.base import UNIT
 from choreo_dialect.traversal import enclosing, find, move_to_end
-from choreo_dialect.types import size_in_bytes
+from choreo_dialect.types import size_in_bytes, spanned
 
 from ..analysis.accesses import accesses_by_root
 from ..analysis.alias import arguments_may_overlap
@@ -49,6 +49,7 @@ class StreamRows(FunctionPass):
             (outer, loop, store)
             for loop in find(function, ops.ForOp)
             if loop.independent and (store := loop.sole_store)
+            if spanned(store.view).storage == "global"
             if isinstance(outer := enclosing(loop, (ops.ForOp, ops.ParallelOp)), ops.ForOp)
             if outer.step == loop.step == 1 and len(find(outer, ops.ForOp)) == 2
         ]

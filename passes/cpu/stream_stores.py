@@ -4,7 +4,7 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer
 from choreo_dialect.ops.base import UNIT
 from choreo_dialect.traversal import find
-from choreo_dialect.types import INDEX
+from choreo_dialect.types import INDEX, spanned
 
 from ..analysis.accesses import accesses_by_root, buffer_name
 from ..analysis.alias import arguments_may_overlap
@@ -29,6 +29,7 @@ class StreamStores(FunctionPass):
             (loop, store)
             for loop in find(function, ops.ForOp)
             if loop.independent and loop.step == 1 and (store := loop.sole_store)
+            if spanned(store.view).storage == "global"
         ]
         if not stores:
             return
