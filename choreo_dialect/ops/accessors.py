@@ -31,9 +31,9 @@ def _reader(accessor: BaseAccessor | BaseAttrAccessor) -> Callable[[Operation], 
     if isinstance(accessor, BeforeVariadicSingleAccessor):
         return lambda op: tuple(values(op))[position]
     if isinstance(accessor, BaseAccessor):
-        return lambda op: accessor.index(tuple(values(op)))
+        return lambda op: accessor.index(values(op))
     key = accessor.option.attribute_name
-    return lambda op: accessor.index(_lengths(op.properties[key]), tuple(values(op)))
+    return lambda op: accessor.index(_lengths(op.properties[key]), values(op))
 
 
 def _lengths(segments: Any) -> tuple[int, ...]:

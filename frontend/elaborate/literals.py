@@ -51,10 +51,10 @@ def _float(digits: str, type: Scalar) -> tuple[float, Scalar]:
         value = math.inf
     if type.name == "f32" and 0 < value < math.inf and "x" not in digits and len(digits) < 1000:
         # The double may be a tie between two floats when the literal is not: lean its way.
-        from fractions import Fraction  # slow to import, and seldom needed
-
-        lean = Fraction(digits) - Fraction(value)
         below, above = (round_float(math.nextafter(value, to), "f32") for to in (0, math.inf))
-        if lean and value == (below + above) / 2:
-            value = above if lean > 0 else below
+        if below != above and value == (below + above) / 2:
+            from fractions import Fraction  # slow to import, and seldom needed
+
+            if lean := Fraction(digits) - Fraction(value):
+                value = above if lean > 0 else below
     return round_float(value, type.name), type

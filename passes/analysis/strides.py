@@ -43,6 +43,11 @@ def stride_in(flow: Flow, access: Element, loop: ops.ForOp) -> Poly | None:
     return stride_along(flow, access, flow.loops[loop].counters[0], loop)
 
 
+def is_scattered(stride: Poly | None) -> bool:
+    """Whether vector loads and stores cannot follow it."""
+    return stride is None or stride.constant not in (-1, 0, 1, 2)
+
+
 def is_rolled(op: Operation) -> bool:
     """Whether `op` is still a loop once the C++ compiler has unrolled what it is told to."""
     if not isinstance(op, ops.ForOp):

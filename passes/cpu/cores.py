@@ -81,7 +81,9 @@ def enter_strips(
     """
     binary, owner = builder.binary, builder.block.parent_op()
     assert owner is not None
-    counts = [*counts_around(owner), *(owner.counts if isinstance(owner, ops.ParallelOp) else ())]
+    around = [owner, *ancestors(owner)]
+    counts = [count for op in around if isinstance(op, ops.ParallelOp) for count in op.counts]
+    counts += [op.high for op in around if isinstance(op, ops.ForOp) and op.independent]
     count, widest = ops.constant_of(total), ops.constant_of(most)
     shares = (
         not (in_order or fill_the_cores(counts) or enclosing(nest, ops.ConcurrentOp))

@@ -245,7 +245,14 @@ class _Blocks:
                 ops.OnceOp, bodies=[()], per=Level.BLOCK.word
             )
             self.builder.at_end(once.block)
-            self._add_columns(block, totals, each.update.kind.data)
+            half = self.height // 2
+            if not self.rows.constant_trips and half >= _FEWEST_ROWS:
+                few = self.builder.compare("le", self.rows.high, self.builder.index(half))
+                branch = self.builder.branch(few)
+                self.builder.at_end(branch.then.block)
+                self._add_columns(block, totals, each.update.kind.data, half)
+                self.builder.at_end(branch.otherwise.block)
+            self._add_columns(block, totals, each.update.kind.data, self.height)
 
     def _buffers(self, variable: SSAValue) -> tuple[SSAValue, SSAValue]:
         """Idle lanes add zeros."""
@@ -277,10 +284,10 @@ class _Blocks:
         builder.before(span).store(totals, row, builder.load(variable))
         builder.after(span).store(variable, (), builder.load(totals, row))
 
-    def _add_columns(self, block: SSAValue, totals: SSAValue, kind: str) -> None:
+    def _add_columns(self, block: SSAValue, totals: SSAValue, kind: str, height: int) -> None:
         builder, zero, one = self.builder, self.builder.index(0), self.builder.index(1)
-        side = builder.index(self.height)
-        squares = builder.loop(zero, self.count, self.height)
+        side = builder.index(height)
+        squares = builder.loop(zero, self.count, height)
         builder.at_end(squares.block)
         square = builder.strided(
             block, squares.variable, [side, side], [builder.index(self.pitch), one]
@@ -289,7 +296,7 @@ class _Blocks:
         turned.name_hint = "turned"
         builder.dma(square, turned, permutation=Integers((1, 0)))
         left = builder.binary("min", side, builder.binary("sub", self.count, squares.variable))
-        is_whole = (ops.constant_of(self.count) or 1) % self.height == 0
+        is_whole = (ops.constant_of(self.count) or 1) % height == 0
         columns = builder.loop(zero, side if is_whole else left)
         lanes = builder.at_end(columns.block).loop(zero, side)
         lanes.independent, lanes.variable.name_hint = UNIT, "lane"

@@ -15,7 +15,7 @@ from ..analysis.cache import flow_of
 from ..analysis.cost import guessed_trips
 from ..analysis.flow import Flow
 from ..analysis.loop_dependence import carried_dependence
-from ..analysis.strides import elements, innermost_loops, stride_in
+from ..analysis.strides import elements, innermost_loops, is_scattered, stride_in
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
 from ..context import tuning
@@ -147,7 +147,7 @@ def _sums_floats(loop: ops.ForOp) -> bool:
 def _scattered(flow: Flow, inner: ops.ForOp, loop: ops.ForOp) -> int:
     """How many of the accesses in `inner` could not be vector loads and stores along `loop`."""
     strides = (stride_in(flow, op, loop) for op in elements(inner))
-    return sum(stride is None or stride.constant not in (-1, 0, 1, 2) for stride in strides)
+    return sum(map(is_scattered, strides))
 
 
 def _obstacle(flow: Flow, loop: ops.ForOp) -> str | None:

@@ -13,7 +13,6 @@ from choreo_dialect.types import size_in_bytes, spanned
 from ..analysis.accesses import accesses_by_root
 from ..analysis.alias import arguments_may_overlap
 from ..analysis.cache import flow_of
-from ..analysis.cost import guess
 from ..analysis.flow import Flow
 from ..analysis.loop_dependence import is_computation
 from ..analysis.nests import Axis, axes_of, slope
@@ -21,8 +20,6 @@ from ..analysis.streaming import is_large_output
 from ..analysis.strides import address
 from ..base import FunctionPass
 from ..context import tuning
-
-_FEWEST_ROWS = 8
 
 
 class Rows(NamedTuple):
@@ -71,7 +68,7 @@ class StreamRows(FunctionPass):
 def _rows(flow: Flow, store: ops.StoreOp, across: Axis, along: Axis) -> Rows | None:
     place, width, base = address(flow, store), along.count, flow.layout(store.view).base
     stride, element = slope(flow, place, across), size_in_bytes(store.value.type)
-    if stride is None or slope(flow, place, along) != 1 or guess(across.count) < _FEWEST_ROWS:
+    if stride is None or slope(flow, place, along) != 1:
         return None
     start = place.substitute({axis.counter.symbol: axis.counter.low for axis in (across, along)})
     inside, entered = flow.structure.inside(across.op), flow.points[across.op].guarded(gt(width, 0))
@@ -84,6 +81,7 @@ def _rows(flow: Flow, store: ops.StoreOp, across: Axis, along: Axis) -> Rows | N
         return None
     condition = eq(stride, width) & gt(width, 0) & le(width, tuning().widest_collected_row)
     condition &= ge(flow.layout(base).count, tuning().least_collected_buffer // element)
+    condition &= ge(across.count, tuning().fewest_lanes)
     return None if condition is FALSE else Rows(store, across, along, start, condition)
 
 

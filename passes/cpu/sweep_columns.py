@@ -36,6 +36,7 @@ from ..analysis.strides import (
     elements,
     innermost_loops,
     is_rolled,
+    is_scattered,
     is_variable,
     stride_in,
 )
@@ -49,8 +50,6 @@ from .strips import Strips
 _LARGEST_NEST = 600
 _FEWEST_REUSES = 4
 _ROWS_TOGETHER = 4
-_IN_VECTORS = (-1, 0, 1, 2)
-"""The strides that vector loads and stores can follow."""
 
 
 class Touch(NamedTuple):
@@ -62,13 +61,9 @@ class Touch(NamedTuple):
     stride: Poly | None
 
     @property
-    def is_scattered(self) -> bool:
-        return self.stride is None or self.stride.constant not in _IN_VECTORS
-
-    @property
     def is_column(self) -> bool:
         return (
-            self.is_scattered
+            is_scattered(self.stride)
             and not is_opaque(self.base)
             and spanned(self.base).storage == "global"
         )
@@ -152,8 +147,8 @@ def _walks_columns(flow: Flow, axis: Axis, touches: list[Touch]) -> bool:
         stride = slope(flow, touch.address, axis)
         if touch.is_column and stride == 1:
             gained.append(touch)
-        elif not touch.is_scattered and touch.stride != 0:
-            lost += stride is None or stride.constant not in _IN_VECTORS
+        elif not is_scattered(touch.stride) and touch.stride != 0:
+            lost += is_scattered(stride)
     return len(gained) > lost and not _are_reused(flow, axis, gained)
 
 

@@ -86,7 +86,7 @@ def _column_work(draft: Draft) -> None:
 
 
 def _planes(draft: Draft) -> None:
-    """Only copies: planes that are transposed and scattered, or columns that are moved."""
+    """Columns that are only moved, and planes or elements that are transposed."""
     shape = batch, depth, height, width = _image_shape(draft)
     x = draft.parameter(shape)
     if draft.chance(0.3):
@@ -95,6 +95,12 @@ def _planes(draft: Draft) -> None:
             chunk = f"chunkat({b}, _, {h}, {w})"
             source = f"{x}.{chunk}" if draft.chance(0.5) else _load(draft, f"{x}.{chunk}")
             draft.line(f"dma.copy {source} => {y}.{chunk};")
+        return
+    if draft.chance(0.35):
+        y = draft.parameter([batch, height, width, depth])
+        with _nest(draft, batch, height, width, depth) as (b, h, w, c):
+            ends = [f"{x}.at({b}, {c}, {h}, {w})", f"{y}.at({b}, {h}, {w}, {c})"]
+            draft.line("{} = {} + ({});".format(*draft.shuffled(ends), draft.pick([1, c, h])))
         return
     y, plane = draft.parameter([batch, height, width, depth]), draft.name("g")
     with _nest(draft, batch, depth) as (b, c):
@@ -110,6 +116,8 @@ def _planes(draft: Draft) -> None:
 
 def _ordered_sums(draft: Draft) -> None:
     """Statistics of each channel, and their use."""
+    if not draft.buffers and draft.chance(0.8):
+        draft.element = draft.pick(["f32", "f64"])
     shape = batch, depth, length = draft.size(1, 2), draft.size(4, 19), draft.size(2, 7)
     x, y = (
         draft.parameter(list(shape)),
@@ -163,15 +171,15 @@ def _buffered(draft: Draft) -> None:
 
 def _called(draft: Draft) -> None:
     """Each column goes to C++, which wants it contiguous."""
-    shape = batch, depth, width = draft.size(2, 3), draft.size(2, 4), draft.size(4, 9)
-    x = draft.parameter(list(shape))
-    y = draft.pick([x, *[draft.parameter(list(shape))] * 3, *[draft.name("t")] * 3])
+    shape = batch, depth, height, width = _image_shape(draft)
+    x = draft.parameter(shape)
+    y = draft.pick([x, *[draft.parameter(shape)] * 3, *[draft.name("t")] * 3])
     if y[0] == "t":
         draft.line(f"{draft.element} [{listed(shape)}] {y} {{0}};")
-    with _nest(draft, batch, width) as (b, w):
-        column, result = _load(draft, f"{x}.chunkat({b}, _, {w})"), draft.name("t")
-        draft.line(f"local {draft.element} [1, {depth}, 1] {result};")
+    with _nest(draft, batch, height, width) as (b, h, w):
+        column, result = _load(draft, f"{x}.chunkat({b}, _, {h}, {w})"), draft.name("t")
+        draft.line(f"local {draft.element} [1, {depth}, 1, 1] {result};")
         call(draft, column, result, may_write_source=True, is_filled=False)
-        draft.line(f"dma.copy {result} => {y}.chunkat({b}, _, {w});")
+        draft.line(f"dma.copy {result} => {y}.chunkat({b}, _, {h}, {w});")
     if y[0] == "t":
         draft.line(f"dma.copy {y} => {x};")
