@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from math import inf, prod
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import maximum, quotient
 from choreo_dialect.algebra.extremes import trend
 from choreo_dialect.algebra.formula import TRUE
-from choreo_dialect.algebra.poly import ONE, Poly, product
+from choreo_dialect.algebra.poly import ONE, ZERO, Poly, product
 from choreo_dialect.builder import Builder
 from choreo_dialect.effects import Access, Executor, accesses, executor
 from choreo_dialect.materialize import Materializer, source_of
@@ -22,6 +22,7 @@ from ..context import tuning
 from .flow import Flow
 
 _GUESSED_TRIPS = 64
+_WIDEST_TELLING_RANGE = 1 << 20
 _PRODUCTS_PER_OPERATION = 8
 _WEIGHTS: dict[type[Operation], int] = {
     ops.MathOp: 10,
@@ -60,7 +61,9 @@ class Cost:
         for each in (count, self._as_one_strip(count)):
             if not self.flow.varies([each], region) and all(map(source_of, each.symbols)):
                 return each
-        return Poly.of(int(guess(count)))
+        # A range this wide comes from the limits of an `int`, and says nothing.
+        likely = guess(count)
+        return Poly.of(int(likely) if likely < _WIDEST_TELLING_RANGE else _GUESSED_TRIPS)
 
     def _as_one_strip(self, count: Poly) -> Poly:
         """Strips do the same work however they are shared out, and the first is the longest."""
@@ -71,6 +74,10 @@ class Cost:
             if trend(count, symbol, lambda goal: goal is TRUE) == -1:
                 count = count.substitute({symbol: self.flow.counters[symbol].low})
         return count
+
+    def _work_in(self, block: Block, region: Operation) -> Poly:
+        counted = (op for op in block.ops if not isinstance(op, ops.PureOp) or type(op) in _WEIGHTS)
+        return sum((self._work(op, region) for op in counted), ZERO)
 
     def _work(self, op: Operation, region: Operation) -> Poly:
         if isinstance(op, ops.MmaOp):
@@ -83,13 +90,8 @@ class Cost:
             sizes = self.flow.layout(accesses(op)[-1].view).sizes
             return product(self._known_outside(size, region) for size in sizes) * 2 + 4
         work = Poly.of(_WEIGHTS.get(type(op), 0))
-        for inner in (
-            inner
-            for block in blocks(op)
-            for inner in block.ops
-            if not isinstance(inner, ops.PureOp) or type(inner) in _WEIGHTS
-        ):
-            work += self._work(inner, region)
+        # Of two branches, only one runs.
+        work += max((self._work_in(block, region) for block in blocks(op)), key=typical, default=ZERO)
         if len(work.terms) > 16:
             work = Poly(dict(sorted(work.terms.items(), key=lambda term: -len(term[0]))[:16]))
         for counter in loop.counters if (loop := self.flow.loops.get(op)) else ():

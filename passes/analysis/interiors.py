@@ -7,8 +7,7 @@ from itertools import product
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.atoms import maximum, minimum
-from choreo_dialect.algebra.extremes import Holds, limit_of, trend
+from choreo_dialect.algebra.extremes import Holds, trend
 from choreo_dialect.algebra.formula import (
     FALSE,
     TRUE,
@@ -28,6 +27,7 @@ from choreo_dialect.traversal import blocks, find, users
 from choreo_dialect.types import BOOL, is_integer
 
 from .flow import Flow
+from .iteration_ranges import narrowed
 from .strides import elements, is_variable
 
 # Samples of unknown sizes. They only choose which way a test is expected to go.
@@ -112,10 +112,9 @@ class Interior:
             if self.symbol not in test.symbols:
                 assumed.append(test)
                 continue
-            if (limit := limit_of(test, self.symbol, assume)) is None:
+            if (bounds := narrowed(low, end, test, self.symbol, assume)) is None:
                 return False
-            rises = trend(test, self.symbol, assume) == 1
-            low, end = (maximum(low, limit), end) if rises else (low, minimum(end, limit + 1))
+            low, end = bounds
         self.low, self.end = low, end
         self.invariants |= dict.fromkeys(each for each in assumed if each is not TRUE)
         return True

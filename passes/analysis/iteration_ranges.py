@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import maximum, minimum
-from choreo_dialect.algebra.extremes import limit_of, trend
+from choreo_dialect.algebra.extremes import Holds, limit_of, trend
 from choreo_dialect.algebra.formula import TRUE, Formula, Literal, conjuncts
-from choreo_dialect.algebra.poly import Poly
+from choreo_dialect.algebra.poly import Poly, Symbol
 from choreo_dialect.materialize import HUGE, huge_symbols
 
 from .flow import Flow
@@ -38,12 +38,24 @@ def range_where(flow: Flow, loop: ops.ForOp, branch: ops.BranchOp) -> Range | No
         if not flow.varies([part], loop):
             invariant.append(part)
             continue
-        rises = trend(part, symbol, _is_evident) == 1
-        limit = limit_of(part, symbol, _is_evident)
-        if limit is None or not _is_inequality(part) or flow.varies([limit], loop):
+        bounds = narrowed(low, end, part, symbol, _is_evident) if _is_inequality(part) else None
+        if bounds is None or flow.varies(bounds, loop):
             return None
-        low, end = (maximum(low, limit), end) if rises else (low, minimum(end, limit + 1))
+        low, end = bounds
     return Range(low, end, invariant)
+
+
+def narrowed(
+    low: Poly, end: Poly, test: Formula, symbol: Symbol, holds: Holds
+) -> tuple[Poly, Poly] | None:
+    """The part of a range in which a linear inequality holds."""
+    if (limit := limit_of(test, symbol, holds)) is None:
+        return None
+    if trend(test, symbol, holds) == 1:
+        return maximum(low, limit), end
+    # One step on, the limit is simpler, unless the range of `symbol` alone decides that test.
+    beyond = limit_of(test.substitute({symbol: symbol.poly - 1}), symbol, holds)
+    return low, minimum(end, beyond or limit + 1)
 
 
 def _without_overflow(part: Formula) -> Formula | None:

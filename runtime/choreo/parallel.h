@@ -215,8 +215,12 @@ CHOREO_INLINE void start_region(s64 count, [[maybe_unused]] double work,
   if (count <= 0) return;
 #ifdef _OPENMP
   static u32 history = 0;  // Every lambda has its own type, so this is one per call site.
-  if (count > 1 && (work < 0 || work >= min_fork_work))
-    return run_region(run_range<Body>, &body, count, work, outer, history);
+  if (count > 1 && (work < 0 || work >= min_fork_work)) {
+    // Hidden from g++, which would inline a copy on a path that it thinks too rare to vectorise.
+    RangeFunction function = run_range<Body>;
+    asm("" : "+r"(function));
+    return run_region(function, &body, count, work, outer, history);
+  }
 #endif
   run_range<Body>(&body, 0, count);
 }
