@@ -90,8 +90,8 @@ class Cost:
             sizes = self.flow.layout(accesses(op)[-1].view).sizes
             return product(self._known_outside(size, region) for size in sizes) * 2 + 4
         work = Poly.of(_WEIGHTS.get(type(op), 0))
-        # Of two branches, only one runs.
-        work += max((self._work_in(block, region) for block in blocks(op)), key=typical, default=ZERO)
+        branches = (self._work_in(block, region) for block in blocks(op))
+        work += max(branches, key=lambda each: each.interval[1], default=ZERO)
         if len(work.terms) > 16:
             work = Poly(dict(sorted(work.terms.items(), key=lambda term: -len(term[0]))[:16]))
         for counter in loop.counters if (loop := self.flow.loops.get(op)) else ():
