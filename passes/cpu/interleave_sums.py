@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
+from math import nan
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -26,19 +27,23 @@ from ..analysis.strides import address, elements, innermost_loops, stride_in
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
 from ..context import processor, tuning
+from ..optimize.hoist_invariants import hoist_invariants
 from .cores import enter_strips, note_independence, run_once
 from .strips import Strips
 
 _FEWEST_ROWS = 4
 _LARGEST_BODY = 400
+_NEUTRAL = {"add": -0.0, "sub": 0.0, "min": nan, "max": nan}
+"""The terms that leave every value as it is, NaN and the sign of a zero included."""
 
 
 class Sum(NamedTuple):
-    """`variable = variable + term`, or `- term`, which is all that a loop does with it."""
+    """`store` combines the variable with a term, which is all that a loop does with it."""
 
     variable: SSAValue
-    load: ops.LoadOp
-    update: ops.BinaryOp
+    kind: str
+    position: int
+    """Which operand the variable is."""
     store: ops.StoreOp
 
 
@@ -55,7 +60,8 @@ class InterleaveSums(FunctionPass):
     """Give each vector lane the float sum of one row, where sums along rows must keep their order.
 
     A stretch of each row's terms is computed in vectors, into a block. The block is transposed in
-    registers, and its columns are added one after another.
+    registers, and its columns are added one after another. For a short row that is also quicker
+    than folding the lanes of a vector, so there `min`, `max` and sums in any order go the same way.
     """
 
     name = "choreo-interleave-sums"
@@ -64,8 +70,9 @@ class InterleaveSums(FunctionPass):
     fast_math: bool = False
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        sums = {loop: found for loop in innermost_loops(function) if (found := _sums_of(loop))}
-        if self.fast_math or not sums:
+        loops = innermost_loops(function)
+        sums = {loop: found for loop in loops if (found := _sums_of(loop, self.fast_math))}
+        if not sums:
             return
         flow = flow_of(function)
         by_rows: dict[Axis, dict[ops.ForOp, list[Sum]]] = {}
@@ -80,26 +87,34 @@ class InterleaveSums(FunctionPass):
         strips = Strips(function)
         for rows, loops in chosen.items():
             for loop in loops:
-                self.remark(diagnostics, loop, "each lane keeps the ordered sum of one row")
+                self.remark(diagnostics, loop, "each lane reduces one row, in order")
             _interleave(flow, rows, loops, strips)
         if chosen:
             strips.finish()
             canonicalize(function)
+            hoist_invariants(function)  # a row's other reductions get their variables back
 
 
-def _sums_of(loop: ops.ForOp) -> list[Sum]:
+def _sums_of(loop: ops.ForOp, fast_math: bool) -> list[Sum]:
+    """All its float reductions, if one must keep its order or the loop is short."""
+    floats = [each for each in reductions_of(loop) if is_float(element_type(each.variable))]
+    is_short = 0 < (loop.constant_trips or 0) <= 2 * tuning().interleaved_terms
+    is_ordered = not fast_math and any(
+        kind == "add" and not may_reorder(loop, variable) for variable, kind in floats
+    )
+    if not (is_short or is_ordered) or loop.step != 1 or arguments_may_overlap(loop):
+        return []
     found: list[Sum] = []
-    for variable, kind in reductions_of(loop) if loop.step == 1 else ():
-        if kind == "add" and is_float(element_type(variable)) and not may_reorder(loop, variable):
-            own = (op for op in users(variable) if loop in ancestors(op))
-            store = next(op for op in own if isinstance(op, ops.StoreOp))
-            update = store.value.owner
-            assert isinstance(update, ops.BinaryOp)
-            loads = (value.owner for value in update.operands)
-            load = next(op for op in loads if isinstance(op, ops.LoadOp) and op.view is variable)
-            found.append(Sum(variable, load, update, store))
-    once = all(enclosing(each.store, ops.ForOp) is loop for each in found)
-    return found if once and not arguments_may_overlap(loop) else []
+    for variable, _ in floats:
+        own = (op for op in users(variable) if loop in ancestors(op))
+        store = next(op for op in own if isinstance(op, ops.StoreOp))
+        update = store.value.owner
+        assert isinstance(update, ops.BinaryOp)
+        loads = [
+            isinstance(op := v.owner, ops.LoadOp) and op.view is variable for v in update.operands
+        ]
+        found.append(Sum(variable, update.kind.data, loads.index(True), store))
+    return found if all(enclosing(each.store, ops.ForOp) is loop for each in found) else []
 
 
 def _path_below(outer: Operation, loop: ops.ForOp) -> list[Operation]:
@@ -204,7 +219,8 @@ class _Blocks:
     def __init__(self, loop: ops.ForOp, rows: ops.ForOp, height: int, strips: Strips) -> None:
         self.loop, self.rows, self.height, self.builder = loop, rows, height, strips.builder
         builder, trips = self.builder, loop.constant_trips
-        width = min(trips or tuning().interleaved_terms, tuning().interleaved_terms)
+        width = -(-tuning().interleaved_terms // height) * height
+        width = min(trips or width, width)
         self.pitch = -(-width // height) * height
         self.is_full = rows.constant_trips == height and bool(trips) and width == self.pitch
 
@@ -237,22 +253,29 @@ class _Blocks:
         builder.add(ops.PrefetchOp, (*operands, binary("add", ahead, skip)))
 
     def add_up(self, sums: list[Sum]) -> None:
-        for each in sums:
-            block, totals = self._buffers(each.variable)
+        builder, buffers = self.builder, [self._buffers(each.variable) for each in sums]
+        for each, (block, _) in zip(sums, buffers, strict=True):
             self._store_terms(each, block)
+        if ops.constant_of(self.count) is None:  # a whole stretch gets a loop of constant length
+            width = builder.before(self.terms).index(self.stretches.step)
+            branch = builder.branch(builder.compare("eq", self.count, width))
+            builder.at_end(branch.then.block).insert(self.terms.clone()).operands[1] = width
+            move_to_end(self.terms, branch.otherwise.block)
+        for each, (block, totals) in zip(sums, buffers, strict=True):
+            self._pad(each, block)
             self._hold(each.variable, totals)
-            once = self.builder.at_end(self.stretches.block).add(
+            once = builder.at_end(self.stretches.block).add(
                 ops.OnceOp, bodies=[()], per=Level.BLOCK.word
             )
-            self.builder.at_end(once.block)
+            builder.at_end(once.block)
             half = self.height // 2
             if not self.rows.constant_trips and half >= _FEWEST_ROWS:
-                few = self.builder.compare("le", self.rows.high, self.builder.index(half))
-                branch = self.builder.branch(few)
-                self.builder.at_end(branch.then.block)
-                self._add_columns(block, totals, each.update.kind.data, half)
-                self.builder.at_end(branch.otherwise.block)
-            self._add_columns(block, totals, each.update.kind.data, self.height)
+                few = builder.compare("le", self.rows.high, builder.index(half))
+                branch = builder.branch(few)
+                builder.at_end(branch.then.block)
+                self._add_columns(block, totals, each, half)
+                builder.at_end(branch.otherwise.block)
+            self._add_columns(block, totals, each, self.height)
 
     def _buffers(self, variable: SSAValue) -> tuple[SSAValue, SSAValue]:
         """Idle lanes add zeros."""
@@ -267,13 +290,28 @@ class _Blocks:
     def _store_terms(self, each: Sum, block: SSAValue) -> None:
         builder, place = self.builder, [self.rows.variable, self.terms.variable]
         if each.store.parent is not self.terms.block:  # an iteration may skip the addition
-            neutral = -0.0 if each.update.kind.data == "add" else 0.0
-            value = builder.constant(neutral, each.load.result.type)
-            builder.at_start(self.terms.block).store(block, place, value)
-        term = next(value for value in each.update.operands if value is not each.load.result)
-        builder.before(each.store).store(block, place, term)
-        for op in (each.store, each.update, each.load):
+            builder.at_start(self.terms.block).store(block, place, self._neutral(each))
+        update = each.store.value.owner
+        assert isinstance(update, Operation)
+        builder.before(each.store).store(block, place, update.operands[1 - each.position])
+        old = update.operands[each.position].owner
+        for op in (each.store, update, old):
+            assert isinstance(op, Operation)
             erase(op)
+
+    def _neutral(self, each: Sum) -> SSAValue:
+        return self.builder.constant(_NEUTRAL[each.kind], element_type(each.variable))
+
+    def _pad(self, each: Sum, block: SSAValue) -> None:
+        """Make the last square of a stretch whole."""
+        if (ops.constant_of(self.count) or 1) % self.height == 0:
+            return
+        builder = self.builder.before(self.terms)
+        side, last = builder.index(self.height), builder.binary("sub", self.count, builder.index(1))
+        first = builder.binary("mul", builder.binary("div", last, side), side)
+        lanes = builder.loop(builder.index(0), side)
+        term = builder.at_end(lanes.block).binary("add", first, lanes.variable)
+        builder.store(block, [self.rows.variable, term], self._neutral(each))
 
     def _hold(self, variable: SSAValue, totals: SSAValue) -> None:
         """Keep the variable in its lane for as long as nothing else uses it."""
@@ -284,7 +322,7 @@ class _Blocks:
         builder.before(span).store(totals, row, builder.load(variable))
         builder.after(span).store(variable, (), builder.load(totals, row))
 
-    def _add_columns(self, block: SSAValue, totals: SSAValue, kind: str, height: int) -> None:
+    def _add_columns(self, block: SSAValue, totals: SSAValue, each: Sum, height: int) -> None:
         builder, zero, one = self.builder, self.builder.index(0), self.builder.index(1)
         side = builder.index(height)
         squares = builder.loop(zero, self.count, height)
@@ -295,14 +333,13 @@ class _Blocks:
         turned = builder.alloc(element_type(block), [side, side], "local")
         turned.name_hint = "turned"
         builder.dma(square, turned, permutation=Integers((1, 0)))
-        left = builder.binary("min", side, builder.binary("sub", self.count, squares.variable))
-        is_whole = (ops.constant_of(self.count) or 1) % height == 0
-        columns = builder.loop(zero, side if is_whole else left)
+        columns = builder.loop(zero, side)
         lanes = builder.at_end(columns.block).loop(zero, side)
         lanes.independent, lanes.variable.name_hint = UNIT, "lane"
         total = builder.at_end(lanes.block).load(totals, [lanes.variable])
         term = builder.load(turned, [columns.variable, lanes.variable])
-        builder.store(totals, [lanes.variable], builder.binary(kind, total, term))
+        pair = (term, total) if each.position else (total, term)
+        builder.store(totals, [lanes.variable], builder.binary(each.kind, *pair))
 
 
 def _around(op: object) -> list[Operation]:

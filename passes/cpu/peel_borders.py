@@ -40,22 +40,20 @@ class PeelBorders(FunctionPass):
     reaches = ops.Stage.LOWERED
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
-        loops = [loop for loop in find(function, ops.ForOp) if _tests_its_position(loop)]
-        if not loops:
+        loops = find(function, ops.ForOp)
+        if not (tested := set(filter(_tests_its_position, loops))):
             return
         flow = flow_of(function)
         interiors: list[Interior] = []
-        enclosing: set[Operation] = set()
+        around_rows: set[Operation] = set()
         for loop in reversed(loops):
-            if (
-                loop not in enclosing
-                and _is_a_long_row(flow, loop)
-                and not _suits_masks(flow, loop)
-            ):
+            if loop in around_rows or not _is_a_long_row(flow, loop):
+                continue
+            around_rows.update(ancestors(loop))
+            if loop in tested and not _suits_masks(flow, loop):
                 interior, (counter,) = Interior(flow, loop), flow.loops[loop].counters
                 if (interior.low, interior.end) != (counter.low, counter.end):
                     interiors.append(interior)
-                    enclosing.update(ancestors(loop))
         for interior in interiors:
             self.remark(
                 diagnostics, interior.loop, "the interior of each row has no clamps or guards"
@@ -99,7 +97,7 @@ def _chooses_in_a_window(loop: ops.ForOp) -> bool:
 
 def _is_a_long_row(flow: Flow, loop: ops.ForOp) -> bool:
     is_long = guessed_trips(flow, loop) >= tuning().fewest_vectorized_trips
-    return is_long and writes_a_row(flow, axes_of(flow, loop)[0])
+    return is_long and any(writes_a_row(flow, axis) for axis in axes_of(flow, loop))
 
 
 def _suits_masks(flow: Flow, loop: ops.ForOp) -> bool:

@@ -118,7 +118,7 @@ def _ordered_sums(draft: Draft) -> None:
     """Statistics of each channel, and their use."""
     if not draft.buffers and draft.chance(0.8):
         draft.element = draft.pick(["f32", "f64"])
-    shape = batch, depth, length = draft.size(1, 2), draft.size(4, 19), draft.size(2, 7)
+    shape = batch, depth, length = draft.size(1, 2), draft.size(4, 19), draft.size(2, 11)
     x, y = (
         draft.parameter(list(shape)),
         draft.parameter([batch, depth, plus(length, draft.pick([0, 0, 1]))]),
@@ -134,6 +134,7 @@ def _ordered_sums(draft: Draft) -> None:
             f"if ({value} > 0) {first} += {value};",
             f"{{ {output} = {value} + {second}; {first} += {output}; }}",
             f"{second} += {value} - {first};",
+            f"{first} = __max({first}, {value}), {second} = __min({value}, {second});",
             f"{{ {first} += {value}; {output} = {first}; }}",
         ]
         for _ in range(draft.between(1, 2)):
