@@ -33,7 +33,7 @@ QUICK = {
     "copies": ["fast"],
     "regions": ["fast", "sanitized", "clang"],
     "quota": ["unoptimised"],
-    "lanes": ["fast", "clang"],
+    "lanes": ["fast"],
     "forks": ["unoptimised"],
     "host": ["unoptimised"],
     "floats": ["unoptimised", "clang"],
