@@ -76,4 +76,4 @@ _KERNELS = (
     _ordered("ordered_norm", layer_norm, "T D, D, D, T D"),
     _ordered("ordered_softmax", softmax, "T D, T D"),
 )
-FAMILY = Family("tiles", "Awkward tiles", _KERNELS, {**_planes(36, 38, 5, 27), "T": 37, "D": 101})
+FAMILY = Family("tiles", "Awkward tiles", _KERNELS, {**_planes(40, 38, 5, 27), "T": 37, "D": 101})

@@ -20,8 +20,13 @@ from benchmarks.targets import cost_of_checks
 from benchmarks.timing import interleaved
 
 
-@pytest.mark.parametrize("shapes", SHAPES)
-@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.name)
+def _case(family, shapes):
+    is_quick = shapes == "symbolic" or family is basics.FAMILY
+    marks = [] if is_quick else [pytest.mark.slow]
+    return pytest.param(family, shapes, marks=marks, id=f"{family.name}-{shapes}")
+
+
+@pytest.mark.parametrize(("family", "shapes"), [_case(f, s) for f in FAMILIES for s in SHAPES])
 def test_kernels_agree_with_numpy(family, shapes):
     sizes = family.small if shapes == "static" else {}
     kernels = [kernel for kernel in family.kernels if shapes in kernel.shapes]
