@@ -80,6 +80,8 @@ class Diagnostics:
         self.sources: dict[str, str] = {}
         self.ranges: dict[Location, SourceRange] = {}
         """The text to underline for a location. The IR has no ranges, so the frontend fills it."""
+        self.in_ir: dict[object, Location] = {}
+        """Where parsed IR has each op, by the op and by the location that it states."""
         self._reported: dict[tuple[Severity, Location, str], Diagnostic] = {}
         self.wants_remarks = remarks
         self._all = self._all_errors = False
@@ -111,6 +113,8 @@ class Diagnostics:
         return self._enabled.get(code, self._all or code not in EXTRA_WARNING_CODES)
 
     def error(self, at: Location, code: str, message: str, notes: Iterable[Note] = ()) -> None:
+        if (written := self.in_ir.get(at)) and written.file != at.file:
+            notes = (*notes, Note(written, "the op is here"))
         if code == "data-race" and not self._as_error.get(code, True):
             self.warning(at, code, message, notes)
         else:

@@ -3,8 +3,9 @@
 import re
 from functools import lru_cache
 
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.dialects.builtin import ArrayAttr, FileLineColLoc, IntAttr, StringAttr, UnregisteredOp
+from xdsl.ir import Attribute, BlockArgument, Operation, ParametrizedAttribute, SSAValue
+from xdsl.utils.hints import isa
 
 from .diagnostics import Location
 
@@ -19,11 +20,18 @@ def location_attribute(at: Location) -> FileLineColLoc:
     return FileLineColLoc(file, _number(at.line), _number(at.column))
 
 
-def location_of(subject: Operation | BlockArgument) -> Location:
-    """The location of `subject`, or else of the nearest op around it that has one."""
-    at = subject.location
+def place_in(at: Attribute) -> Location | None:
+    """The first place in a file that a location holds. Of a call site, that is the callee's."""
     if isinstance(at, FileLineColLoc):
         return Location(at.filename.data, at.line.data, at.column.data)
+    parts = at.parameters if isinstance(at, ParametrizedAttribute) else ()
+    return next(filter(None, map(place_in, at.data if isa(at, ArrayAttr) else parts)), None)
+
+
+def location_of(subject: Operation | BlockArgument) -> Location:
+    """The location of `subject`, or else of the nearest op around it that has one."""
+    if at := place_in(subject.location):
+        return at
     parent = subject.parent_op() if isinstance(subject, Operation) else subject.block.parent_op()
     return location_of(parent) if parent else Location("<unknown>", 1, 1)
 
@@ -33,6 +41,10 @@ def declared_at(value: SSAValue) -> Location:
     return location_of(
         owner if isinstance(owner, Operation) else owner.args[owner.args.index(value)]
     )
+
+
+def op_name(op: Operation) -> str:
+    return op.op_name.data if isinstance(op, UnregisteredOp) else op.name
 
 
 def set_name(value: SSAValue, name: str) -> None:

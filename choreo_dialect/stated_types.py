@@ -8,7 +8,7 @@ from . import ops
 from .algebra.poly import Poly
 from .ops.base import require
 from .symbolic import Symbolic
-from .traversal import blocks, users
+from .traversal import blocks, enclosing, users
 from .types import BoundedType, Dim, DimsType, is_spanned, spanned
 
 
@@ -19,6 +19,8 @@ def verify_types(op: Operation, meaning: Symbolic, stage: ops.Stage) -> None:
     is_as_written = stage is ops.Stage.UNCHECKED
     if isinstance(op, ops.FutureDataOp):
         _verify_future_data(op)
+    elif isinstance(op, ops.ReturnOp) and (function := enclosing(op, ops.FuncOp)):
+        function.require_result(op.value)
     elif isinstance(op, ops.SelectOp) and is_spanned(op.result.type):
         for axis, dim in enumerate(spanned(op.result).dims):
             agrees = dim is None or any(spanned(o).dims[axis] == dim for o in op.options)
@@ -48,7 +50,7 @@ def _verify_storage(op: ops.ViewOp) -> None:
         view = view.parent_view.owner
     if not isinstance(view, ops.StridedOp):
         same = spanned(op.result).storage == spanned(op.parent_view).storage
-        require(same, "a view keeps the storage")
+        require(same, "a view keeps the storage", op.parent_view, op.result)
 
 
 def _verify_future_data(op: ops.FutureDataOp) -> None:
@@ -62,4 +64,5 @@ def _verify_future_data(op: ops.FutureDataOp) -> None:
                 alike = (held.element, held.rank) == (stated.element, stated.rank) and all(
                     dim in (None, own) for dim, own in zip(stated.dims, held.dims, strict=True)
                 )
-                require(alike, "the future may hold a destination of another type")
+                message = "the future may hold a destination of another type"
+                require(alike, message, user.destination, op.result)

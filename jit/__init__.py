@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from choreo_dialect.diagnostics import CompileError
 
+from ..tools.plugins.importing import forget_changed
 from .builds import Source, as_compile_errors
 from .errors import ArgumentError, CheckError, CompileWarning, KernelError
 from .failures import synchronize
@@ -68,7 +69,9 @@ def _build(data: bytes, name: str, settings: Settings) -> Kernels:
             'LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)"'
         )
 
-    source = Source(data, name, options, settings.get("arch"))
+    with as_compile_errors():
+        forget_changed()
+        source = Source(data, name, options, settings.get("arch"))
     definitions = source.load()
     with as_compile_errors():
         from .kernels import Kernels

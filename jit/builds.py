@@ -44,6 +44,9 @@ class Built(NamedTuple):
 
 class Source:
     def __init__(self, data: bytes, name: str, options: Options, arch: str | None) -> None:
+        # A target that is named takes the place of the usual one for its kind of device.
+        self._gpu_target = options.target if options.is_for_gpu else "cuda"
+        options = options._replace(target="cpu") if options.is_for_gpu else options
         self.data, self.name, self.options, self._arch = data, name, options, arch
         # A later build must find the same headers, wherever the process has gone meanwhile.
         folders = build_for(name, options).in_any_folder().include_dirs
@@ -87,7 +90,7 @@ class Source:
         """For a device's architecture. If no driver tells it, any will do, as no call can run."""
         found = None if self._arch else installed_architecture(device)
         arch = found.name if found else self._arch or self.options.arch
-        return self._later._replace(target="cuda", arch=arch)
+        return self._later._replace(target=self._gpu_target, arch=arch)
 
     def _may_be_for_gpu(self) -> bool:
         """On a machine with no GPU, a mistake in plain C++ is not worth asking nvcc about."""
@@ -96,7 +99,7 @@ class Source:
 
     def _try_gpu(self, on_cpu: ToolError | None = None) -> Built | None:
         try:
-            Compiler(self.options._replace(target="cuda").machine.toolchain)
+            Compiler(self.options._replace(target=self._gpu_target).machine.toolchain)
         except ToolError:
             return None
         try:
@@ -112,7 +115,7 @@ class Source:
 
             return translate(self.data, self.name, options)
 
-        kind = options.arch if options.target == "cuda" else options.target
+        kind = options.arch if options.is_for_gpu else options.target
         if kind not in self._built:
             key = ["jit", self.data, self.name, repr(options)]
             path, text = cached_build(key, build_for(self.name, options), translate)

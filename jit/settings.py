@@ -28,6 +28,9 @@ class Settings(TypedDict, total=False):
     multicast: bool
     remarks: bool
     arch: str
+    target: str
+    plugins: Iterable[Path] | Path
+    add_passes: Iterable[str]
 
 
 _RANGES = {
@@ -54,6 +57,8 @@ def options_from(settings: Settings) -> Options:
             raise ValueError(f"{name} must be {_RANGES[name][1]}, not {value!r}")
     given["defines"] = _defines(settings.get("defines") or ())
     given["include_dirs"] = _words(settings.get("include_dirs") or ())
+    given["plugins"] = tuple(map(os.path.abspath, _words(settings.get("plugins") or ())))
+    given["add_passes"] = _words(settings.get("add_passes") or ())
     given["warnings"] = tuple(w.removeprefix("-W") for w in _words(settings.get("warnings") or ()))
     return Options()._replace(**given)
 

@@ -57,7 +57,7 @@ class _Library:
         self.defined = list(functions(self.module))
         # Read before the passes run, so that what a call refuses does not depend on them.
         self.signatures = [_signature(function) for function in self.defined]
-        self.is_for_gpu = compilation.options.target == "cuda"
+        self.is_for_gpu = compilation.options.is_for_gpu
         self.called = _order_on_streams(compilation) if self.is_for_gpu else self.defined
         self.dispensable: set[int] = set()
 

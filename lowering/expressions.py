@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from textwrap import dedent
+from typing import NamedTuple, cast
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.arithmetic import round_float
 from choreo_dialect.attributes import Number, Text, Word
+from choreo_dialect.extension import Printable, is_printable
+from choreo_dialect.provenance import op_name
 from choreo_dialect.scalar_table import ROWS
 from choreo_dialect.traversal import walk
 from choreo_dialect.types import (
@@ -28,6 +31,7 @@ from choreo_dialect.types import (
     size_in_bytes,
 )
 
+from .extensions import Operands
 from .inlining import Inlining, untiled
 from .names import IDENTIFIER, Names, quoted
 
@@ -44,8 +48,11 @@ _BUILTIN_TYPES = {name: row.cpp for name, row in ROWS.items() if row.cpp}
 
 
 class NotLegalized(Exception):
-    def __init__(self, op: Operation) -> None:
-        super().__init__(f"{op.name} is not in a form that can be printed; run the lowering passes")
+    def __init__(self, op: Operation, problem: str = "") -> None:
+        is_own = op.dialect_name() == "choreo"
+        fix = "run the lowering passes" if is_own else "lower it in a pass, or give it `to_cpp`"
+        problem = problem or f"is not in a form that can be printed; {fix}"
+        super().__init__(f"{op_name(op)} {problem}")
         self.op = op
 
 
@@ -58,6 +65,10 @@ class Expr(NamedTuple):
 
     def within(self, looseness: int) -> str:
         return self.text if self.looseness <= looseness else f"({self.text})"
+
+    @property
+    def atom(self) -> str:
+        return self.within(ATOM)
 
     @property
     def plain(self) -> Expr:
@@ -94,6 +105,9 @@ def infix(left: Expr, operator: str, right: Expr, looseness: int) -> Expr:
 
 
 class Expressions:
+    IS_DEVICE = False
+    """Whether it prints the code of a kernel."""
+
     def __init__(self, function: ops.FuncOp, macros: Iterable[str]) -> None:
         self.program = walk(function)
         self.host_names = {function.sym_name.data}
@@ -127,7 +141,8 @@ class Expressions:
         if type == STREAM:
             return STREAM_TYPE
         info = scalar(type)
-        assert info is not None, type
+        if info is None:  # another dialect's
+            return getattr(type, "CPP_TYPE", "auto")
         if info.name not in _BUILTIN_TYPES:
             self.aliases.setdefault(info.name, f"using ::choreo::{info.name};")
         return _BUILTIN_TYPES.get(info.name, info.name)
@@ -183,10 +198,10 @@ class Expressions:
                     is_float(v.type) and size_in_bytes(v.type) == 1 for v in (op.input, op.result)
                 ):
                     source = call("float", [source.text])  # CUDA has no direct conversion
-                cast = call(self.type(op.result.type), [source.text])
+                converted = call(self.type(op.result.type), [source.text])
                 if op.result.type == INDEX and op.input.type == INT:
-                    return cast._replace(narrow=source)
-                return cast
+                    return converted._replace(narrow=source)
+                return converted
             case ops.StridedOp():
                 is_alias = ops.constant_of(op.offset) == 0
                 return (
@@ -267,8 +282,22 @@ class Expressions:
                 apart = call("co_disjoint", self.texts(op.operands))
                 same = infix(value(op.first), "==", value(op.second), COMPARISON)
                 return infix(same, "||", apart, LOGICAL) if op.or_same else apart
+            case _ if (text := self.own_text(op)) is not None:
+                type = op.results[0].type
+                return call(self.type(type), [text]) if scalar(type) else Expr(f"({text})")
             case _:
                 return self.target_value(op)
+
+    def own_text(self, op: Operation) -> str | None:
+        """What an op of another dialect prints itself as."""
+        if not is_printable(op):
+            return None
+        text = cast(Printable, op).to_cpp(operands := Operands(self))
+        if not isinstance(text, str):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise NotLegalized(op, f"has a `to_cpp` that returns {text!r}, and not a string")
+        # The other names may be the user's macros, which must stay visible.
+        self.host_names.update(set(IDENTIFIER.findall(text)) - operands.names)
+        return dedent(text).strip()
 
     def target_value(self, op: Operation) -> Expr:
         """The values whose spelling depends on the back end."""

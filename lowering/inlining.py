@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.extension import is_printable
 from choreo_dialect.ops.hopper import FinishStoresOp, TensorCopyOp, TiledOp
 from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.traversal import blocks, is_defined_in
@@ -81,6 +82,9 @@ def printed_operands(op: Operation) -> Sequence[SSAValue]:
             return op.operands[:1]
         case ops.AllocOp() if op.place and op.place.data == "stack":
             return ()
+        case _ if is_printable(op):
+            shapes = (v for view in op.operands for v in geometry(view, "sizes", "strides"))
+            return [*op.operands, *shapes] * 2  # Its text may use each more than once.
         case _:
             return op.operands
 
@@ -104,6 +108,8 @@ class Inlining:
         self.inlined: set[Operation] = set()
         self.omitted: set[Operation] = set()
         """Ops that get no statement: they are inlined or unused."""
+        self.offered: set[SSAValue] = set()
+        """The values that count as used because another dialect's op may spell them."""
         self._user: dict[SSAValue, Operation] = {}
         self._root: dict[Operation, tuple[Operation, int]] = {}
         self._effects_after: dict[Operation, int] = {}
@@ -130,6 +136,8 @@ class Inlining:
             for operand in printed_operands(op) if count else ():
                 self.uses[operand] += count if is_alias(op) else 1
                 self._user[operand] = op
+                if is_printable(op) or (is_alias(op) and op.results[0] in self.offered):
+                    self.offered.add(operand)
             op = op.prev_op
 
     def _is_conditional(self, op: Operation) -> bool:

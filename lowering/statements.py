@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.extension import is_printable
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import users, walk
 from choreo_dialect.types import ForeignType, PointerType, element_type, is_spanned
@@ -67,8 +69,28 @@ class Statements(Expressions):
                 )
             case ops.PureOp() | ops.LoadOp() | ops.CallOp() | ops.AtomicOp():
                 self.define(op.results[0], self.compute(op).plain.text)
+            case _ if len(op.results) == 1 and is_printable(op):
+                self.define(op.results[0], self.compute(op).text)
+            case _ if (text := self.own_text(op)) is not None:
+                self._own_statement(op, text)
             case _:
                 self.target_statement(op)
+
+    def _own_statement(self, op: Operation, text: str) -> None:
+        if op.results:
+            # A lambda cannot capture a structured binding, so each part is copied.
+            parts = [self.names.fresh("part") for _ in op.results]
+            self.line(op, f"const auto [{', '.join(parts)}] = {text};")
+            for result, part in zip(op.results, parts, strict=True):
+                self.define(result, part)
+        elif re.search(r"[;\n]", text):  # Its variables get a scope of their own.
+            with self.out.braces("", location_of(op)):
+                first, *rest = (text if text.endswith((";", "}")) else text + "\n;").splitlines()
+                self.line(op, first)
+                for line in rest:
+                    self.out.write(line)
+        else:
+            self.line(op, text + ";")
 
     def target_statement(self, op: Operation) -> None:
         """The statements whose spelling depends on the back end."""
@@ -82,7 +104,8 @@ class Statements(Expressions):
             declared = "const " + (
                 "auto" if isinstance(value.type, ForeignType) else self.type(value.type)
             )
-        unused = "" if self.plan.uses[value] else "[[maybe_unused]] "
+        is_used = self.plan.uses[value] and value not in self.plan.offered
+        unused = "" if is_used else "[[maybe_unused]] "
         self.line(value.owner, f"{unused}{declared} {self.names.of(value)} = {text};")
 
     def _variable(self, op: ops.AllocOp) -> None:

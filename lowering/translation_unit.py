@@ -12,6 +12,8 @@ from choreo_dialect.module import MACROS, functions
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import find
 
+from .expressions import NotLegalized
+from .extensions import preambles
 from .host_names import own_name_macros
 from .names import IDENTIFIER
 from .writer import line_directive
@@ -43,14 +45,17 @@ def print_unit(
     )
     own = own_name_macros(host_text(module), (op.sym_name.data for op in functions(module)))
     parts = [f'{own}#include "{header}"\n{preamble}using namespace choreo;\n'.encode()]
-    parts.append(b'#include "choreo/exact_floats.h"\n')
+    parts.append(b'#include "choreo/exact_floats.h"\n' + preambles(module).encode())
     for op in module.ops:
         if not parts[-1].endswith(b"\n"):
             parts.append(b"\n")
         if isinstance(op, ops.HostOp):
             parts += [f"{line_directive(location_of(op))}\n".encode(), op.text.data or b"\n"]
             continue
-        assert isinstance(op, ops.FuncOp)
+        if not isinstance(op, ops.FuncOp):
+            raise NotLegalized(
+                op, "stands outside the functions, where only choreo.host is printed"
+            )
         text, host_names = print_function(op, macros)
         clashes = sorted(
             macros.intersection(IDENTIFIER.findall(_without_strings(text))).difference(host_names)

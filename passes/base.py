@@ -1,7 +1,6 @@
 """The base class of passes, and how one is run after those that it needs."""
 
 import sys
-import time
 from abc import abstractmethod
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager
@@ -17,7 +16,7 @@ from choreo_dialect import ops
 from choreo_dialect.attributes import Words, word
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.migration import migrate
-from choreo_dialect.module import functions, verify
+from choreo_dialect.module import functions, require_analysable, verify
 from choreo_dialect.provenance import location_of
 
 from ..targets.base import Target
@@ -67,6 +66,7 @@ def on_its_own(module: ModuleOp, target: Target | None = None) -> Generator[Diag
     migrate(module)
     verify(module, diagnostics)
     diagnostics.raise_on_errors()
+    require_analysable(module, diagnostics)
     with PassContext(diagnostics, target).active():
         yield diagnostics
     diagnostics.raise_on_errors()
@@ -85,16 +85,15 @@ def run_pass(each: FunctionPass, subjects: Sequence[ops.FuncOp], context: PassCo
         for name in each.needs_for(function):
             wanted.setdefault(name, []).append(function)
     for name, wanting in wanted.items():
-        needed = registry.load(name)()
+        needed = context.needed_pass(name)
+        assert isinstance(needed, FunctionPass)
         if due := [function for function in wanting if needed.is_due(function)]:
             run_pass(needed, due, context)
-    started = time.perf_counter()
-    for function in subjects:
-        if not each.runs_once or each.is_due(function):
-            each.run(function, context.diagnostics)
-        _record(each, function, context)
-    if context.observer:
-        context.observer(each.name, time.perf_counter() - started)
+    with context.around(each):
+        for function in subjects:
+            if not each.runs_once or each.is_due(function):
+                each.run(function, context.diagnostics)
+            _record(each, function, context)
 
 
 def _record(each: FunctionPass, function: ops.FuncOp, context: PassContext) -> None:

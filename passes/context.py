@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 from xdsl.ir import Operation
+from xdsl.passes import ModulePass
 
 from choreo_dialect import ops
 from choreo_dialect.diagnostics import Diagnostics
@@ -15,16 +16,19 @@ from choreo_dialect.traversal import ancestors
 from ..targets import Cpu, Target
 from ..targets.processor import Processor
 from ..targets.tuning import Tuning
+from . import registry
 
-Observer = Callable[[str, float], None]
-"""Is told the name of each pass that has run, and the seconds that it took."""
+Instrumentation = Callable[[ModulePass], AbstractContextManager[object]]
+"""Gives the context in which a pass is run, to time it or to print the IR around it."""
 
 
 class PassContext:
     def __init__(self, diagnostics: Diagnostics, target: Target | None = None) -> None:
         self.diagnostics = diagnostics
         self.target = target or Cpu()
-        self.observer: Observer | None = None
+        self.around: Instrumentation = nullcontext
+        self.needed_pass: Callable[[str], ModulePass] = lambda name: registry.load(name)()
+        """Makes a pass that another names in its `needs`."""
         self.analyses: dict[object, tuple[object, object]] = {}
         """By kind: a fingerprint of the function that was analysed, and the result."""
         self.assumed_guards: set[ops.IfOp] = set()

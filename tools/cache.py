@@ -9,7 +9,8 @@ from importlib.util import find_spec
 from .compiler import Compiler
 from .dependencies import include_folders, libraries, watch, with_flags
 from .errors import ToolError
-from .store import Store, digest, stamp
+from .plugins.installed import installed
+from .store import Stamps, Store, digest, stamp
 from .toolchain import Build, compile_in, search_paths
 
 
@@ -18,19 +19,24 @@ def cached_build(
 ) -> tuple[str, str]:
     """Returns the path of the built file, and the text that `translate` gave with the C++.
 
-    `key` must cover all that `translate` depends on, other than this compiler itself.
+    `key` must cover all that `translate` depends on, other than this compiler and plug-ins.
     """
-    compiler, store = Compiler(build.machine.toolchain), Store()
-    settings = repr(build.in_any_folder())
+    compiler, store = Compiler(build.toolchain), Store()
+    settings = repr((build.in_any_folder(), installed()))
     name = digest([digest(key), settings, compiler.identity, compiler.flags_identity(), _version()])
     if entry := store.lookup(name):
         return entry.path, entry.text
 
     cpp, text, started_ns = b"", "", time.time_ns()
+    plugin_files: Stamps = {}
 
     def generate() -> bytes:
         nonlocal cpp, text
+        from .plugins.catalog import catalog_for
+
+        catalog = catalog_for(build.plugins)
         cpp, text = translate()
+        plugin_files.update(catalog.stamps())
         return cpp
 
     try:
@@ -47,6 +53,7 @@ def cached_build(
                 searched,
                 linked,
             )
+            stamps = None if stamps is None else stamps | plugin_files
             return store.publish(name, built, text, stamps), text
     except OSError as error:
         raise ToolError(f"cannot build {build.source_name}: {error}") from None

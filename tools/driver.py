@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Generator, Iterable
-from contextlib import contextmanager
-from dataclasses import fields
+from contextlib import contextmanager, nullcontext
+from functools import cached_property, partial
 from typing import TypeVar
 
 from xdsl.context import Context
@@ -13,57 +13,36 @@ from xdsl.passes import ModulePass
 
 from choreo_dialect import ops
 from choreo_dialect.diagnostics import CompileError, Diagnostics
-from choreo_dialect.module import functions
-from choreo_dialect.provenance import location_of
+from choreo_dialect.module import functions, report_invalid, require_analysable
 from choreo_dialect.traversal import find
 
 from ..passes import registry
-from ..passes.base import FunctionPass, run_pass
-from ..passes.context import Observer, PassContext
+from ..passes.base import FunctionPass
+from ..passes.context import Instrumentation, PassContext
 from ..targets import TARGETS
 from .deep_stack import with_deep_stack as with_deep_stack
 from .errors import ToolError
 from .host_compiler import HostCompiler
 from .host_processor import processor_for
 from .options import Options
+from .pass_manager import PassManager
+from .pipelines import Step, after_checks, configured, stages
+from .pipelines import pipeline as pipeline
 from .toolchain import build_for
 
 T = TypeVar("T")
 
 _SHAPE_ERRORS = ("shape-mismatch", "invalid-shape", "invalid-value", "assertion")
 _UNCHECKABLE = (ops.DistributeOp, ops.PlaceOp, ops.SlotsOp, ops.NullOp, *ops.GPU_OPS)
-_IR_START = re.compile(rb'(?:\s+|//[^\n]*)*+"?(builtin\.module|module\b|choreo\.(func|host)\b)')
+_IR_START = re.compile(
+    rb"(?:\s+|//[^\n]*)*+"
+    rb'(builtin\.module|module\b|choreo\.(func|host)\b|"\w+\.[\w.]+"'
+    rb"|[#!][\w$.]+ *=|%\w|\w+\.\w+ +(\w+ +)?@)"
+)
 
 
 def is_ir(data: bytes, name: str) -> bool:
     return name.endswith(".mlir") or (not name.endswith(".co") and bool(_IR_START.match(data)))
-
-
-def pipeline(options: Options, function: ops.FuncOp | None = None) -> list[str]:
-    """The passes from source to printable IR; or those that `function` still needs."""
-    target, stage = options.machine, function.reached if function else ops.Stage.UNCHECKED
-    is_fresh = stage < ops.Stage.OPTIMIZED
-    return [
-        *registry.CHECK * is_fresh,
-        *["drop-checks"] * (options.runtime_check != "all"),
-        *["build-rings", "pipeline-dma"] * (is_fresh and options.pipelines),
-        *target.optimizations * (is_fresh and options.optimize),
-        *target.tunings * (stage < ops.Stage.LOWERED and options.optimize),
-        *(target.remaining_lowerings(function) if function else target.lowerings),
-    ]
-
-
-def configured(short_name: str, options: Options) -> FunctionPass:
-    """A pass of a named pipeline, with the options that the command line implies."""
-    kind = registry.load(short_name)
-    implied = options._asdict() | {
-        "keep": options.runtime_check,
-        "defer": options.sanitize or options.machine.keeps_copies_in_flight,
-        "separate": options.sanitize,
-    }
-    if not options.stages:
-        del implied["stages"]
-    return kind(**{f.name: implied[f.name] for f in fields(kind) if f.name in implied})
 
 
 class Compilation:
@@ -71,7 +50,7 @@ class Compilation:
 
     def __init__(self, data: bytes, name: str, options: Options = Options()) -> None:  # noqa: B008
         self.options = options
-        self.observer: Observer | None = None
+        self.instrumentation: Instrumentation = nullcontext
         try:
             self.diagnostics = Diagnostics(options.warnings, remarks=options.remarks)
         except ValueError as error:
@@ -81,38 +60,57 @@ class Compilation:
         self.processor = processor_for(build)
         self.module = self._load(data, name)
 
+    @cached_property
+    def context(self) -> Context:
+        """xDSL's, with all the dialects that the IR may have."""
+        from .ir_text import context_for
+
+        return context_for(self.options)
+
     def _load(self, data: bytes, name: str) -> ModuleOp:
         if is_ir(data, name):
             from .ir_text import parse_ir
 
-            return parse_ir(data, name, self.diagnostics)
+            return parse_ir(data, name, self.diagnostics, self.context)
         from ..frontend.importer import import_choreo
 
-        macros, partial = self.options.macros, self.options.partial_copies
+        macros, may_differ = self.options.macros, self.options.partial_copies
         return import_choreo(
-            data, name, macros, self.diagnostics, self.host_compiler, partial_copies=partial
+            data, name, macros, self.diagnostics, self.host_compiler, partial_copies=may_differ
         )
 
     def configured(self, short_name: str) -> FunctionPass:
         return configured(short_name, self.options)
 
     @contextmanager
-    def _running_passes(self) -> Generator[PassContext]:
+    def pass_manager(self) -> Generator[PassManager]:
         context = PassContext(self.diagnostics, self.options.machine_with(self.processor))
-        context.observer = self.observer
+        context.around = self.instrumentation
         with context.active():
-            yield context
+            yield PassManager(self.module, self.options, context, lambda: self.context)
 
     def apply(self, passes: Iterable[ModulePass]) -> None:
-        with self._running_passes():
+        with self.pass_manager() as manager:
             for each in passes:
-                each.apply(Context(), self.module)
+                manager.run(Step(each))
 
-    def run(self, short_names: Iterable[str]) -> None:
-        self.apply(map(self.configured, short_names))
+    def run(self, entries: Iterable[str]) -> None:
+        with self.pass_manager() as manager:
+            manager.run_entries(entries)
+
+    def _run_what_is_due(self, entries_for: Callable[[ops.FuncOp], list[str]]) -> None:
+        """Functions at the same stage go through their passes together."""
+        alike: dict[tuple[str, ...], set[ops.FuncOp]] = {}
+        for function in functions(self.module):
+            alike.setdefault(tuple(entries_for(function)), set()).add(function)
+        with self.pass_manager() as manager:
+            for entries, subjects in alike.items():
+                manager.run_entries(entries, set(functions(self.module)) - subjects)
+        self.diagnostics.raise_on_errors()
 
     def check_shapes(self) -> None:
         """Add the errors in shapes and constants to the frontend's, leaving the IR as it is."""
+        require_analysable(self.module, self.diagnostics)
         found = Diagnostics()
         with PassContext(found).active():
             registry.load("insert-checks")().apply(Context(), self.module.clone())
@@ -124,41 +122,29 @@ class Compilation:
         fresh = [op for op in functions(self.module) if op.reached < ops.Stage.OPTIMIZED]
         for function in (op for op in fresh if find(op, _UNCHECKABLE)):
             message = "this function was lowered without being checked; run choreo-check first"
-            self.diagnostics.error(location_of(function), "invalid-ir", message)
+            report_invalid(self.diagnostics, function, message)
             self.diagnostics.raise_on_errors()
-        with self._running_passes() as context:
-            for name in registry.CHECK:
-                run_pass(self.configured(name), fresh, context)
-        self.diagnostics.raise_on_errors()
+        self._run_what_is_due(lambda function: stages(self.options, function)[0])
         for op in find(self.module, ops.InvalidOp):
-            self.diagnostics.error(location_of(op), "invalid-ir", "this statement had an error")
+            report_invalid(self.diagnostics, op, "this statement had an error")
         self.diagnostics.raise_on_errors()
 
     def lower(self) -> None:
         """Run what follows the checks."""
-        alike: dict[tuple[str, ...], list[ops.FuncOp]] = {}
-        for function in functions(self.module):
-            names = pipeline(self.options, function)
-            checks = len(registry.CHECK) * (function.reached < ops.Stage.OPTIMIZED)
-            alike.setdefault(tuple(names[checks:]), []).append(function)
-        with self._running_passes() as context:
-            for names, subjects in alike.items():
-                for name in names:
-                    run_pass(self.configured(name), subjects, context)
-                    self.diagnostics.raise_on_errors()
+        self._run_what_is_due(partial(after_checks, self.options))
 
-    def translate(self, after_checks: Callable[[], None] = lambda: None) -> bytes:
+    def translate(self, when_checked: Callable[[], None] = lambda: None) -> bytes:
         """The source code for the target of the options."""
         from ..lowering.expressions import NotLegalized
 
         self._refuse_other_targets()
         self.check()
-        after_checks()
+        when_checked()
         self.lower()
         try:
             return self.options.machine.print(self.module)
-        except NotLegalized as error:  # only IR that was edited by hand gets here
-            self.diagnostics.error(location_of(error.op), "invalid-ir", str(error))
+        except NotLegalized as error:  # only edited IR and a plug-in's ops get here
+            report_invalid(self.diagnostics, error.op, str(error))
             self.diagnostics.raise_on_errors()
             raise
 
@@ -171,11 +157,13 @@ class Compilation:
         return self.translate()
 
     def _refuse_other_targets(self) -> None:
-        for name in TARGETS.keys() - {self.options.target}:
+        for name in TARGETS:
+            if issubclass(self.options.target_class, TARGETS[name]):
+                continue
             other = self.options._replace(target=name).machine
             for function in filter(other.has_lowered, functions(self.module)):
                 message = f"this IR has been lowered for {other.title}; print it with {other.flag}"
-                self.diagnostics.error(location_of(function), "invalid-ir", message)
+                report_invalid(self.diagnostics, function, message)
                 self.diagnostics.raise_on_errors()
 
     def report(self) -> str:

@@ -28,7 +28,7 @@ class HostCompiler:
     """The compiler as `build` would run it. It starts no process until it is asked something."""
 
     def __init__(self, build: Build) -> None:
-        flags = given_flags(build.machine.toolchain)
+        flags = given_flags(build.toolchain)
         self.forces_headers = forces_headers(flags)
         self.may_define_macros = may_define_macros(flags)
         self.is_for_gpu = bool(build.cuda_arch)
@@ -85,7 +85,7 @@ class HostCompiler:
     def _cached(
         self, mode: str, text: str, parse: Callable[[str], Definitions]
     ) -> Definitions | None:
-        compiler, store = Compiler(self._build.machine.toolchain), Store()
+        compiler, store = Compiler(self._build.toolchain), Store()
         build = self._build.in_any_folder()._replace(source_name="")
         if text.count("include") < 2 and not self.forces_headers:  # All folders share this answer.
             build = build._replace(include_dirs=())

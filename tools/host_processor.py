@@ -14,7 +14,7 @@ _CACHE_FIELDS = {"1": "first_cache_bytes", "2": "second_cache_bytes"}
 
 def processor_for(build: Build) -> Processor:
     """A translation that the user compiles depends on this machine only if the flags say so."""
-    flags = given_flags(build.machine.toolchain)
+    flags = given_flags(build.toolchain)
     if build.cuda_arch or (build.is_users and not any(flag.startswith("-m") for flag in flags)):
         return Processor()
     if (macros := HostCompiler(build._replace(defines=())).predefined_macros()) is None:

@@ -1,17 +1,21 @@
 """The settings of a compilation, and the flags that all the tools share. Imports no compiler."""
 
 import argparse
+import os
 import re
 import sys
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 from ..targets import TARGETS
 from ..targets.base import Target
-from ..targets.cuda import ARCHITECTURES
+from ..targets.cuda import ARCHITECTURES, Cuda
 from ..targets.processor import Processor
 from ..targets.tuning import CHOSEN, STAGES
 from .errors import ToolError
+
+if TYPE_CHECKING:
+    from .plugins.catalog import Catalog
 
 
 class Options(NamedTuple):
@@ -38,17 +42,36 @@ class Options(NamedTuple):
     arch: str = "sm_80"
     tuning: tuple[tuple[str, int], ...] = ()
     """Fields of the target's `Tuning`, each with another value."""
+    plugins: tuple[str, ...] = ()
+    """The files of `--load-plugin`."""
+    add_passes: tuple[str, ...] = ()
+    allow_unregistered_dialect: bool = False
     remarks: bool = False
     diagnostics_format: str = "text"
     product: Literal["source", "program", "library"] = "source"
     """What is being made. It decides the C++ compiler's flags, and so its own macros."""
 
     @property
+    def catalog(self) -> "Catalog":
+        """This loads the plug-ins, and xDSL."""
+        from .plugins.catalog import catalog_for
+
+        return catalog_for(self.plugins)
+
+    @property
+    def target_class(self) -> type[Target]:
+        return TARGETS.get(self.target) or self.catalog.target(self.target)
+
+    @property
+    def is_for_gpu(self) -> bool:
+        return issubclass(self.target_class, Cuda)
+
+    @property
     def machine(self) -> Target:
         return self.machine_with(Processor())
 
     def machine_with(self, processor: Processor) -> Target:
-        target = TARGETS[self.target].chosen_by(self)
+        target = self.target_class.chosen_by(self)
         target.processor = processor
         target.tuning = target.tuning.for_processor(processor)._replace(**dict(self.tuning))
         return target
@@ -75,19 +98,30 @@ class _Version(argparse.Action):
 class ArgumentParser(argparse.ArgumentParser):
     """Its errors take one line. It accepts no abbreviations, since a new flag would break them."""
 
-    def __init__(self, prog: str, description: str | None) -> None:
-        super().__init__(prog=prog, description=description, allow_abbrev=False)
+    def __init__(self, prog: str, description: str | None, add_help: bool = True) -> None:
+        super().__init__(prog=prog, description=description, allow_abbrev=False, add_help=add_help)
         self.add_argument("--version", action=_Version, nargs=0, help="print the version")
 
     def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
-        """A bare `--pipeline` must not take the file after it for its value."""
+        """A long flag may have one dash. A bare `--pipeline` must not take the file after it."""
         words = list(sys.argv[1:] if args is None else args)
         for n, word in enumerate(words):
-            if word == "--pipeline" and not re.fullmatch(
+            if self.has_flag("-" + word.partition("=")[0]):
+                words[n] = "-" + word
+            if words[n] == "--pipeline" and not re.fullmatch(
                 r"\d+|auto", "".join(words[n + 1 : n + 2])
             ):
                 words[n] += "=auto"
         return super().parse_known_args(words, namespace)
+
+    def has_flag(self, flag: str) -> bool:
+        return flag in self._option_string_actions
+
+    def takes_value(self, word: str) -> bool:
+        """Whether `word` is a flag whose value is the next word."""
+        actions = self._option_string_actions
+        action = actions.get(word) or actions.get("-" + word)
+        return action is not None and action.nargs is None
 
     def error(self, message: str) -> NoReturn:
         raise ToolError(f"{message}; see `{self.prog} --help`")
@@ -173,9 +207,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     meaning = "order a ring's tiles in bands of N rows; 0 keeps the source's order"
     add("--band", type=_rows, metavar="N", help=meaning)
     add("--multicast", action="store_true", help="let pairs of blocks share a ring's loads")
-    add("--target", choices=TARGETS, help="what to compile for (default: cpu)")
+    meaning = f"what to compile for: {', '.join(TARGETS)}, or a plug-in's target (default: cpu)"
+    add("--target", metavar="NAME", help=meaning)
     meaning = "the GPU architecture (default: sm_80, or for `run` the installed one)"
     add("--arch", choices=ARCHITECTURES, help=meaning)
+    meaning = "add the dialects, passes and targets of a Python file or package"
+    add("--load-plugin", dest="plugins", action="append", metavar="FILE", help=meaning)
+    meaning = "run more passes: 'LIST [before|after PASS] [for TARGET]' (default: after the checks)"
+    add("--add-passes", action="append", metavar="WHAT", help=meaning)
     add("--remarks", action="store_true", help="say what the passes did, and why they declined")
     add(
         "--diagnostics-format",
@@ -186,7 +225,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def options_from(arguments: argparse.Namespace) -> Options:
     given = {name: getattr(arguments, name, None) for name in Options._fields}
-    lists = {name: tuple(given[name] or ()) for name in ("defines", "include_dirs", "warnings")}
+    given["plugins"] = map(os.path.abspath, given["plugins"] or ())
+    repeated = ("defines", "include_dirs", "warnings", "plugins", "add_passes")
+    lists = {name: tuple(given[name] or ()) for name in repeated}
     values = {name: value for name, value in given.items() if value is not None} | lists
     values["pipeline"] = arguments.stages is not None
     return Options()._replace(**values, optimize=arguments.level != "0")

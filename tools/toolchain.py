@@ -9,7 +9,8 @@ from typing import NamedTuple
 from choreo_dialect.files import replace_file
 
 from ..runtime import INCLUDE_DIR
-from ..targets.base import Target
+from ..targets import TARGETS
+from ..targets.base import Target, Toolchain
 from ..targets.cpu import Cpu
 from ..targets.cuda import ARCHITECTURES, Cuda
 from .compiler import Compiler, Features
@@ -29,6 +30,12 @@ class Build(NamedTuple):
     shared: bool = False
     cuda_arch: str = ""  # "sm_80" builds with nvcc
     is_users: bool = False  # the user compiles it, with flags that are not tied to this machine
+    plugins: tuple[str, ...] = ()
+    plugins_toolchain: Toolchain | None = None  # for a plug-in's target
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return self.plugins_toolchain or self.machine.toolchain
 
     @property
     def machine(self) -> Target:
@@ -44,14 +51,16 @@ def build_for(name: str, options: Options) -> Build:
     return Build(
         *(name, folders, options.defines, options.optimize, options.sanitize),
         shared=options.product == "library",
-        cuda_arch=options.arch if options.target == "cuda" else "",
+        cuda_arch=options.arch if options.is_for_gpu else "",
         is_users=options.product == "source",
+        plugins=options.plugins,
+        plugins_toolchain=None if options.target in TARGETS else options.machine.toolchain,
     )
 
 
 def compile_program(cpp: bytes, build: Build) -> tuple[bytes, list[str]]:
     """The built file's contents, and the headers that the compiler read."""
-    compiler, store = Compiler(build.machine.toolchain), Store()
+    compiler, store = Compiler(build.toolchain), Store()
     with store.workspace() as folder:
         built = os.path.join(folder, "program")
         headers = compile_in(folder, lambda: cpp, build, built, compiler, store)

@@ -25,7 +25,7 @@ def _pipeline(pipeline_name: str) -> "type[ModulePass]":
     from xdsl.passes import ModulePass
 
     from ..passes.base import on_its_own
-    from .driver import configured
+    from .pipelines import configured
 
     options = Options(target="cuda" if pipeline_name.endswith("-cuda") else "cpu")
 

@@ -16,12 +16,14 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import InterpretationError
 
 from .. import ops
+from ..extension import is_interpretable
 from ..traversal import find
 from ..types import is_spanned
 from .accesses import AccessFunctions, Callees
 from .clocks import Clock, Fork
 from .cooperation import Cooperation
 from .events import SlotFunctions
+from .extensions import interpret_extension
 from .faults import UNDEFINED_BEHAVIOUR, Fault, Undefined, require
 from .futures import Future
 from .history import UNTOUCHED
@@ -238,6 +240,9 @@ class Machine:
 
     def _simple(self, op: Operation, operands: PythonValues, strand: Strand) -> None:
         try:
+            if is_interpretable(op):
+                results = interpret_extension(op, operands, self.memory.access(op))
+                return strand.values.update(zip(op.results, results, strict=True))
             action = self.actions.get(type(op))
             result = action(op, operands, strand) if action else self._evaluate(op, operands)
         except Fault as fault:

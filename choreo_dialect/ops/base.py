@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Protocol, Self, cast
 from xdsl.dialects.builtin import DenseArrayBase, UnitAttr, i32
 from xdsl.ir import Attribute, Block, IRNode, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation, traits_def
+from xdsl.traits import HasCanonicalizationPatternsTrait
 from xdsl.utils.exceptions import VerifyException
 
 from ..attributes import Word
@@ -20,6 +21,7 @@ from ..types import FUTURE
 
 if TYPE_CHECKING:
     from xdsl.parser import Parser, UnresolvedOperand
+    from xdsl.pattern_rewriter import RewritePattern
     from xdsl.printer import Printer
 
     from ..symbolic import Symbolic
@@ -41,6 +43,14 @@ class _OpClass(ABCMeta):
     __instancecheck__ = type.__instancecheck__  # pyright: ignore[reportAssignmentType]
 
 
+class _Folds(HasCanonicalizationPatternsTrait):
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        from ..folding import Fold  # which needs the builder, and so all the ops
+
+        return (Fold(),)
+
+
 class ChoreoOp(Described, IRDLOperation, metaclass=_OpClass):
     """An op that describes itself: see `Described`, `obligations` and `shared_per`.
 
@@ -50,7 +60,7 @@ class ChoreoOp(Described, IRDLOperation, metaclass=_OpClass):
     PURE: ClassVar[bool] = False
     TAKES_RAGGED_VIEWS: ClassVar[bool] = False
     """Whether it clips its views to their frames by itself."""
-    traits = traits_def(DerivedEffects())
+    traits = traits_def(DerivedEffects(), _Folds())
     # The same as xDSL's, without a call into Python for each look-up in a set or a dict.
     __eq__, __hash__ = object.__eq__, object.__hash__
 
@@ -177,9 +187,16 @@ class Folder(Protocol):
     def cast(self, value: SSAValue, type: Attribute, *, exact: bool = False) -> SSAValue: ...
 
 
-def require(condition: object, message: str) -> None:
+def require(condition: object, message: str, *culprits: SSAValue | Attribute | None) -> None:
+    """The message goes on to name the types of `culprits`."""
     if not condition:
-        raise VerifyException(message)
+        types = (each.type if isinstance(each, SSAValue) else each for each in culprits)
+        named = " and ".join(dict.fromkeys(str(type or "nothing") for type in types))
+        raise VerifyException(f"{message}: got {named}" if named else message)
+
+
+def require_same(first: Attribute | None, second: Attribute, message: str) -> None:
+    require(first == second, message, first, second)
 
 
 def require_word(word: Word | None, allowed: Collection[str]) -> None:

@@ -13,7 +13,7 @@ from ..attributes import Integers, Number, Word, word
 from ..effects import Access, Kind, accesses
 from ..traversal import enclosing, find, is_defined_in, walk
 from ..types import F64, INDEX, SpannedType, element_type, is_integer, spanned
-from .base import flag, region_with, require, require_word
+from .base import flag, region_with, require, require_same, require_word
 from .memory import AddressOp, ElementOp, StoreOp
 from .products import (
     FragmentOp,
@@ -140,7 +140,7 @@ class AccumulateOp(ElementOp):
         variables = apply.block.args if (apply := enclosing(self, ApplyOp)) else ()
         is_row = len(variables) == 2 and tuple(self.indices) == variables[:1]
         require(is_fragment(self.view) and is_row, "expected a row of a choreo.apply")
-        require(self.value.type == computed_in(element_type(self.view)), "wrong type of value")
+        require_same(self.value.type, computed_in(element_type(self.view)), "wrong type of value")
 
 
 @irdl_op_definition
@@ -180,7 +180,9 @@ class ReduceOp(GroupOp):
         require(all(map(is_whole_fragment, self.operands)), "expected two fragments")
         dims = spanned(self.matrix).dims
         require(len(dims) == 2 and self.along.value in (0, 1), "no such dimension")
-        require(spanned(self.vector).dims == (dims[1 - self.axis],), "shapes differ")
+        require(
+            spanned(self.vector).dims == (dims[1 - self.axis],), "shapes differ", *self.operands
+        )
 
 
 @irdl_op_definition

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.dialects.builtin import StringAttr, UnitAttr
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, traits_def
 from xdsl.traits import IsolatedFromAbove
 
@@ -15,7 +15,6 @@ from ..effects import Effect
 from ..traversal import find
 from ..types import STREAM, is_spanned, scalar
 from .base import require, require_word
-from .control import ReturnOp
 from .parallel import ParallelOp
 from .regions import Header, RegionOp, write
 
@@ -127,6 +126,7 @@ class FuncOp(RegionOp):
         streams = [argument.index for argument in self.block.args if argument.type == STREAM]
         for region in find(self, ParallelOp):
             require(not region.stream or region.stream.value in streams, "no such stream")
-        for op in find(self, ReturnOp):
-            returned = op.value.type if op.value else None
-            require(_kind(returned) == _kind(self.result_type), "a return has the wrong type")
+
+    def require_result(self, value: SSAValue | None) -> None:
+        if _kind(value and value.type) != _kind(self.result_type):
+            require(False, f"the function returns {self.result_type or 'nothing'}", value)

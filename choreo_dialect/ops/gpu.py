@@ -27,7 +27,7 @@ from ..effects import Access, Effect
 from ..levels import LEVEL_NAMES, MOST_THREADS, WARP, Level
 from ..traversal import enclosing, find
 from ..types import BOOL, INDEX, SCALARS, PointerType, Spanned, SpannedType, element_type
-from .base import ChoreoOp, PureOp, parse_value, require, require_word
+from .base import ChoreoOp, PureOp, parse_value, require, require_same, require_word
 from .hopper import HOPPER_OPS
 from .lanes import LANE_OPS
 from .parallel import ParallelOp, level_at
@@ -245,7 +245,7 @@ class RelocateOp(ChoreoOp):
 
     def verify_(self) -> None:
         require_word(self.side, SIDES)
-        require(element_type(self.source) == element_type(self.result), "wrong element type")
+        require_same(element_type(self.source), element_type(self.result), "wrong element type")
 
     def accesses(self) -> Sequence[Access]:
         return ()

@@ -34,7 +34,7 @@ from ..types import (
     element_type,
     size_in_bytes,
 )
-from .base import ChoreoOp, PureOp, flag, region_with, require
+from .base import ChoreoOp, PureOp, flag, region_with, require, require_same
 from .events import slot_of
 from .memory import tiling_of
 from .products import GroupOp, is_whole_fragment
@@ -338,7 +338,7 @@ class TiledOp(PureOp):
 
     def verify_(self) -> None:
         require(tiling_of(self.buffer), "the buffer has no tiling")
-        require(self.result.type == self.view.type, "it keeps the type of the view")
+        require_same(self.result.type, self.view.type, "it keeps the type of the view")
 
 
 HOPPER_OPS: tuple[type[ChoreoOp], ...] = (

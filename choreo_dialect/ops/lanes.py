@@ -20,7 +20,7 @@ from ..attributes import Number, Word, word
 from ..effects import Access, Effect, Kind
 from ..levels import Level
 from ..types import BOOL, PointerType, SpannedType, element_type, size_in_bytes, spanned
-from .base import ChoreoOp, PureOp, flag, require, require_word
+from .base import ChoreoOp, PureOp, flag, require, require_same, require_word
 from .memory import AddressOp
 from .parallel import level_at
 
@@ -47,7 +47,11 @@ class ReduceTeamOp(ChoreoOp):
     def verify_(self) -> None:
         require_word(self.kind, ("add", "min", "max"))
         require(not spanned(self.variable).rank, "expected a variable")
-        require(len(set(map(element_type, self.operands))) == 1, "the element types differ")
+        require(
+            len(set(map(element_type, self.operands))) == 1,
+            "the element types differ",
+            *self.operands,
+        )
         level = Level.BLOCK if self.partials else Level.GROUP
         require(level_at(self) is level, "a block needs `partials`, and a warp has none")
 
@@ -96,7 +100,7 @@ class MoveVectorOp(ChoreoOp):
 
     def verify_(self) -> None:
         require(all(isinstance(v.owner, AddressOp) for v in self.operands), "expected addresses")
-        require(self.source.type == self.destination.type, "the element types differ")
+        require_same(self.source.type, self.destination.type, "the element types differ")
         size = self.count.value * size_in_bytes(element_type(self.source))
         require(size in (2, 4, 8, VECTOR_BYTES), "expected a vector's size")
 

@@ -37,7 +37,7 @@ from ..types import (
     scalar,
     spanned,
 )
-from .base import ChoreoOp, PureOp, Shareable, require, require_word
+from .base import ChoreoOp, PureOp, Shareable, require, require_same, require_word
 from .scalars import constant_of, require_dims
 
 if TYPE_CHECKING:
@@ -141,7 +141,9 @@ class ElementOp(ChoreoOp):
     def require_element(self, *values: SSAValue) -> None:
         view = spanned(self.view)
         require(len(self.indices) == view.rank, f"expected {view.rank} indices")
-        require(all(v.type == view.element for v in values), f"expected a {view.element} value")
+        require(
+            all(v.type == view.element for v in values), f"expected a {view.element} value", *values
+        )
 
     def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
         indices = meaning.polys(self.indices)
@@ -190,7 +192,7 @@ class AddressOp(ElementOp, PureOp):
 
     def verify_(self) -> None:
         self.require_element()
-        require(element_type(self.result) == element_type(self.view), "wrong element type")
+        require_same(element_type(self.result), element_type(self.view), "wrong element type")
 
     @property
     def parent_view(self) -> SSAValue:
@@ -241,7 +243,13 @@ class AtomicOp(ChoreoOp):
         require_word(self.kind, ATOMIC_KINDS)
         require(isinstance(self.address.owner, AddressOp), "expected a choreo.address")
         require(len(self.values) == 1 + (self.kind.data == "cas"), "wrong number of values")
-        require(all(v.type == element for v in (*self.values, self.result)), "wrong element type")
+        require(
+            all(v.type == element for v in (*self.values, self.result)),
+            "wrong element type",
+            element,
+            *self.values,
+            self.result,
+        )
         require(
             not (is_float(element) and self.kind.data in ("and", "or", "xor")), "needs integers"
         )
@@ -263,7 +271,7 @@ class FillOp(ChoreoOp):
     EXECUTOR: ClassVar[Executor] = Executor.PARTY
 
     def verify_(self) -> None:
-        require(self.value.type == element_type(self.view), "wrong element type")
+        require_same(self.value.type, element_type(self.view), "wrong element type")
 
     def accesses(self) -> Sequence[Access]:
         return [Access(self, Kind.WRITE, self.view)]
@@ -287,7 +295,7 @@ class FillOutsideOp(ChoreoOp):
     EXECUTOR: ClassVar[Executor] = Executor.PARTY
 
     def verify_(self) -> None:
-        require(self.value.type == element_type(self.view), "wrong element type")
+        require_same(self.value.type, element_type(self.view), "wrong element type")
         require(len(self.sizes) == spanned(self.view).rank, "the box has another rank")
 
     def accesses(self) -> Sequence[Access]:
@@ -319,8 +327,8 @@ class CopyOp(ChoreoOp):
 
     def verify_(self) -> None:
         source, destination = spanned(self.source), spanned(self.destination)
-        require(source.element == destination.element, "the element types differ")
-        require(source.rank == destination.rank, "the ranks differ")
+        require_same(source.element, destination.element, "the element types differ")
+        require(source.rank == destination.rank, "the ranks differ", *self.operands[:2])
         require(set(self.method.data if self.method else ()) <= COPY_METHODS, "unknown method")
         require(not self.most or len(self.most.data) == source.rank, "`most` has another rank")
 
@@ -390,9 +398,9 @@ class GatherOp(RowOp):
 
     def verify_(self) -> None:
         self.require_rows()
-        require(element_type(self.indices) == INT, "expected si32 indices")
+        require_same(element_type(self.indices), INT, "expected si32 indices")
         lanes = self.lane_type(element_type(self.source))
-        require(lanes == element_type(self.destination), "wrong element type")
+        require_same(lanes, element_type(self.destination), "wrong element type")
         require(isinstance(self.scale.value, int) and self.scale.value > 0, "bad scale")
 
 
@@ -408,7 +416,11 @@ class OverlapOp(PureOp):
 
     def verify_(self) -> None:
         require(len(self.views) in (1, 2), "expected one or two views")
-        require(len({element_type(view) for view in self.views}) == 1, "the element types differ")
+        require(
+            len({element_type(view) for view in self.views}) == 1,
+            "the element types differ",
+            *self.views,
+        )
 
 
 @irdl_op_definition

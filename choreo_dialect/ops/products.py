@@ -43,7 +43,7 @@ from ..types import (
     size_in_bytes,
     spanned,
 )
-from .base import AsyncOp, ChoreoOp, Shareable, flag, require, require_word
+from .base import AsyncOp, ChoreoOp, Shareable, flag, require, require_same, require_word
 from .transfers import FutureOp
 from .views import PickOp, ViewOp
 
@@ -201,7 +201,7 @@ class MmaFillOp(GroupOp):
 
     def verify_(self) -> None:
         require(is_fragment(self.fragment), "expected a fragment")
-        require(self.value.type == element_type(self.fragment), "wrong element type")
+        require_same(self.value.type, element_type(self.fragment), "wrong element type")
 
 
 @irdl_op_definition
@@ -227,7 +227,9 @@ class MmaUpdateOp(GroupOp):
     def verify_(self) -> None:
         require_word(self.kind, UPDATES)
         require(is_fragment(self.fragment), "expected a fragment")
-        require(self.value.type == computed_in(element_type(self.fragment)), "wrong type of value")
+        require_same(
+            self.value.type, computed_in(element_type(self.fragment)), "wrong type of value"
+        )
 
 
 @irdl_op_definition
@@ -270,7 +272,7 @@ class MmaLoadOp(GroupOp):
     def verify_(self) -> None:
         require(is_whole_fragment(self.fragment), "expected a fragment")
         ranks = spanned(self.fragment).rank, spanned(self.view).rank
-        require(ranks[0] <= ranks[1] <= 2, "the view has another rank")
+        require(ranks[0] <= ranks[1] <= 2, "the view has another rank", self.view, self.fragment)
 
 
 @irdl_op_definition
@@ -438,13 +440,28 @@ class MmaOp(GroupOp, AsyncOp):
         m, n, k = self.shape
         shapes = (m, k // 2 if self.metadata else k), (n, k)
         for operand, axis, shape in zip((self.a, self.b), self.depth_axes, shapes, strict=True):
-            require(matrix_shape(operand) == shape[:: 1 if axis else -1], "shapes differ")
+            require(
+                matrix_shape(operand) == shape[:: 1 if axis else -1],
+                "shapes differ",
+                operand,
+                self.sums,
+            )
         if self.metadata:
             bits = element_type(self.metadata)
-            require(bits in METADATA_TYPES and element_type(self.a) in SPARSE_TYPES, "wrong types")
+            require(
+                bits in METADATA_TYPES and element_type(self.a) in SPARSE_TYPES,
+                "wrong types",
+                self.a,
+                self.metadata,
+            )
             require(self.depth_axes[0] and k % 8 == 0, "a sparse `a` has rows of whole bytes")
             require(matrix_shape(self.metadata) == (m, metadata_width(k, bits)), "shapes differ")
         allowed = sum_types(element_type(self.a), element_type(self.b))
-        require(element_type(self.sums) in allowed, "these types cannot be multiplied and summed")
+        require(
+            element_type(self.sums) in allowed,
+            "these types cannot be multiplied and summed",
+            self.sums,
+            *self.inputs,
+        )
         require(self.future or not self.asynchronous, "an async product needs a future")
         require(not self.future or isinstance(self.future.owner, FutureOp), "assigns a select")

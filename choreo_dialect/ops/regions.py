@@ -61,7 +61,11 @@ class RegionOp(ChoreoOp):
         )
 
     def require_arguments(self, types: Sequence[Attribute]) -> None:
-        require([a.type for a in self.block.args] == list(types), "wrong block arguments")
+        found = self.block.arg_types
+        require(len(found) == len(types), "wrong block arguments")
+        for type, wanted in zip(found, types, strict=True):
+            if type != wanted:
+                require(False, f"expected a block argument of type {wanted}", type)
 
 
 Header = tuple[Sequence[SSAValue], Sequence["Parser.Argument"], dict[str, Attribute | None]]

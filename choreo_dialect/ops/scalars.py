@@ -47,10 +47,10 @@ def require_dims(dims: Sequence[Dim], sizes: Sequence[SSAValue]) -> None:
 def require_scalars(*values: SSAValue) -> bool:
     """Check that the values have one scalar type, unless some are foreign; say if they have."""
     known = [value.type for value in values if not isinstance(value.type, ForeignType)]
-    require(all(map(scalar, known)), "expected scalars")
+    require(all(map(scalar, known)), "expected scalars", *known)
     if len(known) < len(values):
         return False
-    require(all(type == known[0] for type in known), "expected values of one type")
+    require(all(type == known[0] for type in known), "expected values of one type", *known)
     return True
 
 

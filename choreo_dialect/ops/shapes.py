@@ -31,7 +31,7 @@ ZIP_KINDS = ("add", "sub", "mul", "div", "rem", "cdiv")
 
 
 def rank_of(value: SSAValue) -> int:
-    require(isinstance(value.type, DimsType), "expected a shape or a tuple")
+    require(isinstance(value.type, DimsType), "expected a shape or a tuple", value)
     assert isinstance(value.type, DimsType)
     return len(value.type.data)
 
@@ -74,7 +74,12 @@ class SpanOp(PureOp):
     assembly_format = "$source attr-dict `:` type($result)"
 
     def verify_(self) -> None:
-        require(rank_of(self.result) == spanned(self.source).rank, "the type has another rank")
+        require(
+            rank_of(self.result) == spanned(self.source).rank,
+            "the type has another rank",
+            self.source,
+            self.result,
+        )
 
 
 @irdl_op_definition
@@ -90,7 +95,12 @@ class ZipOp(PureOp):
 
     def verify_(self) -> None:
         require_word(self.kind, ZIP_KINDS)
-        require(rank_of(self.lhs) == rank_of(self.rhs) == rank_of(self.result), "ranks differ")
+        require(
+            rank_of(self.lhs) == rank_of(self.rhs) == rank_of(self.result),
+            "ranks differ",
+            *self.operands,
+            self.result,
+        )
 
     def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
         if self.kind.data in ("div", "rem", "cdiv"):

@@ -38,7 +38,7 @@ from ..types import (
     size_in_bytes,
     spanned,
 )
-from .base import AsyncOp, ChoreoOp, PureOp, Shareable, require, require_word
+from .base import AsyncOp, ChoreoOp, PureOp, Shareable, require, require_same, require_word
 
 if TYPE_CHECKING:
     from ..symbolic import Symbolic
@@ -117,15 +117,20 @@ class DmaOp(AsyncOp):
 
     def verify_(self) -> None:
         source, destination = spanned(self.source), spanned(self.destination)
-        require(source.element == destination.element, "the element types differ")
-        require(source.rank == destination.rank, "the ranks differ")
+        require_same(source.element, destination.element, "the element types differ")
+        require(source.rank == destination.rank, "the ranks differ", *self.operands[:2])
         require(sorted(self.order) == list(range(source.rank)), "not a permutation")
         require(not self.tma or not (self.permutation or self.amounts), "a `tma` only copies")
         require(self.future or not self.asynchronous, "an async copy needs a future")
         require(not self.future or isinstance(self.future.owner, FutureOp), "assigns a select")
         if self.padding or self.amounts:
             require(len(self.amounts) == 3 * source.rank, "expected three amounts a dimension")
-            require(self.padding and self.padding.type == source.element, "wrong element type")
+            require(
+                self.padding and self.padding.type == source.element,
+                "wrong element type",
+                self.padding,
+                self.source,
+            )
             require(not self.permutation, "a copy pads or transposes, not both")
 
     @property

@@ -62,10 +62,12 @@ class ViewOp(PureOp):
         return self.operands[0]
 
     def require_shape(self, rank: int, *lists: Sequence[SSAValue]) -> None:
-        require(self.result.type.data.rank == rank, f"the result must have rank {rank}")
+        require(
+            self.result.type.data.rank == rank, f"the result must have rank {rank}", self.result
+        )
         require(all(len(items) == rank for items in lists), f"expected lists of {rank} values")
         same = element_type(self.result) == element_type(self.parent_view)
-        require(same, "a view keeps the element type")
+        require(same, "a view keeps the element type", self.parent_view, self.result)
 
     @property
     def parent_name(self) -> str:
@@ -347,7 +349,12 @@ class SelectOp(PureOp):
             (type.data.element, type.data.rank) if is_spanned(type) else type == FUTURE
             for type in (*self.options.types, self.result.type)
         }
-        require(self.options and len(kinds) == 1 and all(kinds), "expected like views, or futures")
+        require(
+            self.options and len(kinds) == 1 and all(kinds),
+            "expected like views, or futures",
+            *self.options,
+            self.result,
+        )
 
     def fold(self, builder: Folder) -> SSAValue | None:
         index, options = constant_of(self.index), self.options

@@ -35,12 +35,11 @@ from ..translation_unit import Printed, host_text, print_unit
 from ..writer import line_directive
 
 
-def print_cpp(module: ModuleOp) -> bytes:
+def print_cpp(module: ModuleOp, printer: type[CpuPrinter] | None = None) -> bytes:
     """Raises NotLegalized unless the module has been through the CPU pipeline."""
+    printer = printer or CpuPrinter
     stand_in = stand_in_preamble(host_text(module))
-    return print_unit(
-        module, "choreo.h", lambda op, macros: CpuPrinter(op, macros).print(), stand_in
-    )
+    return print_unit(module, "choreo.h", lambda op, macros: printer(op, macros).print(), stand_in)
 
 
 def public_type(type: Attribute | None, wrapper: str) -> str:

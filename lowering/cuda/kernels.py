@@ -82,6 +82,8 @@ def _is_long_division(op: ops.BinaryOp) -> bool:
 
 
 class KernelPrinter(Statements):
+    IS_DEVICE = True
+
     def __init__(self, function: ops.FuncOp, macros: frozenset[str], names: Names) -> None:
         super().__init__(function, macros)
         self.names, self.out = names, Writer()

@@ -49,6 +49,7 @@ class HostPrinter(CpuPrinter):
         super().__init__(function, macros)
         self.namespace = f"co_kernels_{number}"
         self.kernels = KernelPrinter(function, macros, self.names)
+        self.kernels.host_names = self.host_names
         self.mirrors: dict[SSAValue, str] = {}
         self._has_device_arguments = bool(function.on_device or function.stream_ordered)
 

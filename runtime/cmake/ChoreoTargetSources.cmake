@@ -1,8 +1,9 @@
-# choreo_target_sources(<target> <file.co>... [CUDA] [OPTIONS <flag of choreo-translate>...])
+# choreo_target_sources(<target> <file.co>... [CUDA] [PLUGINS <file.py>...]
+#                       [OPTIONS <flag of choreo-translate>...])
 #
 # Translates each file at build time, with the target's macros, and compiles it into the target.
 function(choreo_target_sources target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg CUDA "" OPTIONS)
+  cmake_parse_arguments(PARSE_ARGV 1 arg CUDA "" "OPTIONS;PLUGINS")
   if(NOT TARGET "${target}")
     message(FATAL_ERROR "choreo_target_sources: \"${target}\" is not a target")
   endif()
@@ -38,7 +39,9 @@ function(choreo_target_sources target)
       list(APPEND compile_options "${option}")
     elseif(option STREQUAL "--sanitize" AND arg_CUDA)
       message(FATAL_ERROR "choreo_target_sources: --sanitize is for the CPU")
-    elseif(option MATCHES "^--target")
+    elseif(option STREQUAL "--target")
+      message(FATAL_ERROR "choreo_target_sources: write --target=NAME as one word")
+    elseif(option STREQUAL "--target=cuda")
       message(FATAL_ERROR "choreo_target_sources: for a GPU, write CUDA in place of ${option}")
     elseif(option STREQUAL "--sanitize")
       # The runtime's inline functions change with these, so all its users must agree.
@@ -47,6 +50,14 @@ function(choreo_target_sources target)
                              -fno-sanitize-recover=all)
       target_link_options(${target} PUBLIC -fsanitize=address,undefined)
     endif()
+  endforeach()
+
+  foreach(plugin IN LISTS arg_PLUGINS)
+    cmake_path(ABSOLUTE_PATH plugin NORMALIZE)
+    if(NOT EXISTS "${plugin}")
+      message(FATAL_ERROR "choreo_target_sources: cannot find the plug-in ${plugin}")
+    endif()
+    list(APPEND arg_OPTIONS "--load-plugin=${plugin}")
   endforeach()
 
   foreach(source IN LISTS arg_UNPARSED_ARGUMENTS)

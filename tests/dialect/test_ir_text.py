@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from choreo.tools.toolchain import Build, compile_cpp
 
 from choreo_dialect.diagnostics import CompileError, Diagnostics
 from choreo_dialect.ops import Choreo
+from choreo_dialect.provenance import location_of
 
 TESTS = Path(__file__).parents[1]
 SAVED = Path(__file__).with_name("saved_version_1.mlir")
@@ -120,3 +122,22 @@ def test_damaged_ir_compiles_or_gets_a_located_error(count):
             assert re.match(r"damaged\.mlir:\d+:\d+: (error|warning): ", error.output), seed
             refused += 1
     assert count // 2 < refused < count
+
+
+@pytest.mark.parametrize(
+    "path", [*FORMATS, TESTS.parent / "examples/matmul.co"], ids=lambda p: p.name
+)
+def test_the_generic_form_comes_back_from_mlir_opt(path):
+    if not (tool := shutil.which("mlir-opt-19")):
+        pytest.skip("mlir-opt-19 is not installed")
+    module = Compilation(path.read_bytes(), path.name).module
+    theirs = subprocess.run(
+        [tool, "--allow-unregistered-dialect", "--mlir-print-debuginfo"],
+        input=print_ir(module, generic=True, aliases=True),
+        capture_output=True,
+        text=True,
+    )
+    assert "#loc1 = loc(" in theirs.stdout, theirs.stderr
+    returned = Compilation(theirs.stdout.encode(), "<stdin>").module
+    assert returned.is_structurally_equivalent(module)
+    assert list(map(location_of, returned.walk())) == list(map(location_of, module.walk()))

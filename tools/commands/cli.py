@@ -73,7 +73,7 @@ def _run(arguments: argparse.Namespace) -> int:
     from ..cache import cached_build
 
     options, (data, name) = _options(arguments), read_input(arguments.input)
-    if options.target == "cuda" and not arguments.arch:
+    if options.is_for_gpu and not arguments.arch:
         from ..devices import installed_architecture
 
         installed = installed_architecture()

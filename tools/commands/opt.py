@@ -3,76 +3,54 @@
 import argparse
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import fields
-from difflib import get_close_matches
-from typing import get_args, get_type_hints
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 
-from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
-from xdsl.utils.exceptions import ArgSpecParseError
-
+from choreo_dialect.diagnostics import CompileError
 from choreo_dialect.module import verify
 
 from ...passes import registry
-from ..driver import Compilation, is_ir, pipeline, with_deep_stack
+from ..driver import Compilation, is_ir, with_deep_stack
 from ..errors import ToolError
 from ..ir_text import print_ir
-from ..options import ArgumentParser, add_options, options_from, output_path
+from ..options import Options, options_from
+from ..pass_manager import PassManager
+from ..pass_pipeline import Item, parse_items, unknown_pass
+from ..pipelines import pipeline, steps_of_item
+from ..plugins.emitter import Emitter
 from .expectations import mismatches
+from .ir_dumps import Dumps
+from .opt_flags import complete_pipelines, parse_flags
 from .outputs import protect_inputs, write_output
 from .process import read_input, run_tool
 
 _SEPARATOR = b"// -----"
 
 
-def _pipeline(name: str, compilation: Compilation) -> Iterator[ModulePass]:
-    """The two complete pipelines follow the flags, as `choreo-translate` does."""
-    if name.endswith(("-cuda", "-cpp")):
-        target = "cuda" if name.endswith("-cuda") else "cpu"
-        compilation.options = compilation.options._replace(target=target)
-    is_complete = name.startswith("choreo-to-")
-    names = pipeline(compilation.options) if is_complete else registry.PIPELINES[name]
-    return map(compilation.configured, names)
+def _retargeted(options: Options, items: list[Item]) -> Options:
+    """A pipeline that is named after a target chooses it, unless `--target` derives from it."""
+    complete = complete_pipelines(options.catalog)
+    for name in (item.spec.name for item in items):
+        suffix = name.rpartition("-")[2]
+        is_targets_own = name in registry.PIPELINES and suffix != "cpu"
+        target = complete.get(name, suffix if is_targets_own else "")
+        if target in options.catalog.targets.makers:
+            is_chosen = issubclass(options.target_class, options.catalog.target(target))
+            options = options if is_chosen else options._replace(target=target)
+    return options
 
 
-def _unknown(name: str) -> ToolError:
-    known = {each.removeprefix("choreo-"): each for each in (*registry.PASSES, *registry.PIPELINES)}
-    close = get_close_matches(name.removeprefix("choreo-"), known, n=1, cutoff=0.7)
-    hint = f"did you mean '{known[close[0]]}'?" if close else "--list-passes names them"
-    return ToolError(f"there is no pass '{name}'; {hint}")
-
-
-def _with_options(item: ArgSpec) -> ModulePass:
-    kind, given = registry.PASSES[item.name](), str(item)
-    try:
-        return kind.from_spec(item)
-    except ValueError:
-        types = get_type_hints(kind)
-        known = (
-            f"{name}={'|'.join(map(str, get_args(types[name]))) or types[name].__name__.upper()}"
-            for name in (field.name for field in fields(kind))
-        )
-        usage = f"its options are {' '.join(known)}" if fields(kind) else "it has no options"
-        raise ToolError(f"cannot make the pass '{given}'; {usage}") from None
-
-
-def _passes(specs: Sequence[str], compilation: Compilation) -> Iterator[ModulePass]:
-    for spec in specs:
-        try:
-            items = list(parse_pipeline(re.sub(r"\s*,\s*", ",", spec.strip())))
-        except ArgSpecParseError as error:
-            reason = str(error).strip().splitlines()[-1].strip().lower().removesuffix(" here")
-            raise ToolError(f"cannot read the passes '{spec}': {reason}") from None
-        for item in items:
-            if item.name in registry.PASSES:
-                yield _with_options(item)
-            elif item.name not in registry.PIPELINES:
-                raise _unknown(item.name)
-            elif item.parameters:
-                raise ToolError(f"the pipeline {item.name} takes its options from the flags")
-            else:
-                yield from _pipeline(item.name, compilation)
+def _validate(items: list[Item], options: Options, arguments: argparse.Namespace) -> None:
+    """A mistake in the flags is reported before any input is read."""
+    complete = complete_pipelines(options.catalog)
+    for item in items:
+        if item.spec.name not in complete:
+            list(steps_of_item(item, options))
+        elif item.spec.parameters:
+            raise ToolError(f"the pipeline {item.spec.name} takes its options from the flags")
+    for name in (*arguments.print_ir_before, *arguments.print_ir_after):
+        if name not in (*options.catalog.passes.owners, *complete):
+            raise unknown_pass(name, options.catalog)
 
 
 def _chunks(data: bytes) -> Iterator[bytes]:
@@ -83,92 +61,93 @@ def _chunks(data: bytes) -> Iterator[bytes]:
         lines += chunk.count(b"\n")
 
 
-def _process(data: bytes, name: str, arguments: argparse.Namespace) -> tuple[str, bool]:
-    """The IR to print, and whether all went well."""
+def _run(item: Item, manager: PassManager) -> None:
+    """The complete pipelines follow the flags, as `choreo-translate` does."""
+    if item.spec.name in complete_pipelines(manager.options.catalog):
+        manager.run_entries(pipeline(manager.options))
+    else:
+        for step in steps_of_item(item, manager.options):
+            manager.run(step)
+
+
+def _process(
+    data: bytes, name: str, items: list[Item], options: Options, arguments: argparse.Namespace
+) -> tuple[bytes, bool]:
+    """What to print, and whether all went well."""
     expects_remarks = arguments.verify_diagnostics and b"expected-remark" in data
-    options = options_from(arguments)
     compilation = Compilation(
         data, name, options._replace(remarks=options.remarks or expects_remarks)
     )
     module, diagnostics = compilation.module, compilation.diagnostics
-    locations = arguments.print_debuginfo
+    aliases = arguments.mlir_print_debuginfo and not arguments.mlir_print_local_scope
+    locations = arguments.mlir_print_debuginfo or arguments.print_debuginfo
     if locations is None:  # keep the source's locations, but do not invent any
         locations = not is_ir(data, name) or b" loc(" in data
 
     def text() -> str:
-        return print_ir(module, locations=locations, generic=arguments.print_op_generic)
+        generic = arguments.print_op_generic
+        return print_ir(module, locations=locations, aliases=aliases, generic=generic)
 
-    def show(pass_name: str, seconds: float) -> None:
-        if arguments.time_passes:
-            sys.stderr.write(f"{seconds * 1000:9.1f} ms  {pass_name}\n")
-        if arguments.print_between_passes:
-            print(f"// IR after {pass_name}:\n{text()}")
-
-    compilation.observer = show
-    checks = {f"choreo-{name}" for name in registry.CHECK}
-    for each in list(_passes(arguments.passes or (), compilation)):
-        if diagnostics.has_errors and each.name not in checks:
-            break
-        compilation.apply([each])
-        if not diagnostics.has_errors:
-            verify(module, diagnostics)
+    dumps = Dumps(arguments, text, diagnostics)
+    compilation.instrumentation = dumps.around_pass
+    with suppress(CompileError), compilation.pass_manager() as manager:
+        manager.verifies_own_passes = arguments.verify_each
+        for item in items:
+            is_pass = item.spec.name in options.catalog.passes.makers
+            with nullcontext() if is_pass else dumps.around_pipeline(item.spec.name):
+                _run(item, manager)
+    if not (diagnostics.has_errors or arguments.verify_each):
+        verify(module, diagnostics)
+    if diagnostics.has_errors:
+        output = b""
+    else:
+        output = (
+            target.print(module)
+            if isinstance(target := options.machine, Emitter)
+            else text().encode()
+        )
     if arguments.verify_diagnostics:
         problems = mismatches(data.decode(errors="replace"), name, diagnostics.reported)
         sys.stderr.write("".join(problem + "\n" for problem in problems))
-        return "" if diagnostics.has_errors else text(), not problems
+        return output, not problems
     sys.stderr.write(compilation.report())
-    return "" if diagnostics.has_errors else text(), not diagnostics.has_errors
+    return output, not diagnostics.has_errors
+
+
+def _list_passes(options: Options) -> None:
+    """xDSL's own are only named, since importing them all takes seconds."""
+    table = options.catalog.passes
+    for name in sorted(name for name in table.makers if table.owners[name] != "xDSL"):
+        summary = (table.makers[name]().__doc__ or "").strip().partition("\n")[0]
+        print(f"{name:28} {summary}")
+    for name, passes in registry.PIPELINES.items():
+        print(f"{name:28} pipeline: {', '.join(passes)}")
+    for name in sorted(name for name in table.makers if table.owners[name] == "xDSL"):
+        print(f"{name:28} xDSL's")
 
 
 def _opt() -> int:
-    parser = ArgumentParser(prog="choreo-opt", description=__doc__)
-    add = parser.add_argument
-    add("input", nargs="?", default="-", help="a .co or .mlir file, or - for stdin")
-    add(
-        "-o",
-        "--output-file",
-        dest="output",
-        type=output_path,
-        metavar="FILE",
-        help="write here, not to stdout",
-    )
-    add(
-        "-p",
-        "--passes",
-        action="append",
-        metavar="LIST",
-        help="passes and pipelines: 'a,b{option=1}'",
-    )
-    for flag, meaning in (
-        ("--list-passes", "name the passes and the pipelines"),
-        ("--split-input-file", "treat each part between `// -----` lines on its own"),
-        ("--verify-diagnostics", "match diagnostics with `// expected-error {{text}}` comments"),
-        ("--print-between-passes", "print the IR after each pass"),
-        ("--print-op-generic", "print MLIR's generic form"),
-        ("--time-passes", "print the time that each pass takes"),
-    ):
-        add(flag, action="store_true", help=meaning)
-    add(
-        "--print-debuginfo",
-        action=argparse.BooleanOptionalAction,
-        help="print locations (default: if the input has them)",
-    )
-    add_options(parser)
-    arguments = parser.parse_args()
+    arguments = parse_flags(sys.argv[1:], __doc__)
+    options = options_from(arguments)
     if arguments.list_passes:
-        for name, load in sorted(registry.PASSES.items()):
-            print(f"{name:28} {(load().__doc__ or '').splitlines()[0]}")
-        for name, passes in registry.PIPELINES.items():
-            print(f"{name:28} pipeline: {', '.join(passes)}")
+        _list_passes(options)
+        return 0
+    if arguments.show_dialects:
+        print("Available Dialects:", ",".join(sorted(options.catalog.dialects.owners)))
         return 0
 
+    items = [item for text in arguments.passes or () for item in parse_items(text)]
+    options = _retargeted(options, items)
+    _validate(items, options, arguments)
     data, name = read_input(arguments.input)
-    protect_inputs(arguments.output, arguments.input, data, options_from(arguments))
+    protect_inputs(arguments.output, arguments.input, data, options)
     chunks = _chunks(data) if arguments.split_input_file else [data]
-    results = with_deep_stack(lambda: [_process(chunk, name, arguments) for chunk in chunks])
+    results = with_deep_stack(
+        lambda: [_process(chunk, name, items, options, arguments) for chunk in chunks]
+    )
     succeeded = all(ok for _, ok in results)
     if succeeded or not arguments.output:
-        write_output(arguments.output, (_SEPARATOR + b"\n").join(ir.encode() for ir, _ in results))
+        write_output(arguments.output, (_SEPARATOR + b"\n").join(ir for ir, _ in results))
     return int(not succeeded)
 
 

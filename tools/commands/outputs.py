@@ -37,7 +37,7 @@ def protect_inputs(output: str | None, source: str, data: bytes, options: Option
     named = [flag.removeprefix("@") for flag in flags]
     forced = "".join(f'#include "{name}"\n' for name in values_of("-include", flags))
     headers = included_files(data, folders) | included_files(os.fsencode(forced), [".", *folders])
-    protect(output, [*named, *headers])
+    protect(output, [*named, *headers, *options.plugins])
 
 
 def protect(output: str | None, files_read: Iterable[str]) -> None:

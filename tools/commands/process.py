@@ -33,13 +33,27 @@ def _prepare_streams() -> None:
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
 
 
+def _blaming_plugins(main: Callable[[], int]) -> int:
+    """The compiler calls the methods of a plug-in's ops and targets from many places."""
+    try:
+        return main()
+    except (ToolError, BrokenPipeError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        from ..plugins.faults import failure, place_in_plugin
+
+        if place_in_plugin(error):
+            raise failure("a plug-in failed", error) from None
+        raise
+
+
 def run_tool(name: str, main: Callable[[], int]) -> NoReturn:
     # IR is one large, long-lived cycle, which the collector would only scan again and again.
     gc.set_threshold(2_000_000, 50, 1000)
     _prepare_streams()
     try:
         try:
-            status = main()
+            status = _blaming_plugins(main)
         except SystemExit:  # after the help or the version
             status = 0
         sys.stdout.flush()

@@ -24,7 +24,7 @@ def _common_arch(capabilities: str) -> str:
 
 def _translate() -> int:
     parser = ArgumentParser(prog="choreo-translate", description=__doc__)
-    modes = parser.add_mutually_exclusive_group(required=True)
+    modes = parser.add_mutually_exclusive_group()
     for flag, meaning in (
         ("--import-choreo", "print IR, after reading, name, type and shape checks only"),
         ("--to-cpp", "check, optimise and print C++"),
@@ -37,7 +37,7 @@ def _translate() -> int:
     parser.add_argument(
         "-o", dest="output", type=output_path, metavar="FILE", help="write here, not to stdout"
     )
-    meaning = "write a Makefile rule: the headers whose macros the output depends on"
+    meaning = "write a Makefile rule: the headers and plug-ins that the output depends on"
     parser.add_argument("--depfile", type=output_path, metavar="FILE", help=meaning)
     meaning = "choose --arch so that the output builds for these compute capabilities: 80,90"
     parser.add_argument("--capabilities", type=_common_arch, metavar="LIST", help=meaning)
@@ -47,7 +47,11 @@ def _translate() -> int:
         print(INCLUDE_DIR if arguments.mode == "--include-dir" else CMAKE_DIR)
         return 0
 
+    if not (arguments.mode or arguments.target):
+        parser.error("one of the arguments --import-choreo --to-cpp --to-cuda --target is required")
     targets = [name for name, target in TARGETS.items() if target.flag == arguments.mode]
+    if arguments.target and arguments.mode in (None, options_from(arguments).target_class.flag):
+        targets.append(arguments.target)
     if targets and arguments.target not in (None, *targets):
         parser.error(f"{arguments.mode} contradicts --target={arguments.target}")
     arguments.target = arguments.target or next(iter(targets), None)
@@ -65,7 +69,7 @@ def _translate() -> int:
 
     def translate(compilation: Compilation) -> tuple[bytes, list[str]]:
         output = compilation.translate() if targets else to_ir(compilation)
-        return output, list(compilation.host_compiler.headers)
+        return output, [*compilation.host_compiler.headers, *options.catalog.stamps()]
 
     (output, headers), warnings = compile_with(data, name, options, translate)
     sys.stderr.write(warnings)

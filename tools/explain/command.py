@@ -9,12 +9,12 @@ from choreo_dialect import ops
 from choreo_dialect.diagnostics import CompileError, Diagnostics, Location
 from choreo_dialect.module import functions
 
-from ...passes import registry
 from ...passes.analysis.rings import rings_of
 from ..commands.outputs import write_output
-from ..driver import Compilation, compile_with, is_ir, pipeline
+from ..driver import Compilation, compile_with, is_ir
 from ..errors import ToolError
 from ..options import Options
+from ..pipelines import after_checks
 from . import declarations
 from .page import render_page
 from .report import Report, describe_function, printable
@@ -34,7 +34,7 @@ def _elision_remarks(checked: Compilation) -> dict[Location, str]:
     trial = copy(checked)
     trial.module, trial.diagnostics = checked.module.clone(), Diagnostics(remarks=True)
     trial.options = checked.options._replace(remarks=True)
-    names = pipeline(trial.options)[len(registry.CHECK) :]
+    names = after_checks(trial.options)
     if "borrow-tiles" in names:
         trial.run(names[: names.index("borrow-tiles") + 1])
     passes = ("choreo-elide-copies", "choreo-borrow-tiles")

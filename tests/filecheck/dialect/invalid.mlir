@@ -12,7 +12,7 @@ choreo.func @f() {
 }
 // -----
 choreo.func @f(%n: si64, %a: si32) {
-  // expected-error @below {{choreo.binary: expected values of one type}}
+  // expected-error @below {{choreo.binary: expected values of one type: got si64 and si32}}
   %r = choreo.binary add %n, %a : si64
 }
 // -----
@@ -125,12 +125,12 @@ choreo.func @f(%m: !choreo.spanned<f32[2, 2], global>, %n: si64) {
 }
 // -----
 choreo.func @f(%x: !choreo.spanned<f32[4], global>, %n: si64, %a: si32) {
-  // expected-error @below {{choreo.store: expected a f32 value}}
+  // expected-error @below {{choreo.store: expected a f32 value: got si32}}
   choreo.store %x[%n] = %a
 }
 // -----
 choreo.func @f(%x: !choreo.spanned<f32[4], global>, %a: si32) {
-  // expected-error @below {{choreo.fill: wrong element type}}
+  // expected-error @below {{choreo.fill: wrong element type: got si32 and f32}}
   choreo.fill %x = %a
 }
 // -----
@@ -146,7 +146,7 @@ choreo.func @f(%x: !choreo.spanned<f32[4], global>, %m: !choreo.spanned<f32[2, 2
 }
 // -----
 choreo.func @f(%x: !choreo.spanned<f32[4], global>, %w: !choreo.spanned<si32[4], global>) {
-  // expected-error @below {{choreo.dma: the element types differ}}
+  // expected-error @below {{choreo.dma: the element types differ: got f32 and si32}}
   choreo.dma %x to %w
 }
 // -----
@@ -213,11 +213,6 @@ choreo.func @f() {
   choreo.scope {}
 }
 // -----
-// expected-error @below {{choreo.func: a return has the wrong type}}
-choreo.func @f(%v: f32) {
-  choreo.return %v
-}
-// -----
 choreo.func @f(%flag: i1) {
   // expected-error @below {{choreo.if: expected a result from each block}}
   %r = choreo.if %flag -> f32 {}
@@ -266,9 +261,9 @@ choreo.func @f() {
   %r = "choreo.cast"(%r) : (f32) -> f32
 }
 // -----
-choreo.func @f(%n: si64) {
-  // expected-error @below {{builtin.unrealized_conversion_cast: this is not a Choreo op}}
-  %r = builtin.unrealized_conversion_cast %n : si64 to f32
+choreo.func @f(%n: si64) -> f32 {
+  // expected-error @below {{choreo.return: the function returns f32: got si64}}
+  choreo.return %n
 }
 // -----
 choreo.func @f() {

@@ -1,0 +1,106 @@
+"""Lists of passes as text: `a,b{x=1}`, or with MLIR's nesting `builtin.module(func.func(a),b)`."""
+
+import re
+from dataclasses import MISSING, fields
+from difflib import get_close_matches
+from typing import Literal, NamedTuple, get_args, get_origin, get_type_hints
+
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from choreo_dialect.module import reason_of
+
+from ..passes import registry
+from .errors import ToolError
+from .plugins.catalog import Catalog
+from .plugins.faults import blaming, place_in_plugin
+
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+_TOKEN = re.compile(
+    rf"\s*(?:([\w.-]+)\s*\(|([\w-]+)\s*(\{{(?:{_STRING}|[^}}])*+\}}?|\[[^\]]*\])?|(\S))", re.DOTALL
+)
+_MODULE = ("builtin.module", "any")
+
+
+class Item(NamedTuple):
+    spec: ArgSpec
+    anchors: tuple[str, ...] = ()
+    """The names of the ops that it is nested in, below the module."""
+
+
+def parse_items(text: str) -> list[Item]:
+    def refuse(reason: str) -> ToolError:
+        return ToolError(f"cannot read the passes '{text}': {reason}")
+
+    items, around, wants_item = list[Item](), list[str](), True
+    for anchor, name, options, mark in _TOKEN.findall(text):
+        if (anchor or name) and not wants_item:
+            raise refuse(f"expected a comma before '{anchor or name}'")
+        if anchor:
+            around.append(anchor)
+        elif name:
+            try:
+                (spec,) = parse_pipeline(name + _without_spare_spaces(options))
+            except ArgSpecParseError as error:
+                raise refuse(reason_of(error).lower().removesuffix(" here")) from None
+            items.append(Item(spec, tuple(around[bool(around) and around[0] in _MODULE :])))
+        elif mark == ")" and around:
+            around.pop()
+        elif mark != "," or wants_item:
+            raise refuse(f"expected the name of a pass, not '{mark}'")
+        wants_item = bool(anchor) or mark == ","
+    if around:
+        raise refuse(f"expected a ')' to close {around[-1]}")
+    return items
+
+
+def _without_spare_spaces(options: str) -> str:
+    """xDSL takes a space only between two options."""
+    spare = rf"({_STRING})|\s*([{{}},=])\s*"
+    return re.sub(spare, lambda found: found[1] or found[2], options)
+
+
+def make_pass(spec: ArgSpec, catalog: Catalog) -> ModulePass:
+    if spec.name not in catalog.passes.makers:
+        raise unknown_pass(spec.name, catalog)
+    kind = catalog.passes.makers[spec.name]()
+    with blaming(f"cannot make the pass '{spec}'"):
+        types = get_type_hints(kind)
+        # As in MLIR, naming a switch turns it on.
+        given = {
+            name: values or ((True,) if types.get(name) is bool else ())
+            for name, values in spec.normalize_parameter_names().parameters.items()
+        }
+        try:
+            return kind.from_spec(ArgSpec(spec.name, given))
+        except ValueError as error:
+            if place_in_plugin(error):
+                raise
+    usage = f"its options are {options_of(kind)}" if fields(kind) else "it has no options"
+    raise ToolError(f"cannot make the pass '{spec}'; {usage}")
+
+
+def options_of(kind: type[ModulePass]) -> str:
+    def spelled(type: object) -> str:
+        if get_origin(type) is Literal:
+            return "|".join(map(str, get_args(type)))
+        if get_origin(type) is tuple:
+            return f"{spelled(get_args(type)[0])},.."
+        return "|".join(map(spelled, get_args(type))) or getattr(type, "__name__", "value").upper()
+
+    types = get_type_hints(kind)
+    return " ".join(
+        f"{field.name}={spelled(types[field.name]).removesuffix('|NONETYPE')}"
+        + " (required)" * (field.default is MISSING and field.name in kind.required_fields())
+        for field in fields(kind)
+    )
+
+
+def unknown_pass(name: str, catalog: Catalog) -> ToolError:
+    """Choreo's passes are suggested before those that share their name less its prefix."""
+    names = (*catalog.passes.makers, *registry.PASSES, *registry.PIPELINES)
+    known = {each.removeprefix("choreo-"): each for each in names}
+    close = get_close_matches(name.removeprefix("choreo-"), known, n=1, cutoff=0.7)
+    hint = f"did you mean '{known[close[0]]}'?" if close else "--list-passes names them"
+    return ToolError(f"there is no pass '{name}'; {hint}")
