@@ -33,7 +33,7 @@ from .pipeline_legality import Declined
 
 _COLLECTIVE = (ops.DmaOp, ops.FillOp)
 _REPEATED_BY_EACH_GROUP = (
-    *(ops.PureOp, ops.LoadOp, ops.FragmentOp, ops.FutureOp, ops.WaitOp),
+    *(ops.PureOp, ops.LoadOp, ops.FragmentOp, ops.FutureOp, ops.WaitOp, ops.CheckOp),
     *(ops.ForOp, ops.LoopOp, ops.IfOp, ops.ResultOp, ops.ScopeOp),
 )
 
@@ -126,8 +126,6 @@ def _first_obstacle(statements: Sequence[Operation], model: ops.ParallelOp) -> O
                 return is_shared or _is_block_variable(op.result)
             case ops.StoreOp():
                 return op.view.owner in inside and _is_block_variable(op.view)
-            case ops.CheckOp():
-                return not op.is_warning
             case ops.ExitOp():
                 return op.target in inside
             case _:

@@ -32,6 +32,9 @@ class Grid:
         draft, m, n = self.draft, self.problem.m, self.problem.n
         if not self.is_persistent:
             header = f"parallel {{i, j}} by [{m.count}, {n.count}] : block"
+            if draft.seed % 3 == 0:
+                draft.features.add("clusters")
+                header = f"parallel member by [{2 + draft.seed % 4 // 3}] : cluster {header}"
         else:
             draft.line(f"int across = {n.count}, tiles = {m.count} * across;")
             header = f"parallel worker by {self.workers} : block"
