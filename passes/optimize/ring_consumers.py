@@ -27,6 +27,8 @@ from choreo_dialect.traversal import (
 from choreo_dialect.types import FUTURE, INDEX, spanned
 
 from ..analysis.roles import calls_seeing_threads, constant_count
+from ..analysis.structure import Structure
+from ..analysis.uniformity import Dependence
 from ..analysis.variables import is_plain_variable
 from ..common.teams import decode_instance, product_of
 from .pipeline_legality import Declined
@@ -45,6 +47,7 @@ def gather_consumers(kernel: ops.ParallelOp, loops: Sequence[Operation]) -> ops.
     """
     if any(call.sees_block for call in find(kernel, ops.CallOp)):
         raise Declined("a callee uses the whole block, which a producer would join")
+    _nest_after_yields(kernel)
     regions = filter(_is_block_code, find(kernel, ops.ParallelOp))
     models = [region for region in regions if find(region, ops.GroupOp)]
     if (count := constant_count(Symbolic(), models[0])) is None:
@@ -67,6 +70,21 @@ def gather_consumers(kernel: ops.ParallelOp, loops: Sequence[Operation]) -> ops.
     for op in block_code:
         _give_to_groups(op, nest, builder)
     return nest
+
+
+def _nest_after_yields(kernel: ops.ParallelOp) -> None:
+    """Turn `if (c) yield; rest`, where a whole block agrees on `c`, into `if (c) {} else rest`."""
+    dependence = Dependence(Structure(Builder.around(kernel).function))
+    for region in find(kernel, ops.ParallelOp):
+        statements = list(region.block.ops)
+        for n, op in enumerate(statements, 1):
+            if not (isinstance(op, ops.IfOp) and isinstance(op.then.block.last_op, ops.YieldOp)):
+                continue
+            if dependence.of([op.condition]) & ~Level.BLOCK or op.otherwise.block.first_op:
+                break
+            erase(op.then.block.last_op)
+            for later in statements[n:]:
+                move_to_end(later, op.otherwise.block)
 
 
 def is_whole_kernel(nest: ops.ParallelOp) -> bool:

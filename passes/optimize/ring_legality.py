@@ -51,27 +51,25 @@ class Pass(NamedTuple):
 def feeds_products(dma: ops.DmaOp) -> bool:
     """Whether it loads shared memory in a loop of a kernel, beside products."""
     sides = spanned(dma.source).storage, spanned(dma.destination).storage
-    if sides != ("global", "shared") or not (statement := _beside_products(dma)):
-        return False
-    loop = enclosing(statement, ops.LOOPS)
+    loop = _loop_around(_body_of(dma)) if sides == ("global", "shared") else None
     return loop is not None and enclosing(loop, ops.ParallelOp) is not None
 
 
 def loop_of(dma: ops.DmaOp) -> Operation:
     """For a load that `feeds_products`."""
-    statement = _beside_products(dma)
-    loop = statement and enclosing(statement, ops.LOOPS)
+    loop = _loop_around(_body_of(dma))
     assert loop is not None
     return loop
 
 
-def _beside_products(op: Operation) -> Operation | None:
-    """`op`, or the op around it, in the innermost block that has a product."""
-    for statement in (op, *ancestors(op)):
-        siblings = statement.parent.ops if statement.parent else ()
-        if any(find(sibling, ops.MmaOp) for sibling in siblings):
-            return statement
-    return None
+def _body_of(dma: ops.DmaOp) -> Block | None:
+    """The innermost block around it that has a product."""
+    around = (op.parent for op in (dma, *ancestors(dma)) if op.parent)
+    return next((b for b in around if any(find(op, ops.MmaOp) for op in b.ops)), None)
+
+
+def _loop_around(body: Block | None) -> Operation | None:
+    return enclosing(body.first_op, ops.LOOPS) if body and body.first_op else None
 
 
 class Legality:
@@ -81,31 +79,28 @@ class Legality:
         self.flow, self.structure, self.nest = flow, flow.structure, nest
         self.roles, self.dependence = Roles(flow), Dependence(flow.structure)
         self.accesses = accesses_by_root(self.structure.program, flow.aliases)
-        self.copies = copies
         self.refusals: dict[Operation, str] = {}
         self.passes: list[Pass] = []
         self._fills: dict[SSAValue, dict[Block, list[ops.DmaOp]]] = {}
         """For each tile, its loads in each block."""
-        bodies: dict[Block, dict[SSAValue, list[ops.DmaOp]]] = {}
+        loops: dict[Block, Operation] = {}
         for dma in copies:
-            statement, tile = _beside_products(dma), flow.aliases.roots(dma.destination)[0]
-            assert statement is not None and statement.parent is not None
-            same = self._fills.setdefault(tile, {}).setdefault(statement.parent, [])
-            bodies.setdefault(statement.parent, {})[tile] = same
-            same.append(dma)
-        # Inner loops go first: they gain the most from the room.
-        for body in sorted(bodies, key=lambda body: self.structure.after(_first(body, last=True))):
-            self._plan(body, bodies[body])
+            body, tile = _body_of(dma), flow.aliases.roots(dma.destination)[0]
+            assert body is not None
+            self._fills.setdefault(tile, {}).setdefault(body, []).append(dma)
+            loops[body] = loop_of(dma)
+        # Inner loops go first, as only the innermost get rings.
+        for body in sorted(loops, key=lambda body: -len(list(ancestors(loops[body])))):
+            self._plan(loops[body], body)
 
     def is_per_group(self, tile: ops.AllocOp) -> bool:
         """Whether each of several groups has such a buffer of its own."""
         is_owned = self.dependence.owners(tile.result) & Level.GROUP
         return bool(is_owned) and ops.constant_of(self.nest.counts[0]) != 1
 
-    def _plan(self, body: Block, by_tile: dict[SSAValue, list[ops.DmaOp]]) -> None:
+    def _plan(self, loop: Operation, body: Block) -> None:
         loads: list[Load] = []
-        loop = enclosing(_first(body), ops.LOOPS)
-        assert loop is not None
+        by_tile = {tile: fills[body] for tile, fills in self._fills.items() if body in fills}
         try:
             self._require_repeats(loop)
             for tile, copies in by_tile.items():
@@ -135,7 +130,7 @@ class Legality:
         uses = [access.op for load in loads for access in self.accesses[load.tile.result]]
         ends = {ancestor_in(body, op) for op in uses}
         statements = list(body.ops)
-        first = statements.index(_statement(body, loads[0].dma))
+        first = next(n for n, op in enumerate(statements) if op.is_ancestor(loads[0].dma))
         last = max(
             n for n, op in enumerate(statements) if op in ends or find(op, (ops.MmaOp, ops.WaitOp))
         )
@@ -156,12 +151,14 @@ class Legality:
             raise Declined(f"the size of {name} is only known at run time")
         if self.dependence.owners(tile) & Level.THREAD:
             raise Declined(f"each thread has its own {name}")
-        homes = [_first(block).parent_op() for block in self._fills[tile]]
-        if any(a and b and self.structure.contains(a, b) for a in homes for b in homes):
+        if any(
+            a is not b and a.is_ancestor(b) for a in self._fills[tile] for b in self._fills[tile]
+        ):
             raise Declined(f"an outer and an inner loop both load {name}")
         is_whole = all(map(self._cover_their_tile, self._fills[tile].values()))
         for op in needed_by(tile):
-            if isinstance(op, ops.SelectOp | ops.AddressOp) and not ancestor_in(body, op):
+            is_after = ancestor_in(body, op) and position[op] > position[copies[0]]
+            if isinstance(op, ops.SelectOp | ops.AddressOp | ops.HostCastOp) and not is_after:
                 raise Declined(f"line {location_of(op).line} takes the address of {name}")
         for access in self.accesses[tile]:
             op, line = access.op, location_of(access.op).line
@@ -184,8 +181,8 @@ class Legality:
 
     def _branches_around(self, dma: ops.DmaOp) -> list[Operation]:
         """The branches and loops between a load and the products."""
-        statement = _beside_products(dma)
-        path = takewhile(lambda op: statement and statement.is_ancestor(op), ancestors(dma))
+        body = _body_of(dma)
+        path = takewhile(lambda op: body and ancestor_in(body, op), ancestors(dma))
         return [op for op in path if isinstance(op, (ops.BranchOp, *ops.LOOPS))]
 
     def _load(self, dma: ops.DmaOp, tile: ops.AllocOp, body: Block) -> Load:
@@ -224,15 +221,3 @@ class Legality:
         groups = [number for number in range(nest.groups) if threads & nest.group(number)]
         operands = (value for each in (*computation, op) for value in each.operands)
         return groups if is_repeated or self.nest.block.args[0] in operands else groups[:1]
-
-
-def _first(body: Block, *, last: bool = False) -> Operation:
-    op = body.last_op if last else body.first_op
-    assert op is not None
-    return op
-
-
-def _statement(body: Block, op: Operation) -> Operation:
-    statement = ancestor_in(body, op)
-    assert statement is not None
-    return statement

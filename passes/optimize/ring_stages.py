@@ -49,7 +49,7 @@ class RingWriter:
         self.builder, self.passes = Builder.around(self.nest), legality.passes
         self.consumers = int(ops.constant_of(self.nest.counts[0]) or 0)
         self._read_only = flag(is_whole_kernel(self.nest))
-        """Block code before the region could write a source."""
+        """Otherwise block code before the region could have written a source."""
         self.replays: dict[Operation, Replay] = {}
         self.kept: set[Operation] = set()
         for load in (load for each in self.passes for load in each.loads):
@@ -110,9 +110,8 @@ class RingWriter:
         if isinstance(loop, ops.ForOp) and each.always_runs:
             variable, low = (mapping.get(value, value) for value in (loop.variable, loop.low))
             done = builder.binary("sub", variable, low)
-            return builder.binary(
-                "rem", builder.binary("div", done, builder.index(loop.step)), stages
-            )
+            done = builder.binary("div", done, builder.index(loop.step))
+            return builder.binary("rem", done, stages)
         here = builder.block.parent_op()
         own = here if isinstance(here, ops.LOOPS) else here and enclosing(here, ops.LOOPS)
         assert own is not None
@@ -174,11 +173,9 @@ class RingWriter:
         future = builder.add(ops.FutureOp, (), FUTURE).result
         builder.add(ops.BarrierOp, per=per, implied=UNIT)
         with builder.inside(builder.add(ops.OnceOp, bodies=[()], per=per).block):
-            properties = {
-                name: dma.properties.get(name) for name in ("permutation", "zfill", "tma")
-            }
-            properties |= {"asynchronous": UNIT, "read_only": self._read_only}
-            builder.dma(source, destination, padding, future, (), **properties)
+            kind = {"permutation": dma.permutation, "zfill": dma.zfill, "tma": dma.tma}
+            copy = builder.dma(source, destination, padding, future, (), asynchronous=UNIT, **kind)
+            copy.read_only = self._read_only
         builder.insert(ops.BindOp(future, slot))
         builder.add(ops.BarrierOp, per=per, implied=UNIT)
 
