@@ -3,59 +3,120 @@
 import dataclasses
 import inspect
 import re
+import textwrap
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
 from choreo.passes import registry
-from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
+from op_examples import example
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import TypeAttribute
+from xdsl.irdl import (
+    AnyAttr,
+    AnyOf,
+    BaseAttr,
+    EqAttrConstraint,
+    OptionalDef,
+    RangeLengthConstraint,
+    RangeOf,
+    VariadicDef,
+)
 
 from choreo_dialect.attributes import ATTRIBUTES
 from choreo_dialect.module import CURRENT_VERSION
-from choreo_dialect.ops import Choreo, PureOp
+from choreo_dialect.ops import Choreo, ChoreoOp, PureOp, RegionOp
 from choreo_dialect.types import TYPES
 
 FOLDER = Path(__file__).parent / "reference"
-SAMPLES = FOLDER.parents[1] / "tests" / "filecheck" / "dialect"
 GENERATED = "<!-- Written by `make reference` from the docstrings. Edit those instead. -->"
 SAVED_IR = f"""\
 `choreo-translate --import-choreo` and `choreo-opt` print IR in MLIR's syntax, and every tool reads
 it. Operand types are left out, as each value is defined above its uses. The module's
 `choreo.version` is the format, now {CURRENT_VERSION}. A release reads every earlier format, and
-refuses a later one by its number."""
+refuses a later one by its number.
+
+Each op's syntax is in the notation of MLIR's declarative assembly format: `$name` is a row of its
+table, `%name` is an argument of its body, and `(..),*` is a list with commas. Each example is valid
+by itself. A scalar is `i1`, a signed or unsigned integer such as `si32` or `ui8`, a float, or a
+`!choreo.foreign`."""
+_DIMS = "`!choreo.mdspan` or `!choreo.ituple`"
+UNCONSTRAINED = {
+    "choreo.call.arguments": "a scalar, a view, a pointer or a stream",
+    "choreo.disjoint.more": "`!choreo.spanned` and `si64` in turn",
+    "choreo.host_cast.input": "a scalar, a view or a pointer",
+    "choreo.invalid.touched": "any",
+    "choreo.return.value": "a scalar or `!choreo.spanned`",
+    **dict.fromkeys(("choreo.component.source", "choreo.count.source"), _DIMS),
+    **dict.fromkeys(("choreo.zip.lhs", "choreo.zip.rhs", "choreo.zip.result"), _DIMS),
+    **dict.fromkeys(
+        ("choreo.select.options", "choreo.select.result"), "`!choreo.spanned` or `!choreo.future`"
+    ),
+}
+"""The operands and results that an op's verifier constrains, and not to scalars."""
 
 
 def described(subject: object) -> str:
     return inspect.cleandoc(subject.__doc__ or "")
 
 
-def examples(name: str) -> list[str]:
-    """The op as the round-trip tests write it: the first use, and the one with the most clauses."""
-    text = "".join(path.read_text() for path in sorted(SAMPLES.glob("version_*.mlir")))
-    uses = re.findall(rf"^ +((?:%\w+ = )?{re.escape(name)}\b.*)", text, re.MULTILINE)
-    chosen = dict.fromkeys([*uses[:1], *sorted(uses, key=lambda use: len(use.split()))[-1:]])
-    return [f"{use} .. }}" if use.endswith("{") else use for use in chosen]
+def flags(op: type[ChoreoOp]) -> list[str]:
+    properties = op.get_irdl_definition().properties
+    return [name for name, member in properties.items() if member.constr == BaseAttr(UnitAttr)]
 
 
-def fields(op: type[IRDLOperation]) -> Iterator[str]:
+def syntax(op: type[ChoreoOp]) -> str:
+    body = " attr-dict-with-keyword $body" * issubclass(op, RegionOp)
+    text = re.sub(r"` ` |`` |\^", "", f"`{op.name}` {op.SYNTAX}{body}")
+    for name in flags(op):
+        text = re.sub(rf"\((`\w+`) \${name}\)", r"\1", text)
+    return textwrap.fill(
+        " ".join(text.split()), 100, subsequent_indent="  ", break_on_hyphens=False
+    )
+
+
+def fields(op: type[ChoreoOp]) -> Iterator[str]:
     definition = op.get_irdl_definition()
-    properties = [item for item in definition.properties.items() if "Segment" not in item[0]]
-    for kind, members in (
-        ("Operands", definition.operands),
-        ("Properties", properties),
-        ("Regions", definition.regions),
-        ("Result", definition.results),
-    ):
-        if names := [f"`{name}`{multiplicity(member)}" for name, member in members]:
-            yield f"{kind}: {', '.join(names)}."
-    if issubclass(op, PureOp):
-        yield "Pure."
+    left_out = ("operandSegmentSizes", *flags(op))
+    properties = [item for item in definition.properties.items() if item[0] not in left_out]
+    rows = [
+        f"| `{name}` | {kind}{multiplicity(member)} | "
+        f"{allowed(member.constr) or UNCONSTRAINED.get(f'{op.name}.{name}', usual)} |"
+        for kind, members, usual in (
+            ("operand", definition.operands, "a scalar"),
+            ("result", definition.results, "a scalar"),
+            ("property", properties, "a type"),
+        )
+        for name, member in members
+    ]
+    yield "\n".join(["| Name | Is | Type |", "|---|---|---|", *rows]) if rows else ""
+    if flags(op):
+        yield f"Unit properties: {', '.join(f'`{name}`' for name in flags(op))}."
+
+
+def allowed(constraint: object) -> str:
+    """Empty if anything is."""
+    match constraint:
+        case RangeLengthConstraint():
+            return allowed(constraint.constraint)
+        case RangeOf():
+            return allowed(constraint.constr)
+        case AnyOf():
+            return " or ".join(map(allowed, constraint.attr_constrs))
+        case EqAttrConstraint():
+            return f"`{constraint.attr}`"
+        case BaseAttr(attr=kind) if kind.name.startswith("choreo."):
+            return f"`{'!' if issubclass(kind, TypeAttribute) else '#'}{kind.name}`"
+        case BaseAttr(attr=kind):
+            return f"a {kind.name}"
+        case _:
+            return "" if isinstance(constraint, AnyAttr) else "an array"
 
 
 def multiplicity(member: object) -> str:
     if isinstance(member, OptionalDef):
-        return " (optional)"
-    return " (list)" if isinstance(member, VariadicDef) else ""
+        return ", optional"
+    return ", a list" if isinstance(member, VariadicDef) else ""
 
 
 def dialect_page() -> Iterator[str]:
@@ -68,8 +129,10 @@ def dialect_page() -> Iterator[str]:
         yield from (f"## Ops in `{module.__name__.replace('.', '/')}.py`", described(module))
         for op in family:
             yield from (f"### `{op.name}`", described(op))
-            yield "\n".join(["```mlir", *examples(op.name), "```"])
-            yield " ".join(fields(op))
+            yield "It is pure." * issubclass(op, PureOp)
+            yield f"```text\n{syntax(op)}\n```"
+            yield from fields(op)
+            yield f"```mlir\n{example(op.name)}\n```"
 
 
 def passes_page() -> Iterator[str]:

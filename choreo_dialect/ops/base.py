@@ -57,6 +57,8 @@ class ChoreoOp(Described, IRDLOperation, metaclass=_OpClass):
     An `assembly_format` of a subclass leaves out the types of the operands.
     """
 
+    SYNTAX: ClassVar[str] = ""
+    """The `assembly_format`. An op that parses itself states the like, less its body."""
     PURE: ClassVar[bool] = False
     TAKES_RAGGED_VIEWS: ClassVar[bool] = False
     """Whether it clips its views to their frames by itself."""
@@ -67,23 +69,19 @@ class ChoreoOp(Described, IRDLOperation, metaclass=_OpClass):
     def __init_subclass__(cls) -> None:
         if syntax := vars(cls).get("assembly_format"):
             cls.assembly_format = None  # or xDSL would compile it now
-            cls.syntax = staticmethod(lambda: syntax)
-
-    @staticmethod
-    def syntax() -> str:
-        """The `assembly_format` as it is written; empty if the op has `parse` and `print`."""
-        return ""
+            cls.SYNTAX = syntax
+            cls.__annotations__["SYNTAX"] = ClassVar[str]
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         from .formats import compiled_format
 
-        return compiled_format(cls, cls.syntax()).parse(parser, cls)
+        return compiled_format(cls, cls.SYNTAX).parse(parser, cls)
 
     def print(self, printer: Printer) -> None:
         from .formats import compiled_format
 
-        compiled_format(type(self), self.syntax()).print(printer, self)
+        compiled_format(type(self), self.SYNTAX).print(printer, self)
 
     def is_ancestor(self, op: IRNode) -> bool:
         """xDSL asks at every insertion, and would climb a whole chain of `else if` to answer."""

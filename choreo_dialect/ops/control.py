@@ -112,6 +112,10 @@ class IfOp(BranchOp):
     """
 
     name = "choreo.if"
+    SYNTAX: ClassVar[str] = (
+        "$condition (`->` type($result))? (`guard` $guard)? attr-dict-with-keyword $then (`else` "
+        "$otherwise)?"
+    )
     guard = opt_prop_def(Word)
 
     def print_header(self, printer: Printer) -> None:
@@ -137,6 +141,7 @@ class TeamOp(BranchOp):
     """
 
     name = "choreo.team"
+    SYNTAX: ClassVar[str] = "$condition attr-dict-with-keyword $then"
 
     def __init__(self, condition: SSAValue) -> None:
         super().__init__(

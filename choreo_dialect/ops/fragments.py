@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -47,6 +47,7 @@ class ApplyOp(RegionOp, GroupOp):
     """
 
     name = "choreo.apply"
+    SYNTAX: ClassVar[str] = "(%index `in` $extents),* `scaling`? (`over` $over)? `once`?"
     extents = prop_def(Integers)
     scaling = opt_prop_def(UnitAttr)
     over = opt_prop_def(Word)

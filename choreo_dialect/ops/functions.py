@@ -49,6 +49,10 @@ class FuncOp(RegionOp):
     """
 
     name = "choreo.func"
+    SYNTAX: ClassVar[str] = (
+        "`prototype`? @name `(` (%argument `:` type),* `)` (`->` $result_type)? (`on_device` "
+        "$on_device)? `stream_ordered`? (`stage` $stage)? (`ran` $ran)? (`proved` $proved)?"
+    )
     sym_name = prop_def(StringAttr)
     result_type = opt_prop_def(Attribute)
     prototype = opt_prop_def(UnitAttr)

@@ -51,6 +51,10 @@ class LaunchOp(RegionOp):
     """
 
     name = "choreo.launch"
+    SYNTAX: ClassVar[str] = (
+        "%shared_memory `blocks` $blocks (`,` %memory `of` $workspaces)* `threads` $threads "
+        "`shared` $shared `limit` $limit (`near` $near)?"
+    )
     blocks = operand_def(INDEX)
     workspaces = var_operand_def(INDEX)
     threads = prop_def(Number)

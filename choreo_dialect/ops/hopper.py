@@ -50,6 +50,7 @@ class PartyOp(RegionOp):
     """Of every `period` hardware threads, `size` from `first` on run the body, as a team."""
 
     name = "choreo.party"
+    SYNTAX: ClassVar[str] = "`period` $period `first` $first `size` $size"
     period = prop_def(Number)
     first = prop_def(Number)
     size = prop_def(Number)

@@ -46,6 +46,7 @@ class WithOp(RegionOp):
     """`with`: declare bounded variables, which are 0. `where` lists pairs that are one variable."""
 
     name = "choreo.with"
+    SYNTAX: ClassVar[str] = "(%variable `in` $bounds),* (`where` (%variable `=` %variable),*)?"
     bounds = var_operand_def(INDEX)
     where = opt_prop_def(Integers)
     EFFECTS: ClassVar[Effect] = Effect.NONE
@@ -131,6 +132,10 @@ class ForeachOp(CountedLoopOp):
     """`foreach`: run a `with` variable from `low` while it is below its bound plus `high`."""
 
     name = "choreo.foreach"
+    SYNTAX: ClassVar[str] = (
+        "%variable `=` $over `(` $low `:` $high `)` (`step` $stride)? `vectorize`? `independent`?"
+        " `streaming`? `narrow`? (`unroll` $unroll)?"
+    )
     over = operand_def(BoundedType)
     low = operand_def(INDEX)
     high = operand_def(INDEX)
@@ -160,6 +165,10 @@ class ForOp(CountedLoopOp):
     """
 
     name = "choreo.for"
+    SYNTAX: ClassVar[str] = (
+        "%variable `=` $low `to` $high (`step` $stride)? `vectorize`? `independent`? `streaming`?"
+        " `narrow`? (`unroll` $unroll)?"
+    )
     low = operand_def(INDEX)
     high = operand_def(INDEX)
 

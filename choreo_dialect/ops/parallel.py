@@ -63,6 +63,11 @@ class ParallelOp(RegionOp):
     """
 
     name = "choreo.parallel"
+    SYNTAX: ClassVar[str] = (
+        "(%variable `by` $counts),* (`:` $level)? `warpgroup`? `async`? `narrow`? (`resident` "
+        "$resident)? (`min_blocks` $min_blocks)? (`threads` $threads)? (`cluster` $cluster)? "
+        "(`stream` $stream)?"
+    )
     counts = var_operand_def(INDEX)
     level = opt_prop_def(Word)
     warpgroup = opt_prop_def(UnitAttr)
@@ -170,6 +175,7 @@ class OnceOp(RegionOp, Shareable):
     """A collective statement: the instances inside `per` run the body once between them."""
 
     name = "choreo.once"
+    SYNTAX: ClassVar[str] = "`per` $per"
     per = prop_def(Word)
     EFFECTS: ClassVar[Effect] = Effect.NONE
 
@@ -217,6 +223,7 @@ class DistributeOp(RegionOp):
     """
 
     name = "choreo.distribute"
+    SYNTAX: ClassVar[str] = "%begin `to` %end `of` $count `work` $work `outer`?"
     count = operand_def(INDEX)
     work = operand_def()
     outer = opt_prop_def(UnitAttr)
@@ -269,6 +276,7 @@ class DeferOp(RegionOp):
     """A copy in flight: the body runs at some time up to the slot's `choreo.complete`."""
 
     name = "choreo.defer"
+    SYNTAX: ClassVar[str] = "$slots `[` $slot `]`"
     slots = operand_def(SLOTS)
     slot = operand_def(INDEX)
     EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
@@ -291,6 +299,7 @@ class ConcurrentOp(RegionOp):
     """Run the body for every index as a fiber, which lets the others run whenever it must wait."""
 
     name = "choreo.concurrent"
+    SYNTAX: ClassVar[str] = "%member `by` $count"
     count = operand_def(INDEX)
     EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 

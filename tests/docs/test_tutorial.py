@@ -63,6 +63,7 @@ def apply_diff(block: str) -> None:
         "cmake.md",
         "explain.md",
         "tools.md",
+        "plugins.md",
         "performance.md",
         "pipelining.md",
         "cuda.md",

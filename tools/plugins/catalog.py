@@ -37,6 +37,7 @@ class Table(Generic[T]):
         self.kind, self._accept = kind, accept
         self.makers: dict[str, Callable[[], T]] = {}
         self.owners: dict[str, str] = {}
+        self._given: dict[str, Callable[[], Any]] = {}
 
     def reserve(self, owner: str, names: Iterable[str]) -> None:
         for name in names:
@@ -46,8 +47,14 @@ class Table(Generic[T]):
             self.owners[name] = owner
 
     def add(self, owner: str, makers: dict[str, Callable[[], Any]]) -> None:
-        self.reserve(owner, makers)
-        self.makers |= {name: cache(partial(self._make, name, makers[name])) for name in makers}
+        """One thing may come twice: from a plug-in that is installed and named, or imported."""
+        new = {name: maker for name, maker in makers.items() if not self._has(name, maker)}
+        self.reserve(owner, new)
+        self._given |= new
+        self.makers |= {name: cache(partial(self._make, name, new[name])) for name in new}
+
+    def _has(self, name: str, maker: Callable[[], Any]) -> bool:
+        return name in self._given and self._given[name]() is maker()
 
     def _make(self, name: str, maker: Callable[[], Any]) -> T:
         with blaming(f"cannot load the {self.kind} '{name}' of {self.owners[name]}"):
@@ -65,7 +72,6 @@ class Catalog:
         self.targets = Table("target", _as_target)
         self.added_passes: list[str] = []
         self._sources: list[importing.Sources] = []
-        self._seen: set[object] = set()
         self._registrations = {each.file: each.stamp for each in entry_points}
         self.dialects.reserve("Choreo", ["choreo"])
         self.dialects.add("xDSL", get_all_dialects())
@@ -112,26 +118,19 @@ class Catalog:
             raise ToolError(f"cannot load {owner}: {reason}")
         with blaming(f"cannot load the plug-in {os.path.basename(path)}"):
             module, sources = importing.import_file(path)
-            universes = _declared_in(module) or [_defined_in(module)]
-        if not any(map(_contents, universes)):
+            universes = _declared_in(module) or _defined_in(module)
+        if not universes:
             raise ToolError(f"{owner} defines no `Plugin`, `Universe`, dialect, pass or target")
         self._add(owner, universes, sources)
 
     def _add(self, owner: str, universes: Iterable[Universe], sources: importing.Sources) -> None:
-        """A plug-in may be both installed and named, or named twice."""
         self._sources.append(sources)
-        for universe in universes:
-            if (identity := (sources, *_contents(universe))) not in self._seen:
-                self._seen.add(identity)
+        with blaming(f"cannot load {owner}"):
+            for universe in universes:
                 self.dialects.add(owner, universe.all_dialects)
                 self.passes.add(owner, universe.all_passes)
                 self.targets.add(owner, universe.all_targets)
                 self.added_passes += universe.add_passes if isinstance(universe, Plugin) else ()
-
-
-def _contents(universe: Universe) -> list[str]:
-    added = universe.add_passes if isinstance(universe, Plugin) else ()
-    return [*universe.all_dialects, *universe.all_passes, *universe.all_targets, *added]
 
 
 def _declared_in(module: ModuleType) -> list[Universe]:
@@ -139,7 +138,7 @@ def _declared_in(module: ModuleType) -> list[Universe]:
     return [each for each in found if each not in (XDSL_UNIVERSE, UNIVERSE)]
 
 
-def _defined_in(module: ModuleType) -> Plugin:
+def _defined_in(module: ModuleType) -> list[Universe]:
     """All that a module without a `Plugin` has at its top level, and is not the compiler's own."""
 
     def is_new(kind: type) -> bool:
@@ -148,7 +147,7 @@ def _defined_in(module: ModuleType) -> Plugin:
     values = list({id(value): value for value in vars(module).values()}.values())
     classes = [each for each in values if isinstance(each, type) and "name" in vars(each)]
     dialects = (each for each in values if isinstance(each, Dialect))
-    return Plugin(
+    plugin = Plugin(
         dialects=(
             each for each in dialects if any(map(is_new, (*each.operations, *each.attributes)))
         ),
@@ -157,6 +156,7 @@ def _defined_in(module: ModuleType) -> Plugin:
             each for each in classes if issubclass(each, Target | XdslTarget) and is_new(each)
         ),
     )
+    return [plugin] if plugin.all_dialects or plugin.all_passes or plugin.all_targets else []
 
 
 def _as_dialect(made: object) -> Dialect:
