@@ -166,7 +166,8 @@ class SpannedType(Data[Spanned], TypeAttribute):
     def parse_parameter(cls, parser: AttrParser) -> Spanned:
         with parser.in_angle_brackets():
             element, dims = parser.parse_type(), _parse_dims(parser)
-            if not (scalar(element) or isinstance(element, PointerType | ForeignType)):
+            is_storable = isinstance(element, PointerType | ForeignType) or scalar(element)
+            if not (is_storable or hasattr(element, "CPP_TYPE")):
                 parser.raise_error(f"{element} is not an element type")
             parser.parse_punctuation(",")
             return Spanned(element, dims, parser.parse_keyword_in(STORAGES))
@@ -276,6 +277,11 @@ TYPES = (
 
 def is_spanned(type: Attribute) -> TypeGuard[SpannedType]:
     return type.__class__ is SpannedType
+
+
+def is_opaque(type: Attribute) -> bool:
+    """Whether it is another dialect's, whose values the passes only hand on."""
+    return not scalar(type) and not isinstance(type, TYPES)
 
 
 def spanned(value: SSAValue) -> Spanned:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from textwrap import dedent
 from typing import NamedTuple, cast
@@ -26,6 +27,7 @@ from choreo_dialect.types import (
     PointerType,
     is_float,
     is_integer,
+    is_opaque,
     is_spanned,
     scalar,
     size_in_bytes,
@@ -133,7 +135,8 @@ class Expressions:
 
     def type(self, type: Attribute) -> str:
         if is_spanned(type):
-            return self.type(type.data.element) + "*"
+            element = type.data.element
+            return (self._kept(element) if is_opaque(element) else self.type(element)) + "*"
         if isinstance(type, PointerType):
             return self.type(type.data) + "*"
         if isinstance(type, ForeignType):
@@ -141,11 +144,26 @@ class Expressions:
         if type == STREAM:
             return STREAM_TYPE
         info = scalar(type)
-        if info is None:  # another dialect's
-            return getattr(type, "CPP_TYPE", "auto")
+        if info is None:
+            return self._opaque(type)
         if info.name not in _BUILTIN_TYPES:
             self.aliases.setdefault(info.name, f"using ::choreo::{info.name};")
         return _BUILTIN_TYPES.get(info.name, info.name)
+
+    def _opaque(self, type: Attribute) -> str:
+        if not (spelled := getattr(type, "CPP_TYPE", "")):
+            op = next(op for op in self.program if type in op.result_types)
+            raise NotLegalized(op, f"gives a {type} that must be stored, and has no `CPP_TYPE`")
+        return spelled
+
+    def _kept(self, type: Attribute) -> str:
+        """The passes have planned a buffer of this type, which holds values across a barrier."""
+        spelled, most = self._opaque(type), size_in_bytes(type)
+        name = "co_kept_" + re.sub(r"\W+", "_", spelled).strip("_")
+        message = quoted(f"a {type} that outlives a barrier may have {most} bytes".encode())
+        test = f"static_assert(sizeof({name}) <= {most}, {message});"
+        self.aliases[name] = f"using {name} = {spelled}; {test}"
+        return name
 
     def _foreign(self, type: ForeignType) -> str:
         """Ask C++ for the type of the op that defines it, applied to stand-ins."""

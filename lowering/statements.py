@@ -11,7 +11,7 @@ from choreo_dialect import ops
 from choreo_dialect.extension import is_printable
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import users, walk
-from choreo_dialect.types import ForeignType, PointerType, element_type, is_spanned
+from choreo_dialect.types import ForeignType, PointerType, element_type, is_opaque, is_spanned
 
 from .expressions import SUM, Expressions, NotLegalized, is_narrow_counter
 from .names import quoted
@@ -101,9 +101,8 @@ class Statements(Expressions):
         if is_spanned(value.type) or isinstance(value.type, PointerType):
             declared = f"{self.type(value.type)} const"
         else:
-            declared = "const " + (
-                "auto" if isinstance(value.type, ForeignType) else self.type(value.type)
-            )
+            is_deduced = isinstance(value.type, ForeignType) or is_opaque(value.type)
+            declared = "const " + ("auto" if is_deduced else self.type(value.type))
         is_used = self.plan.uses[value] and value not in self.plan.offered
         unused = "" if is_used else "[[maybe_unused]] "
         self.line(value.owner, f"{unused}{declared} {self.names.of(value)} = {text};")

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
+from xdsl.utils.arg_spec import ArgSpec, ParameterListType, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from choreo_dialect.module import reason_of
@@ -20,6 +20,7 @@ _STRING = r'"(?:[^"\\]|\\.)*+"'
 _TOKEN = re.compile(
     rf"\s*(?:([\w.-]+)\s*\(|([\w-]+)\s*(\{{(?:{_STRING}|[^}}])*+\}}?|\[[^\]]*\])?|(\S))", re.DOTALL
 )
+_PLAIN_WORD = re.compile(r"[\w-]+|[-+]?\d+(\.\d*([eE][-+]?\d+)?)?", re.ASCII)
 _MODULE = ("builtin.module", "any")
 
 
@@ -41,7 +42,7 @@ def parse_items(text: str) -> list[Item]:
             around.append(anchor)
         elif name:
             try:
-                (spec,) = parse_pipeline(name + _without_spare_spaces(options))
+                (spec,) = parse_pipeline(name + _as_xdsl_reads_them(options))
             except ArgSpecParseError as error:
                 raise refuse(reason_of(error).lower().removesuffix(" here")) from None
             items.append(Item(spec, tuple(around[bool(around) and around[0] in _MODULE :])))
@@ -55,10 +56,24 @@ def parse_items(text: str) -> list[Item]:
     return items
 
 
-def _without_spare_spaces(options: str) -> str:
-    """xDSL takes a space only between two options."""
-    spare = rf"({_STRING})|\s*([{{}},=])\s*"
-    return re.sub(spare, lambda found: found[1] or found[2], options)
+def _as_xdsl_reads_them(options: str) -> str:
+    """It takes a space only between two options, and a value such as a path only in quotes."""
+
+    def respelled(found: re.Match[str]) -> str:
+        string, mark, word = found.groups()
+        return string or mark or (word if _PLAIN_WORD.fullmatch(word) else f'"{word}"')
+
+    pieces = rf"({_STRING})|\s*([{{}},=])\s*|([^\s{{}},=\"]+)"
+    return re.sub(pieces, respelled, options) if options.startswith("{") else options
+
+
+def _converted(values: ParameterListType, type: object) -> ParameterListType:
+    """As in MLIR, naming a switch turns it on, and `1` may be a switch, a float or a string."""
+    if type is bool and values in ((), (0,), (1,)):
+        return (values != (0,),)
+    if type is str or type is float:
+        return tuple(type(each) if isinstance(each, int | float) else each for each in values)
+    return values
 
 
 def make_pass(spec: ArgSpec, catalog: Catalog) -> ModulePass:
@@ -67,9 +82,8 @@ def make_pass(spec: ArgSpec, catalog: Catalog) -> ModulePass:
     kind = catalog.passes.makers[spec.name]()
     with blaming(f"cannot make the pass '{spec}'"):
         types = get_type_hints(kind)
-        # As in MLIR, naming a switch turns it on.
         given = {
-            name: values or ((True,) if types.get(name) is bool else ())
+            name: _converted(values, types.get(name))
             for name, values in spec.normalize_parameter_names().parameters.items()
         }
         try:

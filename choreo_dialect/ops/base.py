@@ -64,12 +64,12 @@ class ChoreoOp(Described, IRDLOperation, metaclass=_OpClass):
     """Whether it clips its views to their frames by itself."""
     traits = traits_def(DerivedEffects(), _Folds())
     # The same as xDSL's, without a call into Python for each look-up in a set or a dict.
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    __eq__, __hash__ = object.__eq__, object.__hash__  # pyright: ignore[reportAssignmentType]
 
     def __init_subclass__(cls) -> None:
         if syntax := vars(cls).get("assembly_format"):
             cls.assembly_format = None  # or xDSL would compile it now
-            cls.SYNTAX = syntax
+            cls.SYNTAX = syntax  # pyright: ignore[reportConstantRedefinition]
             cls.__annotations__["SYNTAX"] = ClassVar[str]
 
     @classmethod

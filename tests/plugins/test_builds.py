@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import choreo.jit
+import numpy
 import pytest
 from plugins.samples import BUMP, HOOKED_BUMP, HUNDRED, MAIN
 
@@ -36,6 +37,16 @@ def test_the_jit_follows_edits_within_a_process(write):
     write("p.py", "oops")
     with pytest.raises(choreo.jit.CompileError, match=r"p\.py:1: NameError"):
         result(add_passes="bump")
+
+
+def test_the_jit_builds_for_a_plugins_target():
+    source = "__co__ void f(f32 [N] x) { call relu(x, N); }"
+    plugin, x = ROOT / "examples/plugin/choreo_npu", numpy.array([-1, 2, -3, 4], "f")
+    kernels = choreo.jit.compile(source, plugins=plugin, target="npu", optimize=False)
+    kernels.f(x)
+    assert x.tolist() == [0, 2, 0, 4]
+    with pytest.raises(choreo.jit.CheckError, match="a multiple of 4 elements, not 3"):
+        kernels.f(x[:3])
 
 
 PROJECT = """cmake_minimum_required(VERSION 3.21)

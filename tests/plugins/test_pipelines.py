@@ -31,6 +31,12 @@ def test_a_malformed_list_of_passes(text):
         parse_items(text)
 
 
+def test_options_are_read_as_mlir_reads_them():
+    (item,) = parse_items('builtin.module( f.g( a{ to = /a/b.c n=1,-2.5 s="x, y)" on } ) )')
+    assert item.anchors == ("f.g",)
+    assert item.spec.parameters == {"to": ("/a/b.c",), "n": (1, -2.5), "s": ("x, y)",), "on": ()}
+
+
 def test_resumed_ir_gets_an_added_pass_once(write):
     write("amounts.py", "AMOUNT = 1")
     options = Options(plugins=(write("p.py", HOOKED_BUMP),))
@@ -144,6 +150,53 @@ def test_an_op_that_nobody_prints(write):
     with pytest.raises(ToolError) as caught:
         compile_with(PROGRAM.encode(), "k.co", options, Compilation.translate)
     assert caught.value.output.startswith("k.co:5:5: error: x.mac is not in a form that can be")
+
+
+TOKENS = (
+    IMPORTS
+    + """
+from typing import ClassVar
+from xdsl.ir import ParametrizedAttribute, TypeAttribute
+
+@irdl_attr_definition
+class Token(ParametrizedAttribute, TypeAttribute):
+    name = "x.token"
+    CPP_TYPE: ClassVar = "long"
+
+@irdl_op_definition
+class Start(IRDLOperation):
+    name = "x.start"
+    token = result_def(Token)
+    def to_cpp(self, code): return "42"
+
+@irdl_op_definition
+class Finish(IRDLOperation):
+    name = "x.finish"
+    token = operand_def(Token)
+    def to_cpp(self, code): return f"std::cout << {code.value(self.token)}"
+
+X = Dialect("x", [Start, Finish], [Token])
+"""
+)
+ACROSS_A_BARRIER = """choreo.func @f() {
+  %c2 = choreo.constant 2 : si64
+  choreo.parallel %t by %c2 : thread {
+    %token = "x.start"() : () -> !x.token
+    choreo.barrier per block
+    "x.finish"(%token) : (!x.token) -> ()
+  }
+}
+choreo.host "int main() { f(); }"
+"""
+
+
+def test_a_value_of_a_plugins_type_outlives_a_barrier(write, sh):
+    write("k.mlir", ACROSS_A_BARRIER), write("p.py", TOKENS)
+    lowered = "choreo-opt k.mlir --load-plugin p.py -choreo-to-cpp"
+    assert sh(lowered + " | choreo run - --load-plugin p.py") == "4242"
+    write("p.py", TOKENS.replace("CPP_TYPE", "OTHER"))
+    printed = sh("choreo-translate --to-cpp k.mlir --load-plugin p.py", 1)
+    assert printed.startswith("k.mlir:4:5: error: x.start gives a !x.token that must be stored")
 
 
 TARGETS = (
