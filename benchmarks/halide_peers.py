@@ -177,6 +177,46 @@ def conv3x3(source: hl.Buffer, weights: hl.Buffer) -> hl.Func:
     return result
 
 
+def _planar_convolution(source: hl.Func, weights: hl.Buffer, stride: int = 1) -> hl.Func:
+    r = hl.RDom([(0, 3), (0, 3), (0, weights.dim(2).extent())])
+    sums = _define([x, y, c, n], hl.f32(0.0))
+    pixel = source[stride * x + r.x, stride * y + r.y, r.z, n]
+    sums[x, y, c, n] += weights[r.x, r.y, r.z, c] * pixel
+    update = sums.update().reorder(x, c, r.x, r.y, r.z)
+    update.vectorize(x, LANES).unroll(x).unroll(c).unroll(r.x)
+    return sums.vectorize(x, LANES).unroll(x).unroll(c)
+
+
+def _in_planar_tiles(sums: hl.Func, value: hl.Expr, vectors: int) -> hl.Func:
+    """A tile of pixels by filters takes half of the registers."""
+    result, filters = _define([x, y, c, n], value), LANES // vectors
+    result.tile(x, c, xi, lane, vectors * LANES, filters).reorder(xi, lane, x, c, y, n)
+    result.vectorize(xi, LANES).unroll(xi).unroll(lane).fuse(y, n, yi).parallel(yi, 4)
+    sums.compute_at(result, x)
+    return result
+
+
+def _with_border(source: hl.Buffer) -> hl.Func:
+    bordered = hl.BoundaryConditions.constant_exterior(source, 0.0)
+    padded = _define([x, y, c, n], bordered[x - 1, y - 1, c, n])
+    return padded.compute_root().vectorize(x, LANES).parallel(c)
+
+
+def conv_nchw(source: hl.Buffer, weights: hl.Buffer) -> hl.Func:
+    sums = _planar_convolution(_define([x, y, c, n], source[x, y, c, n]), weights)
+    return _in_planar_tiles(sums, sums[x, y, c, n], 2)
+
+
+def conv_same(source: hl.Buffer, weights: hl.Buffer) -> hl.Func:
+    sums = _planar_convolution(_with_border(source), weights)
+    return _in_planar_tiles(sums, sums[x, y, c, n], 2)
+
+
+def conv_strided(source: hl.Buffer, weights: hl.Buffer, bias: hl.Buffer) -> hl.Func:
+    sums = _planar_convolution(_with_border(source), weights, 2)
+    return _in_planar_tiles(sums, hl.max(sums[x, y, c, n] + bias[c], 0.0), 1)
+
+
 def many_regions(source: hl.Buffer) -> hl.Func:
     row = hl.RDom([(1, source.dim(1).extent() - 1)])
     result = _define([x, y], hl.undef(hl.Float(32)))

@@ -95,6 +95,7 @@ _CLASSES = {
     "batch-copies": "cpu.batch_copies:BatchCopies",
     "borrow-tiles": "cpu.borrow_tiles:BorrowTiles",
     "flatten-indices": "cpu.flatten_indices:FlattenIndices",
+    "form-contractions": "cpu.form_contractions:FormContractions",
     "fuse-loops": "cpu.fuse_loops:FuseLoops",
     "interleave-sums": "cpu.interleave_sums:InterleaveSums",
     "jam-loops": "cpu.jam_loops:JamLoops",

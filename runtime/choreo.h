@@ -52,6 +52,7 @@
 #include "choreo/verify.h"
 
 #ifndef __CUDACC__
+#include "choreo/contraction.h"
 #include "choreo/events.h"
 #include "choreo/lanes.h"
 #include "choreo/product.h"

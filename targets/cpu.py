@@ -24,6 +24,7 @@ class Cpu(Target):
         "fuse-products",
         "guard-arguments",
         "unpipeline-loads",
+        "form-contractions",
         "split-full-tiles",
         "transpose-tiles",
         "separate-updates",
@@ -92,7 +93,7 @@ class Cpu(Target):
         from choreo_dialect import ops
         from choreo_dialect.traversal import find
 
-        return bool(find(function, ops.DistributeOp))
+        return bool(find(function, (ops.DistributeOp, ops.ContractOp)))
 
     def print(self, module: ModuleOp) -> bytes:
         from ..lowering.cpu.printer import print_cpp

@@ -48,6 +48,12 @@ class Tuning(NamedTuple):
     least_spread_work: int = 500_000
     trusts_work_estimates: bool = True
     """If not, every region starts threads."""
+    least_contraction: int = 4096
+    """Multiply-adds below which a product's loops are quicker than setting up its kernel."""
+    fewest_contracted_terms: int = 8
+    fewest_contracted_rows: int = 4
+    contraction_cache_bytes: int = 1 << 20
+    """What the blocks of a contraction share: the second cache."""
     strip: int = 64
     light_strip: int = 2048
     """Instances that run as one loop: with long loops in them, and without."""
@@ -97,5 +103,7 @@ class Tuning(NamedTuple):
     def for_processor(self, processor: Processor) -> "Tuning":
         width = processor.vector_bytes
         return self._replace(
-            lane_bytes=4 * width, register_bytes=processor.vector_registers * 3 // 4 * width
+            lane_bytes=4 * width,
+            register_bytes=processor.vector_registers * 3 // 4 * width,
+            contraction_cache_bytes=processor.second_cache_bytes,
         )

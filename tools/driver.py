@@ -33,7 +33,14 @@ from .toolchain import build_for
 T = TypeVar("T")
 
 _SHAPE_ERRORS = ("shape-mismatch", "invalid-shape", "invalid-value", "assertion")
-_UNCHECKABLE = (ops.DistributeOp, ops.PlaceOp, ops.SlotsOp, ops.NullOp, *ops.GPU_OPS)
+_UNCHECKABLE = (
+    ops.ContractOp,
+    ops.DistributeOp,
+    ops.PlaceOp,
+    ops.SlotsOp,
+    ops.NullOp,
+    *ops.GPU_OPS,
+)
 _IR_START = re.compile(
     rb"(?:\s+|//[^\n]*)*+"
     rb'(builtin\.module|module\b|choreo\.(func|host)\b|"\w+\.[\w.]+"'

@@ -21,6 +21,7 @@ from ..traversal import find
 from ..types import is_spanned
 from .accesses import AccessFunctions, Callees
 from .clocks import Clock, Fork
+from .contractions import contract
 from .cooperation import Cooperation
 from .events import SlotFunctions
 from .extensions import interpret_extension
@@ -173,6 +174,7 @@ class Machine:
             ops.SlotsOp: lambda op, _, strand: strand.once(op, together.per(op), Slots),
             ops.FragmentOp: together.fragment,
             ops.AccumulateOp: lambda op, args, _: accumulate(op, args, self.memory.access(op)),
+            ops.ContractOp: lambda op, args, _: contract(op, args, self.memory.access(op)),
             ops.BindOp: together.events.bind,
             ops.ResetOp: together.events.reset,
         }

@@ -6,6 +6,7 @@ from ..attributes import ATTRIBUTES
 from ..types import TYPES
 from .accessors import speed_up_accessors
 from .base import AsyncOp, ChoreoOp, PureOp, Shareable, shared_per
+from .contractions import ContractOp
 from .control import (
     BranchOp,
     BreakOp,
@@ -149,6 +150,7 @@ __all__ = [
     "ConcurrentOp",
     "ConstantOp",
     "ContinueOp",
+    "ContractOp",
     "ConvertOp",
     "CopyOp",
     "CountOp",

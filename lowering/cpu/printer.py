@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from contextlib import ExitStack
 
 from xdsl.dialects.builtin import ModuleOp
@@ -228,6 +229,8 @@ class CpuPrinter(Statements):
                 self._closure(op, f"co_defer({', '.join(self.texts(op.operands))}, ", "")
             case ops.MmaOp():
                 self._product(op)
+            case ops.ContractOp():
+                self._contraction(op)
             case ops.EventOp() if op.arrivals and op.threads:
                 name, counts = (
                     self.names.of(op.result, "event"),
@@ -280,6 +283,22 @@ class CpuPrinter(Statements):
             arguments += map(self.index, (view, strides[1 - depth], strides[depth]))
         function = "multiply_add_sparse" if op.metadata else "multiply_add"
         self._call(op, f"{function}<{', '.join(map(str, op.shape))}>", *arguments)
+
+    def _contraction(self, op: ops.ContractOp) -> None:
+        def braced(*items: object) -> str:
+            return "{" + ", ".join(map(str, items)) + "}"
+
+        def numbers(values: Iterable[SSAValue]) -> str:
+            return braced(*map(self.index, values))
+
+        arguments = [braced(numbers(op.extents), *op.groups.data), self.index(op.sums)]
+        arguments.append(numbers(op.sums_form))
+        for buffer, size, forms, guards in op.factors:
+            fields = braced(self.index(buffer), self.index(size), numbers(forms), guards)
+            arguments.append(f"co_factors<{self.type(element_type(buffer))}>{fields}")
+        arguments += [braced(*self.texts([op.initial] if op.initial else [])), str(op.cache.data)]
+        step, may_reorder = "co_fused" if op.fused else "co_plain", str(bool(op.unordered)).lower()
+        self._call(op, f"co_contract<{step}, {may_reorder}>", *arguments)
 
     def _signal(self, op: ops.SignalOp) -> None:
         slot = ops.slot_of(op.slot)

@@ -82,6 +82,9 @@ class Cost:
     def _work(self, op: Operation, region: Operation) -> Poly:
         if isinstance(op, ops.MmaOp):
             return Poly.of(prod(op.shape) // _PRODUCTS_PER_OPERATION)
+        if isinstance(op, ops.ContractOp):
+            extents = (self._known_outside(n, region) for n in self.flow.polys(op.extents))
+            return quotient(product(extents), _PRODUCTS_PER_OPERATION)
         if (
             executor(op) is not Executor.THREAD
             and accesses(op)

@@ -23,11 +23,17 @@ _EFFECTS = (
     (ops.BarrierOp, "it has a barrier"),
     (ops.CallOp, "it calls C++"),
     (ops.CheckOp, "it has a run-time check"),
+    (ops.ContractOp, "it has a matrix product"),
     (ops.ExitOp, "an iteration may end early"),
     (ops.LoopOp, "it has a `while` loop"),
     (ops.ParallelOp, "it has a parallel region"),
     (ops.PrintOp, "it prints"),
 )
+
+
+def effect_of(op: Operation) -> str:
+    """For a remark on the loop around `op`."""
+    return next((why for kind, why in _EFFECTS if isinstance(op, kind)), "it moves a tile")
 
 
 def is_computation(op: Operation) -> bool:
@@ -64,7 +70,7 @@ def carried_dependence(
     structure = flow.structure
     inside = structure.inside(loop)
     if (other := next((op for op in inside if not allowed(op)), None)) is not None:
-        return next((why for kind, why in _EFFECTS if isinstance(other, kind)), "it moves a tile")
+        return effect_of(other)
     variables = (op.view for op in inside if isinstance(op, ops.StoreOp) and not op.indices)
     if loop.independent and not across and all(structure.is_inside(v, loop) for v in variables):
         return None

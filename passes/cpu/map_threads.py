@@ -46,7 +46,9 @@ class MapThreads(FunctionPass):
                 ops.DistributeOp,
                 (reduce(lambda a, b: builder.binary("mul", a, b), region.counts), work[region]),
                 bodies=[[INDEX, INDEX]],
-                outer=flag(only_copies or any(inner in work for inner in inside)),
+                outer=flag(
+                    only_copies or any(o in work or type(o) is ops.ContractOp for o in inside)
+                ),
             )
             axes = list(map(Axis, region.block.args, region.counts))
             loop = _enter_part(op, axes, is_flat, builder.at_end(op.block))

@@ -7,10 +7,12 @@ from choreo_dialect import ops
 from choreo_dialect.algebra.atoms import choice, maximum
 from choreo_dialect.algebra.formula import all_of, eq, gt
 from choreo_dialect.algebra.poly import Atom, Poly, symbols_of
+from choreo_dialect.attributes import Word
 from choreo_dialect.builder import Builder, view_type
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.layout import Layout, Polys
 from choreo_dialect.materialize import Materializer
+from choreo_dialect.ops.base import UNIT
 from choreo_dialect.traversal import ancestors, blocks, erase, find, replace, users
 from choreo_dialect.types import spanned
 
@@ -74,7 +76,7 @@ def _common_tile(flow: Flow, pool: Pool) -> Layout | None:
         source, buffer = flow.layout(copy.source), copy.destination
         if not (is_owned(buffer) and copy.is_plain and users(buffer) == [copy]) or copy.tma:
             return None
-        if copy.after or isinstance(copy.parent_op(), ops.OnceOp):
+        if copy.after or _collective_level(copy) != _collective_level(pool.copies[0]):
             return None
         if source._replace(origin=root.origin) != root._replace(sizes=tile.sizes):
             return None
@@ -90,6 +92,10 @@ def _common_tile(flow: Flow, pool: Pool) -> Layout | None:
         if is_parameter(tile.base) and is_plain and is_fixed and not (follows or asks)
         else None
     )
+
+
+def _collective_level(copy: ops.DmaOp) -> Word | None:
+    return once.per if isinstance(once := copy.parent_op(), ops.OnceOp) else None
 
 
 class _Arrival(NamedTuple):
@@ -177,6 +183,8 @@ class _History:
             case ops.ForOp():
                 end = maximum(*self._as_of(self.flow.polys(op.operands), moment))
                 return self._entering(op, end, future, moment)
+            case ops.OnceOp():
+                return self._after(op.block.last_op, op.block, future, moment)
             case _:
                 taken = self._block_taken(op, moment)
                 return taken and self._after(taken.last_op, taken, future, moment)
@@ -233,7 +241,7 @@ class _History:
 def _copy_at_waits(
     pool: Pool, tile: Layout, arrivals: dict[ops.FutureDataOp, _Arrival], builder: Builder
 ) -> None:
-    model = pool.copies[0]
+    model, per = pool.copies[0], _collective_level(pool.copies[0])
     element, _, storage = spanned(model.destination)
     buffers: dict[ops.WaitOp, SSAValue] = {}
     for read, (wait, origin) in arrivals.items():
@@ -242,8 +250,12 @@ def _copy_at_waits(
             sizes = make.values(tile.sizes)
             type = view_type(element, sizes, spanned(tile.base).storage)
             source = builder.value(ops.WindowOp, (tile.base, *sizes, *make.values(origin)), type)
-            buffers[wait] = builder.alloc(element, sizes, storage)
+            buffers[wait] = builder.alloc(element, sizes, storage, per)
             buffers[wait].name_hint = read.future.name_hint
+            if per:
+                builder.after(wait).add(ops.BarrierOp, per=per, implied=UNIT)
+                builder.before(wait, like=model).add(ops.BarrierOp, per=per, implied=UNIT)
+                builder.at_end(builder.add(ops.OnceOp, bodies=[()], per=per).block)
             builder.dma(source, buffers[wait])
         replace(read, buffers[wait])
     owners = [value.owner for value in (*(c.destination for c in pool.copies), *pool.futures)]

@@ -14,8 +14,11 @@ CHOREO_INLINE void copy_ends(char* dst, const char* src, size_t bytes) {
 // A short row takes two moves that may overlap, which is quicker than calling memcpy.
 template <size_t ElementBytes>
 CHOREO_INLINE void copy_row(char* dst, const char* src, size_t bytes) {
-  if (bytes > 64)
+  if (bytes > 128) {
+    asm("" : "+r"(bytes));  // If g++ knows a bound, it uses `rep movs`, which is slow to start.
     std::memcpy(dst, src, bytes);
+  } else if (bytes > 64)
+    copy_ends<64>(dst, src, bytes);
   else if (bytes >= 32)
     copy_ends<32>(dst, src, bytes);
   else if (bytes >= 16)

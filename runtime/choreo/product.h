@@ -1,72 +1,58 @@
-// The CPU's matrix product. `a` is packed once; `b` is packed a panel of columns at a time, and
-// each panel meets all of `a` while it is in the first cache.
+// The CPU's `mma`. `a` is packed once; `b` is packed a panel of columns at a time, and each panel
+// meets all of `a` while it is in the first cache.
 #pragma once
 
+#include "product_operands.h"
 #include "product_pack.h"
+#include "product_tile.h"
 #include "scratch.h"
 
 namespace choreo::detail {
 namespace co_impl {
 
-// The sums that stay in registers.
-#if defined(__AVX512F__) || defined(__aarch64__)
-constexpr int tile_rows = 8, tile_vectors = 2;
-#elif defined(__AVX2__) && defined(__FMA__)
-constexpr int tile_rows = 4, tile_vectors = 3;
-#else
-constexpr int tile_rows = 4, tile_vectors = 2;
-#endif
-
-// Bytes are multiplied as floats, which is faster, and exact while a sum stays below 2^24.
 constexpr int max_depth = 128;
-static_assert(max_depth * 255 * 255 < 1 << 24);
 
-// `c` += `a` [rows, Depth] times `b` [Depth, Vectors * Count]. Folds keep the sums in registers
-// even at -O1. Sanitizers skip it: packing has checked the operands, and the caller checks `c`.
-template <int Depth, int Vectors, int Count, class Sum, class Factor, int... Places>
+template <s64 Step, class Indices>
+struct Multiples;
+template <s64 Step, int... Indices>
+struct Multiples<Step, std::integer_sequence<int, Indices...>> {
+  static constexpr s64 all[] = {Indices * Step...};
+};
+template <s64 Step, int Count>
+constexpr const s64* multiples = Multiples<Step, std::make_integer_sequence<int, Count>>::all;
+
+// Adds to `Rows` rows of `c`, which is N wide. Sanitizers skip it: packing has checked the
+// operands, and the caller checks `c`.
+template <int Rows, int N, int Depth, int Vectors, int Lanes, co_step Step, class Factor>
 __attribute__((__no_sanitize__("address", "undefined"))) CHOREO_OUTLINE void add_panel(
-    Sum* c, s64 c_stride, int rows, const Factor* a, const Factor* b,
-    std::integer_sequence<int, Places...>) {
-  using Stored = std::conditional_t<std::is_integral_v<Sum>, u32, Sum>;
-  typedef Stored Sums
-      __attribute__((__vector_size__(sizeof(Sum) * Count), __aligned__(1), __may_alias__));
-  typedef Factor Factors __attribute__((__vector_size__(sizeof(Factor) * Count), __may_alias__));
-  const Factors* const panel = reinterpret_cast<const Factors*>(b);
-  for (; rows > 0; rows -= tile_rows, a += tile_rows * Depth, c += tile_rows * c_stride) {
-    Factors tile[] = {a[Places / Vectors * Depth] * panel[Places % Vectors]...};
-    for (s64 k = 1; k < Depth; ++k)
-      ((tile[Places] += a[Places / Vectors * Depth + k] * panel[k * Vectors + Places % Vectors]),
-       ...);
-    using Whole = Vec<std::conditional_t<std::is_integral_v<Sum>, s32, Sum>, Count>;
-    ((reinterpret_cast<Sums*>(c + Places / Vectors * c_stride)[Places % Vectors] +=
-      Sums(__builtin_convertvector(tile[Places], Whole))),
-     ...);
-  }
+    Factor* c, const Factor* a, const Factor* b) {
+  constexpr int height = lesser(Rows, Vectors > 2 || tile_vectors == 2 ? tile_rows : 8);
+  constexpr int end = Rows - Rows % height;
+  for (int i = 0; i < end; i += height)
+    add_places<Factor, Step, Vectors, Lanes>(
+        Tile<Factor>{c + i * N, multiples<N, height>, a + i * Depth, multiples<Depth, height>,
+                     multiples<1, Depth>, b, Vectors * Lanes, Depth, nullptr},
+        std::make_integer_sequence<int, height * Vectors>());
+  if constexpr (end < Rows)
+    add_panel<Rows - end, N, Depth, Vectors, Lanes, Step>(c + end * N, a + end * Depth, b);
 }
 
 // Adds to the columns of `c` from `First` on, in panels that get narrower towards the edge.
-template <int M, int N, int Depth, int First, class Sum, class Factor, class B>
-CHOREO_INLINE void add_columns(Sum* c, const Factor* a, Factor* panel, const B* b, s64 b_stride_j,
-                               s64 b_stride_k) {
+template <int M, int N, int Depth, int First, co_step Step, class Factor, class B>
+CHOREO_INLINE void add_columns(Factor* c, const Factor* a, Factor* panel, const B* b,
+                               s64 b_stride_j, s64 b_stride_k) {
   if constexpr (First < N) {
-    constexpr int lanes = lesser(int(vector_bytes / sizeof(Factor)), N - First);
+    constexpr int lanes = lesser(lanes_of<Factor>, N - First);
     constexpr int vectors = lesser((N - First) / lanes, tile_vectors), width = vectors * lanes;
-    constexpr int end = N - (N - First) % width;
+    constexpr int end = N - (N - First) % width, steps = Step == co_pairs ? Depth / 2 : Depth;
     for (int j = First; j < end; j += width) {
       pack_operand<Depth, width>(panel, b + j * b_stride_j, b_stride_k, b_stride_j);
-      add_panel<Depth, vectors, lanes>(c + j, N, M, a, panel,
-                                       std::make_integer_sequence<int, tile_rows * vectors>());
+      if constexpr (Step == co_pairs) pair_rows<lanes>(panel, Depth, width);
+      add_panel<M, N, steps, vectors, lanes, Step>(c + j, a, panel);
     }
-    add_columns<M, N, Depth, end>(c, a, panel, b, b_stride_j, b_stride_k);
+    add_columns<M, N, Depth, end, Step>(c, a, panel, b, b_stride_j, b_stride_k);
   }
 }
-
-template <class Sum, class A, class B>
-constexpr bool can_multiply =
-    std::is_same_v<Sum, s32>
-        ? std::is_integral_v<A> && std::is_integral_v<B> && sizeof(A) == 1 && sizeof(B) == 1
-        : std::is_floating_point_v<Sum> && std::is_same_v<Computed<A>, Sum> &&
-              std::is_same_v<Computed<B>, Sum>;
 
 }  // namespace co_impl
 
@@ -75,21 +61,24 @@ template <int M, int N, int K, class Sum, class A, class B>
 CHOREO_INLINE void multiply_add(Sum* c, const A* a, s64 a_stride_i, s64 a_stride_k, const B* b,
                                 s64 b_stride_j, s64 b_stride_k) {
   using namespace co_impl;
+  using Factor = FactorFor<Sum>;
   static_assert(M > 0 && N > 0 && K > 0 && M % 8 == 0 && N % 8 == 0 && K % 4 == 0);
-  static_assert(can_multiply<Sum, A, B>);
-  using Factor = std::conditional_t<std::is_integral_v<Sum>, float, Sum>;
+  static_assert(is_stored_as<Sum, Factor>);
+  constexpr co_step step = takes_pairs<Sum, A, B> ? co_pairs : co_plain;
   constexpr int depth = lesser(K, max_depth), end = K - K % depth;
 #ifdef CHOREO_ASAN
   for (int i = 0; i < M; ++i) (void)static_cast<volatile Sum*>(c)[i * N];
   (void)static_cast<volatile Sum*>(c)[M * N - 1];
 #endif
   {
-    constexpr int panel_size = depth * tile_vectors * int(vector_bytes / sizeof(Factor));
+    constexpr int panel_size = depth * tile_vectors * lanes_of<Factor>;
     const co_scratch<Factor> packed(panel_size + M * depth);
     Factor *const panel = packed.data(), *const packed_a = panel + panel_size;
     for (int k = 0; k < end; k += depth) {
       pack_operand<M, depth>(packed_a, a + k * a_stride_k, a_stride_i, a_stride_k);
-      add_columns<M, N, depth, 0>(c, packed_a, panel, b + k * b_stride_k, b_stride_j, b_stride_k);
+      if constexpr (step == co_pairs) pair_neighbours(packed_a, M * depth);
+      add_columns<M, N, depth, 0, step>(reinterpret_cast<Factor*>(c), packed_a, panel,
+                                        b + k * b_stride_k, b_stride_j, b_stride_k);
     }
   }
   if constexpr (end < K)

@@ -1,124 +1,216 @@
-// Converts an operand of a matrix product to a dense array of the type that it is multiplied in.
+// Copies a block of an operand to dense panels of the type that it is multiplied in.
 #pragma once
 
-#include "narrow_floats.h"
-#include "transpose.h"
+#include "product_tables.h"
+#include "product_vectors.h"
 
 namespace choreo::detail::co_impl {
 
-template <class T, int Count>
-struct VectorOf {
-  typedef T type __attribute__((__vector_size__(sizeof(T) * Count)));
+// The elements of a buffer at `origin[0] + outer[0][o] + inner[0][i]`, for all i, and o in a range.
+// Those for which a condition fails count as 0, and may lie outside the buffer.
+struct OperandBlock {
+  const void* data;
+  s64 count;
+  int forms;
+  const s64* origin;
+  const Tables &outer, &inner;
+  s64 first, end;
+
+  s64 start(int form, s64 o) const { return origin[form] + outer[form].values[o]; }
+  bool fails(int form, s64 o) const { return start(form, o) + inner[form].least < 0; }
+
+  bool has_zeros() const {
+    for (int form = 1; form < forms; ++form)
+      for (s64 o = first; o < end; ++o)
+        if (fails(form, o)) return true;
+    return false;
+  }
+
+  // Whether the buffer has all of row `o`, and so many elements before and after it.
+  bool can_read(s64 o, s64 before, s64 after) const {
+    return start(0, o) + inner[0].least >= before && start(0, o) + inner[0].most + after < count;
+  }
 };
-template <class T, int Count>
-using Vec = typename VectorOf<T, Count>::type;
 
-// The most elements of T that fit in a register and divide each of the extents.
-template <class T, int... Extents>
-constexpr int dividing_lanes = [] {
-  constexpr int all = (int(vector_bytes / sizeof(T)) | ... | Extents);
-  return all & -all;
-}();
+// Element (o, i) is at `i / width * pitch + o * width + i % width`, with o counted from the block's
+// first. Packing may overrun a panel by a vector's worth of rows.
+template <class Factor>
+struct Panels {
+  Factor* data;
+  s64 width, pitch;
+};
 
-template <class T, int Count>
-CHOREO_INLINE Vec<T, Count> load_vector(const void* src) {
-  Vec<T, Count> loaded;
-  std::memcpy(&loaded, src, sizeof loaded);
-  return loaded;
-}
+// The most elements in a row of a block.
+constexpr int max_block_side = 1024;
 
-template <int Count>
-CHOREO_INLINE Vec<float, Count> decode_f16s(Vec<u16, Count> encoded) {
-  using Floats = Vec<float, Count>;
-#ifdef __F16C__
-  if constexpr (Count >= 8) {  // <immintrin.h> would double the time that choreo.h takes to compile
-    Floats decoded;
-    if constexpr (Count == 16)
-      asm("vcvtph2ps %1, %0" : "=v"(decoded) : "v"(encoded));
-    else
-      asm("vcvtph2ps %1, %0" : "=x"(decoded) : "x"(encoded));
-    return decoded;
-  }
-#endif
-  using Bits = Vec<u32, Count>;
-  const Bits bits = __builtin_convertvector(encoded, Bits);
-  const auto magnitude = Vec<s32, Count>(bits & 0x7fff);
-  const Bits normal =
-      (Bits(magnitude) << 13) + f16_rebias + (Bits(magnitude > 0x7bff) & f16_rebias);
-  const Bits subnormal = Bits(__builtin_convertvector(magnitude, Floats) * 0x1p-24f);
-  const Bits is_subnormal = Bits(magnitude < 0x400);
-  return Floats((subnormal & is_subnormal) | (normal & ~is_subnormal) | ((bits & 0x8000) << 16));
-}
-
-template <class Factor, int Count, class T>
-CHOREO_INLINE Vec<Factor, Count> load_factors(const T* src) {
-  using Factors = Vec<Factor, Count>;
-  if constexpr (std::is_same_v<T, Factor>) {
-    return load_vector<T, Count>(src);
-  } else if constexpr (std::is_same_v<T, f16>) {
-    return decode_f16s<Count>(load_vector<u16, Count>(src));
-  } else if constexpr (std::is_same_v<T, bf16>) {
-    return Factors(__builtin_convertvector(load_vector<u16, Count>(src), Vec<u32, Count>) << 16);
-  } else if constexpr (std::is_integral_v<T>) {
-    // g++ keeps only conversions that at most double the width in vectors.
-    const auto shorts = __builtin_convertvector(load_vector<T, Count>(src), Vec<s16, Count>);
-    return __builtin_convertvector(__builtin_convertvector(shorts, Vec<s32, Count>), Factors);
-  } else {
-    using Bits = Vec<u16, Count>;
-    const Bits bits = __builtin_convertvector(load_vector<u8, Count>(src), Bits);
-    if constexpr (std::is_same_v<T, f8_e5m2>) {
-      return decode_f16s<Count>(bits << 8);
-    } else {
-      const Bits magnitude = bits & 0x7f, is_nan = Bits(magnitude == 0x7f);
-      return decode_f16s<Count>((magnitude << 7) | ((bits & 0x80) << 8) | is_nan) * 256.0f;
-    }
+template <class Factor, class T>
+CHOREO_OUTLINE void pack_by_elements(const OperandBlock& block, const Panels<Factor>& panels,
+                                     s64 o) {
+  const Table& inner = block.inner[0];
+  Factor* row = panels.data + (o - block.first) * panels.width;
+  for (s64 i = 0, lane = 0; i < inner.size; ++i, ++lane) {
+    if (lane == panels.width) lane = 0, row += panels.pitch;
+    const s64 offset = block.start(0, o) + inner.values[i];
+    const bool exists = u64(offset) < u64(block.count);
+    row[lane] = exists ? converted<Factor>(static_cast<const T*>(block.data)[offset]) : 0;
   }
 }
 
-template <int Count, int Rows, int Columns, class Factor, class T>
-CHOREO_INLINE void convert_rows(Factor* dst, const T* src, s64 row_stride) {
-  CHOREO_UNROLL(16)
-  for (int row = 0; row < Rows; ++row)
-    for (int column = 0; column < Columns; column += Count) {
-      const auto factors = load_factors<Factor, Count>(src + row * row_stride + column);
-      std::memcpy(dst + row * Columns + column, &factors, sizeof factors);
+// Where a vector of a row comes from. If a run ends inside the vector, a later move replaces the
+// lanes from `first_lane` on, so that every store is aligned.
+struct VectorMove {
+  s64 from;
+  int to, first_lane;
+};
+
+template <bool EveryOther, class Factor, class T, int... Lanes>
+CHOREO_INLINE void move_vectors(Factor* row, const T* src, const VectorMove* move,
+                                const VectorMove* end, std::integer_sequence<int, Lanes...>) {
+  using Index = std::make_signed_t<Word<sizeof(Factor)>>;
+  constexpr int half = sizeof...(Lanes) / 2;
+  for (Register<Factor> moved{}; move != end; ++move) {
+    auto loaded = load_factors<Factor>(src + move->from);
+    if constexpr (EveryOther) {
+      const auto high = load_factors<Factor>(src + move->from + 2 * half);
+      loaded = Register<Factor>{(Lanes < half ? loaded : high)[Lanes % half * 2]...};
     }
-}
-
-template <int Rows, int Columns, class Factor, class T>
-CHOREO_OUTLINE void pack_straight(Factor* dst, const T* src, s64 row_stride) {
-  for (int row = 0; row < Rows; ++row)
-    convert_rows<dividing_lanes<Factor, Columns>, 1, Columns>(dst + row * Columns,
-                                                              src + row * row_stride, 0);
-}
-
-template <int Side, class Factor, class T>
-CHOREO_OUTLINE void pack_square(Factor* dst, s64 dst_stride, const T* src, s64 src_stride) {
-  alignas(vector_bytes) Factor square[Side * Side];
-  convert_rows<Side, Side, Side>(square, src, src_stride);
-  SquareBlock<sizeof(Factor), Side>::transpose(
-      reinterpret_cast<char*>(dst), dst_stride * s64(sizeof(Factor)),
-      reinterpret_cast<const char*>(square), Side * sizeof(Factor));
+    moved = Register<Index>{Lanes...} < Index(move->first_lane) ? moved : loaded;
+    store_vector(row + move->to, moved);
+  }
 }
 
 template <class Factor, class T>
-CHOREO_OUTLINE void pack_strided(Factor* dst, const T* src, int rows, int columns, s64 row_stride,
-                                 s64 column_stride) {
-  for (int row = 0; row < rows; ++row)
-    for (int column = 0; column < columns; ++column)
-      *dst++ = Factor(src[row * row_stride + column * column_stride]);
+CHOREO_INLINE void pack_along_rows(const OperandBlock& block, const Panels<Factor>& panels) {
+  constexpr int lanes = lanes_of<Factor>;
+  const Table& inner = block.inner[0];
+  const s64 step = inner.step == 2 ? 2 : 1;
+  VectorMove moves[max_block_side], *end = moves;
+  s64 before = 0;
+  for (s64 i = 0, lane = 0, panel = 0, run = 0; i < inner.size;) {
+    if (!run) run = inner.step == step ? inner.run(i) : 1;
+    if (lane == panels.width) lane = 0, panel += panels.pitch;
+    const s64 first_lane = lane & (lanes - 1), moved = lesser(run, lanes - first_lane);
+    *end++ = {inner.values[i] - first_lane * step, int(panel + lane - first_lane), int(first_lane)};
+    before = greater(before, inner.least - end[-1].from);
+    i += moved, lane += moved, run -= moved;
+  }
+  s64 after = 0;
+  for (const VectorMove* move = moves; move != end; ++move)
+    after = greater(after, move->from + lanes * step - 1 - inner.most);
+  Factor* row = panels.data;
+  for (s64 o = block.first; o < block.end; ++o, row += panels.width) {
+    const T* const src = static_cast<const T*>(block.data) + block.start(0, o);
+    if (!block.can_read(o, before, after))
+      pack_by_elements<Factor, T>(block, panels, o);
+    else if (step == 2)
+      move_vectors<true>(row, src, moves, end, std::make_integer_sequence<int, lanes>());
+    else
+      move_vectors<false>(row, src, moves, end, std::make_integer_sequence<int, lanes>());
+  }
 }
 
-// Fills the row-major `dst`. Inlined, so that constant strides leave only one of the three ways.
-template <int Rows, int Columns, class Factor, class T>
-CHOREO_INLINE void pack_operand(Factor* dst, const T* src, s64 row_stride, s64 column_stride) {
-  if (column_stride == 1) return pack_straight<Rows, Columns>(dst, src, row_stride);
-  if (row_stride != 1) return pack_strided(dst, src, Rows, Columns, row_stride, column_stride);
-  constexpr int side = dividing_lanes<Factor, Rows, Columns>;
-  for (int column = 0; column < Columns; column += side)
-    for (int row = 0; row < Rows; row += side)
-      pack_square<side>(dst + row * Columns + column, Columns, src + column * column_stride + row,
-                        column_stride);
+// For an operand whose elements are consecutive along `outer`: transposes squares in registers.
+template <class Factor, class T>
+CHOREO_INLINE void pack_across_rows(const OperandBlock& block, const Panels<Factor>& panels) {
+  constexpr int lanes = lanes_of<Factor>;
+  const Table &outer = block.outer[0], &inner = block.inner[0];
+  const T* const data = static_cast<const T*>(block.data);
+  Factor* panel = panels.data;
+  for (s64 i = 0, lane = 0; i < inner.size; i += lanes, lane += lanes) {
+    if (lane == panels.width) lane = 0, panel += panels.pitch;
+    s64 offsets[lanes];
+    for (int n = 0; n < lanes; ++n) offsets[n] = inner.values[lesser(i + n, inner.size - 1)];
+    for (s64 o = block.first; o < block.end; o += lesser(outer.run(o), lanes)) {
+      const s64 start = block.start(0, o);
+      if (!block.can_read(o, 0, lanes - 1)) continue;
+      alignas(vector_bytes) Factor square[lanes * lanes];
+      CHOREO_UNROLL(16)
+      for (int n = 0; n < lanes; ++n)
+        store_vector(square + n * lanes, load_factors<Factor>(data + (start + offsets[n])));
+      SquareBlock<sizeof(Factor), lanes>::transpose(
+          reinterpret_cast<char*>(panel + (o - block.first) * panels.width + lane),
+          panels.width * s64(sizeof(Factor)), reinterpret_cast<const char*>(square), vector_bytes);
+    }
+  }
+  for (s64 o = block.first, rows; o < block.end; o += rows) {
+    rows = lesser(lesser(outer.run(o), lanes), block.end - o);
+    if (!block.can_read(o, 0, lanes - 1))
+      for (s64 row = o; row < o + rows; ++row) pack_by_elements<Factor, T>(block, panels, row);
+  }
+}
+
+// Zeroes the elements for which one condition fails. Most rows and vectors have none.
+template <class Factor>
+CHOREO_INLINE void zero_failures(const OperandBlock& block, const Panels<Factor>& panels,
+                                 int form) {
+  constexpr int lanes = lanes_of<Factor>;
+  const Table& inner = block.inner[form];
+  if (block.origin[form] + block.outer[form].least + inner.least >= 0) return;
+  s64 failing[max_block_side], count = 0, lowest = block.start(form, block.first);
+  for (s64 o = block.first; o < block.end; ++o) {
+    failing[count] = o, count += block.fails(form, o);
+    lowest = lesser(lowest, block.start(form, o));
+  }
+  Factor* panel = panels.data;
+  for (s64 i = 0, lane = 0; i < inner.size && count; i += lanes, lane += lanes) {
+    if (lane == panels.width) lane = 0, panel += panels.pitch;
+    s64 values[lanes], least = inner.values[i];
+    for (int n = 0; n < lanes; ++n)
+      least = lesser(least, values[n] = inner.values[lesser(i + n, inner.size - 1)]);
+    for (s64 each = 0; each < count && lowest + least < 0; ++each) {
+      const s64 o = failing[each], bound = -block.start(form, o);
+      Factor* const vector = panel + (o - block.first) * panels.width + lane;
+      Factor kept[lanes];
+      std::memcpy(kept, vector, sizeof kept);
+      CHOREO_UNROLL(1)
+      for (int n = 0; n < lanes; ++n) kept[n] = values[n] < bound ? 0 : kept[n];
+      std::memcpy(vector, kept, sizeof kept);
+    }
+  }
+}
+
+// Zeroes the elements whose conditions fail, and the unused lanes of the last panel.
+template <class Factor>
+CHOREO_OUTLINE void pack_zeros(const OperandBlock& block, const Panels<Factor>& panels) {
+  const s64 size = block.inner[0].size, width = panels.width, rows = block.end - block.first;
+  for (int form = 1; form < block.forms; ++form) zero_failures(block, panels, form);
+  if (const s64 used = size % width)
+    for (s64 o = 0; o < rows; ++o)
+      std::memset(panels.data + size / width * panels.pitch + o * width + used, 0,
+                  size_t(width - used) * sizeof(Factor));
+}
+
+template <class Factor, class T>
+CHOREO_OUTLINE void pack(const OperandBlock& block, const Panels<Factor>& panels) {
+  const Table &outer = block.outer[0], &inner = block.inner[0];
+  // A vector that is transposed costs about as much as four that are not.
+  const s64 along = inner.step == 1 || inner.step == 2 ? lesser(inner.period, inner.size) : 1;
+  const s64 across = outer.step == 1 ? lesser(outer.period, block.end - block.first) : 1;
+  if (lesser(across, lanes_of<Factor>) > lesser(lanes_of<Factor> / 2, 4) * along)
+    pack_across_rows<Factor, T>(block, panels);
+  else
+    pack_along_rows<Factor, T>(block, panels);
+  pack_zeros(block, panels);
+}
+
+// Makes one row of each two, for `co_pairs`.
+template <int Lanes = lanes_of<u32>>
+CHOREO_OUTLINE void pair_rows(u32* panel, s64 rows, s64 width) {
+  if (rows % 2) std::memset(panel + rows * width, 0, size_t(width) * sizeof(u32));
+  for (const u32 *even = panel, *end = even + rows * width; even < end; even += width)
+    for (const u32* odd = even + width; even < odd; even += Lanes, panel += Lanes) {
+      const auto low = load_vector<u32, Lanes>(even), high = load_vector<u32, Lanes>(even + width);
+      store_vector(panel, (low & 0xffff) | high << 16);
+    }
+}
+
+// Makes one element of each two, so that rows are half as long.
+inline void pair_neighbours(u32* elements, s64 count) {
+  constexpr int lanes = lanes_of<u32>;
+  for (s64 i = 0; i < count; i += lanes) {
+    const auto halves = __builtin_convertvector(load_vector<u32>(elements + i), Vec<u16, lanes>);
+    std::memcpy(elements + i / 2, &halves, sizeof halves);
+  }
 }
 
 }  // namespace choreo::detail::co_impl

@@ -94,6 +94,8 @@ class Draft:
         """For an integer that no shape depends on, what it may be in an `extreme` call."""
         self.indices: list[Index] = []
         self.may_reorder_sums = False
+        self.wants_eager = False
+        """Whether the program is of no interest unless the cost thresholds are lowered."""
         self.host_functions: dict[str, str] = {}
 
     def between(self, low: int, high: int) -> int:
@@ -208,9 +210,8 @@ class Draft:
             kinds += ["extreme"] * 4 if is_wild else []
         # The data needs no shrinking, so it comes from a plain generator.
         data = Random(self.between(0, 999))
-        return Program(
-            source, [self._call(kind, data) for kind in kinds], self.fault, self.chance(0.5)
-        )
+        calls = [self._call(kind, data) for kind in kinds]
+        return Program(source, calls, self.fault, self.chance(0.5) or self.wants_eager)
 
     def _call(self, kind: str, data: Random) -> Call:
         integers = {name: values[kind == "resized"] for name, values in self.integers.items()}

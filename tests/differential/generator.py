@@ -10,6 +10,7 @@ from .draft import Draft, Index, listed
 from .hierarchies import hierarchy
 from .idioms import idiom
 from .images import image
+from .matrix_products import matrix_product
 from .medley import medley
 from .nests import nest
 from .places import place
@@ -34,6 +35,7 @@ _OUTERMOST = (
     transfers.large_buffers,
     *[transfers.ragged] * 3,
     *[contraction] * 7,
+    *[matrix_product] * 9,
     *[hierarchy] * 11,
     *[idiom] * 13,
     *[columns, image] * 9,

@@ -23,6 +23,10 @@ EAGER = tuple(
         "fewest_lanes": 2,
         "most_unrolled_accesses": 0,
         "fewest_vectorized_trips": 2,
+        "least_contraction": 0,
+        "fewest_contracted_terms": 1,
+        "fewest_contracted_rows": 1,
+        "contraction_cache_bytes": 128,
         "trusts_work_estimates": False,
     }.items()
 )

@@ -39,6 +39,7 @@ QUICK = {
     "floats": ["unoptimised", "clang"],
     "host_tools": ["clang"],
     "stand_in": ["sanitized", "clang"],
+    "contractions": ["fast"],
     "products": ["fast", "sanitized", "clang"],
     "teams": ["fast", "sanitized", "clang"],
 }
@@ -60,7 +61,13 @@ def test_program(program: str, build: str, tmp_path: Path) -> None:
 
 @pytest.mark.parametrize(
     ("program", "build"),
-    [("products", "avx2"), ("lanes", "avx2"), ("teams", "ucontext"), ("teams", "clang-sanitized")],
+    [
+        pytest.param("contractions", "avx2", marks=pytest.mark.slow),
+        ("products", "avx2"),
+        ("lanes", "avx2"),
+        ("teams", "ucontext"),
+        ("teams", "clang-sanitized"),
+    ],
 )
 def test_special_build(program: str, build: str, tmp_path: Path) -> None:
     compiler, *flags = SPECIAL[build].split()
@@ -78,7 +85,7 @@ def test_special_build(program: str, build: str, tmp_path: Path) -> None:
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("qemu-aarch64"), reason="needs qemu-aarch64")
-@pytest.mark.parametrize("program", ["products", "teams"])
+@pytest.mark.parametrize("program", ["contractions", "products", "teams"])
 def test_on_aarch64(program: str, tmp_path: Path) -> None:
     command = "aarch64-linux-gnu-g++ -O2 -pthread"
     compile_with(command, HERE / f"{program}.cpp", "-o", tmp_path / program)

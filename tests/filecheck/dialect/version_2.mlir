@@ -57,6 +57,9 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
       }
     }
   }
+  choreo.func @contraction(%x: !choreo.spanned<f32[4], global>, %y: !choreo.spanned<f32[4], global>, %n: si64, %v: f32) stage optimized {
+    choreo.contract %y at [%n, %n] = %x[%n] at [%n, %n, %n, %n] times %x[%n] at [%n, %n] over [%n] groups [0, 1, 0] from %v guards [1, 0] fused unordered cache 4096
+  }
   choreo.func @products(%a: !choreo.spanned<f16[64, 16], global>, %y: !choreo.spanned<f32[64, 64], global>, %v: f32, %n: si64) {
     %c128 = choreo.constant 128 : si64
     choreo.parallel %g by %n : group warpgroup {
