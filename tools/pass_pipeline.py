@@ -1,7 +1,7 @@
 """Lists of passes as text: `a,b{x=1}`, or with MLIR's nesting `builtin.module(func.func(a),b)`."""
 
 import re
-from dataclasses import MISSING, fields
+from dataclasses import fields
 from difflib import get_close_matches
 from typing import Literal, NamedTuple, get_args, get_origin, get_type_hints
 
@@ -91,11 +91,11 @@ def make_pass(spec: ArgSpec, catalog: Catalog) -> ModulePass:
         except ValueError as error:
             if place_in_plugin(error):
                 raise
-    usage = f"its options are {options_of(kind)}" if fields(kind) else "it has no options"
+    usage = f"its options are {_options_of(kind)}" if fields(kind) else "it has no options"
     raise ToolError(f"cannot make the pass '{spec}'; {usage}")
 
 
-def options_of(kind: type[ModulePass]) -> str:
+def _options_of(kind: type[ModulePass]) -> str:
     def spelled(type: object) -> str:
         if get_origin(type) is Literal:
             return "|".join(map(str, get_args(type)))
@@ -106,15 +106,18 @@ def options_of(kind: type[ModulePass]) -> str:
     types = get_type_hints(kind)
     return " ".join(
         f"{field.name}={spelled(types[field.name]).removesuffix('|NONETYPE')}"
-        + " (required)" * (field.default is MISSING and field.name in kind.required_fields())
+        + " (required)" * (field.name in kind.required_fields())
         for field in fields(kind)
     )
 
 
 def unknown_pass(name: str, catalog: Catalog) -> ToolError:
+    return ToolError(f"there is no pass '{name}'; {suggestion(name, catalog)}")
+
+
+def suggestion(name: str, catalog: Catalog) -> str:
     """Choreo's passes are suggested before those that share their name less its prefix."""
     names = (*catalog.passes.makers, *registry.PASSES, *registry.PIPELINES)
     known = {each.removeprefix("choreo-"): each for each in names}
     close = get_close_matches(name.removeprefix("choreo-"), known, n=1, cutoff=0.7)
-    hint = f"did you mean '{known[close[0]]}'?" if close else "--list-passes names them"
-    return ToolError(f"there is no pass '{name}'; {hint}")
+    return f"did you mean '{known[close[0]]}'?" if close else "--list-passes names them"

@@ -44,6 +44,15 @@ def test_plugins_of_one_name_keep_their_own_neighbours(write):
     assert returned("a/plugin.py", "b/plugin.py") == 121
 
 
+def test_a_named_package_replaces_its_installed_copy(write, monkeypatch, tmp_path):
+    write("site/x-1.dist-info/entry_points.txt", "[xdsl.universe]\nx = twin:PLUGIN\n")
+    for folder, amount in (("site", 1), ("work", 2)):
+        write(f"{folder}/twin/__init__.py", HOOKED_BUMP.replace("from amounts", "from .amounts"))
+        write(f"{folder}/twin/amounts.py", f"AMOUNT = {amount}")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    assert [returned(), returned("work/twin"), returned("site/twin")] == [101, 102, 101]
+
+
 PASS = "class P(ModulePass):\n  name = '{}'\n  def apply(self, ctx, op): {}\n"
 HOOK = "PLUGIN = Plugin(passes=[P], add_passes=[{!r}])"
 BROKEN = {

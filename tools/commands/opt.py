@@ -98,14 +98,9 @@ def _process(
                 _run(item, manager)
     if not (diagnostics.has_errors or arguments.verify_each):
         verify(module, diagnostics)
-    if diagnostics.has_errors:
-        output = b""
-    else:
-        output = (
-            target.print(module)
-            if isinstance(target := options.machine, Emitter)
-            else text().encode()
-        )
+    output, target = b"", options.machine
+    if not diagnostics.has_errors:
+        output = target.print(module) if isinstance(target, Emitter) else text().encode()
     if arguments.verify_diagnostics:
         problems = mismatches(data.decode(errors="replace"), name, diagnostics.reported)
         sys.stderr.write("".join(problem + "\n" for problem in problems))

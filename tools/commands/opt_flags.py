@@ -5,7 +5,7 @@ import re
 from collections.abc import Container, Iterator
 
 from ..options import ArgumentParser, add_options, output_path
-from ..pass_pipeline import unknown_pass
+from ..pass_pipeline import suggestion
 from ..plugins.catalog import Catalog, catalog_for
 from .ir_dumps import add_dump_flags
 
@@ -48,8 +48,7 @@ def _respelled(
         elif _is_short_flag(flag, passes):
             yield word
         else:
-            problem = str(unknown_pass(name, catalog)).partition("; ")[2]
-            parser.error(f"{flag} is neither a flag nor a pass; {problem}")
+            parser.error(f"{flag} is neither a flag nor a pass; {suggestion(name, catalog)}")
 
 
 def _is_short_flag(flag: str, passes: Container[str]) -> bool:

@@ -79,10 +79,12 @@ class Catalog:
         self.passes.reserve("Choreo", registry.PIPELINES)
         self.passes.add("xDSL", get_all_passes())
         self.targets.add("Choreo", Plugin(targets=TARGETS.values()).all_targets)
-        for each in entry_points:
-            self._load_installed(each)
         for path in paths:
             self._load_file(path)
+        named = list(self._sources)
+        for each in entry_points:
+            if not any(sources.replaces(each.module) for sources in named):
+                self._load_installed(each)
 
     @property
     def is_outdated(self) -> bool:

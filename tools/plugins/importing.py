@@ -39,6 +39,11 @@ class Sources:
         is_near = top == self.top_name or not (is_shared or top in COMPILER)
         return is_near and file in (path + ".py", os.path.join(path, "__init__.py"))
 
+    def replaces(self, installed: str) -> bool:
+        """Whether it is another copy of the package that has this module."""
+        top = installed.partition(".")[0]
+        return top == self.top_name and top in self.modules and _folder_of(top) != self.folder
+
     def stamps(self) -> Stamps:
         """Also of the modules that the program had imported, which may be older than their file."""
         stamps: Stamps = {}
@@ -116,9 +121,7 @@ def import_file(path: str) -> tuple[ModuleType, Sources]:
 
 def import_installed(name: str) -> tuple[ModuleType, Sources]:
     top = name.partition(".")[0]
-    spec = _usual_spec(top, None)
-    places = list(spec.submodule_search_locations or [spec.origin or ""]) if spec else [""]
-    sources = _sources(top, os.path.dirname(places[0]))
+    sources = _sources(top, _folder_of(top))
     return sources.load(name), sources
 
 
@@ -141,6 +144,13 @@ def is_in_plugin(file: str) -> bool:
 
 def _sources(top_name: str, folder: str) -> Sources:
     return _loaded.setdefault((top_name, folder), Sources(top_name, folder))
+
+
+def _folder_of(top: str) -> str:
+    """The folder in which Python finds a package or a module."""
+    spec = _usual_spec(top, None)
+    places = list(spec.submodule_search_locations or [spec.origin or ""]) if spec else [""]
+    return os.path.dirname(places[0])
 
 
 def _file_of(name: str) -> str | None:
@@ -179,9 +189,10 @@ class _Finder:
         if not (sources := next(_importers(), None)):
             return None
         beside = None if path else PathFinder.find_spec(name, [sources.folder])
-        usual = _usual_spec(name, path)
-        # A folder without code, such as one that shares the name, yields to a real module.
-        spec = usual if usual and (usual.origin or not beside) else beside
+        is_own = beside and sources.has(name, beside.origin or "")
+        # The compiler may import from the standard library while a plug-in is running.
+        comes_first = is_own and name not in sys.stdlib_module_names
+        spec = beside if comes_first else _usual_spec(name, path) or beside
         if spec and spec.origin and sources.has(name, spec.origin):
             spec.loader = _Loader(name, spec.origin, sources)
         return spec

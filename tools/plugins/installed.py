@@ -1,6 +1,6 @@
 """The packages that register an `xdsl.universe` entry point.
 
-Every cached run asks, and `importlib.metadata` would take longer than all the rest of it.
+Every cached run asks, and `importlib.metadata` is slow to import.
 """
 
 import os
