@@ -109,6 +109,10 @@ def is_opaque(root: SSAValue) -> bool:
     return not is_parameter(root) and not isinstance(root.owner, ops.AllocOp)
 
 
+def is_global(root: SSAValue) -> bool:
+    return not is_opaque(root) and spanned(root).storage == "global"
+
+
 def _may_be_pointed_at(root: SSAValue, at: Operation) -> bool:
     if isinstance(root.owner, Block):
         return any(_escapes(other) and may_alias(root, other, at) for other in root.owner.args)

@@ -13,10 +13,10 @@ from choreo_dialect.effects import Access, Effect, effects
 from choreo_dialect.layout import dense_strides
 from choreo_dialect.materialize import Materializer
 from choreo_dialect.traversal import ancestors, find, move_to_end
-from choreo_dialect.types import element_type, size_in_bytes, spanned
+from choreo_dialect.types import element_type, size_in_bytes
 
 from ..analysis.accesses import accesses_of, is_parameter
-from ..analysis.alias import arguments_may_overlap, is_opaque, touching
+from ..analysis.alias import arguments_may_overlap, is_global, touching
 from ..analysis.boxes import Box, boxes_of
 from ..analysis.cache import flow_of
 from ..analysis.cost import guess
@@ -106,8 +106,7 @@ def _plan(flow: Flow, nest: Nest, statements: list[ops.DmaOp | ops.ForOp]) -> Ba
 def _is_a_column(box: Box) -> bool:
     steps = [step for size, step in zip(box.sizes, box.strides, strict=True) if size != 1]
     return (
-        not is_opaque(box.base)
-        and spanned(box.base).storage == "global"
+        is_global(box.base)
         and prod(map(guess, box.sizes)) >= tuning().fewest_lanes
         and all(map(is_scattered, steps))
     )

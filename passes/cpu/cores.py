@@ -1,16 +1,17 @@
 """Keeping all cores fed when a pass gathers iterations into strips."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
+from choreo_dialect.algebra.poly import ZERO, Poly
 from choreo_dialect.builder import Builder
 from choreo_dialect.ops.base import UNIT, flag
 from choreo_dialect.traversal import ancestors, enclosing
-from choreo_dialect.types import INDEX
+from choreo_dialect.types import INDEX, element_type, size_in_bytes
 
 from ..analysis.cost import Cost
 from ..analysis.flow import Flow
@@ -52,10 +53,21 @@ def run_once(axis: Axis, builder: Builder) -> None:
 def most_tiles(tile_bytes: SSAValue, most: int, builder: Builder) -> SSAValue:
     """Up to `most`, as many as fit in half of the second cache, and at least one."""
     binary, index = builder.binary, builder.index
-    half = index(processor().second_cache_bytes // 2)
-    room = binary("div", half, binary("max", tile_bytes, index(1)))
-    in_vectors = binary("aligndown", room, index(processor().vector_bytes // 4))
-    return binary("min", binary("max", in_vectors, index(1)), index(most))
+    if ops.constant_of(tile_bytes) == 0:
+        return index(most)
+    half, lanes = index(processor().second_cache_bytes // 2), index(processor().vector_bytes // 4)
+    room = binary("max", binary("div", half, binary("max", tile_bytes, index(1))), index(1))
+    whole_vectors = binary("max", binary("aligndown", room, lanes), binary("min", room, lanes))
+    return binary("min", whole_vectors, index(most))
+
+
+def tiles_in(flow: Flow, nest: Operation) -> list[SSAValue]:
+    inside = flow.structure.inside(nest)
+    return [op.result for op in inside if isinstance(op, ops.AllocOp) and op.sizes]
+
+
+def bytes_of(flow: Flow, tiles: Iterable[SSAValue]) -> Poly:
+    return sum((flow.layout(t).count * size_in_bytes(element_type(t)) for t in tiles), ZERO)
 
 
 class Strip(NamedTuple):

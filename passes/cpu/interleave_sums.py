@@ -1,23 +1,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
-from math import nan
-from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.poly import Poly
-from choreo_dialect.attributes import Integers
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.levels import Level
 from choreo_dialect.materialize import Materializer
-from choreo_dialect.ops.base import UNIT
-from choreo_dialect.traversal import ancestors, enclosing, erase, find, move_to_end, users
-from choreo_dialect.types import element_type, is_float, size_in_bytes, spanned
+from choreo_dialect.traversal import ancestors, enclosing, find, move_to_end, users
+from choreo_dialect.types import element_type, is_float, size_in_bytes
 
-from ..analysis.alias import arguments_may_overlap
+from ..analysis.alias import arguments_may_overlap, is_global
 from ..analysis.cache import flow_of
 from ..analysis.cost import guess, guessed_trips, typical
 from ..analysis.flow import Flow
@@ -28,31 +23,11 @@ from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
 from ..context import processor, tuning
 from ..optimize.hoist_invariants import hoist_invariants
-from .cores import enter_strips, note_independence, run_once
+from .cores import bytes_of, enter_strips, most_tiles, note_independence, run_once, tiles_in
 from .strips import Strips
+from .sum_blocks import FEWEST_ROWS, Run, Sum, SumBlocks
 
-_FEWEST_ROWS = 4
 _LARGEST_BODY = 400
-_NEUTRAL = {"add": -0.0, "sub": 0.0, "min": nan, "max": nan}
-"""The terms that leave every value as it is, NaN and the sign of a zero included."""
-
-
-class Sum(NamedTuple):
-    """`store` combines the variable with a term, which is all that a loop does with it."""
-
-    variable: SSAValue
-    kind: str
-    position: int
-    """Which operand the variable is."""
-    store: ops.StoreOp
-
-
-class Run(NamedTuple):
-    """Iteration `i` loads element `start + i` of `base`. The row's next run is `onward` further."""
-
-    base: SSAValue
-    start: SSAValue
-    onward: SSAValue
 
 
 @dataclass(frozen=True)
@@ -128,9 +103,10 @@ def _rows_around(flow: Flow, loop: ops.ForOp) -> Axis | None:
             continue
         if len(flow.structure.inside(outer)) > _LARGEST_BODY or not _runs_alike(flow, loop, outer):
             return None
-        long = [axis for axis in axes_of(flow, outer) if guess(axis.count) >= _FEWEST_ROWS]
+        long = [axis for axis in axes_of(flow, outer) if guess(axis.count) >= FEWEST_ROWS]
         if long and is_independent(flow, outer):
-            return None if _holds_regions(flow, outer) else long[0]
+            is_ragged = flow.varies([bytes_of(flow, tiles_in(flow, outer))], outer)
+            return None if is_ragged or _holds_regions(flow, outer) else long[0]
     return None
 
 
@@ -167,7 +143,7 @@ def _runs(flow: Flow, loop: ops.ForOp, rows: Axis, height: int) -> Iterator[Run]
     repeats = outer if outer is not rows.op and isinstance(outer, ops.ForOp) else None
     starts: set[tuple[SSAValue, Poly]] = set()
     for op in loop.block.ops:
-        if not isinstance(op, ops.LoadOp) or spanned(op.view).storage != "global":
+        if not isinstance(op, ops.LoadOp) or not is_global(flow.layout(op.view).base):
             continue
         base, place = flow.layout(op.view).base, address(flow, op)
         start, across = place - along.counter.symbol.poly, slope(flow, place, rows)
@@ -186,6 +162,7 @@ def _interleave(flow: Flow, rows: Axis, loops: dict[ops.ForOp, list[Sum]], strip
         height //= 2
     make = Materializer(builder.before(rows.op))
     low, total = make.value(rows.counter.low), make.value(rows.counter.trips)
+    most = most_tiles(make.value(bytes_of(flow, tiles_in(flow, rows.op))), height, builder)
     in_step = [*loops, *_loops_past_rows(flow, rows)]
     for op in dict.fromkeys(op for loop in in_step for op in _path_below(rows.op, loop)):
         if isinstance(op, ops.ForOp):
@@ -198,7 +175,7 @@ def _interleave(flow: Flow, rows: Axis, loops: dict[ops.ForOp, list[Sum]], strip
     body = list(rows.op.block.ops)
     run_once(rows, builder)
     builder.at_end(rows.op.block)
-    strip = enter_strips(flow, builder, rows.op, total, 1, builder.index(height))
+    strip = enter_strips(flow, builder, rows.op, total, 1, most)
     each = builder.loop(builder.index(0), strip.size)
     each.variable.name_hint = "row"
     row = builder.at_end(each.block).binary("add", strip.first, each.variable)
@@ -206,141 +183,8 @@ def _interleave(flow: Flow, rows: Axis, loops: dict[ops.ForOp, list[Sum]], strip
     for op in body:
         move_to_end(op, each.block)
     for loop, found in loops.items():
-        blocks = _Blocks(loop, each, height, strips)
+        blocks = SumBlocks(loop, each, height, strips)
         for run in runs[loop]:
             blocks.prefetch(run)
         blocks.add_up(found)
     strips.all_rows(each)
-
-
-class _Blocks:
-    """Rewrites one loop of sums, inside the loop `rows` over a strip of at most `height` rows."""
-
-    def __init__(self, loop: ops.ForOp, rows: ops.ForOp, height: int, strips: Strips) -> None:
-        self.loop, self.rows, self.height, self.builder = loop, rows, height, strips.builder
-        builder, trips = self.builder, loop.constant_trips
-        width = -(-tuning().interleaved_terms // height) * height
-        width = min(trips or width, width)
-        self.pitch = -(-width // height) * height
-        self.is_full = rows.constant_trips == height and bool(trips) and width == self.pitch
-
-        self.stretches = builder.before(loop).loop(loop.low, loop.high, width)
-        strips.keep_in_step(self.stretches)
-        first = self.stretches.variable
-        first.name_hint, self.count = "stretch", builder.index(width)
-        builder.at_end(self.stretches.block)
-        if not trips or trips % width:
-            self.count = builder.binary("min", self.count, builder.binary("sub", loop.high, first))
-        self.terms = builder.loop(builder.index(0), self.count)
-        self.terms.independent, self.terms.variable.name_hint = loop.independent, "term"
-        position = builder.at_end(self.terms.block).binary("add", first, self.terms.variable)
-        loop.variable.replace_all_uses_with(position)
-        for op in list(loop.block.ops):
-            move_to_end(op, self.terms.block)
-        erase(loop)
-
-    def prefetch(self, run: Run) -> None:
-        """Hardware prefetch falls behind when so many rows take turns."""
-        builder, (low, high) = self.builder.before(self.terms), self.stretches.operands
-        binary, first, one = builder.binary, self.stretches.variable, builder.index(1)
-        length = binary("sub", high, low)
-        reach = builder.index(tuning().prefetched_bytes // size_in_bytes(element_type(run.base)))
-        ahead = binary("min", reach, length)
-        is_within = builder.compare("lt", binary("add", first, ahead), high)
-        skip = builder.choose(is_within, builder.index(0), binary("sub", run.onward, length))
-        here = builder.strided(run.base, binary("add", run.start, first), [one], [one])
-        operands = builder.address(here, [builder.index(0)]), builder.index(self.stretches.step)
-        builder.add(ops.PrefetchOp, (*operands, binary("add", ahead, skip)))
-
-    def add_up(self, sums: list[Sum]) -> None:
-        builder, buffers = self.builder, [self._buffers(each.variable) for each in sums]
-        for each, (block, _) in zip(sums, buffers, strict=True):
-            self._store_terms(each, block)
-        if ops.constant_of(self.count) is None:  # a whole stretch gets a loop of constant length
-            width = builder.before(self.terms).index(self.stretches.step)
-            branch = builder.branch(builder.compare("eq", self.count, width))
-            builder.at_end(branch.then.block).insert(self.terms.clone()).operands[1] = width
-            move_to_end(self.terms, branch.otherwise.block)
-        for each, (block, totals) in zip(sums, buffers, strict=True):
-            self._pad(each, block)
-            self._hold(each.variable, totals)
-            once = builder.at_end(self.stretches.block).add(
-                ops.OnceOp, bodies=[()], per=Level.BLOCK.word
-            )
-            builder.at_end(once.block)
-            half = self.height // 2
-            if not self.rows.constant_trips and half >= _FEWEST_ROWS:
-                few = builder.compare("le", self.rows.high, builder.index(half))
-                branch = builder.branch(few)
-                builder.at_end(branch.then.block)
-                self._add_columns(block, totals, each, half)
-                builder.at_end(branch.otherwise.block)
-            self._add_columns(block, totals, each, self.height)
-
-    def _buffers(self, variable: SSAValue) -> tuple[SSAValue, SSAValue]:
-        """Idle lanes add zeros."""
-        builder, type = self.builder.before(self.rows, like=self.terms), element_type(variable)
-        height, pitch = builder.index(self.height), builder.index(self.pitch)
-        block, totals = (builder.alloc(type, s, "local") for s in ([height, pitch], [height]))
-        block.name_hint, totals.name_hint = "terms", variable.name_hint
-        for buffer in () if self.is_full else (block, totals):
-            builder.add(ops.FillOp, (buffer, builder.constant(0, type)))
-        return block, totals
-
-    def _store_terms(self, each: Sum, block: SSAValue) -> None:
-        builder, place = self.builder, [self.rows.variable, self.terms.variable]
-        if each.store.parent is not self.terms.block:  # an iteration may skip the addition
-            builder.at_start(self.terms.block).store(block, place, self._neutral(each))
-        update = each.store.value.owner
-        assert isinstance(update, Operation)
-        builder.before(each.store).store(block, place, update.operands[1 - each.position])
-        old = update.operands[each.position].owner
-        for op in (each.store, update, old):
-            assert isinstance(op, Operation)
-            erase(op)
-
-    def _neutral(self, each: Sum) -> SSAValue:
-        return self.builder.constant(_NEUTRAL[each.kind], element_type(each.variable))
-
-    def _pad(self, each: Sum, block: SSAValue) -> None:
-        """Make the last square of a stretch whole."""
-        if (ops.constant_of(self.count) or 1) % self.height == 0:
-            return
-        builder = self.builder.before(self.terms)
-        side, last = builder.index(self.height), builder.binary("sub", self.count, builder.index(1))
-        first = builder.binary("mul", builder.binary("div", last, side), side)
-        lanes = builder.loop(builder.index(0), side)
-        term = builder.at_end(lanes.block).binary("add", first, lanes.variable)
-        builder.store(block, [self.rows.variable, term], self._neutral(each))
-
-    def _hold(self, variable: SSAValue, totals: SSAValue) -> None:
-        """Keep the variable in its lane for as long as nothing else uses it."""
-        builder, row, span = self.builder, [self.rows.variable], self.stretches
-        busy = {outer for op in (variable.owner, *users(variable)) for outer in _around(op)}
-        while isinstance(outer := span.parent_op(), ops.ForOp) and outer not in busy:
-            span = outer
-        builder.before(span).store(totals, row, builder.load(variable))
-        builder.after(span).store(variable, (), builder.load(totals, row))
-
-    def _add_columns(self, block: SSAValue, totals: SSAValue, each: Sum, height: int) -> None:
-        builder, zero, one = self.builder, self.builder.index(0), self.builder.index(1)
-        side = builder.index(height)
-        squares = builder.loop(zero, self.count, height)
-        builder.at_end(squares.block)
-        square = builder.strided(
-            block, squares.variable, [side, side], [builder.index(self.pitch), one]
-        )
-        turned = builder.alloc(element_type(block), [side, side], "local")
-        turned.name_hint = "turned"
-        builder.dma(square, turned, permutation=Integers((1, 0)))
-        columns = builder.loop(zero, side)
-        lanes = builder.at_end(columns.block).loop(zero, side)
-        lanes.independent, lanes.variable.name_hint = UNIT, "lane"
-        total = builder.at_end(lanes.block).load(totals, [lanes.variable])
-        term = builder.load(turned, [columns.variable, lanes.variable])
-        pair = (term, total) if each.position else (total, term)
-        builder.store(totals, [lanes.variable], builder.binary(each.kind, *pair))
-
-
-def _around(op: object) -> list[Operation]:
-    return list(ancestors(op)) if isinstance(op, Operation) else []

@@ -11,9 +11,9 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.effects import accesses
 from choreo_dialect.materialize import Materializer
 from choreo_dialect.traversal import ancestors, erase, find, move_to_end
-from choreo_dialect.types import element_type, scalar, size_in_bytes, spanned
+from choreo_dialect.types import element_type, scalar, size_in_bytes
 
-from ..analysis.alias import arguments_may_overlap, is_opaque
+from ..analysis.alias import arguments_may_overlap, is_global, is_opaque
 from ..analysis.boxes import Transfer, boxes_of
 from ..analysis.cache import flow_of
 from ..analysis.cost import guess, guessed_trips
@@ -44,7 +44,7 @@ from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
 from ..context import tuning
 from ..optimize.hoist_invariants import hoist_invariants
-from .cores import enter_strips, most_tiles, note_independence, run_once
+from .cores import bytes_of, enter_strips, most_tiles, note_independence, run_once, tiles_in
 from .strips import Strips
 
 _LARGEST_NEST = 600
@@ -62,11 +62,7 @@ class Touch(NamedTuple):
 
     @property
     def is_column(self) -> bool:
-        return (
-            is_scattered(self.stride)
-            and not is_opaque(self.base)
-            and spanned(self.base).storage == "global"
-        )
+        return is_scattered(self.stride) and is_global(self.base)
 
 
 class Sweep(NamedTuple):
@@ -82,8 +78,8 @@ class SweepColumns(FunctionPass):
     """Work on many neighbouring columns at once, where a nest takes one strided column at a time.
 
     The loops that move from one column to the next become one, which goes innermost. Each column
-    keeps its own scalars and tiles, so sums keep their order. A strip is wide, so
-    that memory is read in long runs, and its tiles together fit in the cache.
+    keeps its own scalars and tiles, so sums keep their order. A strip is wide, so that memory is
+    read in long runs, but its tiles together fit in the cache.
     """
 
     name = "choreo-sweep-columns"
@@ -233,7 +229,7 @@ def _write_as_loops(flow: Flow, op: Transfer, builder: Builder) -> None:
 def _sweep(flow: Flow, sweep: Sweep, builder: Builder, strips: Strips) -> None:
     (first, *others), inside = sweep.axes, flow.structure.inside(sweep.inner)
     indexed = [op for op in inside if isinstance(op, Element) and not is_variable(op)]
-    tiles: list[SSAValue] = [op.result for op in inside if isinstance(op, ops.AllocOp) and op.sizes]
+    tiles = tiles_in(flow, sweep.inner)
     make = Materializer(builder.before(sweep.outer))
     low, total = make.value(first.counter.low), make.value(sweep.total)
     total = builder.binary("max", total, builder.index(0))
@@ -243,8 +239,7 @@ def _sweep(flow: Flow, sweep: Sweep, builder: Builder, strips: Strips) -> None:
             strips.keep_in_step(loop)
     counts = {tile: make.value(flow.layout(tile).count) for tile in tiles}
     smallest = min(size_in_bytes(element_type(op.view)) for op in indexed)
-    each = sum((flow.layout(t).count * size_in_bytes(element_type(t)) for t in tiles), ZERO)
-    most = most_tiles(make.value(each), tuning().sweep_bytes // smallest, builder)
+    most = most_tiles(make.value(bytes_of(flow, tiles)), tuning().sweep_bytes // smallest, builder)
     if (known := ops.constant_of(total)) and (widest := ops.constant_of(most)):
         most = builder.index(int(min(known, widest)))
 
