@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
 .PHONY: run test lint test-long test-differential fuzz bench test-gpu bench-gpu bench-hopper reference \
-	test-tensor-differential test-mutants triton-products
+	test-tensor-differential test-mlir test-mutants triton-products
 
 .venv/bin/python:
 	$(PYTHON) -m venv .venv
@@ -35,6 +35,10 @@ test-differential: .venv/dev.stamp
 
 test-tensor-differential: .venv/dev.stamp
 	cd tests && $(BIN)/python -m tensor_differential.long_run
+
+test-mlir: .venv/dev.stamp
+	$(BIN)/pytest -n auto -m '' tests/mlir
+	cd tests && $(BIN)/python -m mlir.generated
 
 test-mutants: .venv/dev.stamp
 	cd tests && $(BIN)/python -m rings.measure

@@ -30,6 +30,7 @@ class Callee(NamedTuple):
     host_only: bool = False
     may_throw: bool = True
     is_seen_to_throw: bool = False
+    result: str | None = None
 
 
 def resolve(site: CallSite, file: syntax.File) -> Callee:
@@ -49,11 +50,13 @@ def resolve(site: CallSite, file: syntax.File) -> Callee:
     viable = [declaration for declaration in candidates if _accepts(declaration, site)]
     if not viable or name in file.macros or (is_standard and not qualifiers):
         return Callee(is_seen_to_throw=throws)
+    results = {declaration.result for declaration in viable}
     return Callee(
         viable[0].read_only.intersection(*(declaration.read_only for declaration in viable)),
         not function.device,
         any(declaration.may_throw for declaration in viable),
         throws,
+        results.pop() if len(results) == 1 else None,
     )
 
 

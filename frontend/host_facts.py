@@ -18,6 +18,8 @@ class HostDeclaration:
     read_only: frozenset[int] = frozenset()
     """The positions of the parameters that are pointers to const."""
     may_throw: bool = True
+    result: str | None = None
+    """The scalar type that it plainly returns."""
 
 
 @dataclass(eq=False, repr=False)

@@ -29,6 +29,17 @@ _OPENED = re.compile(r"\busing\s+namespace\s+(?:[\w\s]*::)*\s*(\w+)")
 _ELEMENTS = {
     spelling: row.name for row in ROWS.values() for spelling in (row.name, row.cpp) if spelling
 }
+_RESULTS = {
+    **_ELEMENTS,
+    **{f"{row.numpy}_t": row.name for row in ROWS.values() if "int" in row.numpy},
+    **{"signed char": "s8", "short": "s16", "long": "s64", "long long": "s64", "size_t": "u64"},
+    **{"unsigned char": "u8", "unsigned short": "u16", "unsigned int": "u32"},
+    **{"unsigned long": "u64", "unsigned long long": "u64"},
+}
+_BESIDE_RESULTS = _DEVICE_MARKS | {
+    *("static", "inline", "extern", '"', "const", "template", "__host__", "__co_host__"),
+    *("std", "choreo", "::"),
+}
 _NUMBER_TYPES = (*_ELEMENTS, "long", "short", "char", "signed", "size_t", "int64_t", "int32_t")
 _PLAIN_WORDS = frozenset(
     (*_NUMBER_TYPES, "const", "__restrict__", "__restrict", "true", "false", "void")
@@ -78,6 +89,8 @@ def find_host_functions(code: str, macros: frozenset[str]) -> dict[str, HostFunc
         marks = (w in _DEVICE_MARKS or w in macros or _MACRO.fullmatch(w) for w in before[:-1])
         function.device |= any(marks)
         declaration.may_throw = _may_throw(head, opening, macros)
+        result = [word for word in before[:-1] if word not in _BESIDE_RESULTS]
+        declaration.result = _RESULTS.get(" ".join(result)) if macros.isdisjoint(result) else None
         mentions.setdefault(name, set()).update(_WORD.findall(head.body or ""))
     for name, declaration in others:
         if name in functions:

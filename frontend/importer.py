@@ -36,10 +36,20 @@ def import_choreo(
     compiler: HostCompiler | None = None,
     *,
     partial_copies: bool = False,
+    typed_calls: bool = False,
 ) -> ModuleOp:
-    """After errors the module has `choreo.invalid` ops, and is only fit for further checks."""
+    """After errors the module has `choreo.invalid` ops, and is only fit for further checks.
+
+    With `typed_calls`, the result of a `call` has the type that the file declares, if it is plain.
+    """
     return import_with_symbols(
-        data, file_name, defines, diagnostics, compiler, partial_copies=partial_copies
+        data,
+        file_name,
+        defines,
+        diagnostics,
+        compiler,
+        partial_copies=partial_copies,
+        typed_calls=typed_calls,
     ).module
 
 
@@ -51,9 +61,12 @@ def import_with_symbols(
     compiler: HostCompiler | None = None,
     *,
     partial_copies: bool = False,
+    typed_calls: bool = False,
 ) -> ImportedFile:
     """As `import_choreo`, for tools that show what the source's names mean."""
-    elaborate = partial(_elaborate, file_name=file_name, partial_copies=partial_copies)
+    elaborate = partial(
+        _elaborate, file_name=file_name, partial_copies=partial_copies, typed_calls=typed_calls
+    )
     if compiler is None:
         return elaborate(read(data, file_name, defines, diagnostics), diagnostics)
     file, found, needs_compiler, _ = read_without_asking(
@@ -70,7 +83,12 @@ def import_with_symbols(
 
 
 def _elaborate(
-    file: syntax.File, diagnostics: Diagnostics, *, file_name: str, partial_copies: bool
+    file: syntax.File,
+    diagnostics: Diagnostics,
+    *,
+    file_name: str,
+    partial_copies: bool,
+    typed_calls: bool,
 ) -> ImportedFile:
     names: dict[str, set[str]] = {}
     for piece in file.pieces:
@@ -82,7 +100,14 @@ def _elaborate(
     for piece in file.pieces:
         if isinstance(piece, syntax.Function):
             tables.append(
-                build_function(piece, file, names, diagnostics, partial_copies=partial_copies)
+                build_function(
+                    piece,
+                    file,
+                    names,
+                    diagnostics,
+                    partial_copies=partial_copies,
+                    typed_calls=typed_calls,
+                )
             )
             body.append(function := tables[-1].function)
             # Inside a C++ scope, only the C++ compiler knows which functions meet.

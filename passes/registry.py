@@ -5,7 +5,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ..targets import Cpu, Cuda
+from ..targets import Cpu, Cuda, Mlir
 
 if TYPE_CHECKING:
     from .base import FunctionPass
@@ -47,6 +47,7 @@ PIPELINES = {
     "choreo-optimize-cuda": Cuda.optimizations,
     "choreo-lower-cuda": Cuda.lowerings,
     "choreo-to-cuda": CHECK + Cuda.optimizations + Cuda.lowerings,
+    "choreo-lower-mlir": Mlir.lowerings,
 }
 
 _CLASSES = {
@@ -91,6 +92,7 @@ _CLASSES = {
     "legalize-views": "legalize.legalize_views:LegalizeViews",
     "lower-futures": "legalize.lower_futures:LowerFutures",
     "plan-buffers": "legalize.plan_buffers:PlanBuffers",
+    "screen-for-mlir": "legalize.screen_for_mlir:ScreenForMlir",
     "split-barriers": "legalize.split_barriers:SplitBarriers",
     "batch-copies": "cpu.batch_copies:BatchCopies",
     "borrow-tiles": "cpu.borrow_tiles:BorrowTiles",

@@ -3,6 +3,7 @@
 from .base import Target
 from .cpu import Cpu
 from .cuda import Cuda
+from .mlir import Mlir
 
-TARGETS: dict[str, type[Target]] = {target.name: target for target in (Cpu, Cuda)}
+TARGETS: dict[str, type[Target]] = {target.name: target for target in (Cpu, Cuda, Mlir)}
 """By the value of `--target`. Of those that share a `flag`, the first is its default."""

@@ -30,6 +30,9 @@ class Choices(Protocol):
     @property
     def arch(self) -> str: ...
 
+    @property
+    def whole_copies(self) -> bool: ...
+
 
 class Target(ABC):
     """Importing one is cheap: a cached run needs its toolchain, and nothing of the compiler."""
@@ -45,6 +48,10 @@ class Target(ABC):
     """The optimisations that begin to lower."""
     lowerings: ClassVar[tuple[str, ...]]
     keeps_copies_in_flight: ClassVar[bool] = False
+    needs_call_types: ClassVar[bool] = False
+    """Whether the result of a `call` takes the type that the file declares, and not C++'s."""
+    can_build: ClassVar[bool] = True
+    """Whether the toolchain compiles what it prints."""
 
     tuning = Tuning()
     processor = Processor()

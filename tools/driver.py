@@ -81,9 +81,14 @@ class Compilation:
             return parse_ir(data, name, self.diagnostics, self.context)
         from ..frontend.importer import import_choreo
 
-        macros, may_differ = self.options.macros, self.options.partial_copies
         return import_choreo(
-            data, name, macros, self.diagnostics, self.host_compiler, partial_copies=may_differ
+            data,
+            name,
+            self.options.macros,
+            self.diagnostics,
+            self.host_compiler,
+            partial_copies=self.options.partial_copies,
+            typed_calls=self.options.machine.needs_call_types,
         )
 
     def configured(self, short_name: str) -> FunctionPass:

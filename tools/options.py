@@ -38,6 +38,7 @@ class Options(NamedTuple):
     """How many persistent blocks each multiprocessor gets."""
     band: int = CHOSEN
     multicast: bool = False
+    whole_copies: bool = False
     target: str = "cpu"
     arch: str = "sm_80"
     tuning: tuple[tuple[str, int], ...] = ()

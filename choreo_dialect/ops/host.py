@@ -51,7 +51,8 @@ class CallOp(ChoreoOp):
 
     For each pointer that `by_reference` lists, the element itself is passed. `host_only`: the file
     declares the callee, and not as device code. It may throw: `throws never` says that it cannot,
-    and `throws seen` that its text has a `throw`.
+    and `throws seen` that its text has a `throw`. Its result is foreign, unless the target needs
+    the type that the file declares.
 
     On a GPU, it `sees threads` if it uses their numbers, shuffles or shared memory of its own, and
     `sees block` if it also waits for its block or reads its size.
@@ -66,7 +67,7 @@ class CallOp(ChoreoOp):
     host_only = opt_prop_def(UnitAttr)
     throws = opt_prop_def(Word)
     sees = opt_prop_def(Word)
-    result = opt_result_def(ForeignType)
+    result = opt_result_def()
     assembly_format = (
         "$callee (`template` $template^)? `(` $arguments `)` (`read_only` $read_only^)?"
         " (`by_reference` $by_reference^)? (`host_only` $host_only^)?"
@@ -92,6 +93,7 @@ class CallOp(ChoreoOp):
     def verify_(self) -> None:
         require(re.fullmatch(r"(::)?[\w$]+(::[\w$]+)*", self.callee.data), "bad callee")
         require_word(self.throws, ("never", "seen"))
+        require_scalars(*self.results)
         for argument in self.arguments:
             if not isinstance(argument.type, SpannedType | PointerType | StreamType):
                 require_scalars(argument)

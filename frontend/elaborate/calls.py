@@ -15,6 +15,7 @@ from choreo_dialect.ops.scalars import MATH_ARITY
 from choreo_dialect.types import (
     BOOL,
     F32,
+    SCALARS,
     PointerType,
     element_type,
     is_integer,
@@ -23,7 +24,7 @@ from choreo_dialect.types import (
 )
 
 from .. import syntax
-from ..callees import CallSite, resolve
+from ..callees import Callee, CallSite, resolve
 from .context import Part
 from .errors import Rejected, suggestion
 from .scalars import Scalars
@@ -95,7 +96,7 @@ class Calls(Part):
         return self.context.locate(node).add(
             ops.CallOp,
             arguments,
-            self.context.foreign_type() if for_value else None,
+            self._result_type(callee) if for_value else None,
             callee=StringAttr(node.callee),
             template=ArrayAttr(template) if template else None,
             read_only=Integers(constant) if constant else None,
@@ -104,6 +105,11 @@ class Calls(Part):
             throws=word(throws) if throws else None,
             sees=word(sees) if sees else None,
         )
+
+    def _result_type(self, callee: Callee) -> Attribute:
+        if callee.result and self.context.typed_calls:
+            return SCALARS[callee.result].type
+        return self.context.foreign_type()
 
     def _is_place(self, node: syntax.Expr) -> bool:
         node = unparenthesized(node)

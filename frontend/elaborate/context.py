@@ -60,12 +60,14 @@ class Context:
         inference: Inference,
         *,
         partial_copies: bool,
+        typed_calls: bool,
     ) -> None:
         self.file = file
         self.choreo_functions = choreo_functions
         """For each Choreo function of the file, the names of the C++ scopes around it."""
         self.inference = inference
         self.partial_copies = partial_copies
+        self.typed_calls = typed_calls
         self.ir = Builder(function)
         self.meaning = Symbolic()
         self.errors = Errors()

@@ -45,13 +45,19 @@ def build_function(
     diagnostics: Diagnostics,
     *,
     partial_copies: bool = False,
+    typed_calls: bool = False,
 ) -> SymbolTable:
     """`choreo_functions` has the file's Choreo functions, each with the C++ scopes around it."""
     inference, attempts = Inference(), 0
     while True:
         function = _empty_function(node)
         context = Context(
-            function, file, choreo_functions, inference, partial_copies=partial_copies
+            function,
+            file,
+            choreo_functions,
+            inference,
+            partial_copies=partial_copies,
+            typed_calls=typed_calls,
         )
         _build(context, node)
         if inference.end_attempt():

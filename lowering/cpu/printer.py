@@ -57,6 +57,19 @@ def public_type(type: Attribute | None, wrapper: str) -> str:
     return own or f"::choreo::{info.name}"
 
 
+def result_spelling(function: ops.FuncOp, wrapper: str) -> str:
+    """All declarations of a function say `auto` if one must."""
+    module = function.parent_op()
+    assert isinstance(module, ModuleOp)
+    deduced = any(
+        isinstance(op, ops.FuncOp)
+        and op.sym_name == function.sym_name
+        and isinstance(op.result_type, ForeignType)
+        for op in module.ops
+    )
+    return "auto" if deduced else public_type(function.result_type, wrapper)
+
+
 def _site(op: ops.CheckOp) -> object:
     """The same for all the copies that passes have made of a check."""
     return location_of(op), op.texts
@@ -126,16 +139,8 @@ class CpuPrinter(Statements):
             )
             return f"const {type}&{name}" if is_spanned(argument.type) else type + name
 
-        module = function.parent_op()
-        assert isinstance(module, ModuleOp)
-        deduced = any(
-            isinstance(op, ops.FuncOp)
-            and op.sym_name == function.sym_name
-            and isinstance(op.result_type, ForeignType)
-            for op in module.ops
-        )
         owner = "detail::co_device_data" if function.stream_ordered else "spanned_data"
-        result = "auto" if deduced else public_type(function.result_type, owner)
+        result = result_spelling(function, owner)
         return (
             f"{result} {function.sym_name.data}({', '.join(map(parameter, function.block.args))})"
         )

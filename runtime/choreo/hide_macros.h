@@ -138,45 +138,45 @@
   _do(is_possible) _do(is_ready) _do(is_running) _do(is_same_v) _do(is_scattered) _do(is_second) \
   _do(is_set) _do(is_signed_v) _do(is_staged) _do(is_stored_as) _do(is_subnormal) _do(is_thin) \
   _do(is_timed) _do(is_transpose) _do(is_transposed) _do(is_trivially_copyable_v) \
-  _do(is_unordered) _do(is_unsigned_v) _do(is_v2) _do(isfinite) _do(isinf) _do(islessgreater) \
-  _do(isnan) _do(issue) _do(iterator) _do(j) _do(job) _do(join) _do(journal) _do(k) _do(keep) \
-  _do(keep_original) _do(kept) _do(kept_places) _do(kernel) _do(kernelExecTimeoutEnabled) _do(key) \
-  _do(kind) _do(known) _do(known_processors) _do(known_quota) _do(l) _do(l2CacheSize) \
-  _do(lacks_operators) _do(lambda) _do(lane) _do(lane_chunks) _do(lane_count) _do(lane_here) \
-  _do(lanes) _do(lanes_of) _do(large) _do(large_block) _do(large_copy_bytes) _do(largest) \
-  _do(last) _do(last_error) _do(last_handle) _do(last_queue) _do(launch) _do(launches_block) \
-  _do(layout) _do(lead) _do(leading) _do(leads) _do(leaf) _do(learn_quota) _do(least) \
-  _do(leaves_cores_idle) _do(left) _do(lend_copy) _do(lender) _do(length) _do(lesser) _do(level) \
-  _do(limit) _do(limited) _do(limits) _do(line) _do(line_bytes) _do(lines) _do(live) _do(ln2_high) \
-  _do(ln2_low) _do(load) _do(load_extended) _do(load_factors) _do(load_matrices) _do(load_vector) \
-  _do(load_words) _do(loaded) _do(loan) _do(locate) _do(lock) _do(lock_guard) _do(log) _do(log10) \
-  _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) _do(log_f32) _do(logs) _do(logs_to_host) \
-  _do(look_ahead) _do(loops) _do(lost) _do(low) _do(lowest) _do(lround) _do(m) _do(made) \
-  _do(madvise) _do(magnitude) _do(major) _do(make_index_sequence) _do(make_integer_sequence) \
-  _do(make_signed_t) _do(make_spandata) _do(make_spanned) _do(make_spanview) _do(make_unsigned) \
-  _do(make_unsigned_t) _do(makecontext) _do(malloc) _do(managed) _do(managedMemory) _do(map) \
-  _do(mapped) _do(mapping) _do(mask) _do(matrix) _do(max) _do(maxBlocksPerMultiProcessor) \
-  _do(maxGridSize) _do(maxThreadsDim) _do(maxThreadsPerBlock) _do(maxThreadsPerMultiProcessor) \
-  _do(max_axes) _do(max_block_side) _do(max_blocks) _do(max_bytes) _do(max_conditions) \
-  _do(max_depth) _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) \
-  _do(may_be_shared) _do(may_go_on) _do(may_share) _do(maybe_unused) _do(mbarrier) _do(mbarriers) \
-  _do(mdspan) _do(mean) _do(measure) _do(mebibyte) _do(medium) _do(meets) _do(memPitch) \
-  _do(member) _do(memory) _do(memoryBusWidth) _do(memoryClockRate) _do(memoryPoolsSupported) \
-  _do(memory_order_seq_cst) _do(merge) _do(merge_dense_terms) _do(merge_kernel) \
-  _do(merge_on_device) _do(merging_threads) _do(message) _do(meta) _do(metadata) _do(milli) \
-  _do(milliseconds) _do(min) _do(min_fork_ticks) _do(min_fork_work) _do(min_streamed_bytes) \
-  _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) _do(mirrors) _do(missing) _do(mixed) \
-  _do(mmap) _do(mode) _do(modest_bytes) _do(most) _do(most_columns) _do(most_depth) \
-  _do(most_dot_columns) _do(most_packed_rows) _do(most_rows) _do(mount) _do(mounts) _do(move) \
-  _do(move_alone) _do(move_box) _do(move_tile) _do(move_unit) _do(move_units) _do(move_vectors) \
-  _do(moved) _do(moves) _do(mprotect) _do(mt19937) _do(mul_add) _do(multiProcessorCount) \
-  _do(multicast) _do(multiple) _do(multiples) _do(multiplies_pairs) _do(multiply_add) \
-  _do(multiply_add_sparse) _do(multiply_step) _do(munmap) _do(must_skip) _do(mutex) _do(n) \
-  _do(name) _do(nanoseconds) _do(narrow) _do(native) _do(nearbyint) _do(nearest) _do(needed) \
-  _do(negative) _do(nested) _do(neutral) _do(new_part) _do(next) _do(next_b) _do(next_places) \
-  _do(next_tile_rows) _do(next_value) _do(no_quota) _do(noinline) _do(none) _do(none_have) \
-  _do(nonzero) _do(noreturn) _do(normal) _do(not_a_number) _do(notes) _do(now) _do(npos) \
-  _do(nullopt) _do(num) _do(num_samples) _do(num_threads) _do(number) _do(numbers) \
+  _do(is_unordered) _do(is_unsigned_v) _do(is_v2) _do(is_void_v) _do(isfinite) _do(isinf) \
+  _do(islessgreater) _do(isnan) _do(issue) _do(iterator) _do(j) _do(job) _do(join) _do(journal) \
+  _do(k) _do(keep) _do(keep_original) _do(kept) _do(kept_places) _do(kernel) \
+  _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(known) _do(known_processors) \
+  _do(known_quota) _do(l) _do(l2CacheSize) _do(lacks_operators) _do(lambda) _do(lane) \
+  _do(lane_chunks) _do(lane_count) _do(lane_here) _do(lanes) _do(lanes_of) _do(large) \
+  _do(large_block) _do(large_copy_bytes) _do(largest) _do(last) _do(last_error) _do(last_handle) \
+  _do(last_queue) _do(launch) _do(launches_block) _do(layout) _do(lead) _do(leading) _do(leads) \
+  _do(leaf) _do(learn_quota) _do(least) _do(leaves_cores_idle) _do(left) _do(lend_copy) \
+  _do(lender) _do(length) _do(lesser) _do(level) _do(limit) _do(limited) _do(limits) _do(line) \
+  _do(line_bytes) _do(lines) _do(live) _do(ln2_high) _do(ln2_low) _do(load) _do(load_extended) \
+  _do(load_factors) _do(load_matrices) _do(load_vector) _do(load_words) _do(loaded) _do(loan) \
+  _do(locate) _do(lock) _do(lock_guard) _do(log) _do(log10) _do(log1p) _do(log1p_f32) _do(log2) \
+  _do(log2_e) _do(log_f32) _do(logs) _do(logs_to_host) _do(look_ahead) _do(loops) _do(lost) \
+  _do(low) _do(lowest) _do(lround) _do(m) _do(made) _do(madvise) _do(magnitude) _do(major) \
+  _do(make_index_sequence) _do(make_integer_sequence) _do(make_signed_t) _do(make_spandata) \
+  _do(make_spanned) _do(make_spanview) _do(make_unsigned) _do(make_unsigned_t) _do(makecontext) \
+  _do(malloc) _do(managed) _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) \
+  _do(matrix) _do(max) _do(maxBlocksPerMultiProcessor) _do(maxGridSize) _do(maxThreadsDim) \
+  _do(maxThreadsPerBlock) _do(maxThreadsPerMultiProcessor) _do(max_axes) _do(max_block_side) \
+  _do(max_blocks) _do(max_bytes) _do(max_conditions) _do(max_depth) _do(max_idle_bytes) \
+  _do(max_lanes) _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) _do(may_go_on) \
+  _do(may_share) _do(maybe_unused) _do(mbarrier) _do(mbarriers) _do(mdspan) _do(mean) _do(measure) \
+  _do(mebibyte) _do(medium) _do(meets) _do(memPitch) _do(member) _do(memory) _do(memoryBusWidth) \
+  _do(memoryClockRate) _do(memoryPoolsSupported) _do(memory_order_seq_cst) _do(merge) \
+  _do(merge_dense_terms) _do(merge_kernel) _do(merge_on_device) _do(merging_threads) _do(message) \
+  _do(meta) _do(metadata) _do(milli) _do(milliseconds) _do(min) _do(min_fork_ticks) \
+  _do(min_fork_work) _do(min_streamed_bytes) _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) \
+  _do(mirrors) _do(missing) _do(mixed) _do(mmap) _do(mode) _do(modest_bytes) _do(most) \
+  _do(most_columns) _do(most_depth) _do(most_dot_columns) _do(most_packed_rows) _do(most_rows) \
+  _do(mount) _do(mounts) _do(move) _do(move_alone) _do(move_box) _do(move_tile) _do(move_unit) \
+  _do(move_units) _do(move_vectors) _do(moved) _do(moves) _do(mprotect) _do(mt19937) _do(mul_add) \
+  _do(multiProcessorCount) _do(multicast) _do(multiple) _do(multiples) _do(multiplies_pairs) \
+  _do(multiply_add) _do(multiply_add_sparse) _do(multiply_step) _do(munmap) _do(must_skip) \
+  _do(mutex) _do(n) _do(name) _do(nanoseconds) _do(narrow) _do(native) _do(nearbyint) _do(nearest) \
+  _do(needed) _do(negative) _do(nested) _do(neutral) _do(new_part) _do(next) _do(next_b) \
+  _do(next_places) _do(next_tile_rows) _do(next_value) _do(no_quota) _do(noinline) _do(none) \
+  _do(none_have) _do(nonzero) _do(noreturn) _do(normal) _do(not_a_number) _do(notes) _do(now) \
+  _do(npos) _do(nullopt) _do(num) _do(num_samples) _do(num_threads) _do(number) _do(numbers) \
   _do(numeric_limits) _do(o) _do(octets) _do(odd) _do(of) _do(of_axes) _do(of_buffer) \
   _do(of_caller) _do(offset) _do(offsets) _do(offsets_of) _do(old) _do(old_part) \
   _do(omp_get_max_threads) _do(omp_get_num_procs) _do(omp_get_thread_num) _do(omp_in_parallel) \
@@ -252,14 +252,14 @@
   _do(tf32) _do(third) _do(thread) _do(threadIdx) _do(threads) _do(throw_deadlock) \
   _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) _do(tile_rows) \
   _do(tile_vectors) _do(tiles) _do(time) _do(time_of) _do(time_point) _do(time_since_epoch) \
-  _do(times) _do(timing) _do(to) _do(to_bits) _do(to_f32) _do(to_float) _do(tolerance) _do(top) \
-  _do(total) _do(totalConstMem) _do(totalGlobalMem) _do(total_of) _do(totals) _do(towards_zero) \
-  _do(trade) _do(transpose) _do(transpose_inline) _do(transposed) _do(transposed_block) \
-  _do(transposed_channels) _do(transposed_plane) _do(trigger_in_block) _do(trunc) _do(truncf) \
-  _do(try_emplace) _do(turn) _do(turn_squares) _do(twice) _do(type) _do(u) _do(u16) _do(u32) \
-  _do(u64) _do(u8) _do(uc_link) _do(uc_stack) _do(ucontext_t) _do(uint16_t) _do(uint32_t) \
-  _do(uint4) _do(uint64_t) _do(uint8_t) _do(uintptr_t) _do(unasked) _do(unchanged) _do(unfinished) \
-  _do(unifiedAddressing) _do(unique_ptr) _do(unit) _do(unroll) _do(unsigned_kind) \
+  _do(times) _do(timing) _do(to) _do(to_bits) _do(to_f32) _do(to_float) _do(to_string) \
+  _do(tolerance) _do(top) _do(total) _do(totalConstMem) _do(totalGlobalMem) _do(total_of) \
+  _do(totals) _do(towards_zero) _do(trade) _do(transpose) _do(transpose_inline) _do(transposed) \
+  _do(transposed_block) _do(transposed_channels) _do(transposed_plane) _do(trigger_in_block) \
+  _do(trunc) _do(truncf) _do(try_emplace) _do(turn) _do(turn_squares) _do(twice) _do(type) _do(u) \
+  _do(u16) _do(u32) _do(u64) _do(u8) _do(uc_link) _do(uc_stack) _do(ucontext_t) _do(uint16_t) \
+  _do(uint32_t) _do(uint4) _do(uint64_t) _do(uint8_t) _do(uintptr_t) _do(unasked) _do(unchanged) \
+  _do(unfinished) _do(unifiedAddressing) _do(unique_ptr) _do(unit) _do(unroll) _do(unsigned_kind) \
   _do(unswizzled_address) _do(up) _do(update) _do(updated) _do(upload) _do(upper) _do(upper_bound) \
   _do(usable_bytes) _do(used) _do(usual_cache_bytes) _do(utils) _do(v) _do(val) _do(value) \
   _do(value_or) _do(value_type) _do(values) _do(vector) _do(vector_bytes) _do(vectors) \
@@ -1184,6 +1184,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef is_unordered
 #undef is_unsigned_v
 #undef is_v2
+#undef is_void_v
 #undef isfinite
 #undef isinf
 #undef islessgreater
@@ -1894,6 +1895,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef to_bits
 #undef to_f32
 #undef to_float
+#undef to_string
 #undef tolerance
 #undef top
 #undef total

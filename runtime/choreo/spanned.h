@@ -140,6 +140,7 @@ template <class T>
 using co_matrix = co_spanned<T, 2>;
 
 struct co_uninitialized {};
+struct co_from_malloc {};
 
 }  // namespace detail
 
@@ -172,6 +173,8 @@ class spanned_data : public detail::co_spanned<T, R> {
     this->elements = reinterpret_cast<T*>(block.data());
     this->extents = sizes;
   }
+  spanned_data(detail::co_from_malloc, void* base, T* first, const mdspan<R>& sizes)
+      : detail::co_spanned<T, R>(first, sizes), block{base, 0} {}
   spanned_data(spanned_data&& other) noexcept { exchange_with(other); }
   spanned_data& operator=(spanned_data&& other) noexcept {
     spanned_data(std::move(other)).exchange_with(*this);

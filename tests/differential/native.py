@@ -5,6 +5,7 @@ import re
 import struct
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -99,23 +100,22 @@ def _effects(reply: bytes, call: Call, result_element: str | None) -> Effects:
 
 
 def run_all(
-    translations: list[Translation], build: Build, helpers: bytes = b""
+    translations: list[Translation], build: Build, helpers: bytes = b"", objects: Sequence[str] = ()
 ) -> list[list[Effects]]:
     """For each translation, the effects of each of its calls. `helpers` is C++ that they share."""
     try:
-        return _compile_and_run(translations, build, helpers)
+        return _compile_and_run(translations, build, helpers, objects)
     except ToolError as error:
         if len(translations) == 1:
             refused = Effects(f"crash of the C++ compiler:\n{error.output[:2000]}", [], None, b"")
             return [[refused] * len(translations[0].calls)]
     half = len(translations) // 2
-    return run_all(translations[:half], build, helpers) + run_all(
-        translations[half:], build, helpers
-    )
+    halves = translations[:half], translations[half:]
+    return [effects for part in halves for effects in run_all(part, build, helpers, objects)]
 
 
 def _compile_and_run(
-    translations: list[Translation], build: Build, helpers: bytes
+    translations: list[Translation], build: Build, helpers: bytes, objects: Sequence[str]
 ) -> list[list[Effects]]:
     table = ", ".join(f"n{number}::run" for number in range(len(translations)))
     cpp = b"".join(
@@ -129,7 +129,7 @@ def _compile_and_run(
         ]
     )
     compiler = Compiler()
-    compiler.user_flags += ["-g0", "-ffp-contract=off", "-DCHOREO_STREAM_BYTES=0", "-w"]
+    compiler.user_flags += ["-g0", "-ffp-contract=off", "-DCHOREO_STREAM_BYTES=0", "-w", *objects]
     requests = [_request(n, call) for n, each in enumerate(translations) for call in each.calls]
     with tempfile.TemporaryDirectory() as folder:
         program = str(Path(folder, "batch"))

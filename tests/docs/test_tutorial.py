@@ -18,6 +18,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from mlir.lowering import need_tools
 
 DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -67,6 +68,7 @@ def apply_diff(block: str) -> None:
         "performance.md",
         "pipelining.md",
         "cuda.md",
+        "mlir.md",
         "testing.md",
         "architecture.md",
         "../README.md",
@@ -75,6 +77,8 @@ def apply_diff(block: str) -> None:
 def test_page(page: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     if page == "cmake.md" and not shutil.which("cmake"):
         pytest.skip("cmake is not installed")
+    if page == "mlir.md":
+        need_tools()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     text, names = (DOCS / page).read_text(), {}

@@ -21,6 +21,8 @@ def _options(arguments: argparse.Namespace) -> Options:
 def _translate(data: bytes, name: str, options: Options) -> tuple[bytes, str]:
     from ..driver import Compilation, compile_with
 
+    if not (target := options.machine).can_build:
+        raise ToolError(f"other tools build {target.title}; use choreo-translate {target.flag}")
     return compile_with(data, name, options, Compilation.translate)
 
 

@@ -1,4 +1,4 @@
-"""`choreo-translate`: Choreo source to IR, and either to C++."""
+"""`choreo-translate`: Choreo source to IR, and either to C++ or upstream MLIR."""
 
 import argparse
 import os
@@ -29,6 +29,7 @@ def _translate() -> int:
         ("--import-choreo", "print IR, after reading, name, type and shape checks only"),
         ("--to-cpp", "check, optimise and print C++"),
         ("--to-cuda", "check, optimise and print CUDA C++"),
+        ("--to-mlir", "check and print MLIR's func, scf, arith, math and memref dialects"),
         ("--cmake-dir", "print the folder for CMake's find_package(Choreo)"),
         ("--include-dir", "print the folder that holds choreo.h"),
     ):
@@ -41,6 +42,10 @@ def _translate() -> int:
     parser.add_argument("--depfile", type=output_path, metavar="FILE", help=meaning)
     meaning = "choose --arch so that the output builds for these compute capabilities: 80,90"
     parser.add_argument("--capabilities", type=_common_arch, metavar="LIST", help=meaning)
+    meaning = "with --to-mlir: also write the file's C++, joined to MLIR's C interface"
+    parser.add_argument("--host-cpp", type=output_path, metavar="FILE", help=meaning)
+    meaning = "with --to-mlir: keep each strided copy one memref.copy, which needs memrefCopy"
+    parser.add_argument("--whole-copies", action="store_true", help=meaning)
     add_options(parser)
     arguments = parser.parse_args()
     if arguments.mode in ("--include-dir", "--cmake-dir"):
@@ -55,9 +60,12 @@ def _translate() -> int:
     if targets and arguments.target not in (None, *targets):
         parser.error(f"{arguments.mode} contradicts --target={arguments.target}")
     arguments.target = arguments.target or next(iter(targets), None)
+    if (arguments.host_cpp or arguments.whole_copies) and "mlir" not in targets:
+        parser.error("--host-cpp and --whole-copies need --to-mlir")
     arguments.arch = arguments.arch or arguments.capabilities
     options, (data, name) = options_from(arguments), read_input(arguments.input)
-    for path in (arguments.output, arguments.depfile):
+    written = (arguments.output, arguments.depfile, arguments.host_cpp)
+    for path in written:
         protect_inputs(path, arguments.input, data, options)
     from ..driver import Compilation, compile_with
 
@@ -67,15 +75,23 @@ def _translate() -> int:
         compilation.check_shapes()
         return print_ir(compilation.module).encode()
 
-    def translate(compilation: Compilation) -> tuple[bytes, list[str]]:
-        output = compilation.translate() if targets else to_ir(compilation)
-        return output, [*compilation.host_compiler.headers, *options.catalog.stamps()]
+    def to_host_cpp(compilation: Compilation) -> bytes:
+        from ...lowering.mlir.host import print_host
 
-    (output, headers), warnings = compile_with(data, name, options, translate)
+        return print_host(compilation.module)
+
+    def translate(compilation: Compilation) -> tuple[bytes, bytes, list[str]]:
+        output = compilation.translate() if targets else to_ir(compilation)
+        host_cpp = to_host_cpp(compilation) if arguments.host_cpp else b""
+        return output, host_cpp, [*compilation.host_compiler.headers, *options.catalog.stamps()]
+
+    (output, host_cpp, headers), warnings = compile_with(data, name, options, translate)
     sys.stderr.write(warnings)
-    for path in (arguments.output, arguments.depfile):
+    for path in written:
         protect(path, headers)
     write_output(arguments.output, output)
+    if arguments.host_cpp:
+        write_output(arguments.host_cpp, host_cpp)
     if arguments.depfile:
         write_output(arguments.depfile, os.fsencode(make_rule(arguments.output or "-", headers)))
     return 0

@@ -1,0 +1,1 @@
+"""Upstream MLIR as text: `func`, `scf`, `arith`, `math` and `memref`."""
