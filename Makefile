@@ -32,6 +32,7 @@ test-long: .venv/dev.stamp
 
 test-differential: .venv/dev.stamp
 	cd tests && $(BIN)/python -m differential.long_run
+	cd tests && $(BIN)/python -m dma.generated 0 1500
 
 test-tensor-differential: .venv/dev.stamp
 	cd tests && $(BIN)/python -m tensor_differential.long_run

@@ -209,8 +209,11 @@ class Builder:
         sizes: Sequence[SSAValue],
         strides: Sequence[SSAValue],
         valid: Sequence[SSAValue] | None = None,
+        *,
+        storage: str | None = None,
     ) -> SSAValue:
-        storage = source.type.data.storage if is_spanned(source.type) else "global"
+        """A pointer has no `storage` of its own to pass on."""
+        storage = storage or (source.type.data.storage if is_spanned(source.type) else "global")
         operands = (source, offset, *sizes, *strides, *(sizes if valid is None else valid))
         return self.value(ops.StridedOp, operands, view_type(element_type(source), sizes, storage))
 

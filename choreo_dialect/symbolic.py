@@ -16,6 +16,7 @@ from .algebra import atoms, formula
 from .algebra.formula import FALSE, TRUE, Formula, eq, ge
 from .algebra.poly import ONE, ZERO, Interval, Poly, Role, Symbol, dot, product
 from .layout import Layout, Polys
+from .ops.engine import ScratchpadOp
 from .ops.hopper import TiledOp
 from .ops.transfers import GEOMETRY_FIELDS
 from .provenance import name_of
@@ -340,6 +341,8 @@ class Symbolic:
             return Layout.dense(value, self.polys(op.sizes))
         if isinstance(op, ops.FragmentOp):
             return Layout.dense(value, [Poly.of(dim) for dim in op.dims])
+        if isinstance(op, ScratchpadOp):
+            return Layout.dense(value, [Poly.of(op.capacity)])
         if isinstance(op, ops.SelectOp):
             index = self.poly(op.index)
             options = zip(*(self.layout(option).geometry for option in op.options), strict=True)

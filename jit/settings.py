@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, TypedDict, cast
 
 from ..targets.cuda import ARCHITECTURES
+from ..tools.errors import ToolError
 from ..tools.options import Options
 
 Path = str | os.PathLike[str]
@@ -29,6 +30,7 @@ class Settings(TypedDict, total=False):
     remarks: bool
     arch: str
     target: str
+    machine: Path
     plugins: Iterable[Path] | Path
     add_passes: Iterable[str]
 
@@ -46,6 +48,7 @@ _RANGES = {
 
 def options_from(settings: Settings) -> Options:
     given: dict[str, object] = dict(settings)
+    machine = given.pop("machine", None)
     for name, value in given.items():
         if name not in Settings.__annotations__:
             known = ", ".join(Settings.__annotations__)
@@ -60,7 +63,13 @@ def options_from(settings: Settings) -> Options:
     given["plugins"] = tuple(map(os.path.abspath, _words(settings.get("plugins") or ())))
     given["add_passes"] = _words(settings.get("add_passes") or ())
     given["warnings"] = tuple(w.removeprefix("-W") for w in _words(settings.get("warnings") or ()))
-    return Options()._replace(**given)
+    options = Options()._replace(**given)
+    if machine is None:
+        return options
+    try:
+        return options.on_machine(os.fsdecode(cast(Path, machine)), settings.get("target"))
+    except ToolError as error:
+        raise ValueError(error.output or str(error)) from None
 
 
 def _words(given: Iterable[Path] | Path) -> tuple[str, ...]:

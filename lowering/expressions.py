@@ -275,6 +275,8 @@ class Expressions:
                 return call("co_divisible", self.texts(op.operands))
             case ops.HostLiteralOp():
                 return Expr(quoted(op.string.data) if op.string else "nullptr")
+            case ops.AlignedOp():
+                return call(f"co_aligned<{op.multiple.data}>", self.texts(op.operands))
             case ops.NullOp():
                 return Expr("nullptr")
             case ops.OverlapOp():

@@ -7,6 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.extension import is_printable
+from choreo_dialect.ops.engine import TransferOp
 from choreo_dialect.ops.hopper import FinishStoresOp, TensorCopyOp, TiledOp
 from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.traversal import blocks, is_defined_in
@@ -50,6 +51,13 @@ def printed_operands(op: Operation) -> Sequence[SSAValue]:
                 *op.operands,
                 *geometry(op.source, "strides"),
                 *geometry(op.destination, "sizes", "strides"),
+            ]
+        case TransferOp():
+            padded = ("sizes",) if op.padding else ()
+            return [
+                *op.operands,
+                *geometry(op.source, "sizes", "strides"),
+                *geometry(op.destination, *padded, "strides"),
             ]
         case ops.FillOp() | ops.FillOutsideOp():
             return [*op.operands, *geometry(op.view, "sizes", "strides")]

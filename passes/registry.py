@@ -5,7 +5,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ..targets import Cpu, Cuda, Mlir
+from ..targets import Cpu, Cuda, Dma, Mlir
 
 if TYPE_CHECKING:
     from .base import FunctionPass
@@ -47,6 +47,7 @@ PIPELINES = {
     "choreo-optimize-cuda": Cuda.optimizations,
     "choreo-lower-cuda": Cuda.lowerings,
     "choreo-to-cuda": CHECK + Cuda.optimizations + Cuda.lowerings,
+    "choreo-lower-dma": Dma.lowerings,
     "choreo-lower-mlir": Mlir.lowerings,
 }
 
@@ -123,6 +124,17 @@ _CLASSES = {
     "unroll-loops": "cpu.unroll_loops:UnrollLoops",
     "vectorize": "cpu.vectorize:Vectorize",
     "widen-indices": "cpu.widen_indices:WidenIndices",
+    "dma-assign-channels": "dma.assign_channels:DmaAssignChannels",
+    "dma-assign-scratchpads": "dma.assign_scratchpads:DmaAssignScratchpads",
+    "dma-check-alignment": "dma.check_alignment:DmaCheckAlignment",
+    "dma-describe": "dma.describe:DmaDescribe",
+    "dma-legalize-padding": "dma.legalize_padding:DmaLegalizePadding",
+    "dma-legalize-strides": "dma.legalize_strides:DmaLegalizeStrides",
+    "dma-merge-dimensions": "dma.merge_dimensions:DmaMergeDimensions",
+    "dma-pad-pitches": "dma.pad_pitches:DmaPadPitches",
+    "dma-plan-scratchpads": "dma.plan_scratchpads:DmaPlanScratchpads",
+    "dma-split-transfers": "dma.split_transfers:DmaSplitTransfers",
+    "dma-stage-overlaps": "dma.stage_overlaps:DmaStageOverlaps",
     "gpu-assign-threads": "gpu.assign_threads:GpuAssignThreads",
     "gpu-distribute-fragments": "gpu.distribute_fragments:GpuDistributeFragments",
     "gpu-choose-layouts": "gpu.choose_layouts:GpuChooseLayouts",

@@ -3,6 +3,15 @@
 #define CHOREO_H
 
 #include "choreo/hide_macros.h"
+#include "choreo/library.h"
+
+#ifdef CHOREO_FREESTANDING
+
+#include "choreo/atomics.h"
+#include "choreo/overlap.h"
+#include "choreo/spanned.h"
+
+#else
 
 // Programs use these without including them.
 #include <algorithm>
@@ -61,6 +70,8 @@
 
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic pop
+#endif
+
 #endif
 
 CHOREO_HIDDEN(CHOREO_POP)

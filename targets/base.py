@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from math import inf
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self
 
+from .chip import Chip
 from .processor import Processor
 from .tuning import Tuning
 
@@ -29,6 +31,12 @@ class Choices(Protocol):
 
     @property
     def arch(self) -> str: ...
+    @property
+    def chip(self) -> Chip: ...
+    @property
+    def local_bytes(self) -> int: ...
+    @property
+    def shared_bytes(self) -> int: ...
 
     @property
     def whole_copies(self) -> bool: ...
@@ -60,6 +68,8 @@ class Target(ABC):
     """The shared memory of a block, or 0 where it is ordinary memory."""
     assured_shared_bytes = 0
     """What a block has of it on every device that runs the code."""
+    capacities: Mapping[str, int] = {}
+    """The bytes of the `local` and `shared` scratchpads that all buffers must fit."""
     has_copy_engine = False
     """Whether one thread can start a `tma` that goes on without it."""
 

@@ -40,6 +40,7 @@ _UNCHECKABLE = (
     ops.SlotsOp,
     ops.NullOp,
     *ops.GPU_OPS,
+    *ops.ENGINE_OPS,
 )
 _IR_START = re.compile(
     rb"(?:\s+|//[^\n]*)*+"
@@ -161,7 +162,8 @@ class Compilation:
             raise
 
     def to_cpp(self) -> bytes:
-        self.options = self.options._replace(target="cpu")
+        if self.options.machine.flag != "--to-cpp":
+            self.options = self.options._replace(target="cpu")
         return self.translate()
 
     def to_cuda(self) -> bytes:
@@ -174,7 +176,8 @@ class Compilation:
                 continue
             other = self.options._replace(target=name).machine
             for function in filter(other.has_lowered, functions(self.module)):
-                message = f"this IR has been lowered for {other.title}; print it with {other.flag}"
+                flag = f"--target={name}" if other.flag == self.options.machine.flag else other.flag
+                message = f"this IR has been lowered for {other.title}; print it with {flag}"
                 report_invalid(self.diagnostics, function, message)
                 self.diagnostics.raise_on_errors()
 

@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 from ..targets import TARGETS
 from ..targets.base import Target
+from ..targets.chip import Chip
 from ..targets.cuda import ARCHITECTURES, Cuda
+from ..targets.dma import Dma
 from ..targets.processor import Processor
 from ..targets.tuning import CHOSEN, STAGES
 from .errors import ToolError
+from .sizes import byte_count
 
 if TYPE_CHECKING:
     from .plugins.catalog import Catalog
@@ -41,6 +44,8 @@ class Options(NamedTuple):
     whole_copies: bool = False
     target: str = "cpu"
     arch: str = "sm_80"
+    chip: Chip = Chip()
+    """The DMA machine that `--machine` describes."""
     tuning: tuple[tuple[str, int], ...] = ()
     """Fields of the target's `Tuning`, each with another value."""
     plugins: tuple[str, ...] = ()
@@ -76,6 +81,15 @@ class Options(NamedTuple):
         target.processor = processor
         target.tuning = target.tuning.for_processor(processor)._replace(**dict(self.tuning))
         return target
+
+    def on_machine(self, path: str, target: str | None) -> "Options":
+        """A machine file implies the DMA target, or takes one that is derived from it."""
+        from .machine_file import read_machine
+
+        options = self._replace(target=target or Dma.name)
+        if not issubclass(options.target_class, Dma):
+            raise ToolError(f"a machine file is for --target=dma, and the target is {target}")
+        return options._replace(chip=read_machine(path))
 
     @property
     def pipelines(self) -> bool:
@@ -135,10 +149,9 @@ def output_path(text: str) -> str:
 
 
 def _byte_count(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,18})([KMG]?)(?:i?B)?", text, re.IGNORECASE)
-    if not match or int(match[1]) == 0:
+    if not (count := byte_count(text)):
         raise argparse.ArgumentTypeError(f"'{text}' is not a size such as 2048 or 48K")
-    return int(match[1]) << 10 * ("", "K", "M", "G").index(match[2].upper())
+    return count
 
 
 def _stages(text: str) -> int:
@@ -212,6 +225,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--target", metavar="NAME", help=meaning)
     meaning = "the GPU architecture (default: sm_80, or for `run` the installed one)"
     add("--arch", choices=ARCHITECTURES, help=meaning)
+    meaning = "a TOML file with the limits of a DMA machine, for --target=dma"
+    add("--machine", dest="machine_file", metavar="FILE", help=meaning)
     meaning = "add the dialects, passes and targets of a Python file or package"
     add("--load-plugin", dest="plugins", action="append", metavar="FILE", help=meaning)
     meaning = "run more passes: 'LIST [before|after PASS] [for TARGET]' (default: after the checks)"
@@ -231,4 +246,7 @@ def options_from(arguments: argparse.Namespace) -> Options:
     lists = {name: tuple(given[name] or ()) for name in repeated}
     values = {name: value for name, value in given.items() if value is not None} | lists
     values["pipeline"] = arguments.stages is not None
-    return Options()._replace(**values, optimize=arguments.level != "0")
+    options = Options()._replace(**values, optimize=arguments.level != "0")
+    if arguments.machine_file is None:
+        return options
+    return options.on_machine(arguments.machine_file, arguments.target)

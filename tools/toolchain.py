@@ -13,6 +13,7 @@ from ..targets import TARGETS
 from ..targets.base import Target, Toolchain
 from ..targets.cpu import Cpu
 from ..targets.cuda import ARCHITECTURES, Cuda
+from ..targets.dma import Dma
 from .compiler import Compiler, Features
 from .dependencies import prerequisites, read_dependencies
 from .errors import ToolError
@@ -48,8 +49,11 @@ class Build(NamedTuple):
 def build_for(name: str, options: Options) -> Build:
     """How the C++ compiler is to treat what the source `name` translates to."""
     folders = (os.path.dirname(name) or ".", *options.include_dirs)
+    defines = options.defines
+    if isinstance(options.machine, Dma) and options.product != "source":
+        defines += ("CHOREO_DMA_SIMULATOR",) * ("CHOREO_DMA_SIMULATOR" not in options.macros)
     return Build(
-        *(name, folders, options.defines, options.optimize, options.sanitize),
+        *(name, folders, defines, options.optimize, options.sanitize),
         shared=options.product == "library",
         cuda_arch=options.arch if options.is_for_gpu else "",
         is_users=options.product == "source",
@@ -211,7 +215,8 @@ def _flags(build: Build, features: Features) -> list[str]:
     flags += [] if build.is_users else features.machine_flags
     # Neither changes a result, and loops with sqrt or comparisons do not vectorise without them.
     flags += ["-fno-math-errno", "-fno-trapping-math"]
-    flags.append("-fopenmp" if features.openmp else "-pthread")
+    # A compiler for bare metal knows neither.
+    flags += ["-fopenmp"] if features.openmp else ["-pthread"] * (not build.is_users)
     if build.sanitize:
         flags += ["-O1" if build.optimize else "-O0", "-g", "-fno-omit-frame-pointer"]
         flags += ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-DCHOREO_SANITIZE"]

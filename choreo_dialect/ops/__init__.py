@@ -18,6 +18,7 @@ from .control import (
     TeamOp,
     YieldOp,
 )
+from .engine import ENGINE_OPS
 from .events import AwaitOp, BindOp, EventOp, EventSlotOp, ResetOp, SignalOp, TriggerOp, slot_of
 from .fragments import AccumulateOp, AllReduceOp, ApplyOp, ReduceOp
 from .functions import FuncOp, Stage
@@ -36,6 +37,7 @@ from .host import (
 from .loops import LOOPS, CountedLoopOp, ForeachOp, ForOp, LoopOp, WithOp
 from .memory import (
     AddressOp,
+    AlignedOp,
     AllocOp,
     AtomicOp,
     ConvertOp,
@@ -112,16 +114,18 @@ from .views import (
 
 _CLASSES = [value for value in globals().values() if isinstance(value, type)]
 _OPS = [op for op in _CLASSES if issubclass(op, ChoreoOp) and "name" in vars(op)]
-for _op in (*_OPS, *GPU_OPS):
+for _op in (*_OPS, *GPU_OPS, *ENGINE_OPS):
     speed_up_accessors(_op)
-Choreo = Dialect("choreo", [*_OPS, *GPU_OPS], [*TYPES, *ATTRIBUTES])
+Choreo = Dialect("choreo", [*_OPS, *GPU_OPS, *ENGINE_OPS], [*TYPES, *ATTRIBUTES])
 
 __all__ = [
+    "ENGINE_OPS",
     "GPU_OPS",
     "LOOPS",
     "SHAPE_QUERIES",
     "AccumulateOp",
     "AddressOp",
+    "AlignedOp",
     "AllReduceOp",
     "AllocOp",
     "ApplyOp",

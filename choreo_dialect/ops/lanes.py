@@ -13,14 +13,13 @@ from xdsl.irdl import (
     opt_operand_def,
     opt_prop_def,
     prop_def,
-    result_def,
 )
 
 from ..attributes import Number, Word, word
 from ..effects import Access, Effect, Kind
 from ..levels import Level
-from ..types import BOOL, PointerType, SpannedType, element_type, size_in_bytes, spanned
-from .base import ChoreoOp, PureOp, flag, require, require_same, require_word
+from ..types import PointerType, SpannedType, element_type, size_in_bytes, spanned
+from .base import ChoreoOp, flag, require, require_same, require_word
 from .memory import AddressOp
 from .parallel import level_at
 
@@ -60,24 +59,6 @@ class ReduceTeamOp(ChoreoOp):
 
 
 @irdl_op_definition
-class AlignedOp(PureOp):
-    """Whether an address is a multiple of so many bytes."""
-
-    name = "choreo.aligned"
-    address = operand_def(PointerType)
-    multiple = prop_def(Number)
-    result = result_def(BOOL)
-    assembly_format = "$address `to` $multiple attr-dict"
-
-    def __init__(self, address: SSAValue, multiple: int) -> None:
-        properties = {"multiple": Number.of(multiple)}
-        super().__init__(operands=[address], result_types=[BOOL], properties=properties)
-
-    def verify_(self) -> None:
-        require(self.multiple.value in (1, 2, 4, 8, VECTOR_BYTES), "expected a vector's size")
-
-
-@irdl_op_definition
 class MoveVectorOp(ChoreoOp):
     """Copy `count` neighbouring elements into a thread's own buffer, or if it `stores` out of one.
 
@@ -109,4 +90,4 @@ class MoveVectorOp(ChoreoOp):
         return [Access(self, Kind.MAY_READ, source), Access(self, Kind.MAY_WRITE, destination)]
 
 
-LANE_OPS: tuple[type[ChoreoOp], ...] = (ReduceTeamOp, AlignedOp, MoveVectorOp)
+LANE_OPS: tuple[type[ChoreoOp], ...] = (ReduceTeamOp, MoveVectorOp)

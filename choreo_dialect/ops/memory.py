@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 
 ATOMIC_KINDS = ("add", "sub", "exch", "min", "max", "and", "or", "xor", "cas")
 COPY_METHODS = {"elements", "vectors", "squares", "async", "check_source", "check_destination"}
-PLACES = ("stack", "scratch", "heap", "device")
+PLACES = ("stack", "scratch", "heap", "device", "local", "shared")
 
 
 def _require_tiling(tiling: Integers | None) -> None:
@@ -62,6 +62,7 @@ class AllocOp(Shareable):
     the planner has put it; `device` is the GPU memory of a `stream_ordered` function's caller.
     With `tiling [row bytes, rows, width]`, it is in a GPU's shared memory,
     laid out as `choreo_dialect.tiling` says. `reach`: the scalar's magnitude is never above this.
+    `per_instance`: its first index is that of an instance, whose data it keeps across a barrier.
     """
 
     name = "choreo.alloc"
@@ -71,10 +72,12 @@ class AllocOp(Shareable):
     place = opt_prop_def(Word)
     tiling = opt_prop_def(Integers)
     reach = opt_prop_def(Number)
+    per_instance = opt_prop_def(UnitAttr)
     result = result_def(SpannedType)
     assembly_format = (
         "` ` `[` $sizes `]` (`owned` $owned^)? (`per` $per^)? (`on` $place^)?"
-        " (`tiling` $tiling^)? (`reach` $reach^)? attr-dict `:` type($result)"
+        " (`tiling` $tiling^)? (`reach` $reach^)? (`per_instance` $per_instance^)?"
+        " attr-dict `:` type($result)"
     )
     EFFECTS: ClassVar[Effect] = Effect.DECLARES
 
@@ -197,6 +200,24 @@ class AddressOp(ElementOp, PureOp):
     @property
     def parent_view(self) -> SSAValue:
         return self.view
+
+
+@irdl_op_definition
+class AlignedOp(PureOp):
+    """Whether an address is a multiple of so many bytes."""
+
+    name = "choreo.aligned"
+    address = operand_def(PointerType)
+    multiple = prop_def(Number)
+    result = result_def(BOOL)
+    assembly_format = "$address `to` $multiple attr-dict"
+
+    def __init__(self, address: SSAValue, multiple: int) -> None:
+        properties = {"multiple": Number.of(multiple)}
+        super().__init__(operands=[address], result_types=[BOOL], properties=properties)
+
+    def verify_(self) -> None:
+        require(self.multiple.value in [1 << n for n in range(32)], "expected a power of two")
 
 
 @irdl_op_definition

@@ -104,11 +104,12 @@ class CpuPrinter(Statements):
             self.line(function, "const co_stream_scope streamed_stores;")
         for once in self.warned.values():
             self.line(function, f"static co_once {once};")
+        self.prologue()
         self.block(function.block)
         if function.result_type is not None and not isinstance(
             function.block.last_op, ops.ReturnOp
         ):
-            self.out.write("__builtin_abort();")
+            self.out.write("__builtin_trap();")
         body = "\n".join(self.out.lines)
         self.type(INDEX)
         used = set(
@@ -123,6 +124,9 @@ class CpuPrinter(Statements):
             f"\n  {alias}" for alias in ("using namespace ::choreo::detail;", *aliases)
         )
         return Printed(f"{signature} {{{preamble}\n{body}\n}}", self.host_names)
+
+    def prologue(self) -> None:
+        """For a subclass: what stands before the first statement."""
 
     def _needs_pointer(self, user: Operation) -> bool:
         return self.plan.is_printed(user) and not isinstance(user, ops.ExtentOp)

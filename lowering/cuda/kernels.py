@@ -17,7 +17,7 @@ from choreo_dialect.ops.hopper import (
     PartyOp,
     TensorCopyOp,
 )
-from choreo_dialect.ops.lanes import AlignedOp, MoveVectorOp, ReduceTeamOp
+from choreo_dialect.ops.lanes import MoveVectorOp, ReduceTeamOp
 from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.provenance import location_of
 from choreo_dialect.symbolic import Symbolic
@@ -189,8 +189,6 @@ class KernelPrinter(Statements):
         return self.tensors.element(op) if is_fragment(op.view) else super().element(op)
 
     def target_value(self, op: Operation) -> Expr:
-        if isinstance(op, AlignedOp):
-            return call(f"co_aligned<{op.multiple.data}>", self.texts(op.operands))
         if isinstance(op, PositionOp):
             return Expr(f"s64({self._position(Level.named(op.level), op)})")
         if expression := self.tensors.value(op):

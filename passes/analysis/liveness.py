@@ -13,6 +13,7 @@ from choreo_dialect.traversal import ancestor_in, enclosing, users
 from choreo_dialect.types import PointerType
 
 from .future_pools import futures_of, partition
+from .pointers import Pointers
 from .structure import Structure, statement_of
 from .uniformity import teams_around
 
@@ -32,16 +33,17 @@ Overwrites = Callable[[Operation, Access, SSAValue], bool]
 
 
 def lifetimes(
-    structure: Structure, overwrites: Overwrites | None = None
+    structure: Structure, overwrites: Overwrites | None = None, pointers: Pointers | None = None
 ) -> dict[ops.AllocOp, Lifetime]:
     """From a buffer's first use to its last.
 
     A loop or region that uses an outer buffer uses it throughout, unless `overwrites` shows that
     each iteration starts afresh. A copy uses its buffers up to its wait. A buffer whose address is
-    kept lasts to the end of its block.
+    kept, or that a `choreo.defer` uses, lasts to the end of its block, unless `pointers` follows
+    it.
     """
     found: dict[ops.AllocOp, Lifetime] = {}
-    for alloc, uses in _uses(structure).items():
+    for alloc, uses in _uses(structure, pointers).items():
         scope = _scope(structure, alloc)
         used_by = [use.op if isinstance(use, Access) else use for use in uses]
         if overwrites and isinstance(uses[0], Access) and not alloc.owned and None not in used_by:
@@ -54,24 +56,27 @@ def lifetimes(
     return found
 
 
-def _uses(structure: Structure) -> dict[ops.AllocOp, list[Access | Operation | None]]:
+def _uses(
+    structure: Structure, pointers: Pointers | None
+) -> dict[ops.AllocOp, list[Access | Operation | None]]:
     """For each buffer: its accesses, the ops that end its copies, and None if it is kept."""
     found: dict[ops.AllocOp, list[Access | Operation | None]] = {}
     ends = _ends_of_copies(structure)
 
     def use(view: SSAValue, how: Access | Operation | None) -> None:
-        for alloc in (root.owner for root in structure.aliases.roots(view)):
+        for alloc in (root.owner for root in (pointers or structure.aliases).roots(view)):
             if isinstance(alloc, ops.AllocOp):
                 found.setdefault(alloc, []).append(how)
 
     for op in structure.program:
         for access in accesses(op):
             use(access.view, access)
-            if isinstance(op.parent_op(), ops.DeferOp):
-                use(access.view, None)
+            if isinstance(deferred := op.parent_op(), ops.DeferOp):
+                last = max(users(deferred.slots), key=structure.position.__getitem__)
+                use(access.view, last if pointers else None)
             elif op in ends:
                 use(access.view, ends[op])
-        if isinstance(op, ops.StoreOp) and isinstance(op.value.type, PointerType):
+        if isinstance(op, ops.StoreOp) and isinstance(op.value.type, PointerType) and not pointers:
             use(op.value, None)
     return found
 

@@ -8,8 +8,8 @@ from choreo_dialect.ops.hopper import FinishStoresOp, TensorCopyOp, TiledOp
 from choreo_dialect.ops.memory import tiling_of
 from choreo_dialect.traversal import find, move_before, walk
 
+from ..analysis.pointers import Pointers
 from ..base import FunctionPass
-from .pointers import Pointers
 from .teams import block_of
 
 

@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from xdsl.ir import SSAValue
-
 from choreo_dialect import ops
 from choreo_dialect.algebra.poly import Poly
 from choreo_dialect.builder import Builder
@@ -9,22 +7,21 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.effects import Access
 from choreo_dialect.layout import dense_strides
 from choreo_dialect.levels import Level
-from choreo_dialect.materialize import Materializer
 from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.provenance import view_name
-from choreo_dialect.traversal import enclosing, find, replace, users
-from choreo_dialect.types import element_type, size_in_bytes, spanned
+from choreo_dialect.traversal import enclosing, find
+from choreo_dialect.types import element_type, size_in_bytes
 
 from ..analysis.accesses import accesses_by_root
 from ..analysis.cache import flow_of
 from ..analysis.flow import Flow
 from ..base import FunctionPass
+from ..common.relayout import may_be_strided, rearrange
 from ..context import tuning
 from .coalescing import stride_of
 from .plain import plain_kernels
 
 _BANK_BYTES = 4
-_WINDOWS = (ops.ChunkAtOp, ops.ChunkOp, ops.SubspanOp, ops.WindowOp, ops.SqueezeOp, ops.PickOp)
 
 
 class GpuArrangeTiles(FunctionPass):
@@ -43,7 +40,7 @@ class GpuArrangeTiles(FunctionPass):
             for kernel in plain_kernels(function)
             for op in find(kernel, ops.AllocOp)
             if len(op.sizes) > 1 and (op.constant_count or 0) >= tuning().team_tile
-            if (op.per or level_at(op) is not Level.THREAD) and _may_be_strided(op.result)
+            if (op.per or level_at(op) is not Level.THREAD) and may_be_strided(op.result)
         ]
         if not tiles:
             return
@@ -68,18 +65,7 @@ class GpuArrangeTiles(FunctionPass):
                 verdict = "has padded rows"
             message = f"{view_name(tile.result)} {verdict}, to avoid bank conflicts"
             self.remark(diagnostics, tile, message)
-            _rearrange(tile, order, padded, builder)
-
-
-def _may_be_strided(view: SSAValue) -> bool:
-    """Whether its users take its strides from its layout, and keep no pointer."""
-    if isinstance(view.owner, ops.AllocOp) and view.owner.owned:
-        return False
-    return all(
-        isinstance(user, ops.LoadOp | ops.StoreOp | ops.DmaOp | ops.FillOp)
-        or (isinstance(user, _WINDOWS) and _may_be_strided(user.result))
-        for user in users(view)
-    )
+            rearrange(tile, order, padded, builder)
 
 
 def _walked_dimensions(flow: Flow, sizes: tuple[Poly, ...], accesses: list[Access]) -> set[int]:
@@ -92,12 +78,3 @@ def _walked_dimensions(flow: Flow, sizes: tuple[Poly, ...], accesses: list[Acces
             steps = enumerate(zip(sizes, dense_strides(sizes), strict=True))
             found.update(axis for axis, (size, step) in steps if size != 1 and step == stride)
     return found
-
-
-def _rearrange(tile: ops.AllocOp, order: list[int], padded: list[Poly], builder: Builder) -> None:
-    make, (element, _, storage) = Materializer(builder.before(tile)), spanned(tile.result)
-    stored = [padded[axis] for axis in order]
-    buffer = builder.alloc(element, make.values(stored), storage, tile.per)
-    buffer.name_hint = tile.result.name_hint
-    strides = [dense_strides(stored)[order.index(axis)] for axis in range(len(order))]
-    replace(tile, builder.strided(buffer, builder.index(0), tile.sizes, make.values(strides)))

@@ -13,9 +13,9 @@ from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import find, is_defined_in
 from choreo_dialect.types import element_type, size_in_bytes
 
+from ..analysis.pointers import Pointers
 from ..base import FunctionPass
 from ..context import tuning
-from .pointers import Pointers
 from .teams import is_team_code
 
 _LARGEST_RAGGED_TILE = 1 << 16

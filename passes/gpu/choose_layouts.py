@@ -22,13 +22,13 @@ from choreo_dialect.types import element_type, spanned
 from ..analysis.accesses import accesses_of, buffer_name
 from ..analysis.cache import flow_of
 from ..analysis.future_pools import needed_by, partition
+from ..analysis.pointers import Pointers
 from ..analysis.roles import Roles, first_of, inner_regions
 from ..analysis.structure import constant_bytes
 from ..analysis.uniformity import union
 from ..base import FunctionPass
 from ..common.teams import instance_number
 from ..legalize.events import hoist_events, hoist_shared
-from .pointers import Pointers
 from .teams import architecture, block_of, dense_view, in_nest, nests_in, regions_at
 from .tiles import Tile, Tiles, is_describable, may_be_wgmma
 

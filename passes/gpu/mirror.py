@@ -14,10 +14,10 @@ from choreo_dialect.ops.hopper import TensorMapOp
 from choreo_dialect.traversal import blocks, enclosing, find, is_defined_in, walk
 from choreo_dialect.types import INDEX, PointerType, element_type, is_spanned, scalar, spanned
 
+from ..analysis.pointers import Pointers, Touch
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
 from ..common.teams import product_of
-from .pointers import Pointers, Touch
 from .teams import dense_view
 
 _ADDRESSES = (ops.StridedOp, ops.AddressOp, ops.SelectOp, ops.HostCastOp)

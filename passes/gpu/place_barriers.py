@@ -17,9 +17,9 @@ from choreo_dialect.ops.parallel import level_at
 from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.traversal import blocks, find, is_defined_in, users, walk
 
+from ..analysis.pointers import Pointers, Touch, overlap
 from ..analysis.roles import inner_regions, signals_of
 from ..base import FunctionPass
-from .pointers import Pointers, Touch, overlap
 from .teams import finishes_copy, in_nest, is_private, is_transfer, may_fail, regions_at
 
 Touched = Touch | None

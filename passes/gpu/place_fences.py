@@ -19,9 +19,9 @@ from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.traversal import ancestors, enclosing, find, users, walk
 
 from ..analysis.cache import flow_of
+from ..analysis.pointers import Pointers, Touch, overlap
 from ..analysis.roles import Roles, inner_regions, signals_of
 from ..base import FunctionPass
-from .pointers import Pointers, Touch, overlap
 from .teams import in_nest
 
 

@@ -19,11 +19,12 @@ from choreo_dialect.types import INDEX, INT_MAX, element_type, size_in_bytes, sp
 from ...targets.cuda import ARCHITECTURES, MOST_STATIC_BYTES, Architecture
 from ..analysis.accesses import buffer_name
 from ..analysis.liveness import Lifetime, lifetimes
+from ..analysis.pointers import Pointers
 from ..analysis.structure import Structure
 from ..base import FunctionPass
 from ..context import tuning
-from ..legalize.plan_buffers import ALIGNMENT, place
-from .pointers import Pointers
+from ..legalize.packing import pack
+from ..legalize.plan_buffers import ALIGNMENT
 from .teams import dense_view, group_width, is_private
 
 
@@ -154,26 +155,14 @@ def _fit(
     """Offsets in shared memory for the buffers of constant size, less the largest if need be."""
     sizes = {op: size for op in allocs if (size := _bytes(op)) and size <= limit}
     while True:
-        offsets = _pack({op: (size, live.get(op, Lifetime(0, -1))) for op, size in sizes.items()})
+        offsets = pack(
+            {op: (size, live.get(op, Lifetime(0, -1))) for op, size in sizes.items()},
+            _alignment,
+            limit,
+        )
         if all(offsets[op] + size <= limit for op, size in sizes.items()):
             return offsets
         del sizes[max(sizes, key=lambda op: (not _stays_on_chip(op), sizes[op]))]
-
-
-def _pack(buffers: dict[ops.AllocOp, tuple[int, Lifetime]]) -> dict[ops.AllocOp, int]:
-    """First fit. With swizzled tiles, the most strictly aligned go first, to leave no gaps."""
-    if not any(map(_stays_on_chip, buffers)):
-        return place(buffers)
-    offsets: dict[ops.AllocOp, int] = {}
-    for op in sorted(buffers, key=_alignment, reverse=True):
-        (size, lifetime), unit, offset = buffers[op], _alignment(op), 0
-        rivals = (other for other in offsets if buffers[other][1].overlaps(lifetime))
-        for start, end in sorted((offsets[o], offsets[o] + buffers[o][0]) for o in rivals):
-            if offset + size <= start:
-                break
-            offset = max(offset, -(-end // unit) * unit)
-        offsets[op] = offset
-    return offsets
 
 
 def _refuse(

@@ -14,9 +14,9 @@ from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import enclosing, erase, find, replace, users
 from choreo_dialect.types import element_type, size_in_bytes
 
+from ..analysis.pointers import Pointers
 from ..base import FunctionPass
 from ..context import tuning
-from .pointers import Pointers
 from .real_threads import block_threads
 from .teams import block_of, group_width, is_team_code
 

@@ -19,11 +19,11 @@ from choreo_dialect.traversal import ancestors, blocks, enclosing, erase, find, 
 
 from ..analysis.accesses import is_parameter
 from ..analysis.cache import flow_of
+from ..analysis.pointers import Pointers
 from ..analysis.roles import Roles, Threads, inner_regions
 from ..analysis.uniformity import VOLATILE, Dependence
 from ..base import FunctionPass
 from .control_flow import ControlFlow
-from .pointers import Pointers
 from .teams import finishes_copy, is_private, may_fail, nests_in
 
 _STATEMENTS = (ops.ParallelOp, ops.OnceOp, ops.DeferOp, ops.ApplyOp)

@@ -16,9 +16,9 @@ from choreo_dialect.traversal import blocks, erase, find, is_defined_in, move_to
 from choreo_dialect.types import INDEX, INT, is_float, size_in_bytes
 
 from ..analysis.flow import Flow
+from ..analysis.pointers import Pointers
 from ..analysis.variables import VariableFlow
 from ..base import FunctionPass
-from .pointers import Pointers
 from .rings import may_delay_releases
 from .teams import may_fail, nests_in
 from .tiles import gathers

@@ -32,13 +32,13 @@ from choreo_dialect.traversal import (
 from choreo_dialect.types import INT_MAX
 
 from ..analysis.accesses import buffer_name
+from ..analysis.pointers import Pointers
 from ..analysis.roles import Roles, inner_regions
 from ..analysis.structure import statement_of
 from ..base import FunctionPass
 from ..common.canonicalize import canonicalize
 from ..common.teams import instance_number
 from ..legalize.events import new_gate
-from .pointers import Pointers
 from .teams import architecture, block_of, in_nest
 from .tensor_maps import Tensor, tensor_of
 from .tiles import Tiles, tiling_at

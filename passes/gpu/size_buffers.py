@@ -26,11 +26,11 @@ from choreo_dialect.traversal import (
 from choreo_dialect.types import element_type, size_in_bytes, spanned
 
 from ..analysis.accesses import buffer_name
+from ..analysis.pointers import Pointers
 from ..base import FunctionPass
 from ..common.teams import product_of
 from ..context import tuning
 from .heap import Reserve, from_heap, lower_slots
-from .pointers import Pointers
 
 
 class GpuSizeBuffers(FunctionPass):

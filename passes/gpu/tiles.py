@@ -19,9 +19,9 @@ from choreo_dialect.tiling import ATOM_ROWS, PIECE, Tiling
 from choreo_dialect.types import element_type, is_integer, size_in_bytes, spanned
 
 from ..analysis.cache import flow_of
+from ..analysis.pointers import Pointers
 from ..analysis.roles import inner_regions
 from ..analysis.structure import constant_bytes
-from .pointers import Pointers
 from .teams import architecture
 
 

@@ -13,7 +13,7 @@ from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.levels import MOST_THREADS
 from choreo_dialect.materialize import Materializer, huge_symbols
-from choreo_dialect.ops.lanes import VECTOR_BYTES, AlignedOp, MoveVectorOp
+from choreo_dialect.ops.lanes import VECTOR_BYTES, MoveVectorOp
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import blocks, erase, is_defined_in, move_to_end, walk
 from choreo_dialect.types import BOOL, element_type, scalar, size_in_bytes
@@ -156,7 +156,7 @@ def _widen(plan: Plan, builder: Builder) -> None:
     for stream in plan.streams:
         view = builder.strided(stream.base, make.value(stream.start), [count], [builder.index(1)])
         size = plan.width * size_in_bytes(element_type(view))
-        test = builder.insert(AlignedOp(builder.address(view, [builder.index(0)]), size))
+        test = builder.insert(ops.AlignedOp(builder.address(view, [builder.index(0)]), size))
         views[stream], is_aligned = view, builder.binary("and", is_aligned, test.result)
     low, high = meaning.poly(first), meaning.poly(first) + plan.width - 1
     exist = lt(high, meaning.poly(count))

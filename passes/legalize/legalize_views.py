@@ -31,7 +31,7 @@ class LegalizeViews(FunctionPass):
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         _copy_results(function)
-        _stage_reshapes(function)
+        stage_reshapes(function)
         _Legalizer(function).run()
 
 
@@ -56,7 +56,9 @@ def _copy_results(function: ops.FuncOp) -> None:
         alloc.place = word("heap")
 
 
-def _stage_reshapes(function: ops.FuncOp) -> None:
+def stage_reshapes(function: ops.FuncOp) -> None:
+    """Rid the DMAs of the reshapes that strides cannot express."""
+
     def reshapes(op: ops.DmaOp) -> list[tuple[int, ops.SpanAsOp]]:
         sides = enumerate(side.owner for side in op.operands[:2])
         return [(side, owner) for side, owner in sides if isinstance(owner, ops.SpanAsOp)]
@@ -156,4 +158,7 @@ class _Legalizer:
     def strided(self, view: SSAValue, valid: list[Poly]) -> SSAValue:
         layout, make = self.flow.layout(view), Materializer(self.builder)
         geometry = map(make.values, (layout.sizes, layout.strides, valid))
-        return self.builder.strided(layout.base, make.value(layout.start), *geometry)
+        storage = None if is_spanned(layout.base.type) else spanned(view).storage
+        return self.builder.strided(
+            layout.base, make.value(layout.start), *geometry, storage=storage
+        )

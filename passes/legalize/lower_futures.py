@@ -107,7 +107,9 @@ def lower_futures(flow: Flow, *, defer: bool = False, borrowed: Collection[Pool]
 
 def _copy_now(op: ops.DmaOp, builder: Builder) -> ops.DmaOp:
     properties = {name: op.properties.get(name) for name in _KEPT_PROPERTIES}
-    return builder.dma(op.source, op.destination, op.pad_operands, None, (), **properties)
+    copy = builder.dma(op.source, op.destination, op.pad_operands, None, (), **properties)
+    copy.attributes.update(op.attributes)
+    return copy
 
 
 class _LoweredPool:
@@ -217,7 +219,8 @@ class _LoweredPool:
                     with builder.inside(builder.add(ops.OnceOp, bodies=[()], per=op.per).block):
                         builder.add(ops.ReserveOp, operands, PointerType(element))
                 base = builder.value(ops.ReserveOp, operands, PointerType(element))
-            view = builder.strided(base, builder.index(0), op.sizes, make.values(layout.strides))
+            strides = make.values(layout.strides)
+            view = builder.strided(base, builder.index(0), op.sizes, strides, storage=storage)
             self.rehomed.append((op.result, view))
 
     def _slot(self, future: SSAValue) -> SSAValue:
@@ -268,7 +271,8 @@ class _LoweredPool:
             self.loaded[op.result, field, axis] = builder.load(variable)
         make = Materializer(builder)
         geometry = map(make.values, (layout.sizes, layout.strides, layout.room))
-        return builder.strided(self.loaded[op.result, "data", 0], builder.index(0), *geometry)
+        data, storage = self.loaded[op.result, "data", 0], spanned(op.result).storage
+        return builder.strided(data, builder.index(0), *geometry, storage=storage)
 
     def resolve_geometry(self) -> None:
         for read in self.pool.reads:

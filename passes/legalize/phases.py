@@ -9,6 +9,8 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.builder import Builder
+from choreo_dialect.ops.base import UNIT
+from choreo_dialect.ops.engine import SCRATCHPADS
 from choreo_dialect.traversal import ancestors, defining_block, move_before, replace, users, walk
 from choreo_dialect.types import SLOTS, PointerType, element_type, is_float, spanned
 
@@ -187,7 +189,10 @@ class Phases:
             array = builder.alloc(element_type(value), [self.count, *sizes], spanned(value).storage)
             if not uniform:
                 self._flat_arrays.add(array)
-        array.name_hint = value.name_hint
+        assert isinstance(array.owner, ops.AllocOp)
+        array.name_hint, array.owner.per_instance = value.name_hint, UNIT
+        if isinstance(op, ops.AllocOp) and op.place and op.place.data in SCRATCHPADS:
+            array.owner.place = op.place
         builder.block, builder.anchor, builder.location = saved
         self._arrays[value] = array
         return array

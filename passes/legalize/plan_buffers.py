@@ -15,6 +15,7 @@ from ..analysis.liveness import Lifetime, lifetimes
 from ..analysis.structure import Structure, constant_bytes
 from ..base import FunctionPass
 from ..context import tuning
+from .packing import pack
 
 ALIGNMENT = 64
 
@@ -31,6 +32,7 @@ class PlanBuffers(FunctionPass):
     name = "choreo-plan-buffers"
     reaches = ops.Stage.LOWERED
     separate: bool = False
+    local_bytes: int = 0
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         structure, meaning, builder = Structure(function), Symbolic(), Builder(function)
@@ -72,9 +74,8 @@ class PlanBuffers(FunctionPass):
             ):
                 live[op] = Lifetime(live[op].first, structure.end[op.parent_op() or function])
         for owner, sizes in arenas.items():
-            offsets = place(
-                {op: (size, live.get(op, Lifetime(0, -1))) for op, size in sizes.items()}
-            )
+            needs = {op: (size, live.get(op, Lifetime(0, -1))) for op, size in sizes.items()}
+            offsets = pack(needs, lambda _: ALIGNMENT, self.local_bytes or None)
             builder.at_entry() if owner is function else builder.at_start(owner.regions[0].block)
             builder.location = owner.location
             total = builder.index(max(offsets[op] + size for op, size in sizes.items()))
@@ -90,19 +91,3 @@ class PlanBuffers(FunctionPass):
                         ops.PlaceOp, operands, op.result.type, offset=Number.of(offset)
                     ),
                 )
-
-
-def place(buffers: dict[ops.AllocOp, tuple[int, Lifetime]]) -> dict[ops.AllocOp, int]:
-    """Offsets that keep buffers which are live together apart: first fit, in order of birth."""
-    offsets: dict[ops.AllocOp, int] = {}
-    taken: list[tuple[int, int, Lifetime]] = []
-    for op, (size, lifetime) in sorted(buffers.items(), key=lambda item: item[1][1]):
-        taken = sorted(piece for piece in taken if piece[2].last >= lifetime.first)
-        offset = 0
-        for start, end, _ in taken:
-            if offset + size <= start:
-                break
-            offset = max(offset, -(-end // ALIGNMENT) * ALIGNMENT)
-        offsets[op] = offset
-        taken.append((offset, offset + size, lifetime))
-    return offsets

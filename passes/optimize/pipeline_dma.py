@@ -225,6 +225,7 @@ class _Pipeline:
         copy = builder.dma(
             source, buffer, padding, future, (), asynchronous=UNIT, in_flight=UNIT, **properties
         )
+        copy.attributes.update(dma.attributes)
         if once:
             move_to_end(copy, once.block)
 

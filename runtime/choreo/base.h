@@ -1,10 +1,7 @@
 // Element types, function attributes and loop hints.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <cstring>
-#include <type_traits>
+#include "library.h"
 
 #ifdef __CUDACC__
 #define CHOREO_ANYWHERE __host__ __device__
@@ -94,7 +91,11 @@ template <class To, class From>
 CHOREO_SCALAR To reinterpret(From from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
+#ifdef CHOREO_FREESTANDING  // where memcpy would be a call
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
+#else
   memcpy(static_cast<void*>(&to), &from, sizeof to);
+#endif
   return to;
 }
 CHOREO_SCALAR u32 bits_of(float x) { return reinterpret<u32>(x); }
@@ -127,6 +128,16 @@ struct co_dim {
 struct co_axis {
   s64 size, stride;
 };
+
+// One dimension of a view, with the part [low, low + count) that is to be left alone.
+struct co_border {
+  s64 size, stride, low, count;
+};
+
+template <int Bytes>
+CHOREO_SCALAR bool co_aligned(const void* address) {
+  return reinterpret_cast<std::uintptr_t>(address) % Bytes == 0;
+}
 
 }  // namespace detail
 }  // namespace choreo

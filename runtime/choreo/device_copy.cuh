@@ -158,11 +158,6 @@ CHOREO_DEVICE co_run coarsened(const co_run& run, s64 each, s64 multiple) {
 
 }  // namespace co_impl
 
-template <int Bytes>
-CHOREO_DEVICE bool co_aligned(const void* address) {
-  return co_impl::is_aligned(address, Bytes);
-}
-
 // Between memory and a thread's own array, which can stay in registers.
 template <int Count, class T>
 CHOREO_DEVICE void co_read_vector(T* own, const T* src) {

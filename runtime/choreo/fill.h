@@ -5,11 +5,6 @@
 
 namespace choreo::detail {
 
-// One dimension of a view, with the part [low, low + count) that is to be left alone.
-struct co_border {
-  s64 size, stride, low, count;
-};
-
 namespace co_impl {
 
 // Up to this size, loops at the call site beat a call.

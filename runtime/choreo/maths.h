@@ -1,8 +1,6 @@
 // The maths builtins and integer helpers of the language.
 #pragma once
 
-#include <cmath>
-
 #include "vector_maths.h"
 
 namespace choreo::detail {

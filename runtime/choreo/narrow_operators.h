@@ -3,10 +3,11 @@
 // All are templates, so an operator of CUDA's or of the program's wins where it fits exactly.
 #pragma once
 
-#include <cmath>
-#include <ostream>
-
 #include "narrow_floats.h"
+
+#ifndef CHOREO_FREESTANDING
+#include <ostream>
+#endif
 
 namespace choreo::detail::co_impl {
 
@@ -66,10 +67,12 @@ CHOREO_SCALAR float operator-(T x) {
   return -float(x);
 }
 
+#ifndef CHOREO_FREESTANDING
 template <class T, CHOREO_IF_NARROW(T)>
 std::ostream& operator<<(std::ostream& stream, T x) {
   return stream << float(x);
 }
+#endif
 
 #ifndef __CUDACC__
 }  // namespace choreo::detail::co_float8

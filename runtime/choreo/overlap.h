@@ -1,8 +1,6 @@
 // Exact tests of whether strided views share elements.
 #pragma once
 
-#include <initializer_list>
-
 #include "base.h"
 
 namespace choreo::detail {

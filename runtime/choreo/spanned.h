@@ -1,15 +1,19 @@
 // Shapes, views and owning buffers, as host code passes them to Choreo functions.
 #pragma once
 
+#include "narrow_operators.h"
+
+#ifdef CHOREO_FREESTANDING
+#include "freestanding/blocks.h"
+#else
 #include <array>
 #include <ostream>
-#include <utility>
 
 #include "blocks.h"
 #include "fill.h"
-#include "narrow_operators.h"
 #include "random.h"
 #include "report.h"
+#endif
 
 namespace choreo {
 
@@ -26,10 +30,12 @@ class mdspan {
       std::enable_if_t<
           sizeof...(Extents) == R && (... && std::is_convertible_v<Extents, std::size_t>), int> = 0>
   constexpr mdspan(Extents... sizes) : extents{static_cast<std::size_t>(sizes)...} {}
+#ifndef CHOREO_FREESTANDING
   template <class Extent>
   constexpr mdspan(const std::array<Extent, R>& sizes) {
     for (std::size_t d = 0; d != R; ++d) extents[d] = static_cast<std::size_t>(sizes[d]);
   }
+#endif
 
   static constexpr std::size_t size() { return R; }
   constexpr std::size_t& operator[](std::size_t d) { return extents[checked(d)]; }
@@ -41,18 +47,20 @@ class mdspan {
 
   template <std::size_t OtherRank>
   bool operator==(const mdspan<OtherRank>& other) const {
-    return R == OtherRank && std::memcmp(begin(), other.begin(), R * sizeof(std::size_t)) == 0;
+    return R == OtherRank && __builtin_memcmp(begin(), other.begin(), R * sizeof(std::size_t)) == 0;
   }
   template <std::size_t OtherRank>
   bool operator!=(const mdspan<OtherRank>& other) const {
     return !(*this == other);
   }
 
+#ifndef CHOREO_FREESTANDING
   friend std::ostream& operator<<(std::ostream& stream, const mdspan& shape) {
     stream << '[';
     for (std::size_t d = 0; d != R; ++d) stream << (d ? ", " : "") << shape.extents[d];
     return stream << ']';
   }
+#endif
 
  private:
   static constexpr std::size_t checked(std::size_t d) {
@@ -117,16 +125,19 @@ class co_spanned {
   template <class Value = T>
   void fill(const Value& value) const {
     const T element = co_impl::converted<T>(value);
+#ifndef CHOREO_FREESTANDING
     if constexpr (std::is_arithmetic_v<co_impl::Computed<T>> && sizeof(T) <= 8)
-      co_fill(elements, element, co_axis{s64(element_count()), 1});
-    else
-      for (std::size_t i = 0, count = element_count(); i < count; ++i) elements[i] = element;
+      return co_fill(elements, element, co_axis{s64(element_count()), 1});
+#endif
+    for (std::size_t i = 0, count = element_count(); i < count; ++i) elements[i] = element;
   }
 
+#ifndef CHOREO_FREESTANDING
   template <class Low, class High>
   void fill_random(Low low, High high) const {
     co_impl::fill_randomly(elements, element_count(), low, high);
   }
+#endif
 
  protected:
   co_spanned() = default;
@@ -199,7 +210,7 @@ class spanned_data : public detail::co_spanned<T, R> {
 template <class T, std::size_t R>
 spanned_data<T, R> make_spandata(const mdspan<R>& shape) {
   spanned_data<T, R> result(detail::co_uninitialized(), shape);
-  std::memset(static_cast<void*>(result.data()), 0, result.bytes());
+  __builtin_memset(static_cast<void*>(result.data()), 0, result.bytes());
   return result;
 }
 
@@ -224,6 +235,7 @@ spanned_view<Viewed, R> make_spanview(Element* data, const mdspan<R>& shape) {
   return {reinterpret_cast<Viewed*>(data), shape};
 }
 
+#ifndef CHOREO_FREESTANDING
 namespace detail::co_impl {
 
 template <class Array, size_t... Dimensions>
@@ -239,6 +251,7 @@ template <class Array, std::enable_if_t<std::is_array_v<Array>, int> = 0>
 auto make_spanview(Array& array) {
   return detail::co_impl::view_of_array(array, std::make_index_sequence<std::rank_v<Array>>());
 }
+#endif
 
 template <std::size_t R, class T>
 spanned_view<T, R> make_spanned(T* data, const mdspan<R>& shape) {
@@ -248,7 +261,7 @@ spanned_view<T, R> make_spanned(T* data, const mdspan<R>& shape) {
 template <std::size_t R, class T>
 spanned_data<T, R> copy_as_spanned(const T* data, const mdspan<R>& shape) {
   spanned_data<T, R> result(detail::co_uninitialized(), shape);
-  if (result.bytes()) std::memcpy(result.data(), data, result.bytes());
+  if (result.bytes()) __builtin_memcpy(result.data(), data, result.bytes());
   return result;
 }
 

@@ -2,8 +2,6 @@
 // The coefficients are minimax fits, printed by tests/runtime/fit_polynomials.py.
 #pragma once
 
-#include <cmath>
-
 #include "float_bits.h"
 #include "narrow_floats.h"
 

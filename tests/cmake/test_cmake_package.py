@@ -230,3 +230,46 @@ def test_cuda_must_be_enabled(tmp_path: Path) -> None:
     lists = FOUND + "add_executable(app)\nchoreo_target_sources(app k.co CUDA)\n"
     project = Project(tmp_path, {"CMakeLists.txt": lists, "k.co": ""})
     assert "CUDA needs that language" in " ".join(project.configure(succeeds=False).split())
+
+
+DMA_KERNEL = """
+__co__ void twice(s32 [12] x) {
+  tile = dma.copy x => local;
+  foreach i in [12] x.at(i) = 2 * tile.data.at(i);
+}
+"""
+
+
+def test_a_dma_machine_and_a_change_to_it(tmp_path: Path) -> None:
+    options = "--target=dma --machine=chip.toml -DCHOREO_DMA_SIMULATOR"
+    files = {
+        "CMakeLists.txt": f"{FOUND}add_executable(app)\n"
+        f"choreo_target_sources(app k.co OPTIONS {options})",
+        "k.co": DMA_KERNEL + "int main() { twice(choreo::make_spandata<s32>(12)); }",
+        "chip.toml": "",
+    }
+    project = Project(tmp_path, files)
+    project.configure()
+    project.build()
+    assert project.output().startswith("dma: 1 descriptors, 48 bytes")
+    project.write("chip.toml", "[dma]\nmax_rank = 1\nmax_extent = 4\n")
+    project.build()
+    assert project.output().startswith("dma: 3 descriptors, 48 bytes")
+
+
+@pytest.mark.skipif(not shutil.which("arm-none-eabi-g++"), reason="no compiler for Arm")
+def test_a_library_for_bare_metal(tmp_path: Path) -> None:
+    files = {
+        "CMakeLists.txt": f"{FOUND}add_library(kernels)\n"
+        "choreo_target_sources(kernels k.co OPTIONS --target=dma)",
+        "k.co": "#ifdef __arm__\n" + DMA_KERNEL + "#endif\n",
+    }
+    project = Project(tmp_path, files)
+    project.configure(
+        "-DCMAKE_SYSTEM_NAME=Generic",
+        "-DCMAKE_CXX_COMPILER=arm-none-eabi-g++",
+        "-DCMAKE_CXX_FLAGS=-mcpu=cortex-m4 -ffreestanding -fno-exceptions",
+        "-DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY",
+    )
+    project.build()
+    assert "U choreo_dma_start" in run("arm-none-eabi-nm", project.built / "libkernels.a")

@@ -25,6 +25,7 @@ MAY_IMPORT = {
     "passes.legalize": _COMMON,
     "passes.cpu": _SHARED,
     "passes.gpu": _SHARED,
+    "passes.dma": _SHARED,
     "tools": _STAGES,
     "tools.commands": {"tools", "tools.explain", *_STAGES},
     "tools.explain": {"tools", "tools.commands", *_STAGES},

@@ -22,6 +22,7 @@ from mlir.lowering import need_tools
 
 DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+TOOLS = {"cmake.md": "cmake", "porting.md": "arm-none-eabi-g++"}
 
 
 def run_console(block: str) -> None:
@@ -69,14 +70,17 @@ def apply_diff(block: str) -> None:
         "pipelining.md",
         "cuda.md",
         "mlir.md",
+        "plain_kernels.md",
+        "dma.md",
+        "porting.md",
         "testing.md",
         "architecture.md",
         "../README.md",
     ],
 )
 def test_page(page: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    if page == "cmake.md" and not shutil.which("cmake"):
-        pytest.skip("cmake is not installed")
+    if (tool := TOOLS.get(page)) and not shutil.which(tool):
+        pytest.skip(f"{tool} is not installed")
     if page == "mlir.md":
         need_tools()
     monkeypatch.chdir(tmp_path)

@@ -28,3 +28,12 @@ to_cuda += ",choreo-optimize-cuda"
 for name in PIPELINES["choreo-lower-cuda"]:
     to_cuda += f",choreo-{name}" + "{defer=true}" * (name == "lower-futures")
     config.substitutions.append((rf"%hopper\({name}\)", to_cuda))
+
+# `%dma(dma-describe) %planes` does so for one of the DMA machines, after the remarks.
+to_dma = "choreo-opt %s --no-print-debuginfo --remarks -p choreo-check"
+for name in PIPELINES["choreo-lower-dma"]:
+    to_dma += f",choreo-{name}" + "{defer=true}" * (name == "lower-futures")
+    config.substitutions.append((rf"%dma\({name}\)", to_dma))
+for name in ("rows", "planes", "cubes"):
+    machine = os.path.join(config.test_source_root, "..", "dma", "limits", f"{name}.toml")
+    config.substitutions.append((f"%{name}", f"--machine={machine} 2>&1"))

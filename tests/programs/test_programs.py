@@ -21,6 +21,7 @@ from choreo.tools.driver import Compilation, compile_with
 from choreo.tools.errors import ToolError
 from choreo.tools.options import ArgumentParser, add_options, options_from
 from choreo.tools.toolchain import Build, compile_cpp
+from dma.machines import FILES as DMA_MACHINES
 
 FOLDER = Path(__file__).parent
 EXAMPLES = sorted((FOLDER.parent.parent / "examples").glob("*.co"))
@@ -115,3 +116,23 @@ def test_built_for_this_machine(path, tmp_path, monkeypatch, compiler):
 @each(PROGRAMS)
 def test_all_built_for_this_machine(path, tmp_path, monkeypatch, compiler):
     check_without_warnings(path, tmp_path, monkeypatch, compiler)
+
+
+def check_on_simulator(path, tmp_path, machine):
+    check(path, tmp_path, [f"--machine={machine}", "-DCHOREO_DMA_SIMULATOR"], sanitizers=True)
+
+
+CORE_LANGUAGE = [path for path in PROGRAMS if path.parent.name in ("core", "extended")]
+
+
+@each(CORE_LANGUAGE[::8])
+def test_some_on_a_dma_machine(path, tmp_path):
+    machines = list(DMA_MACHINES.values())
+    check_on_simulator(path, tmp_path, machines[CORE_LANGUAGE.index(path) % len(machines)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("machine", DMA_MACHINES)
+@each(CORE_LANGUAGE)
+def test_all_on_dma_machines(path, tmp_path, machine):
+    check_on_simulator(path, tmp_path, DMA_MACHINES[machine])

@@ -15,6 +15,11 @@ _CXX_FLAGS = ("-f", "-g", "-l", "-L", "-m", "-pthread", "-std")
 
 
 def _options(arguments: argparse.Namespace) -> Options:
+    if arguments.machine_file:
+        from .outputs import protect
+
+        for output in ("output", "html"):
+            protect(getattr(arguments, output, None), [arguments.machine_file])
     return options_from(arguments)._replace(product="program")
 
 

@@ -7,6 +7,7 @@ import sys
 from ...runtime import CMAKE_DIR, INCLUDE_DIR
 from ...targets import TARGETS
 from ...targets.cuda import Architecture, architecture_for, common_architecture
+from ...targets.dma import Dma
 from ..dependencies import make_rule
 from ..options import ArgumentParser, add_options, options_from, output_path
 from .outputs import protect, protect_inputs, write_output
@@ -59,7 +60,8 @@ def _translate() -> int:
         targets.append(arguments.target)
     if targets and arguments.target not in (None, *targets):
         parser.error(f"{arguments.mode} contradicts --target={arguments.target}")
-    arguments.target = arguments.target or next(iter(targets), None)
+    if arguments.machine_file is None or Dma.name not in targets:
+        arguments.target = arguments.target or next(iter(targets), None)
     if (arguments.host_cpp or arguments.whole_copies) and "mlir" not in targets:
         parser.error("--host-cpp and --whole-copies need --to-mlir")
     arguments.arch = arguments.arch or arguments.capabilities
@@ -83,7 +85,8 @@ def _translate() -> int:
     def translate(compilation: Compilation) -> tuple[bytes, bytes, list[str]]:
         output = compilation.translate() if targets else to_ir(compilation)
         host_cpp = to_host_cpp(compilation) if arguments.host_cpp else b""
-        return output, host_cpp, [*compilation.host_compiler.headers, *options.catalog.stamps()]
+        inputs = [*compilation.host_compiler.headers, *options.catalog.stamps()]
+        return output, host_cpp, [*inputs, *filter(None, [arguments.machine_file])]
 
     (output, host_cpp, headers), warnings = compile_with(data, name, options, translate)
     sys.stderr.write(warnings)

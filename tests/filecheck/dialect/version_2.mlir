@@ -145,4 +145,15 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
       choreo.reduce_team max %own through %partials
     }
   }
+  choreo.func @engine(%x: !choreo.spanned<f32[2], global>) stage lowered {
+    %c1 = choreo.constant 1 : si64
+    %c4 = choreo.constant 4 : si64
+    %zero = choreo.constant 0.0 : f32
+    %local = choreo.scratchpad : !choreo.spanned<ui8[1024], local>
+    %each = choreo.alloc [%c4] per_instance : !choreo.spanned<f32[4], local>
+    %tile = choreo.place [%c4] in %local at 0 : !choreo.spanned<f32[4], local>
+    choreo.reuse
+    choreo.transfer %x to %tile pad [%c1] with %zero on %c1 anywhere
+    choreo.wait_channel %c1
+  }
 }

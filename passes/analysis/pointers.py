@@ -11,8 +11,8 @@ from choreo_dialect.ops.memory import tiling_of
 from choreo_dialect.traversal import walk
 from choreo_dialect.types import PointerType, element_type, size_in_bytes
 
-from ..analysis.accesses import is_parameter
-from ..analysis.alias import Aliases
+from .accesses import is_parameter
+from .alias import Aliases
 
 
 class Touch(NamedTuple):

@@ -1,0 +1,1 @@
+"""C++ for a core that drives a DMA engine."""

@@ -1,0 +1,1 @@
+"""The passes of the back end for DMA machines."""
