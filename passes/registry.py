@@ -49,6 +49,7 @@ PIPELINES = {
     "choreo-to-cuda": CHECK + Cuda.optimizations + Cuda.lowerings,
     "choreo-lower-dma": Dma.lowerings,
     "choreo-lower-mlir": Mlir.lowerings,
+    "choreo-to-mlir": CHECK + Mlir.lowerings,
 }
 
 _CLASSES = {

@@ -3,10 +3,10 @@
 from xdsl.ir import Attribute
 
 from choreo_dialect.arithmetic import COMPARISONS
-from choreo_dialect.types import BOOL, F32, F64, INDEX, Scalar
+from choreo_dialect.types import BOOL, F32, F64, Scalar, scalar
 
 from .code import Code
-from .types import Value, computed_type, info_of
+from .types import Type, Value, computed_type, info_of, stored_type
 
 SINGLE, DOUBLE = info_of(F32), info_of(F64)
 _FLOAT_OPS = {"min": "minnumf", "max": "maxnumf"}
@@ -81,14 +81,14 @@ def cast(code: Code, value: Value, source: Scalar, target: Scalar) -> Value:
     if is_narrow_float(source):
         return cast(code, code.convert("arith.extf", value, "f32"), SINGLE, target)
     if target.name == "bf16":
-        bits = code.result_of("choreo_bf16_bits", "i16", _odd_single(code, value, source))
-        return code.convert("arith.bitcast", bits, wanted)
+        return code.result_of("choreo_round_to_bf16", wanted, _odd_single(code, value, source))
     if source.is_float and target.is_float:
         return code.convert(f"arith.{_resize(source, target)}f", value, wanted)
     if source.is_float:
         return _float_to_integer(code, value, target)
     if target.is_float:
-        return code.convert(f"arith.{_sign(source)}itofp", as_stored(code, value), wanted)
+        integer = as_stored(code, value, stored_type(source.type))
+        return code.convert(f"arith.{_sign(source)}itofp", integer, wanted)
     if "index" in (value.type, wanted):
         return code.convert("arith.index_cast" + "ui" * source.is_unsigned, value, wanted)
     widens = source.type == BOOL or _resize(source, target) == "ext"
@@ -105,7 +105,8 @@ def _odd_single(code: Code, value: Value, source: Scalar) -> Value:
         return cast(code, value, source, SINGLE)
     if source.bytes == 8 and not source.is_float:
         is_signed = code.constant(not source.is_unsigned, "i1")
-        double = code.result_of("choreo_i64_to_odd_f64", "f64", as_stored(code, value), is_signed)
+        value = as_stored(code, value, "i64")
+        double = code.result_of("choreo_i64_to_odd_f64", "f64", value, is_signed)
     else:
         double = cast(code, value, source, DOUBLE)
     return code.result_of("choreo_f64_to_odd_f32", "f32", double)
@@ -127,11 +128,20 @@ def _float_to_integer(code: Code, value: Value, target: Scalar) -> Value:
     return code.convert("arith.index_cast", result, wanted)
 
 
-def as_stored(code: Code, value: Value) -> Value:
-    """The value as memory and signatures have it."""
-    return code.convert("arith.index_cast", value, "i64") if value.type == "index" else value
+def as_stored(code: Code, value: Value, type: Type) -> Value:
+    """The value with the `type` that memory and signatures have for it."""
+    if type != "bf16":
+        return code.convert("arith.index_cast", value, type)
+    bits = code.convert("arith.bitcast", value, "i32")
+    high = code.convert(
+        "arith.trunci", code.apply("arith.shrui", bits, code.constant(16, "i32")), "i16"
+    )
+    return code.convert("arith.bitcast", high, type)
 
 
 def as_computed(code: Code, value: Value, type: Attribute) -> Value:
     """The way back, for a value that has `type` in Choreo."""
-    return code.convert("arith.index_cast", value, "index") if type == INDEX else value
+    if not scalar(type):
+        return value
+    op = "arith.extf" if value.type == "bf16" else "arith.index_cast"
+    return code.convert(op, value, computed_type(type))

@@ -36,7 +36,8 @@ def update(
     operand = unary(code, "neg", values[0], type) if kind == "sub" else values[0]
     add, sign = "addf" if type.is_float else "addi", "u" if type.is_unsigned else "s"
     kinds = {"add": add, "sub": add, "exch": "assign", "and": "andi", "or": "ori"}
-    text = f"memref.atomic_rmw {kinds.get(kind, kind + sign)} {as_stored(code, operand)}, {place}"
+    operand = as_stored(code, operand, stored)
+    text = f"memref.atomic_rmw {kinds.get(kind, kind + sign)} {operand}, {place}"
     return code.value(f"{text} : ({stored}, {view.type}) -> {stored}", stored)
 
 
@@ -47,8 +48,10 @@ def _updated(code: Code, kind: str, old: Value, values: Sequence[Value], type: S
         new = code.select(code.compare("eq", *bits), new, old)
     elif kind != "exch":
         new = binary(code, kind, old, new, type)
-    return as_stored(code, new)
+    return as_stored(code, new, stored_type(type.type))
 
 
 def _bits(code: Code, value: Value, type: Scalar) -> Value:
-    return code.convert("arith.bitcast", value, f"i{8 * type.bytes}") if type.is_float else value
+    return (
+        code.convert("arith.bitcast", value, f"i{str(value.type)[1:]}") if type.is_float else value
+    )

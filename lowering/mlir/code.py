@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import struct
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, contextmanager
 
 from choreo_dialect.attributes import Number
@@ -64,10 +64,12 @@ class Code:
         self.do(f"{result} = {text}")
         return result
 
-    def named(self, value: Value, hint: str | None) -> Value:
-        """Rename a value that has only a number, if the last op made it."""
-        made = self._lines and re.match(rf"( *){value}( = .*)", self._lines[-1])
-        if not (hint and made and value.name[1:].isdigit()):
+    def named(self, make: Callable[[], Value | None], hint: str | None) -> Value | None:
+        """What `make` gives, with a name for its number if it is new and not used yet."""
+        count, value = len(self._lines), make()
+        if not (value and hint and len(self._lines) > count):
+            return value
+        if not (made := re.match(rf"( *){value}( = .*)", self._lines[-1])):
             return value
         value = value._replace(name=self.fresh(value.type, hint).name)
         self._lines[-1] = f"{made[1]}{value}{made[2]}"
@@ -216,4 +218,4 @@ def _literal(number: float, type: str) -> str:
     if math.isfinite(number):
         return Number.of(number).data
     bits = struct.pack(">" + {"f16": "e", "f64": "d"}.get(type, "f"), number)
-    return "0x" + bits[: 2 if type == "bf16" else None].hex().upper()
+    return "0x" + bits.hex().upper()

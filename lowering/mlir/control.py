@@ -64,7 +64,8 @@ class Control(ABC):
         self.function, self.code = function, code
         self.values: dict[SSAValue, Value] = {}
         self.state: dict[Key, Value | Type] = {}
-        """The current value of each key in scope. One that is unassigned has only its type."""
+        """The current value of each key in scope. One that is unassigned has only its type, and
+        reads as 0 or false."""
         self._placeholders: dict[Type, Value] = {}
         self._leaving: dict[Operation, dict[Flag, None]] = {}
         """For each op, the flags of the exits that leave it."""

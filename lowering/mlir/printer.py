@@ -11,7 +11,7 @@ from choreo_dialect import ops
 from choreo_dialect.provenance import location_of, name_of
 from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import users
-from choreo_dialect.types import INDEX, ForeignType, PointerType, element_type
+from choreo_dialect.types import ForeignType, PointerType, element_type
 
 from ..expressions import NotLegalized
 from . import arithmetic, atomics, maths, memory, transfers
@@ -77,8 +77,11 @@ class FunctionPrinter(Control):
         return [self.values[value] for value in values]
 
     def simple(self, op: Operation) -> None:
-        if (value := self._scalar(op) or self._memory(op) or self._effect(op)) is not None:
-            self.values[op.results[0]] = self.code.named(value, name_of(op.results[0]))
+        def make() -> Value | None:
+            return self._scalar(op) or self._memory(op) or self._effect(op)
+
+        if value := self.code.named(make, name_of(op.results[0]) if op.results else None):
+            self.values[op.results[0]] = value
 
     def _scalar(self, op: Operation) -> Value | None:
         code = self.code
@@ -162,11 +165,10 @@ class FunctionPrinter(Control):
                 else:
                     transfers.copy(code, *sides, whole=self.whole_copies)
             case ops.FillOp():
-                transfers.fill(code, self.view(op.view), as_stored(code, self.values[op.value]))
+                transfers.fill(code, self.view(op.view), self.values[op.value])
             case ops.FillOutsideOp():
                 box = self.indices(op.sizes), self.indices(op.origin)
-                value = as_stored(code, self.values[op.value])
-                transfers.fill_outside(code, self.view(op.view), value, *box)
+                transfers.fill_outside(code, self.view(op.view), self.values[op.value], *box)
             case ops.PrintOp():
                 self.messages.show(code, op, self.operands(op.values))
             case ops.CheckOp():
@@ -221,7 +223,9 @@ class FunctionPrinter(Control):
     def _declare(self, op: ops.AllocOp) -> None:
         buffer, element = op.result, self.spaces.element(op.result)
         if is_register(op):
-            self.state[buffer] = "index" if element_type(buffer) == INDEX else element
+            self.state[buffer] = (
+                element if isinstance(element, Memref) else computed_type(element_type(buffer))
+            )
             return
         sizes, space = self.indices(op.sizes), self.spaces.of(buffer)
         self.values[buffer] = memory.allocate(self.code, element, sizes, space, name_of(buffer))
@@ -252,14 +256,14 @@ class FunctionPrinter(Control):
         if op.view in self.state:
             self.state[op.view] = value
         else:
-            value = as_stored(self.code, value)
+            value = self._as(value, self.spaces.element(op.view))
             memory.store(self.code, self.values[op.view], self.indices(op.indices), value)
 
     def _as(self, value: Value, type: Type) -> Value:
         """The value with the type that a signature or a buffer has for it."""
         if isinstance(type, Memref):
             return memory.cast(self.code, value, type)
-        return as_stored(self.code, value)
+        return as_stored(self.code, value, type)
 
     def _check(self, op: ops.CheckOp) -> None:
         code, holds = self.code, self.values[op.condition]

@@ -124,10 +124,11 @@ func.func private @choreo_write_float(%file: index, %value: f64) {
 }
 
 // Rounds to nearest even. For arith.truncf, LLVM calls a routine that libgcc lacks before GCC 13.
-func.func private @choreo_bf16_bits(%x: f32) -> i16 {
+func.func private @choreo_round_to_bf16(%x: f32) -> f32 {
   %c1 = arith.constant 1 : i32
   %c16 = arith.constant 16 : i32
   %below_half = arith.constant 0x7FFF : i32
+  %high_bits = arith.constant 0xFFFF0000 : i32
   %quiet = arith.constant 0x400000 : i32
   %bits = arith.bitcast %x : f32 to i32
   %kept = arith.shrui %bits, %c16 : i32
@@ -137,9 +138,9 @@ func.func private @choreo_bf16_bits(%x: f32) -> i16 {
   %nan = arith.ori %bits, %quiet : i32
   %is_nan = arith.cmpf uno, %x, %x : f32
   %chosen = arith.select %is_nan, %nan, %rounded : i32
-  %high = arith.shrui %chosen, %c16 : i32
-  %short = arith.trunci %high : i32 to i16
-  return %short : i16
+  %high = arith.andi %chosen, %high_bits : i32
+  %result = arith.bitcast %high : i32 to f32
+  return %result : f32
 }
 
 // Rounds to odd, so that a second rounding to fewer bits gives what a single one would.

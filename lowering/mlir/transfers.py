@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from . import memory
+from .arithmetic import as_stored
 from .code import Code, Index, listed
 from .memory import View
 from .types import Memref, Value
@@ -87,9 +88,14 @@ def _lasts(code: Code, view: View) -> list[Index]:
     return [code.add(size, -1) for size in view.sizes]
 
 
+def _set(code: Code, view: Value, at: Sequence[Index], value: Value) -> None:
+    """Converts beside the store, so that no bf16 value crosses blocks."""
+    memory.store(code, view, at, as_stored(code, value, view.memref.element))
+
+
 def fill(code: Code, view: View, value: Value) -> None:
     with code.loops(view.sizes) as at:
-        memory.store(code, view.value, at, value)
+        _set(code, view.value, at, value)
 
 
 def fill_outside(
@@ -105,7 +111,7 @@ def fill_outside(
             if end != size:
                 outside.append(code.compare("sge", index, code.index(end)))
         with code.region(f"scf.if {code.any_of(outside)}"):
-            memory.store(code, view.value, at, value)
+            _set(code, view.value, at, value)
 
 
 def overlap(code: Code, a: View, b: View) -> Value:

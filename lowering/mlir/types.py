@@ -102,5 +102,10 @@ def stored_type(type: Attribute) -> str:
 
 
 def computed_type(type: Attribute) -> str:
-    """Its type inside a function. Choreo's indices are `s64`, so that becomes `index`."""
-    return "index" if type == INDEX else stored_type(type)
+    """Its type inside a function. Choreo's indices are `s64`, so that becomes `index`.
+
+    A bf16 is held in an f32: LLVM would round it again at each join of control flow, with a routine
+    that libgcc lacks before GCC 13.
+    """
+    stored = stored_type(type)
+    return "index" if type == INDEX else "f32" if stored == "bf16" else stored

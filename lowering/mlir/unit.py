@@ -13,11 +13,11 @@ _SUPPORT = {
     if (found := _SYMBOL.search(text))
 }
 _LIBM = """
-    acos asin atan atan2 ceil cos cosh exp exp2 fabs floor fma fmax fmin log pow round sin sinh sqrt
-    tan tanh
+    acos asin atan atan2 ceil cos cosh exp exp2 fabs floor fma fmax fmin ldexp log pow round sin
+    sincos sinh sqrt tan tanh
     """.split()  # noqa: SIM905
 _CALLED_BY_LOWERINGS = (
-    *("malloc", "aligned_alloc", "free", "memcpy", "memmove", "memset", "memrefCopy"),
+    *("malloc", "calloc", "aligned_alloc", "free", "memcpy", "memmove", "memset", "memrefCopy"),
     *(name + suffix for name in _LIBM for suffix in ("", "f")),
 )
 

@@ -19,11 +19,11 @@ from ..base import FunctionPass
 
 
 class ScreenForMlir(FunctionPass):
-    """Report what upstream MLIR cannot express: the accelerator language, and values whose type
-    only C++ knows.
+    """Report what cannot be lowered to upstream MLIR.
 
-    The result of a call is fine if it is only converted to one type, and a C++ cast or literal if
-    it is only an argument of calls.
+    That is the accelerator language, and values whose type only C++ knows. Such a result of a call
+    is fine if it is only converted to one type, and a C++ cast or literal if it is only an argument
+    of calls.
     """
 
     name = "choreo-screen-for-mlir"

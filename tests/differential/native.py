@@ -100,22 +100,23 @@ def _effects(reply: bytes, call: Call, result_element: str | None) -> Effects:
 
 
 def run_all(
-    translations: list[Translation], build: Build, helpers: bytes = b"", objects: Sequence[str] = ()
+    translations: list[Translation], build: Build, helpers: bytes = b""
 ) -> list[list[Effects]]:
     """For each translation, the effects of each of its calls. `helpers` is C++ that they share."""
     try:
-        return _compile_and_run(translations, build, helpers, objects)
+        return compile_and_run(translations, build, helpers)
     except ToolError as error:
         if len(translations) == 1:
             refused = Effects(f"crash of the C++ compiler:\n{error.output[:2000]}", [], None, b"")
             return [[refused] * len(translations[0].calls)]
     half = len(translations) // 2
-    halves = translations[:half], translations[half:]
-    return [effects for part in halves for effects in run_all(part, build, helpers, objects)]
+    return run_all(translations[:half], build, helpers) + run_all(
+        translations[half:], build, helpers
+    )
 
 
-def _compile_and_run(
-    translations: list[Translation], build: Build, helpers: bytes, objects: Sequence[str]
+def compile_and_run(
+    translations: list[Translation], build: Build, helpers: bytes, objects: Sequence[str] = ()
 ) -> list[list[Effects]]:
     table = ", ".join(f"n{number}::run" for number in range(len(translations)))
     cpp = b"".join(

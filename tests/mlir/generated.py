@@ -19,7 +19,7 @@ from choreo.tools.options import Options
 from choreo.tools.toolchain import Build
 from differential.compare import Reference, reference, variant_of
 from differential.long_run import program_of
-from differential.native import Effects, Translation, run_all
+from differential.native import Effects, Translation, compile_and_run
 from xdsl.dialects.builtin import ModuleOp
 
 from choreo_dialect import ops
@@ -62,7 +62,7 @@ def run_together(
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "kernels.o")
         write_object(llvm, path, optimize=optimize, level="-O2" if optimize else "-O0")
-        return run_all(entries, Build("batch", optimize=False), helpers, [str(path)])
+        return compile_and_run(entries, Build("batch", optimize=False), helpers, [str(path)])
 
 
 def run_batch(seeds: Iterable[int], *, optimize: bool) -> tuple[Counter[str], list[str]]:

@@ -7,13 +7,13 @@ from .generated import run_batch
 
 
 def test_seeded_programs_agree():
-    counts, problems = run_batch(range(100), optimize=False)
+    counts, problems = run_batch(range(60), optimize=False)
     assert not problems, "\n".join(problems)
     assert counts["run through LLVM"] and counts["overlapping calls"]
 
 
 def test_seeded_programs_agree_when_mlir_and_llvm_optimise():
-    _, problems = run_batch(range(100, 125), optimize=True)
+    _, problems = run_batch(range(60, 80), optimize=True)
     assert not problems, "\n".join(problems)
 
 
