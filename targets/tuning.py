@@ -48,8 +48,8 @@ class Tuning(NamedTuple):
     least_spread_work: int = 500_000
     trusts_work_estimates: bool = True
     """If not, every region starts threads."""
-    least_contraction: int = 4096
-    """Multiply-adds below which a product's loops are quicker than setting up its kernel."""
+    least_contraction: int = 1 << 16
+    """Multiply-adds below which loops beat the kernel's set-up; for one of a batch, an eighth."""
     fewest_contracted_terms: int = 8
     fewest_contracted_rows: int = 4
     contraction_cache_bytes: int = 1 << 20

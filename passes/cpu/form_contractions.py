@@ -108,7 +108,8 @@ def _why_loops_are_as_good(product: Product) -> str | None:
         product = product.transposed()
     rows, columns, depth = map(_size, (product.rows, product.columns, product.depth))
     limits, matrix = tuning(), product.right.offset
-    if depth < limits.fewest_contracted_terms or rows * columns * depth < limits.least_contraction:
+    work = min(_size(product.batch), 8) * rows * columns * depth
+    if depth < limits.fewest_contracted_terms or work < limits.least_contraction:
         return "it is too small to repay packing"
     # Of products with a vector, only ordered sums along the matrix's rows lack vector lanes.
     has_lanes = product.is_unordered or coefficient(matrix, product.depth[-1]) != 1

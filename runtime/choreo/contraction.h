@@ -70,7 +70,7 @@ struct TaskGrid {
         const double time = double(parts_of(count, threads)) * double(h + 24) * double(w + 12);
         if (time < least) least = time, height = h, width = w;
       }
-    down = parts_of(all_rows, height), across = parts_of(all_columns, width);
+    if (threads > 1) down = parts_of(all_rows, height), across = parts_of(all_columns, width);
   }
 
   s64 batch(s64 task) const { return down * across == 1 ? task : task / (down * across); }

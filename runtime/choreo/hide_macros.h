@@ -107,8 +107,8 @@
   _do(fails) _do(failure) _do(failure_entry) _do(fake_stack) _do(fclose) _do(fetch_some) \
   _do(fflush) _do(fiber) _do(file) _do(file_text) _do(fill) _do(fill_alone) \
   _do(fill_border_inline) _do(fill_border_planned) _do(fill_copy) _do(fill_inline) \
-  _do(fill_planned) _do(fill_random) _do(fill_randomly) _do(filled_plane) _do(final) _do(find) \
-  _do(find_runs) _do(finish) _do(finish_action) _do(finish_all) _do(finish_launches) \
+  _do(fill_planned) _do(fill_random) _do(fill_randomly) _do(fill_run) _do(filled_plane) _do(final) \
+  _do(find) _do(find_runs) _do(finish) _do(finish_action) _do(finish_all) _do(finish_launches) \
   _do(finish_slot) _do(finish_uploads) _do(first) _do(first_column) _do(first_lane) _do(first_row) \
   _do(first_run) _do(fits) _do(fits_double) _do(fits_s16) _do(flag) _do(flags) _do(float_of) \
   _do(flockfile) _do(floor) _do(floorf) _do(flush) _do(flush_output) _do(fma) _do(fmaf) _do(fmax) \
@@ -222,55 +222,55 @@
   _do(repeat) _do(replace_top) _do(replay) _do(replay_entries) _do(report) _do(reported) \
   _do(require) _do(require_rows) _do(require_stream) _do(require_success) _do(reserve_shared) \
   _do(reservedSharedMemPerBlock) _do(reset) _do(resources) _do(rest) _do(result) _do(resume) \
-  _do(rethrow_exception) _do(return_overflow) _do(rfind) _do(right) _do(rint) _do(room) _do(root) \
-  _do(root_high) _do(root_low) _do(rough) _do(round) _do(round_f32) _do(round_to_odd) \
-  _do(round_up) _do(rounded) _do(rounded_to) _do(rounder) _do(row) _do(row_bytes) _do(row_col) \
-  _do(row_cuts) _do(row_pitch) _do(row_row) _do(row_stride) _do(rows) _do(run) _do(run_chunk) \
-  _do(run_concurrently) _do(run_concurrently_n) _do(run_crew) _do(run_member) _do(run_range) \
-  _do(run_region) _do(run_timed) _do(runnable_fiber) _do(running) _do(runs) _do(runs_fibers) \
-  _do(runs_of) _do(runtime_check) _do(runtime_error) _do(s) _do(s16) _do(s32) _do(s64) _do(s8) \
-  _do(same) _do(sample) _do(sampled) _do(saturated) _do(saturation) _do(saved) _do(scale) \
-  _do(scatter) _do(scheduler) _do(scratch) _do(scratch_stack) _do(scratchpads) _do(second) \
-  _do(seconds) _do(seed) _do(seen) _do(select_device) _do(self) _do(sentence) _do(serve_crews) \
-  _do(session) _do(setcontext) _do(setting) _do(severity) _do(shape) _do(share) _do(shared) \
-  _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) _do(sharedMemPerMultiprocessor) \
-  _do(sharedSizeBytes) _do(shared_address) _do(shared_bytes) _do(shared_limit) \
-  _do(shared_limit_of) _do(shared_ptr) _do(shift) _do(shift_rounding) _do(shifted_sine) \
-  _do(shifter) _do(shorts) _do(shuffled) _do(side) _do(sigmoid_f32) _do(sign) _do(signbit) \
-  _do(signed_kind) _do(signs) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) \
-  _do(sink) _do(size) _do(size_class) _do(size_t) _do(sizes) _do(skew) _do(skipped) _do(skipping) \
-  _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) \
-  _do(source) _do(source_space) _do(source_stride) _do(space) _do(span) _do(spanned_data) \
-  _do(spanned_view) _do(spare) _do(spares) _do(spell) _do(spell_all) _do(spell_real) _do(spent) \
-  _do(spilled) _do(splat) _do(split) _do(splits) _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) \
-  _do(square) _do(squares) _do(src) _do(src_pitch) _do(src_space) _do(src_stride) _do(ss_size) \
-  _do(ss_sp) _do(stack) _do(stack_bytes) _do(staged) _do(staged_rows) _do(staging) _do(start) \
-  _do(start_and_join) _do(start_kernel) _do(start_region) _do(started) _do(starts_inside) \
-  _do(state) _do(stated) _do(stated_heap_bytes) _do(status) _do(status_text) _do(stays) _do(std) \
-  _do(stddev) _do(steady_clock) _do(step) _do(step_depth) _do(steps) _do(sticky) _do(stop) \
-  _do(storage) _do(store) _do(store_matrices) _do(store_tiles) _do(store_vector) _do(store_whole) \
-  _do(stored) _do(str) _do(stream) _do(streamPrioritiesSupported) _do(stream_flags) \
-  _do(stream_line) _do(stream_row) _do(streamed) _do(streamed_transpose) _do(streaming) \
-  _do(streams) _do(stride) _do(stride_i) _do(stride_k) _do(strided_plane) _do(strides) _do(string) \
-  _do(strip) _do(strtoll) _do(subject) _do(subnormal) _do(subset) _do(substr) _do(suits_dots) \
-  _do(suits_streaming) _do(sum) _do(sums) _do(sums_across) _do(sums_down) _do(suspend) _do(swap) \
-  _do(swapped) _do(switch_fiber) _do(switch_registers) _do(switch_to) _do(swizzle) _do(symbol) \
-  _do(symbol_bytes) _do(sync) _do(sync_with_stdio) _do(t) _do(table) _do(tables) _do(tabulate) \
-  _do(tail) _do(take) _do(take_overflow) _do(taken) _do(takes_pairs) _do(takes_registers) _do(tan) \
-  _do(tanf) _do(tanh) _do(tanh_f32) _do(target) _do(task) _do(tasks) _do(team) \
-  _do(tensor_map_encoder) _do(term) _do(terms) _do(text) _do(text_kind) _do(textureAlignment) \
-  _do(tf32) _do(third) _do(thread) _do(threadIdx) _do(threads) _do(throw_deadlock) \
-  _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) _do(tile_rows) \
-  _do(tile_vectors) _do(tiles) _do(time) _do(time_of) _do(time_point) _do(time_since_epoch) \
-  _do(times) _do(timing) _do(to) _do(to_bits) _do(to_f32) _do(to_float) _do(to_string) \
-  _do(tolerance) _do(top) _do(total) _do(totalConstMem) _do(totalGlobalMem) _do(total_of) \
-  _do(totals) _do(towards_zero) _do(trade) _do(transpose) _do(transpose_inline) _do(transposed) \
-  _do(transposed_block) _do(transposed_channels) _do(transposed_plane) _do(transposes) \
-  _do(trigger_in_block) _do(trunc) _do(truncf) _do(try_emplace) _do(turn) _do(turn_squares) \
-  _do(twice) _do(type) _do(type_traits) _do(u) _do(u16) _do(u32) _do(u64) _do(u8) _do(uc_link) \
-  _do(uc_stack) _do(ucontext_t) _do(uint16_t) _do(uint32_t) _do(uint4) _do(uint64_t) _do(uint8_t) \
-  _do(uintptr_t) _do(unasked) _do(uncaught_exceptions) _do(unchanged) _do(unfinished) \
-  _do(unifiedAddressing) _do(unique_ptr) _do(unit) _do(unroll) _do(unsigned_kind) \
+  _do(rethrow_exception) _do(return_overflow) _do(rfind) _do(right) _do(rint) _do(room) \
+  _do(room_for) _do(root) _do(root_high) _do(root_low) _do(rough) _do(round) _do(round_f32) \
+  _do(round_to_odd) _do(round_up) _do(rounded) _do(rounded_to) _do(rounder) _do(row) \
+  _do(row_bytes) _do(row_col) _do(row_cuts) _do(row_pitch) _do(row_row) _do(row_stride) _do(rows) \
+  _do(run) _do(run_chunk) _do(run_concurrently) _do(run_concurrently_n) _do(run_crew) \
+  _do(run_member) _do(run_range) _do(run_region) _do(run_timed) _do(runnable_fiber) _do(running) \
+  _do(runs) _do(runs_fibers) _do(runs_of) _do(runtime_check) _do(runtime_error) _do(s) _do(s16) \
+  _do(s32) _do(s64) _do(s8) _do(same) _do(sample) _do(sampled) _do(saturated) _do(saturation) \
+  _do(saved) _do(scale) _do(scatter) _do(scheduler) _do(scratch) _do(scratch_stack) \
+  _do(scratchpads) _do(second) _do(seconds) _do(seed) _do(seen) _do(select_device) _do(self) \
+  _do(sentence) _do(serve_crews) _do(session) _do(setcontext) _do(setting) _do(severity) \
+  _do(shape) _do(share) _do(shared) _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) \
+  _do(sharedMemPerMultiprocessor) _do(sharedSizeBytes) _do(shared_address) _do(shared_bytes) \
+  _do(shared_limit) _do(shared_limit_of) _do(shared_ptr) _do(shift) _do(shift_rounding) \
+  _do(shifted_sine) _do(shifter) _do(shorts) _do(shuffled) _do(side) _do(sigmoid_f32) _do(sign) \
+  _do(signbit) _do(signed_kind) _do(signs) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) \
+  _do(sinh_r) _do(sink) _do(size) _do(size_class) _do(size_t) _do(sizes) _do(skew) _do(skipped) \
+  _do(skipping) _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) _do(solvable) \
+  _do(sort) _do(source) _do(source_space) _do(source_stride) _do(space) _do(span) \
+  _do(spanned_data) _do(spanned_view) _do(spare) _do(spares) _do(spell) _do(spell_all) \
+  _do(spell_real) _do(spent) _do(spilled) _do(splat) _do(split) _do(splits) _do(sqrt) \
+  _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(squares) _do(src) _do(src_pitch) _do(src_space) \
+  _do(src_stride) _do(ss_size) _do(ss_sp) _do(stack) _do(stack_bytes) _do(staged) _do(staged_rows) \
+  _do(staging) _do(start) _do(start_and_join) _do(start_kernel) _do(start_region) _do(started) \
+  _do(starts_inside) _do(state) _do(stated) _do(stated_heap_bytes) _do(status) _do(status_text) \
+  _do(stays) _do(std) _do(stddev) _do(steady_clock) _do(step) _do(step_depth) _do(steps) \
+  _do(sticky) _do(stop) _do(storage) _do(store) _do(store_matrices) _do(store_tiles) \
+  _do(store_vector) _do(store_whole) _do(stored) _do(str) _do(stream) \
+  _do(streamPrioritiesSupported) _do(stream_flags) _do(stream_line) _do(stream_row) _do(streamed) \
+  _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) _do(stride_i) _do(stride_k) \
+  _do(strided_plane) _do(strides) _do(string) _do(strip) _do(strtoll) _do(subject) _do(subnormal) \
+  _do(subset) _do(substr) _do(suits_dots) _do(suits_streaming) _do(sum) _do(sums) _do(sums_across) \
+  _do(sums_down) _do(suspend) _do(swap) _do(swapped) _do(switch_fiber) _do(switch_registers) \
+  _do(switch_to) _do(swizzle) _do(symbol) _do(symbol_bytes) _do(sync) _do(sync_with_stdio) _do(t) \
+  _do(table) _do(table_slack) _do(tables) _do(tabulate) _do(tail) _do(take) _do(take_overflow) \
+  _do(taken) _do(takes_pairs) _do(takes_registers) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) \
+  _do(target) _do(task) _do(tasks) _do(team) _do(tensor_map_encoder) _do(term) _do(terms) \
+  _do(text) _do(text_kind) _do(textureAlignment) _do(tf32) _do(third) _do(thread) _do(threadIdx) \
+  _do(threads) _do(throw_deadlock) _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) \
+  _do(tile) _do(tile_rows) _do(tile_vectors) _do(tiles) _do(time) _do(time_of) _do(time_point) \
+  _do(time_since_epoch) _do(times) _do(timing) _do(to) _do(to_bits) _do(to_f32) _do(to_float) \
+  _do(to_string) _do(tolerance) _do(top) _do(total) _do(totalConstMem) _do(totalGlobalMem) \
+  _do(total_of) _do(totals) _do(towards_zero) _do(trade) _do(transpose) _do(transpose_inline) \
+  _do(transposed) _do(transposed_block) _do(transposed_channels) _do(transposed_plane) \
+  _do(transposes) _do(trigger_in_block) _do(trunc) _do(truncf) _do(try_emplace) _do(turn) \
+  _do(turn_squares) _do(twice) _do(type) _do(type_traits) _do(u) _do(u16) _do(u32) _do(u64) \
+  _do(u8) _do(uc_link) _do(uc_stack) _do(ucontext_t) _do(uint16_t) _do(uint32_t) _do(uint4) \
+  _do(uint64_t) _do(uint8_t) _do(uintptr_t) _do(unasked) _do(uncaught_exceptions) _do(unchanged) \
+  _do(unfinished) _do(unifiedAddressing) _do(unique_ptr) _do(unit) _do(unroll) _do(unsigned_kind) \
   _do(unswizzled_address) _do(up) _do(update) _do(updated) _do(upload) _do(upper) _do(upper_bound) \
   _do(usable_bytes) _do(used) _do(usual_cache_bytes) _do(utils) _do(v) _do(val) _do(validate) \
   _do(validate_side) _do(value) _do(value_or) _do(value_type) _do(values) _do(vector) \
@@ -999,6 +999,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef fill_planned
 #undef fill_random
 #undef fill_randomly
+#undef fill_run
 #undef filled_plane
 #undef final
 #undef find
@@ -1713,6 +1714,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef right
 #undef rint
 #undef room
+#undef room_for
 #undef root
 #undef root_high
 #undef root_low
@@ -1923,6 +1925,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef sync_with_stdio
 #undef t
 #undef table
+#undef table_slack
 #undef tables
 #undef tabulate
 #undef tail

@@ -124,8 +124,8 @@ class BlockWorker {
       : job(whole),
         shape(job, most_rows, most_columns),
         packed(shape.b_count() + shape.a_count()),
-        offsets((job.a.forms.count + 1) * (shape.rows + shape.depth) +
-                (job.b.forms.count + 1) * (shape.columns + shape.depth)),
+        offsets(Tables::room_for(job.a.forms.count + 1, shape.rows + shape.depth) +
+                Tables::room_for(job.b.forms.count + 1, shape.columns + shape.depth)),
         room(offsets.data()),
         a_rows(job.a.forms, job.rows, shape.rows, room),
         a_terms(job.a.forms, job.depth, shape.depth, room),
@@ -133,7 +133,7 @@ class BlockWorker {
         b_terms(job.b.forms, job.depth, shape.depth, room),
         c_rows(job.c_forms, job.rows, shape.rows, room),
         c_columns(job.c_forms, job.columns, shape.columns, room) {
-    for (s64 k = 0; k < shape.depth; ++k) room[k] = k;
+    fill_run(room, shape.depth, 0, 1);
     for (s64 i = 0; i < tile_rows; ++i) {
       packed_rows[i] = i * (Step == co_pairs ? shape.row_pitch() / 2 : shape.row_pitch());
       staged_rows[i] = i * full_width;

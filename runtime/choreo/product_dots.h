@@ -40,7 +40,8 @@ CHOREO_OUTLINE void add_dots(const Contraction<Sum>& job, s64 batch, IndexRange 
   using Factor = FactorFor<Sum>;
   constexpr s64 lanes = lanes_of<Factor>, strip = 64 * dot_rows, deepest = max_block_side;
   const co_scratch<Factor> packed((dot_rows + most_dot_columns + lanes) * deepest);
-  const co_scratch<s64> offsets((job.a.forms.count + job.b.forms.count + 2) * (strip + deepest));
+  const co_scratch<s64> offsets(
+      Tables::room_for(job.a.forms.count + job.b.forms.count + 2, strip + deepest));
   s64 *room = offsets.data(), a_origin[1 + max_conditions], b_origin[1 + max_conditions];
   Tables a_rows(job.a.forms, job.rows, strip, room), c_rows(job.c_forms, job.rows, strip, room);
   Tables a_terms(job.a.forms, job.depth, deepest, room);

@@ -1,11 +1,11 @@
 // A contraction's indices. Several axes count as one index, whose offsets are kept in a table.
 #pragma once
 
-#include "base.h"
+#include "product_vectors.h"
 
 namespace choreo::detail::co_impl {
 
-constexpr int max_axes = 16, max_conditions = 8;
+constexpr int max_axes = 16, max_conditions = 8, table_slack = lanes_of<s64>;
 
 constexpr s64 parts_of(s64 whole, s64 part) { return (whole + part - 1) / part; }
 constexpr s64 padded_to(s64 count, s64 unit) { return parts_of(count, unit) * unit; }
@@ -38,6 +38,7 @@ struct Forms {
     return value;
   }
   CHOREO_OUTLINE void locate(s64* values, const AxisGroup& group, s64 index) const {
+    CHOREO_UNROLL(1)
     for (int form = 0; form < count; ++form) values[form] = at(form, group, index);
   }
 };
@@ -70,28 +71,37 @@ inline int find_runs(Table& table, const AxisGroup& group, const s64* coefficien
 }
 
 // Only its `step` and `period` are set: those of the offsets.
-CHOREO_OUTLINE Table runs_of(const AxisGroup& group, const Forms& forms) {
+inline Table runs_of(const AxisGroup& group, const Forms& forms) {
   Table table{};
   find_runs(table, group, forms.coefficients(0));
   return table;
+}
+
+// Fills whole vectors, so `values` needs `table_slack` more entries.
+CHOREO_INLINE void fill_run(s64* values, s64 count, s64 low, s64 step) {
+  static constexpr s64 numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  Register<s64> run = load_vector<s64>(numbers) * step + low;
+  for (s64 i = 0; i < count; i += table_slack, run += table_slack * step)
+    store_vector(values + i, run);
 }
 
 CHOREO_OUTLINE void tabulate(Table& table, const AxisGroup& group, const s64* coefficients,
                              s64 first, s64 size) {
   const int end = find_runs(table, group, coefficients);
   const s64 step = table.step, period = table.period;
-  s64 position[max_axes] = {}, start = 0, skipped = first;
-  if (first >= period) {
-    skipped = first % period;
-    for (s64 axis = end - 1, rest = first / period; rest; rest /= group.extents[axis--])
-      start += (position[axis] = rest % group.extents[axis]) * coefficients[axis];
+  s64 position[max_axes], start = 0, skipped = first, rest = 0;
+  if (first >= period) skipped = first % period, rest = first / period;
+  for (int axis = end - 1; axis >= group.first; --axis) {
+    position[axis] = rest ? rest % group.extents[axis] : 0;
+    rest = rest ? rest / group.extents[axis] : 0;
+    start += position[axis] * coefficients[axis];
   }
   s64 least = start + skipped * step, most = least, *values = table.values;
   table.size = size, table.first_run = period - skipped;
   for (; size > 0; skipped = 0) {
     const s64 count = lesser(period - skipped, size), low = start + skipped * step;
     const s64 high = low + (count - 1) * step;
-    for (s64 i = 0; i < count; ++i) values[i] = low + i * step;
+    fill_run(values, count, low, step);
     values += count, size -= count;
     least = lesser(least, lesser(low, high)), most = greater(most, greater(low, high));
     for (int axis = end - 1; axis >= group.first; position[axis--] = 0) {
@@ -106,10 +116,16 @@ CHOREO_OUTLINE void tabulate(Table& table, const AxisGroup& group, const s64* co
 // The tables of all the forms of one buffer, for one group.
 class Tables {
  public:
+  // Enough for `count` forms to have two tables each, with `entries` between the two.
+  static s64 room_for(int count, s64 entries) { return count * (entries + 2 * table_slack); }
+
   // Takes its memory from the start of `room`.
-  Tables(const Forms& of_buffer, const AxisGroup& of_axes, s64 capacity, s64*& room)
+  CHOREO_OUTLINE Tables(const Forms& of_buffer, const AxisGroup& of_axes, s64 capacity,
+                        s64*& room)
       : forms(of_buffer), group(of_axes) {
-    for (int form = 0; form < forms.count; ++form, room += capacity) tables[form].values = room;
+    CHOREO_UNROLL(1)
+    for (int form = 0; form < forms.count; ++form, room += capacity + table_slack)
+      tables[form].values = room;
   }
 
   CHOREO_OUTLINE void cover(s64 first, s64 size) {

@@ -69,7 +69,8 @@ class _Sums:
     def summing_into(self, target: str, bias: str) -> Iterator[str]:
         """Gives the variable or element that holds the sum."""
         draft = self.draft
-        start = draft.pick([self.constant(), self.constant(), bias, target])
+        converts = self.result == self.sum or "f" in self.sum  # A float may not fit an integer.
+        start = draft.pick([self.constant(), self.constant(), bias, *[target] * converts])
         if self.result == self.sum and draft.chance(0.3):
             if start != target:
                 draft.line(f"{target} = {start};")
@@ -117,7 +118,7 @@ class _Matrices(_Sums):
         super().__init__(draft)
         self.m, self.n, self.k, self.i, self.j, self.l = (draft.name(stem) for stem in "mnkijl")
         self.inner = {self.m: self.i, self.n: self.j, self.k: self.l}
-        self.tile = {name: draft.between(1, 3) for name in self.inner}
+        self.tile = {name: draft.pick([1, 2, 2, 3, 4]) for name in self.inner}
         self.is_ragged = draft.chance(0.6)
         self.extent: dict[str, Size] = {}
         self.count: dict[str, Size] = {}
@@ -208,7 +209,9 @@ class _Tiled(_Matrices):
     def _staged(self, buffer: str, axes: tuple[str, ...]) -> str:
         draft, name, view = self.draft, self.draft.name("g"), self.view(buffer, axes)
         declared = f"{self.storage} {self.factor} [{self.shape(axes)}] {name};"
-        match draft.pick(["copy", "copy", "async", "transp", "own", "twice", "loops", "none"]):
+        match draft.pick(
+            ["copy", "copy", "async", "transp", "own", "twice", "loops", "digits", "none"]
+        ):
             case "async":
                 draft.line(f"{name} = dma.copy.async {view} => {self.storage}; wait {name};")
             case "transp":
@@ -225,6 +228,15 @@ class _Tiled(_Matrices):
                 draft.line(
                     f"{declared} {self._each(*axes)} {self.fill(self.element(name, axes), *source)}"
                 )
+                return self.element(name, axes)
+            case "digits" if not self.is_collective:
+                (outer, inner), (h, e) = axes, (draft.name("h"), draft.name("e"))
+                counts = [2, 2] if self.tile[inner] == 4 else draft.shuffled([1, self.tile[inner]])
+                index = draft.pick([f"({h} # {e})"] * 4 + [f"({e} # {h})"])
+                target = f"{name}.at({self.inner[outer]}, {h} # {e})"
+                loops = f"{self._each(outer)} foreach {{{h}, {e}}} in [{listed(counts)}]"
+                filling = self.fill(target, *self.guarded(buffer, axes, ("", index)))
+                draft.line(f"{declared} {loops} {filling}")
                 return self.element(name, axes)
             case "none" if not self.is_ragged:
                 return self.guarded(buffer, axes, ("", ""))[1]

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import takewhile
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import TRUE, Formula, Literal, conjuncts
-from choreo_dialect.algebra.poly import Atom, Poly
+from choreo_dialect.algebra.poly import ONE, Atom, Poly, Symbol
 from choreo_dialect.effects import Access, Effect, Executor, effects, executor
 from choreo_dialect.layout import Layout, Polys, dense_strides
 from choreo_dialect.traversal import ancestor_in, ancestors, users
@@ -130,30 +131,57 @@ class Nest:
         is_plain = isinstance(alloc := layout.base.owner, ops.AllocOp) and not alloc.owned
         return is_plain and (layout.offset, layout.geometry) == (base.offset, base.geometry)
 
-    def sweep(self, op: ops.ElementOp, other: Operation) -> list[Atom | None] | None:
-        """If loops take `op` to each element of its buffer once, the counter of each dimension.
+    def sweep(self, op: ops.ElementOp, other: Operation) -> Sweep | None:
+        """If loops take `op` to each element of its buffer once, how they do.
 
         They are the loops that do not hold `other`, and perhaps regions that do.
         """
         own = [loop for loop in self.loops(op) if loop not in self.loops(other)]
         regions = [loop for loop in self.loops(op) if isinstance(loop.op, ops.ParallelOp)]
-        counters = {c.symbol: c for loop in (*own, *regions) for c in loop.counters}
-        found: list[Atom | None] = []
-        sizes = self.flow.layout(op.view).sizes
-        for index, size in zip(self.flow.polys(op.indices), sizes, strict=True):
-            counter = next((c for c in counters.values() if c.symbol.poly == index), None)
-            if counter and counter[1:] == (0, size, 1):
-                found.append(counters.pop(counter.symbol).symbol)
-            elif size == 1:
-                found.append(None)
-            else:
+        counters = (counter for loop in (*own, *regions) for counter in loop.counters)
+        unused = {
+            c.symbol: c.end for c in counters if c.low == 0 and c.step == 1 and c.end is not None
+        }
+        if any(c.symbol not in unused for loop in own for c in loop.counters):
+            return None
+        indices, digits = self.flow.polys(op.indices), list[list[Symbol]]()
+        for index, size in zip(indices, self.flow.layout(op.view).sizes, strict=True):
+            weight, rest = ONE, index
+            digits.append([])
+            while symbol := next((s for s in unused if (rest.split(s) or [0])[0] == weight), None):
+                rest, weight = rest - symbol.poly * weight, weight * unused.pop(symbol)
+                digits[-1].append(symbol)
+            if (rest, weight) != (0, size):
                 return None
-        unused = (c for loop in own for c in loop.counters if c.symbol in counters)
-        return found if self.is_whole(op.view) and all(c[1:3] == (0, 1) for c in unused) else None
+        is_once = all(unused.get(c.symbol, ONE) == 1 for loop in own for c in loop.counters)
+        return Sweep(indices, digits) if is_once and self.is_whole(op.view) else None
 
 
-def substitution(counters: Sequence[Atom | None], coordinates: Polys) -> dict[Atom, Poly]:
-    return {atom: at for atom, at in zip(counters, coordinates, strict=True) if atom}
+class Sweep(NamedTuple):
+    indices: Polys
+    digits: list[list[Symbol]]
+    """The counters in each index, from the least significant on."""
+
+    @property
+    def counters(self) -> set[Symbol]:
+        return {symbol for each in self.digits for symbol in each}
+
+    def at(self, coordinates: Polys) -> Callable[[Poly], Poly]:
+        """Gives what a polynomial of the counters is when they reach that element."""
+        to_indices: dict[Atom, Poly] = {}
+        to_coordinates: dict[Atom, Poly] = {}
+        for index, digits, coordinate in zip(self.indices, self.digits, coordinates, strict=True):
+            if digits:
+                whole = Symbol("index", index.interval)
+                to_indices[digits[0]] = whole.poly - (index - digits[0].poly)
+                to_coordinates[whole] = coordinate
+
+        def moved(poly: Poly) -> Poly:
+            if not (poly := poly.substitute(to_indices)).symbols.isdisjoint(self.counters):
+                raise Declined("a tile is filled in another order than its source has")
+            return poly.substitute(to_coordinates)
+
+        return moved
 
 
 def coordinates_of(layout: Layout, indices: Sequence[Poly]) -> Polys | None:

@@ -21,7 +21,6 @@ from .nest import (
     inequalities,
     is_constant_zero,
     is_dense,
-    substitution,
 )
 from .updates import Update
 
@@ -154,17 +153,16 @@ class Tracer:
         store, *others = [op for op in writers if op not in zeros] or [None]
         if others or not isinstance(store, ops.StoreOp) or len(zeros) > 1:
             return None
-        statement, counters = nest.statement_beside(store, reader), nest.sweep(store, reader)
-        if counters is None or not nest.dominates(statement, reader):
+        statement, sweep = nest.statement_beside(store, reader), nest.sweep(store, reader)
+        if sweep is None or not nest.dominates(statement, reader):
             return None
         guards = nest.own_guards(store, reader)
         if (guards or zeros) and not (zeros and self._fills_the_rest(zeros[0], store, reader)):
             return None
         shared = (guard for guard in nest.guards(store) if guard not in guards)
-        if any(not guard.symbols.isdisjoint(counters) for guard in shared):
+        if any(not guard.symbols.isdisjoint(sweep.counters) for guard in shared):
             return None
-        at = substitution(counters, coordinates)
-        return self.value(store.value).only_if(guards).changed(lambda poly: poly.substitute(at))
+        return self.value(store.value).only_if(guards).changed(sweep.at(coordinates))
 
     def _fills_the_rest(self, zero: Operation, store: ops.StoreOp, reader: Operation) -> bool:
         """Whether `zero` sets each element that `store` skips, and no other after it."""

@@ -60,7 +60,7 @@ class Planner:
         space.unflatten([*left.forms, *right.forms, *guards, *place.coordinates])
         self.operands: list[Operand] = [each.changed(space.linear) for each in (left, right)]
         self.guards = list(dict.fromkeys(map(space.linear, guards)))
-        self.place = place.linear_in(space)
+        self.place = place.changed(space.linear)
         self.instances = [axis for axis in space.axes if axis.loop in self.instance_loops]
         inner = [axis for axis in space.axes if axis not in self.instances]
         self.tile = used_by(self.place.coordinates, inner)
@@ -138,7 +138,7 @@ class Planner:
             is_parameter(found.place.buffer) or self.nest.is_whole(found.place.buffer)
         ):
             return None
-        place = found.place.linear_in(self.space)
+        place = found.place.changed(self.space.linear)
         if not self.space.tells_apart(place.coordinates, self.product.outputs):
             return None
         early = [bound for bound, loop in self.space.bounds.items() if loop in self.instance_loops]

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.formula import Formula
-from choreo_dialect.algebra.poly import Atom, Poly
+from choreo_dialect.algebra.poly import Poly
 from choreo_dialect.layout import Layout, Polys
 from choreo_dialect.traversal import users
 
 from ...analysis.accesses import accesses_of
 from ...analysis.structure import statement_of
-from .nest import Nest, coordinates_of, has_own_future, inequalities, spans_threads_of, substitution
+from .nest import Nest, Sweep, coordinates_of, has_own_future, inequalities, spans_threads_of
 from .operands import overhangs, require_strides
 from .space import Space, used_by
 from .updates import Update
@@ -34,9 +34,9 @@ class Place(NamedTuple):
         is_indexed = coordinates is not None
         return Place(layout.base, offset, coordinates if is_indexed else (offset,), is_indexed)
 
-    def linear_in(self, space: Space) -> Place:
-        coordinates = tuple(map(space.linear, self.coordinates))
-        return self._replace(offset=space.linear(self.offset), coordinates=coordinates)
+    def changed(self, change: Callable[[Poly], Poly]) -> Place:
+        coordinates = tuple(map(change, self.coordinates))
+        return self._replace(offset=change(self.offset), coordinates=coordinates)
 
 
 class Delivery(NamedTuple):
@@ -68,7 +68,7 @@ def constant_start(
     if isinstance(op, ops.FillOp):
         return op if nest.loops(op) == nest.loops(summing) and nest.is_whole(op.view) else None
     is_same = statement is op and place_of(nest, op) == place_of(nest, update.store)
-    return op if is_same or (statement is not op and _sweeps_alone(nest, op, summing)) else None
+    return op if is_same or (statement is not op and _sweep_alone(nest, op, summing)) else None
 
 
 def fresh_fill(nest: Nest, buffer: SSAValue) -> ops.FillOp | None:
@@ -88,11 +88,11 @@ def fresh_fill(nest: Nest, buffer: SSAValue) -> ops.FillOp | None:
     return fill if ops.constant_of(fill.value) is not None else None
 
 
-def _sweeps_alone(nest: Nest, op: ops.ElementOp, other: Operation) -> list[Atom | None] | None:
+def _sweep_alone(nest: Nest, op: ops.ElementOp, other: Operation) -> Sweep | None:
     """As `Nest.sweep`, but only with loops that do not hold `other`."""
-    counters = nest.sweep(op, other)
+    sweep = nest.sweep(op, other)
     shared = (counter.symbol for loop in nest.loops(other) for counter in loop.counters)
-    return counters if counters and set(counters).isdisjoint(shared) else None
+    return sweep if sweep and sweep.counters and sweep.counters.isdisjoint(shared) else None
 
 
 def delivery(
@@ -150,22 +150,20 @@ def _next_copy(space: Space, reader: Operation, place: Place, after: Operation) 
         return None
     if nest.loops(store) != nest.loops(reader):
         return None
-    renamed: dict[Atom, Poly] = {}
-    if nest.loops(reader) != nest.loops(after) or place_of(nest, reader) != place:
-        counters = _sweeps_alone(nest, reader, after)
-        if not (counters and _is_filled(space, place, reader)):
-            return None
-        renamed = substitution(counters, place.coordinates)
-    indices = tuple(index.substitute(renamed) for index in flow.polys(store.indices))
-    guards: list[Formula] = [guard.substitute(renamed) for guard in nest.guards(store)]
-    target = Place.of(flow.layout(store.view).substitute(renamed), indices)
-    return Delivery(store, target, inequalities(guards))
+    target, limits = place_of(nest, store), inequalities(nest.guards(store))
+    if nest.loops(reader) == nest.loops(after) and place_of(nest, reader) == place:
+        return Delivery(store, target, limits)
+    sweep = _sweep_alone(nest, reader, after)
+    if not (sweep and _is_filled(space, place, reader)):
+        return None
+    moved = sweep.at(place.coordinates)
+    return Delivery(store, target.changed(moved), list(map(moved, limits)))
 
 
 def _is_filled(space: Space, place: Place, reader: Operation) -> bool:
     """Whether the sums are all of the buffer by the time that `reader` runs."""
     nest = space.nest
-    coordinates = place.linear_in(space).coordinates
+    coordinates = place.changed(space.linear).coordinates
     axes = used_by(coordinates, space.axes)
     unfinished = (axis.loop for axis in axes if nest.structure.contains(axis.loop, reader))
     if not all(spans_threads_of(statement_of(reader), loop) for loop in unfinished):

@@ -20,6 +20,7 @@ from choreo_dialect.types import INDEX
 
 from ...analysis.accesses import accesses_by_root, accesses_of
 from ...analysis.alias import Aliases
+from ...analysis.cost import guess
 from ...common.canonicalize import canonicalize
 from .nest import has_own_future
 from .plan import Plan, sums_in_a_block
@@ -92,12 +93,19 @@ class _Scratch:
     def _block_sizes(self) -> dict[Axis, Poly]:
         """A block is about square. Inner axes stay whole for as long as there is room."""
         product, cut, sizes = self.plan.product, self.plan.scratch or [], dict[Axis, Poly]()
-        most, taken = sums_in_a_block(self.plan.update), ONE
-        rooms = (product.columns, isqrt(most)), (product.rows, most), (product.batch, most // 16)
-        for group, room in rooms:
-            taken *= maximum(volume(axis for axis in group if axis not in cut), ONE)
+        groups = product.columns, product.rows, product.batch
+        columns, rows, batch = (maximum(volume(a for a in g if a not in cut), ONE) for g in groups)
+        most = sums_in_a_block(self.plan.update)
+        side = isqrt(most // int(guess(batch)))
+        # The room of each group leaves enough for the axes that cannot be cut.
+        taken, rooms = (
+            columns * rows * batch,
+            (rows * batch * side, Poly.of(most), Poly.of(most // 16)),
+        )
+        for group, room in zip(groups, rooms, strict=True):
             for axis in (axis for axis in reversed(group) if axis in cut):
-                size = maximum(minimum(axis.extent, quotient(Poly.of(room), taken)), ONE)
+                share = quotient(minimum(room, Poly.of(most)), taken)
+                size = maximum(minimum(axis.extent, share), ONE)
                 if size != axis.extent:
                     size = sizes[axis] = self._named(size, "block_size", 1)
                 taken *= size
