@@ -24,8 +24,9 @@ from .contractions.nest import Declined, Nest
 from .contractions.plan import Plan, Planner
 from .contractions.product import Product
 from .contractions.rewrite import remove_leftovers, rewrite
-from .contractions.space import Axis, coefficient
-from .contractions.updates import Update, update_of
+from .contractions.round_trips import add_in_place, round_trip
+from .contractions.space import Axis
+from .contractions.updates import Update, inputs_of, update_of
 
 _MOST_ROUNDS = 16
 _LARGEST_NEST = 2000
@@ -48,6 +49,7 @@ class FormContractions(FunctionPass):
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         stores = [] if self.sanitize else find(function, ops.StoreOp)
+        _shorten_round_trips(function, stores)
         for _ in range(_MOST_ROUNDS):
             updates = [u for op in stores if (u := update_of(op)) and _loops_around(op)]
             if not updates:
@@ -103,19 +105,20 @@ class FormContractions(FunctionPass):
         return not is_float(update.type) or self.fast_math or is_hinted
 
 
+def _shorten_round_trips(function: ops.FuncOp, stores: list[ops.StoreOp]) -> None:
+    updates = [u for op in stores if (u := update_of(op)) and op.indices and _shares_factors(u)]
+    for update in updates:
+        if trip := round_trip(flow := flow_of(function), update):
+            add_in_place(trip, flow, Builder(function))
+
+
 def _why_loops_are_as_good(product: Product) -> str | None:
-    if _size(product.rows) > _size(product.columns):
-        product = product.transposed()
     rows, columns, depth = map(_size, (product.rows, product.columns, product.depth))
-    limits, matrix = tuning(), product.right.offset
-    work = min(_size(product.batch), 8) * rows * columns * depth
+    limits, work = tuning(), min(_size(product.batch), 8) * rows * columns * depth
+    if min(rows, columns) < limits.fewest_contracted_rows:
+        return "one factor is used too few times to repay packing"
     if depth < limits.fewest_contracted_terms or work < limits.least_contraction:
         return "it is too small to repay packing"
-    # Of products with a vector, only ordered sums along the matrix's rows lack vector lanes.
-    has_lanes = product.is_unordered or coefficient(matrix, product.depth[-1]) != 1
-    has_lanes |= any(coefficient(matrix, axis).constant in (1, 2) for axis in product.columns)
-    if rows < limits.fewest_contracted_rows and has_lanes:
-        return "one factor is used too few times to repay packing"
     return None
 
 
@@ -147,15 +150,5 @@ def _described(product: Product) -> str:
 def _shares_factors(update: Update) -> bool:
     """Whether each factor varies with a loop that the other does not, as in a matrix product."""
     counters = {v for loop in _loops_around(update.store) for v in loop.regions[0].block.args}
-    left, right = (_inputs(factor) & counters for factor in update.factors)
+    left, right = (inputs_of(factor) & counters for factor in update.factors)
     return bool(left - right and right - left and left & right)
-
-
-def _inputs(value: SSAValue) -> set[SSAValue]:
-    found, pending = {value}, [value]
-    for each in pending:
-        inside = walk(each.owner) if isinstance(each.owner, Operation) else ()
-        fresh = {operand for op in inside for operand in op.operands} - found
-        found |= fresh
-        pending += fresh
-    return found

@@ -6,7 +6,7 @@ from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer
 from choreo_dialect.ops.base import shared_per
-from choreo_dialect.traversal import ancestors
+from choreo_dialect.traversal import ancestors, find
 
 from ..analysis.cache import flow_of
 from ..base import FunctionPass
@@ -42,6 +42,10 @@ class SplitFullTiles(FunctionPass):
                         part for part in conjuncts(fits) if not flow.proves(inside, part)
                     )
         outer = {parent for loop in whole for parent in ancestors(loop)}
+        # A nest with a contraction spends its time there, and gains little from a second version.
+        busy = {parent for op in find(function, ops.ContractOp) for parent in ancestors(op)}
+        busy = {op for op in busy if isinstance(op, ops.ForOp | ops.ParallelOp)}
+        outer.update(loop for loop in whole if not busy.isdisjoint((loop, *ancestors(loop))))
         builder = Builder(function)
         for loop, conditions in whole.items():
             body = structure.inside(loop)

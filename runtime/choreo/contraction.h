@@ -48,7 +48,9 @@ CHOREO_OUTLINE double cost_of(const Contraction<Sum>& job, bool is_transposed) {
   const double depth = lesser(double(job.depth.size + 1), Shape::most_depth);
   const double staging = per_move(columns, job.c_forms) < lanes ? 2 * lanes / depth : 0;
   const double packed_share = !a.holds_factors ? 1 : a.forms.count > 1 ? 0.25 : 0;
-  return double(rows.size) * double(padded_to(columns.size, Shape::lanes)) * (1 + staging) +
+  // A tile of one vector has too few sums to hide the latency of each step.
+  const double width = greater(double(padded_to(columns.size, Shape::lanes)), 1.5 * lanes);
+  return double(rows.size) * width * (1 + staging) +
          double(rows.size) * packed_share * packing(a.forms, job.depth, rows) +
          double(columns.size) * packing(b.forms, columns, job.depth);
 }

@@ -89,9 +89,9 @@ struct BlockShape {
   BlockShape(const Contraction<Sum>& job, s64 all_rows, s64 all_columns) {
     s64 deepest = lesser(most_depth, greater(job.cache_bytes / 512, lanes));
     s64 widest = max_block_side;
-    if (all_rows <= tile_rows) {  // Nothing is used twice, so `b` is read in a few long streams.
+    if (all_rows <= tile_rows) {  // Nothing is used twice, so `b` stays near or in place.
       if (runs_of(job.columns, job.b.forms).step != 1)
-        widest = full_width;
+        widest = full_width, deepest = lesser(deepest, most_depth / 5);
       else if (all_columns > 4 * full_width)
         deepest = 8;
     }

@@ -177,6 +177,9 @@ class _Tiled(_Matrices):
         else:
             self.storage, loops = "local", self.over(outer, may_be_parallel=True)
         with loops:
+            if self.sum == self.result and not self.has_threads and draft.chance(0.2):
+                self._through_the_result()
+                return
             sums = self._start()
             with draft.body(self._threads(), when=self.is_collective):
                 if draft.chance(0.25 + self.is_collective / 4):
@@ -186,6 +189,15 @@ class _Tiled(_Matrices):
                         a, b = self._staged(self.a, (m, k)), self._staged(self.b, self.b_axes)
                         self._multiply(sums, a, b)
             self._finish(sums)
+
+    def _through_the_result(self) -> None:
+        """Each step takes the sums out of the result, and puts them back."""
+        draft, sums, view = self.draft, self.draft.name("g"), self.view(self.c, (self.m, self.n))
+        with draft.body(f"foreach {self.k} in [{self.count[self.k]}]"):
+            draft.line(f"{sums} = dma.copy {view} => local;")
+            a, b = self._staged(self.a, (self.m, self.k)), self._staged(self.b, self.b_axes)
+            self._multiply(f"{sums}.data", a, b)
+            draft.line(f"dma.copy {sums}.data => {view};")
 
     def _threads(self) -> str:
         return f"parallel {self.i} by {self.tile[self.m]} : thread"

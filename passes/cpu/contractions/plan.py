@@ -23,7 +23,7 @@ from .operands import Operand, Tracer
 from .product import Product
 from .results import Place, constant_start, delivery, fresh_fill, place_of
 from .space import Axis, Space, outermost_first, used_by, volume
-from .updates import Update
+from .updates import Update, inputs_of, update_of
 
 
 @dataclass
@@ -237,8 +237,22 @@ class Planner:
                 isinstance(op, ops.DmaOp) and not has_own_future(op)
             ):
                 raise Declined("its copies are double-buffered")
+        if self._has_long_prologue():
+            raise Declined("much is computed before its sums start")
         if reason := next(filter(None, map(self._dependence, self.instance_loops)), None):
             raise Declined(reason)
+
+    def _has_long_prologue(self) -> bool:
+        """The prologue runs twice, so the first values should come straight from memory."""
+        nest = self.nest
+        early = [a for a in nest.accesses if a.writes and nest.precedes(a.op, self.summing)]
+        stores = (access.op for access in early if isinstance(access.op, ops.StoreOp))
+        if any(map(update_of, stores)) or any(isinstance(a.op, ops.ContractOp) for a in early):
+            return True
+        starts = nest.accesses_to(self.place.buffer, early)
+        inputs = {each for start in starts for v in start.op.operands for each in inputs_of(v)}
+        computed = (a for a in early if a not in starts and not isinstance(a.op, ops.DmaOp))
+        return any(a.indices and self.flow.layout(a.view).base in inputs for a in computed)
 
     def _can_be_cut(self, loop: Operation) -> bool:
         """Whether the nest can run once for each part of the loop's range, in any order."""

@@ -47,7 +47,7 @@ def rewrite(plan: Plan, builder: Builder) -> list[Operation]:
     builder.before(root, like=plan.update.store)
     product.emit(builder, plan.nest.flow, sums, plan.update.is_fused)
     for op in (plan.update.store, *plan.dropped):
-        _remove(op)
+        remove_write(op)
     return nests
 
 
@@ -91,24 +91,33 @@ class _Scratch:
         return Symbol(name, (least, poly.interval[1]), Role.UNKNOWN, value).poly
 
     def _block_sizes(self) -> dict[Axis, Poly]:
-        """A block is about square. Inner axes stay whole for as long as there is room."""
+        """A block is about square. Inner axes stay whole for as long as there is room.
+
+        Sizes are constants where they can be, as later passes must reason about them.
+        """
         product, cut, sizes = self.plan.product, self.plan.scratch or [], dict[Axis, Poly]()
-        groups = product.columns, product.rows, product.batch
-        columns, rows, batch = (maximum(volume(a for a in g if a not in cut), ONE) for g in groups)
-        most = sums_in_a_block(self.plan.update)
-        side = isqrt(most // int(guess(batch)))
-        # The room of each group leaves enough for the axes that cannot be cut.
-        taken, rooms = (
-            columns * rows * batch,
-            (rows * batch * side, Poly.of(most), Poly.of(most // 16)),
-        )
-        for group, room in zip(groups, rooms, strict=True):
+
+        def uncut(group: list[Axis]) -> Poly:
+            return maximum(volume(axis for axis in group if axis not in cut), ONE)
+
+        def share_out(group: list[Axis], room: Poly) -> Poly:
+            taken = uncut(group)
             for axis in (axis for axis in reversed(group) if axis in cut):
-                share = quotient(minimum(room, Poly.of(most)), taken)
-                size = maximum(minimum(axis.extent, share), ONE)
-                if size != axis.extent:
+                size = maximum(quotient(room, taken), ONE)
+                if minimum(axis.extent, size) != axis.extent:
                     size = sizes[axis] = self._named(size, "block_size", 1)
-                taken *= size
+                taken *= maximum(minimum(axis.extent, size), ONE)
+            return taken
+
+        most = sums_in_a_block(self.plan.update)
+        plane = max(most // int(guess(uncut(product.batch))), 1)
+        side = Poly.of(isqrt(plane))
+        width = minimum(side, quotient(Poly.of(plane), uncut(product.rows)))
+        columns = share_out(product.columns, width)
+        rows = share_out(
+            product.rows, quotient(Poly.of(plane), maximum(uncut(product.columns), side))
+        )
+        share_out(product.batch, quotient(Poly.of(most // 16), rows * columns))
         return {axis: sizes[axis] for axis in cut if axis in sizes}
 
     def _enter_blocks(self, sizes: dict[Axis, Poly]) -> tuple[dict[Axis, Poly], dict[Axis, Poly]]:
@@ -177,7 +186,7 @@ def _drop_future(copy: ops.DmaOp) -> None:
         erase(wait)
 
 
-def _remove(op: Operation) -> None:
+def remove_write(op: Operation) -> None:
     if isinstance(op, ops.DmaOp):
         _drop_future(op)
     erase(op)
@@ -199,7 +208,7 @@ def remove_leftovers(function: ops.FuncOp, nests: Iterable[Operation]) -> None:
             for access in made
         ]
         for op in dead:
-            _remove(op)
+            remove_write(op)
         if not dead:
             break
     for nest in (nest for nest in nests if nest in program):
@@ -209,7 +218,7 @@ def remove_leftovers(function: ops.FuncOp, nests: Iterable[Operation]) -> None:
 
 
 def _is_removable(write: Operation, aliases: Aliases) -> bool:
-    is_plain = isinstance(write, ops.StoreOp | ops.FillOp) or (
+    is_plain = isinstance(write, ops.StoreOp | ops.FillOp | ops.ContractOp) or (
         isinstance(write, ops.DmaOp) and has_own_future(write)
     )
     return is_plain and len(aliases.roots(accesses(write)[-1].view)) == 1

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.ops.products import computed_in
 from choreo_dialect.scalar_table import ROWS
+from choreo_dialect.traversal import walk
 from choreo_dialect.types import BOOL, INT, Scalar, is_integer, scalar
 
 
@@ -87,3 +88,14 @@ def _holds_all(wide: Scalar, narrow: Scalar) -> bool:
     if narrow.limits:
         return format is not None and 8 * narrow.bytes <= format.precision
     return wide.bytes >= 4 and wide.bytes >= narrow.bytes
+
+
+def inputs_of(value: SSAValue) -> set[SSAValue]:
+    """All that it is computed from, without looking into memory."""
+    found, pending = {value}, [value]
+    for each in pending:
+        inside = walk(each.owner) if isinstance(each.owner, Operation) else ()
+        fresh = {operand for op in inside for operand in op.operands} - found
+        found |= fresh
+        pending += fresh
+    return found
