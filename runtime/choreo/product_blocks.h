@@ -210,8 +210,7 @@ class BlockWorker {
     const Table& across = terms.step == 1 ? columns : terms;
     next_b = {};
     if (b != packed.data() || rows <= tile_rows || job.b.count < job.cache_bytes / 8 ||
-        !along.is_consecutive(0, along.size) ||
-        across.run(0) < across.size)
+        !along.is_consecutive(0, along.size) || across.run(0) < across.size)
       return;
     const bool is_deeper = k + depth < job.depth.size;
     const s64 shift = is_deeper ? depth * terms.step : width * columns.step - k * terms.step;

@@ -272,6 +272,8 @@ class _Tiled(_Matrices):
         draft.line(fetch("", draft.pick(["0"] * 9 + [f"{self.count[k]} - 1"])))
         draft.line(" ".join(f"{name}_ = dma.any;" for name, _, _ in sides))
         is_peeled = draft.chance(0.5)
+        if not is_peeled:  # With no iteration, nothing would wait for the first tiles.
+            draft.lines.insert(0, f'  assert({self.count[k]} > 0, "no tiles");')
         with draft.body(f"with {k} in [{self.count[k]}] foreach {k}{'(1:)' * is_peeled}"):
             following = draft.pick([k if is_peeled else f"{k} + 1"] * 9 + ["0"])
             draft.line(f"if ({k} + 1 < #{k}) " * (not is_peeled) + f"{{ {fetch('_', following)} }}")

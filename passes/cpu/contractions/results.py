@@ -102,27 +102,30 @@ def delivery(
     nest = space.nest
     place, writers = place_of(nest, update.store), {start, update.old, update.store}
     writer: Operation = start
+    sets_one = isinstance(start, ops.StoreOp) and place_of(nest, start) == place
     limits = earlier = inequalities(nest.guards(start))
     while True:
         others = [access for access in nest.accesses_to(place.buffer) if access.op not in writers]
         if not nest.owns(place.buffer):
             wanted = set(map(space.rewritten, limits))
             is_alone = not others and wanted.issuperset(map(space.rewritten, earlier))
-            is_complete = writer is not start or _is_same_element(nest, start, update)
+            is_complete = writer is not start or sets_one
             return Delivery(writer, place, limits) if is_alone and is_complete else None
-        others = [a for a in others if not (a.writes and nest.precedes(a.op, writer))]
-        if len(others) != 1 or others[0].writes or not place.is_indexed:
+        readers = [access.op for access in others if not access.writes]
+        if len(readers) != 1 or not place.is_indexed:
+            return None
+        # No other write may come between a sum and its copy, as one in the same loops could.
+        writing = nest.statement_beside(writer, readers[0])
+        if not all(nest.precedes(access.op, writing) for access in others if access.writes):
+            return None
+        if not sets_one and writer is start and nest.structure.contains(writing, summing):
             return None
         previous = summing if writer is start else writer
-        if (step := _next_copy(space, others[0].op, place, previous)) is None:
+        if (step := _next_copy(space, readers[0], place, previous)) is None:
             return None
         earlier = [*earlier, *limits]
         writer, place, limits = step
         writers = {writer}
-
-
-def _is_same_element(nest: Nest, start: Operation, update: Update) -> bool:
-    return isinstance(start, ops.StoreOp) and place_of(nest, start) == place_of(nest, update.store)
 
 
 def _next_copy(space: Space, reader: Operation, place: Place, after: Operation) -> Delivery | None:
