@@ -159,10 +159,11 @@ class Member(Expr):
 
 @dataclass(eq=False, repr=False)
 class Convert(Expr):
-    """`__to<f32>(e)` or `__to<"C++ type">(e)`."""
+    """`__to<f32>(e)`, `__to<"C++ type">(e)` or `__to_sat<u8>(e)`."""
 
     target: TypeName | String
     operand: Expr
+    saturates: bool = False
 
 
 @dataclass(eq=False, repr=False)

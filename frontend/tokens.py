@@ -21,7 +21,7 @@ VIEW_MEMBERS = (
 _KEYWORDS = (
     *("after", "break", "by", "call", "continue", "dma", "else", "foreach", "if", "in"),
     *("inthreads", "ituple", "mdspan", "mutable", "parallel", "return", "sync", "where"),
-    *("while", "with", "yield", "__to", "__cpp__", "__asm__"),
+    *("while", "with", "yield", "__to", "__to_sat", "__cpp__", "__asm__"),
 )
 _WORD_KINDS = {
     **{word: word for word in _KEYWORDS},

@@ -152,6 +152,9 @@ class _Expressions(_Lists):
     def convert(self, at: Location, target: syntax.TypeName | syntax.String, value: Expr) -> Expr:
         return syntax.Convert(at, target, value)
 
+    def saturate(self, at: Location, target: syntax.TypeName, value: Expr) -> Expr:
+        return syntax.Convert(at, target, value, saturates=True)
+
     def call(
         self, at: Location, callee: list[Token], template: list[Expr] | None, arguments: list[Expr]
     ) -> Expr:

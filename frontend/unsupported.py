@@ -65,7 +65,7 @@ def _feature(tokens: list[Token], index: int, in_signature: bool) -> str | None:
     is_item = head == "foreach" and before.kind in ("foreach", ",")
     if is_item and after.kind == "=" and later.kind == "NAME":
         return f"'foreach {word} = {later.text}(..)'"
-    is_target = earlier.kind == "__to" and before.kind == "<"
+    is_target = earlier.kind in ("__to", "__to_sat") and before.kind == "<"
     if _is_type(word) and (is_target or _declares(tokens, index, in_signature)):
         return f"the type '{word}'"
     return None

@@ -47,10 +47,11 @@ def _fma(x: float, y: float, z: float) -> float:
 _UNARY: dict[str, Callable[[float], float]] = {
     **{name: getattr(math, name) for name in ("exp2", "expm1", "sqrt", "isfinite")},
     **{name: getattr(math, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan")},
-    **{name: getattr(math, name) for name in ("sinh", "cosh", "tanh")},
+    **{name: getattr(math, name) for name in ("sinh", "cosh", "tanh", "erf")},
     "exp": _exp,
     "abs": abs,
     "log": lambda x: math.log(x) if x else -math.inf,
+    "log2": lambda x: math.log2(x) if x else -math.inf,
     "log1p": lambda x: math.log1p(x) if x != -1 else -math.inf,
     "rsqrt": lambda x: divide(1, math.sqrt(x)),
     "rcp": lambda x: divide(1, x),

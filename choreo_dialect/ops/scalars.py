@@ -29,7 +29,7 @@ MATH_ARITY = {
     **dict.fromkeys(("exp", "exp2", "expm1", "log", "log1p", "sqrt", "rsqrt", "rcp"), 1),
     **dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"), 1),
     **dict.fromkeys(("ceil", "floor", "round", "isfinite", "sigmoid", "softplus", "gelu"), 1),
-    **{"abs": 1, "sign": 1, "pow": 2, "atan2": 2, "fma": 3},
+    **{"log2": 1, "erf": 1, "abs": 1, "sign": 1, "pow": 2, "atan2": 2, "fma": 3},
 }
 
 

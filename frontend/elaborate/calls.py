@@ -206,6 +206,9 @@ class Calls(Part):
             target = target.operand
         address = self.views.address(target)
         element = element_type(address)
+        if element == BOOL and is_element(unparenthesized(target)):
+            message = f"`{name.text}` needs a buffer of numbers, such as `u8`, not of `bool`"
+            self.errors.reject(node, "type-mismatch", message)
         values = [self.ir.cast(self.scalars.scalar(other), element) for other in others]
         if kind in ("and", "or", "xor"):
             self.scalars.require_integers(node, f"`{name.text}`", *values)

@@ -50,11 +50,8 @@ class Declarations(Part):
         return Variable(named(self.context.locate(name).variable(value), name))
 
     def element_type(self, node: syntax.TypeName) -> Attribute:
-        if node.text in ("int", "bool"):
-            instead = "s32" if node.text == "int" else "u8"
-            message = (
-                f"`{node.text}` is not an element type; a buffer needs one such as `{instead}`"
-            )
+        if node.text == "int":
+            message = "`int` is not an element type; a buffer needs one such as `s32`"
             self.errors.reject(node, "type-mismatch", message)
         return self.expressions.scalar_type(node)
 

@@ -24,6 +24,7 @@ from .groups import Groups
 from .inference import Inference
 from .loops import Loops
 from .partial_sums import check_partial_sums
+from .printing import Printing
 from .products import Products
 from .regions import Regions
 from .scalars import Scalars
@@ -101,7 +102,14 @@ def _build(context: Context, node: syntax.Function) -> None:
     functions = Functions(context, scalars, shapes, views, expressions, declarations, node)
     statements = Statements(
         context,
-        *(scalars, shapes, calls, declarations, transfers, events),
+        *(
+            scalars,
+            Printing(context, scalars, shapes, views),
+            calls,
+            declarations,
+            transfers,
+            events,
+        ),
         *(fragments, products, elementwise, loops, regions, functions),
     )
     context.value, context.body = expressions.value, statements.body

@@ -9,12 +9,22 @@ from xdsl.ir import Attribute, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.diagnostics import Note
-from choreo_dialect.types import BOOL, F32, INDEX, INT, element_type, is_float, size_in_bytes
+from choreo_dialect.types import (
+    BOOL,
+    F32,
+    INDEX,
+    INT,
+    element_type,
+    is_float,
+    scalar,
+    size_in_bytes,
+)
 
 from .. import syntax
 from .calls import Calls
 from .context import Part
 from .literals import parse_literal
+from .saturation import saturated
 from .scalars import ARITHMETIC, BITWISE, Scalars, promoted
 from .shapes import Shapes, rank
 from .symbols import Symbol
@@ -88,6 +98,8 @@ class Expressions(Part):
                 return Scalar(self.calls.call(node, for_value=True).results[0])
             case syntax.Convert(target=syntax.String() as target):
                 return Scalar(self.calls.host_cast(self.scalars.scalar(node.operand), target))
+            case syntax.Convert(target=syntax.TypeName() as target, saturates=True):
+                return self._saturate(node, self.scalar_type(target))
             case syntax.Convert(target=syntax.TypeName() as target):
                 return Scalar(
                     self.ir.cast(self.scalars.scalar(node.operand), self.scalar_type(target))
@@ -119,6 +131,13 @@ class Expressions(Part):
                 node, "type-mismatch", f"expected a scalar or element type, not `{node.text}`"
             )
         return type
+
+    def _saturate(self, node: syntax.Convert, type: Attribute) -> Scalar:
+        number = self.scalars.scalar(node.operand)
+        if not scalar(number.type):
+            message = "only C++ knows the type of this value; state it with `__to<..>` first"
+            self.errors.reject(node.operand, "type-mismatch", message)
+        return Scalar(saturated(self.context.locate(node), number, type))
 
     def _name(self, node: syntax.Name) -> Value:
         value = self.names.lookup(node)

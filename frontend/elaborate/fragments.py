@@ -87,6 +87,8 @@ class Fragments(Part):
         counts: Sequence[int],
     ) -> None:
         element = self.transfers.declarations.element_type(type.name)
+        if type.name.text == "bool":
+            self.errors.reject(type, "type-mismatch", "a fragment holds numbers, not `bool`")
         if type.dims is None or type.storage:
             message = "a fragment has extents and no storage, as in `frag f32 [64] v`"
             self.errors.reject(type, "type-mismatch", message)

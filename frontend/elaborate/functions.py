@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from xdsl.ir import Attribute, Block, SSAValue
 
@@ -31,9 +33,26 @@ from .errors import Rejected
 from .expressions import Expressions
 from .scalars import Scalars
 from .shapes import Shapes, is_whole
-from .spelling import descendants
+from .spelling import descendants, names_in
 from .values import POISON, Future, Scalar, Stream, Tuple, View, type_name
 from .views import Views
+
+
+class _Later(NamedTuple):
+    """An extent that uses a name which the signature has yet to bind."""
+
+    extent: syntax.Expr
+
+
+_Extent = SSAValue | syntax.Name | _Later | None
+"""A value, a name that it binds or repeats, or None where any will do."""
+
+
+class _Postponed(NamedTuple):
+    parameter: syntax.Parameter
+    argument: SSAValue
+    axis: int
+    extent: syntax.Expr
 
 
 @dataclass(eq=False, repr=False)
@@ -47,6 +66,7 @@ class Functions(Part):
     result_extents: Sequence[SSAValue | None] = ()
     result_is_broken: bool = False
     first_return: syntax.Return | None = None
+    postponed: list[_Postponed] = field(default_factory=list[_Postponed])
 
     def build(self) -> None:
         node, function = self.node, self.ir.function
@@ -56,6 +76,11 @@ class Functions(Part):
             except Rejected:
                 if parameter.name:
                     self.names.declare(parameter.name, POISON)
+        for parameter, argument, axis, extent in self.postponed:
+            with suppress(Rejected):
+                wanted = self.scalars.index(extent)
+                self.context.locate(parameter)
+                self._check_extent(argument, axis, wanted, _label(parameter))
         try:
             function.result_type = self._result_type(node.result)
         except Rejected:
@@ -77,12 +102,13 @@ class Functions(Part):
                 self.context.locate(syntax.Node(node.body.end))
                 self.ir.check(self.ir.constant(0, BOOL), "invalid-value", [message])
 
-    def _signature_dims(self, type: syntax.Type) -> list[SSAValue | syntax.Name | None]:
-        """Each extent's value, or its new name, or None where any will do."""
-        dims: list[SSAValue | syntax.Name | None] = []
+    def _signature_dims(self, type: syntax.Type) -> list[_Extent]:
+        dims: list[_Extent] = []
         for dim in type.dims or ():
             if is_whole(dim):
                 dims.append(None)
+            elif self._looks_ahead(dim):
+                dims.append(_Later(dim))
             elif (
                 isinstance(dim, syntax.Name)
                 and type is not self.node.result
@@ -99,6 +125,16 @@ class Functions(Part):
                 self.errors.error(type, "invalid-shape", message)
                 return [dim if isinstance(dim, syntax.Name) else None for dim in dims]
         return dims or [None] * rank
+
+    def _looks_ahead(self, dim: syntax.Expr) -> bool:
+        parameters = self.node.parameters
+        if isinstance(dim, syntax.Name):  # It binds itself, unless it is a scalar parameter.
+            binders = [p.name for p in parameters if p.type.dims is None and p.type.rank is None]
+        else:
+            binders = [p.name for p in parameters]
+            binders += (d for p in parameters for d in p.type.dims or () if type(d) is syntax.Name)
+        later = {name.text for name in binders if name and not self.names.find(name.text)}
+        return not later.isdisjoint(names_in(dim))
 
     def _is_dim_name(self, name: syntax.Name) -> bool:
         buffers = (spanned(a) for a in self.ir.function.block.args if is_spanned(a.type))
@@ -159,19 +195,19 @@ class Functions(Part):
                 extent = self.ir.cast(self.views.extent(argument, axis), INT, exact=True)
                 self.names.declare(dim, Scalar(named(extent, dim)))
             elif isinstance(dim, SSAValue) and self._static(dim) is None:
-                self._check_extent(
-                    argument, axis, dim, f"`{node.name.text}`" if node.name else "the argument"
-                )
+                self._check_extent(argument, axis, dim, _label(node))
+            elif isinstance(dim, _Later):
+                self.postponed.append(_Postponed(node, argument, axis, dim.extent))
 
     def _mark_global(self, position: int) -> None:
         function = self.ir.function
         earlier = function.on_device.data if function.on_device else ()
         function.on_device = Integers((*earlier, position))
 
-    def _static(self, dim: SSAValue | syntax.Name | None) -> Dim:
+    def _static(self, dim: _Extent) -> Dim:
         if isinstance(dim, SSAValue):
             return self.meaning.poly(dim).constant
-        return dim and dim.text
+        return dim.text if isinstance(dim, syntax.Name) else None
 
     def _check_extent(self, view: SSAValue, axis: int, wanted: SSAValue, what: str) -> None:
         extent = self.views.extent(view, axis)
@@ -243,6 +279,10 @@ class Functions(Part):
             if extent is not None:
                 self._check_extent(result, axis, extent, "the result")
         return [result]
+
+
+def _label(parameter: syntax.Parameter) -> str:
+    return f"`{parameter.name.text}`" if parameter.name else "the argument"
 
 
 def _result_name(type: Attribute | None) -> str:

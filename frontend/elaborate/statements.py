@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
 
 from choreo_dialect import ops
 from choreo_dialect.levels import Level
@@ -21,19 +21,19 @@ from .events import Events
 from .fragments import Fragments
 from .functions import Functions
 from .loops import Loops
+from .printing import Printing
 from .products import Products
 from .regions import LAUNCH_HINTS, Regions
 from .scalars import Scalars
-from .shapes import Shapes, rank
 from .spelling import names_in
 from .transfers import Transfers
-from .values import POISON, Bounded, Future, Tuple
+from .values import POISON, Future
 
 
 @dataclass(eq=False, repr=False)
 class Statements(Part):
     scalars: Scalars
-    shapes: Shapes
+    printing: Printing
     calls: Calls
     declarations: Declarations
     transfers: Transfers
@@ -208,25 +208,9 @@ class Statements(Part):
                 case _:
                     pass
             condition = self.scalars.condition(test)
-            message = self._message(texts) or ["the assertion fails"]
+            message = self.printing.message(texts) or ["the assertion fails"]
             self.context.locate(node).check(condition, "assertion", message)
         elif node.word in ("print", "println"):
-            message = self._message(node.arguments)
-            self.context.locate(node).print([*message, "\n" if node.word == "println" else ""])
+            self.printing.print(node)
         else:
             self.elementwise.command(node)
-
-    def _message(self, nodes: list[syntax.Expr]) -> list[str | bytes | SSAValue]:
-        pieces: list[str | bytes | SSAValue] = []
-        for node in nodes:
-            if isinstance(node, syntax.String):
-                pieces.append(node.value)
-                continue
-            value = self.context.value(node)
-            if isinstance(value, Tuple) or (isinstance(value, Bounded) and rank(value) > 1):
-                brackets = "[]" if isinstance(value, Tuple) and value.is_shape else "{}"
-                listed = [p for c in self.shapes.components(value, node) for p in (", ", c)]
-                pieces += [brackets[0], *listed[1:], brackets[1]]
-            else:
-                pieces.append(self.scalars.as_scalar(value, node))
-        return pieces

@@ -44,7 +44,8 @@ def builtin(code: Code, kind: str, inputs: Sequence[Value], type: Scalar) -> Val
             return code.apply("arith.divf", number(1), x)
         case "rsqrt":
             return of("rcp", of("sqrt", x))
-        case "expm1" | "log1p":  # MLIR lowers its own to exp(x) - 1 and log(1 + x).
+        # MLIR lowers its own to exp(x) - 1 and log(1 + x), and its `erf` only to libm.
+        case "expm1" | "log1p" | "erf":
             return code.result_of(kind + "f" * (type is SINGLE), x.type, x)
         case "sigmoid":
             small = decay()

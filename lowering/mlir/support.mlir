@@ -26,6 +26,10 @@ func.func private @log1pf(f32) -> f32
 
 func.func private @log1p(f64) -> f64
 
+func.func private @erff(f32) -> f32
+
+func.func private @erf(f64) -> f64
+
 func.func private @erfc(f64) -> f64
 
 // Flushes stdout, and gives stderr, locked.

@@ -12,7 +12,7 @@ from choreo_dialect.algebra.formula import FALSE, Formula, all_of, ge, lt
 from choreo_dialect.algebra.poly import ZERO, Poly, product
 from choreo_dialect.levels import WARP
 from choreo_dialect.traversal import find, is_defined_in
-from choreo_dialect.types import element_type, size_in_bytes
+from choreo_dialect.types import BOOL, element_type, size_in_bytes
 
 from ..analysis.accesses import accesses_of
 from ..analysis.alias import touching
@@ -149,6 +149,8 @@ class _Planner:
                     yield Tiling(self.axes, sizes, staged, pays, reason, loops, depth, True)
 
     def _may_overrun(self, loop: ops.ForOp, staged: list[Staged]) -> bool:
+        if any(element_type(each.accesses[0].view) == BOOL for each in staged):
+            return False  # C++ may not read the rest of a tile, where a byte is neither 0 nor 1.
         loads = {op for each in staged for op in each.accesses if isinstance(op, ops.LoadOp)}
         for op in self.flow.structure.inside(loop):
             if isinstance(op, Element):

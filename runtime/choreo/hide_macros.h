@@ -57,16 +57,16 @@
   _do(atomic_update) _do(attempt) _do(attribute) _do(attributes) _do(attributes_of) _do(available) \
   _do(axes) _do(axis) _do(b) _do(b9391p) _do(b_axes) _do(b_columns) _do(b_count) _do(b_origin) \
   _do(b_pitch) _do(b_stride) _do(b_stride_j) _do(b_stride_k) _do(b_terms) _do(back) _do(bad_alloc) \
-  _do(base) _do(base_tol) _do(batch) _do(batches) _do(before) _do(before_launch) _do(begin) \
-  _do(below) _do(bend) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(bias) \
-  _do(biased) _do(bit) _do(bits) _do(bits_of) _do(blend) _do(block) _do(blockDim) _do(blockIdx) \
-  _do(block_cache) _do(block_on) _do(blocks) _do(bodies) _do(body) _do(border) _do(borders) \
-  _do(both) _do(bottom) _do(bound) _do(boundary) _do(box) _do(buffer) _do(builtin) _do(busy) \
-  _do(busy_ticks) _do(by_size) _do(byte) _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) \
-  _do(c_columns) _do(c_forms) _do(c_rows) _do(c_str) _do(cache_bytes) _do(call) _do(caller) \
-  _do(callers_device) _do(came_from) _do(canMapHostMemory) _do(can_read) _do(can_run) \
-  _do(capacity) _do(card) _do(carry) _do(cbrt) _do(ceil) _do(ceilf) _do(cell) _do(change) \
-  _do(channel) _do(check) _do(check_failure) _do(checked) _do(choose) _do(choose_rows) \
+  _do(base) _do(base_2) _do(base_tol) _do(batch) _do(batches) _do(before) _do(before_launch) \
+  _do(begin) _do(below) _do(bend) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) \
+  _do(bias) _do(biased) _do(bit) _do(bits) _do(bits_of) _do(blend) _do(block) _do(blockDim) \
+  _do(blockIdx) _do(block_cache) _do(block_on) _do(blocks) _do(bodies) _do(body) _do(border) \
+  _do(borders) _do(both) _do(bottom) _do(bound) _do(boundary) _do(box) _do(buffer) _do(builtin) \
+  _do(busy) _do(busy_ticks) _do(by_size) _do(byte) _do(byte_distance) _do(bytes) \
+  _do(bytes_to_line) _do(c) _do(c_columns) _do(c_forms) _do(c_rows) _do(c_str) _do(cache_bytes) \
+  _do(call) _do(caller) _do(callers_device) _do(came_from) _do(canMapHostMemory) _do(can_read) \
+  _do(can_run) _do(capacity) _do(card) _do(carry) _do(cbrt) _do(ceil) _do(ceilf) _do(cell) \
+  _do(change) _do(channel) _do(check) _do(check_failure) _do(checked) _do(choose) _do(choose_rows) \
   _do(chosen_by) _do(chrono) _do(chunk) _do(chunk_at) _do(chunk_count) _do(clamped) _do(classes) \
   _do(clear) _do(clock) _do(clockRate) _do(closure) _do(cluster) _do(clusterDim) \
   _do(clusterLaunch) _do(cluster_rank) _do(cluster_size) _do(cmath) _do(co) _do(coarsened) \
@@ -96,79 +96,80 @@
   _do(element) _do(element_as) _do(element_bits) _do(element_bytes) _do(element_count) \
   _do(elements) _do(emplace_back) _do(empty) _do(enable_if) _do(enable_if_t) _do(encode) \
   _do(encode_bf16) _do(encode_f16) _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) \
-  _do(entry) _do(eof) _do(equation) _do(erase) _do(erased) _do(erf) _do(erfc) _do(error) _do(even) \
-  _do(evened) _do(event) _do(event_name) _do(events) _do(except) _do(exception_ptr) \
-  _do(exceptions) _do(exchange) _do(exchange_entry) _do(exchange_with) _do(exists) _do(exp) \
-  _do(exp2) _do(exp2_f32) _do(exp2f) _do(exp_f32) _do(exp_of_negative) _do(expand_sparse) \
-  _do(expf) _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(f) \
-  _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) \
-  _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) _do(f8_e5m2) _do(fabs) _do(fabsf) \
-  _do(factor) _do(factors) _do(fail) _do(fail_with) _do(failed) _do(failed_chunk) _do(failing) \
-  _do(fails) _do(failure) _do(failure_entry) _do(fake_stack) _do(fclose) _do(fetch_some) \
-  _do(fflush) _do(fiber) _do(file) _do(file_text) _do(fill) _do(fill_alone) \
-  _do(fill_border_inline) _do(fill_border_planned) _do(fill_copy) _do(fill_inline) \
+  _do(entry) _do(eof) _do(equation) _do(erase) _do(erased) _do(erf) _do(erf_f32) _do(erfc) \
+  _do(error) _do(even) _do(evened) _do(event) _do(event_name) _do(events) _do(except) \
+  _do(exception_ptr) _do(exceptions) _do(excess) _do(exchange) _do(exchange_entry) \
+  _do(exchange_with) _do(exists) _do(exp) _do(exp2) _do(exp2_f32) _do(exp2f) _do(exp_f32) \
+  _do(exp_of_negative) _do(expand_sparse) _do(expf) _do(expm1) _do(expm1_f32) _do(exponent) \
+  _do(extent) _do(extent_v) _do(extents) _do(f) _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) \
+  _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) \
+  _do(f8_e5m2) _do(fabs) _do(fabsf) _do(factor) _do(factors) _do(fail) _do(fail_with) _do(failed) \
+  _do(failed_chunk) _do(failing) _do(fails) _do(failure) _do(failure_entry) _do(fake_stack) \
+  _do(fclose) _do(fetch_some) _do(fflush) _do(fiber) _do(file) _do(file_text) _do(fill) \
+  _do(fill_alone) _do(fill_border_inline) _do(fill_border_planned) _do(fill_copy) _do(fill_inline) \
   _do(fill_planned) _do(fill_random) _do(fill_randomly) _do(fill_run) _do(filled_plane) _do(final) \
   _do(find) _do(find_runs) _do(finish) _do(finish_action) _do(finish_all) _do(finish_launches) \
-  _do(finish_slot) _do(finish_uploads) _do(first) _do(first_column) _do(first_lane) _do(first_row) \
-  _do(first_run) _do(fits) _do(fits_double) _do(fits_s16) _do(flag) _do(flags) _do(float_of) \
-  _do(flockfile) _do(floor) _do(floorf) _do(flush) _do(flush_output) _do(fma) _do(fmaf) _do(fmax) \
-  _do(fmin) _do(fmod) _do(folder) _do(footprint) _do(fopen) _do(for_each) _do(for_each_change) \
-  _do(for_each_row) _do(for_good) _do(fork_range) _do(forks) _do(form) _do(format) _do(forms) \
-  _do(found) _do(four) _do(fraction) _do(fraction_bits) _do(fragment) _do(fragments) _do(frame) \
-  _do(fread) _do(free) _do(free_scratch) _do(free_threads) _do(freed) _do(from) _do(from_bits) \
-  _do(from_double) _do(from_f32) _do(from_float) _do(from_int) _do(from_unsigned) _do(front) \
-  _do(full_width) _do(function) _do(funlockfile) _do(g) _do(gather) _do(gathers) _do(gelu_f32) \
-  _do(generation) _do(generator) _do(get) _do(get_deleter) _do(getcontext) _do(getenv) _do(given) \
-  _do(given_rank) _do(global) _do(good) _do(grain) _do(grains) _do(greater) _do(greatest) \
-  _do(grid) _do(group) _do(group_quota) _do(groups) _do(grown) _do(guard) _do(guard_bytes) \
-  _do(guards) _do(h) _do(half) _do(half_turns) _do(halve) _do(halved) _do(halves) _do(handle) \
-  _do(has) _do(has_alarm) _do(has_context) _do(has_ended) _do(has_failed) _do(has_fma) \
-  _do(has_left) _do(has_lent) _do(has_minus_zero) _do(has_runs) _do(has_streams) \
-  _do(has_workspace) _do(has_zeros) _do(head) _do(headline) _do(heap) _do(height) _do(held) \
-  _do(high) _do(higher) _do(history) _do(holder) _do(holder_of) _do(holds) _do(holds_factors) \
-  _do(holds_pointers) _do(home) _do(host) _do(hostPointer) _do(host_journal) _do(hours) _do(huge) \
-  _do(huge_page) _do(hyperbolic) _do(hypot) _do(i) _do(id) _do(idle) _do(idle_fiber) _do(ignored) \
-  _do(in) _do(in_block) _do(in_f32) _do(in_f64) _do(in_square) _do(in_units) _do(in_whole_words) \
-  _do(index) _do(index_sequence) _do(index_sequence_for) _do(indices) _do(infinity) \
-  _do(init_structured_sparse_A) _do(init_structured_sparse_A_ones) _do(initial) _do(initialize) \
-  _do(initializer_list) _do(inline_fill_bytes) _do(inner) _do(inner_fills_better) _do(innermost) \
-  _do(inside) _do(int16_t) _do(int32_t) _do(int64_t) _do(int8_t) _do(integer_sequence) \
-  _do(integrated) _do(interleave) _do(into) _do(inverse) _do(ios_base) _do(isMultiGpuBoard) \
-  _do(is_a_finite) _do(is_aligned) _do(is_all_of_a_finite) _do(is_argument) _do(is_arithmetic_v) \
-  _do(is_array_v) _do(is_async) _do(is_away) _do(is_b_finite) _do(is_capturing) _do(is_class_v) \
-  _do(is_compact) _do(is_consecutive) _do(is_const_v) _do(is_constructible_v) \
-  _do(is_convertible_v) _do(is_current) _do(is_deeper) _do(is_e4m3) _do(is_f8) _do(is_first) \
-  _do(is_float) _do(is_floating_point_v) _do(is_guess) _do(is_huge) _do(is_in) _do(is_in_memory) \
-  _do(is_int) _do(is_integral_v) _do(is_managed) _do(is_nan) _do(is_narrow) _do(is_native) \
-  _do(is_negative) _do(is_on_device) _do(is_outvoted) _do(is_over) _do(is_packed) _do(is_plain) \
-  _do(is_pointer_v) _do(is_possible) _do(is_ready) _do(is_running) _do(is_same_v) \
-  _do(is_scattered) _do(is_second) _do(is_set) _do(is_signed_v) _do(is_staged) _do(is_stored_as) \
-  _do(is_subnormal) _do(is_taken) _do(is_thin) _do(is_timed) _do(is_transpose) _do(is_transposed) \
-  _do(is_trivially_copyable_v) _do(is_unordered) _do(is_unsigned_v) _do(is_v2) _do(is_void_v) \
-  _do(isfinite) _do(isinf) _do(islessgreater) _do(isnan) _do(issue) _do(iterator) _do(j) _do(job) \
-  _do(join) _do(journal) _do(k) _do(keep) _do(keep_original) _do(keeps_all) _do(kept) \
-  _do(kept_places) _do(kernel) _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(known) \
-  _do(known_processors) _do(known_quota) _do(l) _do(l2CacheSize) _do(lacks_operators) _do(lambda) \
-  _do(land) _do(lane) _do(lane_chunks) _do(lane_count) _do(lane_here) _do(lanes) _do(lanes_of) \
-  _do(large) _do(large_block) _do(large_copy_bytes) _do(largest) _do(last) _do(last_error) \
-  _do(last_handle) _do(last_queue) _do(launch) _do(launches_block) _do(layout) _do(lead) \
-  _do(leading) _do(leads) _do(leaf) _do(learn_quota) _do(least) _do(leaves_cores_idle) _do(left) \
-  _do(lend_copy) _do(lender) _do(length) _do(lesser) _do(letter) _do(level) _do(limit) \
-  _do(limited) _do(limits) _do(line) _do(line_bytes) _do(lines) _do(live) _do(ln2_high) \
-  _do(ln2_low) _do(load) _do(load_extended) _do(load_factors) _do(load_matrices) _do(load_vector) \
-  _do(load_words) _do(loaded) _do(loan) _do(locate) _do(lock) _do(lock_guard) _do(log) _do(log10) \
-  _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) _do(log_f32) _do(logs) _do(logs_to_host) \
-  _do(look_ahead) _do(loops) _do(lost) _do(low) _do(lowest) _do(lround) _do(m) _do(made) \
-  _do(madvise) _do(magnitude) _do(major) _do(make_index_sequence) _do(make_integer_sequence) \
-  _do(make_signed_t) _do(make_spandata) _do(make_spanned) _do(make_spanview) _do(make_unsigned) \
-  _do(make_unsigned_t) _do(makecontext) _do(malloc) _do(managed) _do(managedMemory) _do(map) \
-  _do(mapped) _do(mapping) _do(mask) _do(math) _do(matrix) _do(max) \
-  _do(maxBlocksPerMultiProcessor) _do(maxGridSize) _do(maxThreadsDim) _do(maxThreadsPerBlock) \
-  _do(maxThreadsPerMultiProcessor) _do(max_axes) _do(max_block_side) _do(max_blocks) \
-  _do(max_bytes) _do(max_conditions) _do(max_depth) _do(max_idle_bytes) _do(max_lanes) \
-  _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) _do(may_go_on) _do(may_share) \
-  _do(maybe_unused) _do(mbarrier) _do(mbarriers) _do(mdspan) _do(mean) _do(measure) _do(mebibyte) \
-  _do(medium) _do(meets) _do(memPitch) _do(member) _do(memory) _do(memoryBusWidth) \
+  _do(finish_slot) _do(finish_uploads) _do(finite) _do(first) _do(first_column) _do(first_lane) \
+  _do(first_row) _do(first_run) _do(fits) _do(fits_double) _do(fits_s16) _do(flag) _do(flags) \
+  _do(float_of) _do(flockfile) _do(floor) _do(floorf) _do(flush) _do(flush_output) _do(fma) \
+  _do(fmaf) _do(fmax) _do(fmin) _do(fmod) _do(folder) _do(footprint) _do(fopen) _do(for_each) \
+  _do(for_each_change) _do(for_each_row) _do(for_good) _do(fork_range) _do(forks) _do(form) \
+  _do(format) _do(forms) _do(found) _do(four) _do(fraction) _do(fraction_bits) _do(fragment) \
+  _do(fragments) _do(frame) _do(fread) _do(free) _do(free_scratch) _do(free_threads) _do(freed) \
+  _do(from) _do(from_bits) _do(from_double) _do(from_f32) _do(from_float) _do(from_int) \
+  _do(from_unsigned) _do(front) _do(full_width) _do(function) _do(funlockfile) _do(g) _do(gather) \
+  _do(gathers) _do(gelu_f32) _do(generation) _do(generator) _do(get) _do(get_deleter) \
+  _do(getcontext) _do(getenv) _do(given) _do(given_rank) _do(global) _do(good) _do(grain) \
+  _do(grains) _do(greater) _do(greatest) _do(grid) _do(group) _do(group_quota) _do(groups) \
+  _do(grown) _do(guard) _do(guard_bytes) _do(guards) _do(h) _do(half) _do(half_turns) _do(halve) \
+  _do(halved) _do(halves) _do(handle) _do(has) _do(has_alarm) _do(has_context) _do(has_ended) \
+  _do(has_failed) _do(has_fma) _do(has_left) _do(has_lent) _do(has_minus_zero) _do(has_runs) \
+  _do(has_streams) _do(has_workspace) _do(has_zeros) _do(head) _do(headline) _do(heap) _do(height) \
+  _do(held) _do(high) _do(higher) _do(history) _do(holder) _do(holder_of) _do(holds) \
+  _do(holds_factors) _do(holds_pointers) _do(home) _do(host) _do(hostPointer) _do(host_journal) \
+  _do(hours) _do(huge) _do(huge_page) _do(hyperbolic) _do(hypot) _do(i) _do(id) _do(idle) \
+  _do(idle_fiber) _do(ignored) _do(in) _do(in_block) _do(in_f32) _do(in_f64) _do(in_square) \
+  _do(in_units) _do(in_whole_words) _do(index) _do(index_sequence) _do(index_sequence_for) \
+  _do(indices) _do(infinity) _do(init_structured_sparse_A) _do(init_structured_sparse_A_ones) \
+  _do(initial) _do(initialize) _do(initializer_list) _do(inline_fill_bytes) _do(inner) \
+  _do(inner_fills_better) _do(innermost) _do(inside) _do(int16_t) _do(int32_t) _do(int64_t) \
+  _do(int8_t) _do(integer_sequence) _do(integrated) _do(interleave) _do(into) _do(inverse) \
+  _do(ios_base) _do(isMultiGpuBoard) _do(is_a_finite) _do(is_aligned) _do(is_all_of_a_finite) \
+  _do(is_argument) _do(is_arithmetic_v) _do(is_array_v) _do(is_async) _do(is_away) \
+  _do(is_b_finite) _do(is_capturing) _do(is_class_v) _do(is_compact) _do(is_consecutive) \
+  _do(is_const_v) _do(is_constructible_v) _do(is_convertible_v) _do(is_current) _do(is_deeper) \
+  _do(is_e4m3) _do(is_f8) _do(is_first) _do(is_float) _do(is_floating_point_v) _do(is_guess) \
+  _do(is_huge) _do(is_in) _do(is_in_memory) _do(is_int) _do(is_integral_v) _do(is_managed) \
+  _do(is_nan) _do(is_narrow) _do(is_native) _do(is_negative) _do(is_on_device) _do(is_outvoted) \
+  _do(is_over) _do(is_packed) _do(is_plain) _do(is_pointer_v) _do(is_possible) _do(is_ready) \
+  _do(is_running) _do(is_same_v) _do(is_scattered) _do(is_second) _do(is_set) _do(is_signed_v) \
+  _do(is_staged) _do(is_stored_as) _do(is_subnormal) _do(is_taken) _do(is_thin) _do(is_timed) \
+  _do(is_transpose) _do(is_transposed) _do(is_trivially_copyable_v) _do(is_unordered) \
+  _do(is_unsigned_v) _do(is_v2) _do(is_void_v) _do(isfinite) _do(isinf) _do(islessgreater) \
+  _do(isnan) _do(issue) _do(iterator) _do(j) _do(job) _do(join) _do(journal) _do(k) _do(keep) \
+  _do(keep_original) _do(keeps_all) _do(kept) _do(kept_places) _do(kernel) \
+  _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(known) _do(known_processors) \
+  _do(known_quota) _do(l) _do(l2CacheSize) _do(lacks_operators) _do(lambda) _do(land) _do(lane) \
+  _do(lane_chunks) _do(lane_count) _do(lane_here) _do(lanes) _do(lanes_of) _do(large) \
+  _do(large_block) _do(large_copy_bytes) _do(largest) _do(last) _do(last_error) _do(last_handle) \
+  _do(last_queue) _do(launch) _do(launches_block) _do(layout) _do(lead) _do(leading) _do(leads) \
+  _do(leaf) _do(learn_quota) _do(least) _do(leaves_cores_idle) _do(left) _do(lend_copy) \
+  _do(lender) _do(length) _do(lesser) _do(letter) _do(level) _do(limit) _do(limited) _do(limits) \
+  _do(line) _do(line_bytes) _do(lines) _do(live) _do(ln2_high) _do(ln2_low) _do(load) \
+  _do(load_extended) _do(load_factors) _do(load_matrices) _do(load_vector) _do(load_words) \
+  _do(loaded) _do(loan) _do(locate) _do(lock) _do(lock_guard) _do(log) _do(log10) _do(log1p) \
+  _do(log1p_f32) _do(log2) _do(log2_e) _do(log2_f32) _do(log_f32) _do(log_tail) _do(logarithm) \
+  _do(logs) _do(logs_to_host) _do(look_ahead) _do(loops) _do(lost) _do(low) _do(lowest) \
+  _do(lround) _do(m) _do(made) _do(madvise) _do(magnitude) _do(major) _do(make_index_sequence) \
+  _do(make_integer_sequence) _do(make_signed_t) _do(make_spandata) _do(make_spanned) \
+  _do(make_spanview) _do(make_unsigned) _do(make_unsigned_t) _do(makecontext) _do(malloc) \
+  _do(managed) _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) _do(math) \
+  _do(matrix) _do(max) _do(maxBlocksPerMultiProcessor) _do(maxGridSize) _do(maxThreadsDim) \
+  _do(maxThreadsPerBlock) _do(maxThreadsPerMultiProcessor) _do(max_axes) _do(max_block_side) \
+  _do(max_blocks) _do(max_bytes) _do(max_conditions) _do(max_depth) _do(max_idle_bytes) \
+  _do(max_lanes) _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) _do(may_go_on) \
+  _do(may_share) _do(maybe_unused) _do(mbarrier) _do(mbarriers) _do(mdspan) _do(mean) _do(measure) \
+  _do(mebibyte) _do(medium) _do(meets) _do(memPitch) _do(member) _do(memory) _do(memoryBusWidth) \
   _do(memoryClockRate) _do(memoryPoolsSupported) _do(memory_order_seq_cst) _do(merge) \
   _do(merge_dense_terms) _do(merge_kernel) _do(merge_on_device) _do(merging_threads) _do(message) \
   _do(meta) _do(metadata) _do(milli) _do(millionths) _do(milliseconds) _do(min) \
@@ -682,6 +683,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef back
 #undef bad_alloc
 #undef base
+#undef base_2
 #undef base_tol
 #undef batch
 #undef batches
@@ -930,6 +932,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef erase
 #undef erased
 #undef erf
+#undef erf_f32
 #undef erfc
 #undef error
 #undef even
@@ -940,6 +943,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef except
 #undef exception_ptr
 #undef exceptions
+#undef excess
 #undef exchange
 #undef exchange_entry
 #undef exchange_with
@@ -1010,6 +1014,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef finish_launches
 #undef finish_slot
 #undef finish_uploads
+#undef finite
 #undef first
 #undef first_column
 #undef first_lane
@@ -1318,7 +1323,10 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef log1p_f32
 #undef log2
 #undef log2_e
+#undef log2_f32
 #undef log_f32
+#undef log_tail
+#undef logarithm
 #undef logs
 #undef logs_to_host
 #undef look_ahead

@@ -169,6 +169,18 @@ CHOREO_SCALAR float gelu_f32(float x) {
   return positive_part - choose(a > 14.5f, 0.0f, tail);
 }
 
+// From 1 on, erf(x) = 1 - exp(log(erfc(x))), and that logarithm is nearly a parabola.
+CHOREO_SCALAR float erf_f32(float x) {
+  const float a = choose(magnitude(x) > 4.0f, 4.0f, magnitude(x));
+  const float excess = polynomial(a * a, 0.12837917f, -0.3761263f, 0.11283618f, -0.026855126f,
+                                  0.005190734f, -0.00080307614f, 7.920368e-05f);
+  const float log_tail = polynomial(a - 1.0f, -1.8496056f, -2.638962f, -0.84319556f, -0.041069437f,
+                                    0.008822152f, -0.000549884f, -0.0005280373f, 0.00014872628f);
+  const Exponent n(log_tail, log2_e);
+  const float tail = reduced_exp(n.reduce(log_tail)) * n.power(0);
+  return with_sign_of(choose(a >= 1.0f, 1.0f - tail, mul_add(excess, a, a)), x);
+}
+
 constexpr u32 sqrt_half_bits = 0x3f3504f3;
 
 // log(2^exponent * (1 + f)), for 1 + f between sqrt(1/2) and sqrt(2).
@@ -178,15 +190,20 @@ CHOREO_SCALAR float reduced_log(float exponent, float f) {
   return mul_add(exponent, 0.693147182f, mul_add(tail, f * f, f));
 }
 
-CHOREO_SCALAR float log_f32(float x) {
+template <bool base_2>
+CHOREO_SCALAR float logarithm(float x) {
   // The bits of a denormal, read as an integer, are 2^149 times its value.
   const bool denormal = s32(bits_of(x)) < 0x00800000;
   const u32 offset = blend(denormal, bits_of(float(s32(bits_of(x)))), bits_of(x)) - sqrt_half_bits;
   const s32 exponent = (s32(offset) >> 23) - s32(blend(denormal, 149, 0));
   const float f = float_of((offset & 0x007fffff) + sqrt_half_bits) - 1.0f;
-  const float result = choose(x < infinity, reduced_log(float(exponent), f), x);
+  const float finite = base_2 ? mul_add(reduced_log(0.0f, f), log2_e, float(exponent))
+                              : reduced_log(float(exponent), f);
+  const float result = choose(x < infinity, finite, x);
   return choose(x == 0.0f, -infinity, choose(x < 0.0f, not_a_number, result));
 }
+CHOREO_SCALAR float log_f32(float x) { return logarithm<false>(x); }
+CHOREO_SCALAR float log2_f32(float x) { return logarithm<true>(x); }
 
 CHOREO_SCALAR float log1p_f32(float x) {
   // 1 + x only supplies the exponent: the fraction comes from x, which has more bits.

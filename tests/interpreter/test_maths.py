@@ -10,7 +10,7 @@ from differential.native import Translation, run_all
 from differential.programs import Call, Memory, Program, Span
 
 _UNARY = """exp exp2f expm1 log log1p sqrt rsqrt frcp_rn sin cos tan asin acos atan sinh cosh tanh
-ceil floor round isfinite sigmoid softplus gelu fabs"""
+ceil floor round isfinite sigmoid softplus gelu fabs log2 erf"""
 _FORMULAS = [
     *(f"__{name}(v)" for name in _UNARY.split()),
     *("__pow(v, 3)", "__pow(v, 0.5f)", "__pow(-2, v)", "__atan2(v, -1)", "__fmaf(v, 2, 1)"),

@@ -49,6 +49,8 @@ int main(int argc, char** argv) {
   SWEEP(exp2, std::exp2(x));
   SWEEP(expm1, std::expm1(x));
   SWEEP(log, std::log(x));
+  SWEEP(log2, std::log2(x));
+  SWEEP(erf, std::erf(x));
   SWEEP(log1p, std::log1p(x));
   SWEEP(tanh, std::tanh(x));
   SWEEP(sinh, std::sinh(x));

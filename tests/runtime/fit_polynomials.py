@@ -80,6 +80,8 @@ FITS = [
         lambda z: (gelu_factor(z) - 1) / (z + 0.5),
         lambda z: (z + 0.5) / gelu_factor(z),
     ),
+    Fit("erf below 1", 0, 1, 7, lambda s: math.erf(s**0.5) / s**0.5 - 1, lambda s: 1.0),
+    Fit("erf above 1", 0, 3, 8, lambda d: math.log(math.erfc(1 + d)), lambda d: math.erfc(1 + d)),
     Fit("sinh", 0, REDUCED**2, 2, series(3, 1), lambda s: s),
     Fit("cosh", 0, REDUCED**2, 3, series(2, 1), lambda s: s),
     Fit("sin", 0, (math.pi / 2) ** 2, 4, series(3, -1), lambda s: s**1.5 / math.sin(s**0.5)),

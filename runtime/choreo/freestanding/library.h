@@ -34,6 +34,8 @@ CHOREO_FOUR(sin, cos, tan, tanh)
 CHOREO_FOUR(asin, acos, atan, sinh)
 CHOREO_FOUR(ceil, floor, round, trunc)
 CHOREO_ONE_ARGUMENT(cosh)
+CHOREO_ONE_ARGUMENT(log2)
+CHOREO_ONE_ARGUMENT(erf)
 double fma(double, double, double);
 float fmaf(float, float, float);
 }
