@@ -26,6 +26,7 @@ class ImportedFile(NamedTuple):
     module: ModuleOp
     symbol_tables: list[SymbolTable]
     """One for each function and prototype whose signature could be read."""
+    file: syntax.File
 
 
 def import_choreo(
@@ -123,7 +124,7 @@ def _elaborate(
     if file.macros:
         macros = sorted(name.encode(errors="replace") for name in file.macros)
         module.attributes[MACROS] = Texts(tuple(macros))
-    return ImportedFile(module, tables)
+    return ImportedFile(module, tables, file)
 
 
 def _require_new(name: syntax.Name, first: syntax.Name, diagnostics: Diagnostics) -> None:

@@ -9,6 +9,8 @@ from .source import ReadError
 from .token_buffer import TokenBuffer
 from .tokens import WORD_KINDS, Token
 
+UNCLOSED_FUNCTION = "expected '}' to end the function"
+
 
 def blame_unclosed_brace(
     tokens: TokenBuffer, margin: int, errors: list[ReadError], *, ran_out: bool
@@ -21,7 +23,7 @@ def blame_unclosed_brace(
     if not ran_out and not (is_misaligned and len(own) < len(errors)):
         return errors
     note = Note(suspect.at, "this '{' is probably the one that is not closed")
-    return [*own, ReadError(last.end, "expected '}' to end the function", [note])]
+    return [*own, ReadError(last.end, UNCLOSED_FUNCTION, [note])]
 
 
 def _intended_end(tokens: TokenBuffer, margin: int) -> tuple[Token, Token, bool]:

@@ -48,6 +48,17 @@ def one_of(token: Token, what: str, *choices: str) -> str:
     raise ReadError(token.at, f"'{token.text}' is not {what}; expected {listed}")
 
 
+def words_after(unit: str, words: list[str]) -> tuple[str, ...]:
+    """What may follow `unit.word.word.`, for an editor."""
+    if not words:
+        return _OPERATIONS[unit]
+    if unit != "mma":
+        return tuple(word for word in _COPY_MODIFIERS if word not in words)
+    if len(words) == 1 and words[0] in _LAYOUTS:
+        return _LAYOUTS
+    return tuple(TYPE_NAMES) if words == ["fill"] else _MMA_MODIFIERS.get(words[0], ())
+
+
 class Head(NamedTuple):
     """`unit.operation.modifier..`. Each word has the arguments of its own `<..>`."""
 

@@ -22,7 +22,8 @@ _Choice = tuple[Location, Expr, Expr]
 _Twin = tuple[Name, Name]
 _Suffix = syntax.Apply | syntax.Member | syntax.Brackets | syntax.Braces
 _DETACHED = Expr(NOWHERE)
-_FRAGMENT_COMMANDS = ("copy", "reduce_max", "reduce_sum", "all_reduce_sum")
+SYNC_KINDS = ("shared", "global", "barrier", "fence")
+FRAGMENT_COMMANDS = ("copy", "reduce_max", "reduce_sum", "all_reduce_sum")
 
 
 def _unwrapped(value: Expr) -> Expr:
@@ -348,7 +349,7 @@ class Tree(_Units):
 
     def evaluate(self, at: Location, value: Expr) -> Statement:
         match value := _unwrapped(value):
-            case syntax.Apply(base=Name(text=name)) if name in _FRAGMENT_COMMANDS:
+            case syntax.Apply(base=Name(text=name)) if name in FRAGMENT_COMMANDS:
                 return syntax.Command(at, name, value.arguments)
             case syntax.Apply(base=Name(text=name)) if name not in ("cdiv", "select"):
                 if not name.startswith("__"):
@@ -370,8 +371,7 @@ class Tree(_Units):
         return self.command(at, word, [head, *rest])
 
     def sync(self, at: Location, kind: Token, level: str | None) -> Statement:
-        kinds = ("shared", "global", "barrier", "fence")
-        return syntax.Sync(at, one_of(kind, "a kind of 'sync'", *kinds), level)
+        return syntax.Sync(at, one_of(kind, "a kind of 'sync'", *SYNC_KINDS), level)
 
     def jump(self, at: Location, word: Token) -> Statement:
         return syntax.Jump(at, word.text)

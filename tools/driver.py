@@ -80,9 +80,9 @@ class Compilation:
             from .ir_text import parse_ir
 
             return parse_ir(data, name, self.diagnostics, self.context)
-        from ..frontend.importer import import_choreo
+        from ..frontend.importer import import_with_symbols
 
-        return import_choreo(
+        self.imported = import_with_symbols(
             data,
             name,
             self.options.macros,
@@ -91,6 +91,7 @@ class Compilation:
             partial_copies=self.options.partial_copies,
             typed_calls=self.options.machine.needs_call_types,
         )
+        return self.imported.module
 
     def configured(self, short_name: str) -> FunctionPass:
         return configured(short_name, self.options)

@@ -56,6 +56,15 @@ def descendants(root: syntax.Node, kind: type[syntax.Node] = syntax.Node) -> Ite
             pending += cast(list[object], item)
 
 
+def children(node: syntax.Node) -> Iterator[syntax.Node]:
+    pending: list[object] = list(vars(node).values())
+    while pending:
+        if isinstance(item := pending.pop(), syntax.Node):
+            yield item
+        elif type(item) in (list, tuple):
+            pending += cast(list[object], item)
+
+
 def names_in(root: syntax.Node) -> list[str]:
     return [node.text for node in descendants(root) if isinstance(node, syntax.Name)]
 

@@ -114,6 +114,10 @@ class SymbolTable(NamedTuple):
                 return symbol
         return None
 
+    def type_of_view(self, view: SSAValue) -> str:
+        type, shape = spanned(view), shape_text(self.meaning.layout(view).sizes)
+        return f"{type.storage} {type_name(type.element)} {shape}"
+
     def type_of(self, symbol: Symbol) -> str:
         """Such as `shared f16 [64, K]`. Ask before a pass changes the function."""
         if not all(self.function.is_ancestor(value.owner) for value in symbol.values):
@@ -134,8 +138,7 @@ class SymbolTable(NamedTuple):
                 type = spanned(value.ssa)
                 return f"frag {type_name(type.element)} {shape_text([d or '?' for d in type.dims])}"
             case View(view) | Future(data=SSAValue() as view):
-                type, shape = spanned(view), shape_text(self.meaning.layout(view).sizes)
-                return f"{type.storage} {type_name(type.element)} {shape}"
+                return self.type_of_view(view)
             case Future(data=Contents() as contents) if type := contents.common_type:
                 shape = shape_text([dim or "?" for dim in type.dims])
                 return f"{type.storage} {type_name(type.element)} {shape}"

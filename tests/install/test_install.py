@@ -95,7 +95,7 @@ def installed(request: pytest.FixtureRequest, tmp_path_factory, source: Path) ->
         installation.install(url)
         assert not (installation.site / "numpy").exists()
         installation.run("choreo", "explain", "k.co")  # It needs no extra.
-        installation.install(f"choreo[numpy] @ {url}")
+        installation.install(f"choreo[lsp,numpy] @ {url}")
     return installation
 
 
@@ -131,6 +131,8 @@ def test_the_tools(installed: Installation) -> None:
     assert "choreo.dma" in installed.run("choreo-opt", "k.co", "-p", "choreo-check")
     include = Path(installed.run("choreo-translate", "--include-dir").strip())
     assert include.is_relative_to(installed.site) and (include / "choreo.h").exists()
+    extension = Path(installed.run("choreo", "lsp", "--vscode-dir").strip())
+    assert extension.is_relative_to(installed.site) and (extension / "package.json").exists()
 
 
 def test_explain(installed: Installation) -> None:

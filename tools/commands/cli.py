@@ -104,11 +104,26 @@ def _explain(arguments: argparse.Namespace) -> int:
     return explain(data, name, options, arguments.shapes or (), arguments.html)
 
 
+def _lsp(arguments: argparse.Namespace) -> int:
+    from importlib.resources import files
+    from importlib.util import find_spec
+
+    if arguments.vscode_dir:
+        print(files("choreo.tools.lsp") / "vscode")
+        return 0
+    if not find_spec("pygls"):
+        raise ToolError("the language server needs pygls: pip install 'choreo[lsp]'")
+    from ..lsp.server import serve
+
+    return serve(_options(arguments))
+
+
 _COMMANDS = {
     "check": (_check, "report every diagnostic, and write nothing"),
     "build": (_build, "translate, then compile with $CXX"),
     "run": (_run, "build (cached) and run; the program's arguments follow `--`"),
     "explain": (_explain, "show the shapes, and what each DMA moves"),
+    "lsp": (_lsp, "serve an editor, by the Language Server Protocol"),
 }
 
 
@@ -118,6 +133,10 @@ def _parser_for(command: str) -> ArgumentParser:
     if command == "check":
         add("inputs", nargs="+", metavar="FILE", help=source)
         add("--stats", action="store_true", help="count what is proved, and list what is not")
+    elif command == "lsp":
+        add("--stdio", action="store_true", help="use the standard streams (the default)")
+        meaning = "print the folder of the VS Code extension and the TextMate grammar"
+        add("--vscode-dir", action="store_true", help=meaning)
     else:
         add("input", metavar="FILE", help=source)
     if command == "build":
@@ -157,6 +176,8 @@ def _choreo() -> int:
         parser.error(f"unknown flag {flags[0]}{' (C++ flags go in CXXFLAGS)' * is_for_cxx}")
     if command == "check":  # argparse takes only one run of files between flags
         arguments.inputs += extra
+    elif extra and command == "lsp":
+        parser.error(f"lsp gets its files from the editor, so it does not take '{extra[0]}'")
     elif extra:
         hint = " (the program's arguments follow `--`)" * (command == "run")
         parser.error(f"{command} takes one file, so '{extra[0]}' is one too many{hint}")

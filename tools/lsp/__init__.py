@@ -1,0 +1,1 @@
+"""`choreo lsp`: the language server. docs/editor.md says what it offers."""

@@ -1,0 +1,81 @@
+"""One version of an open file, compiled when something is first asked of it."""
+
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from choreo_dialect.diagnostics import CompileError, Diagnostic
+
+from ..driver import Compilation
+from ..options import Options
+from .braces import with_brace_closed
+from .index import Index
+from .inferred import Inferred
+
+_MOST_MISSING_BRACES = 12
+
+
+class Superseded(Exception):
+    """The file has changed, so nobody wants this version's diagnostics."""
+
+
+class _Reading(NamedTuple):
+    compilation: Compilation
+    """Of the text with its missing braces added."""
+    syntax_errors: list[Diagnostic]
+    """Of the text as it is."""
+    inferred: Inferred
+
+
+class Revision:
+    """Use it from one thread at a time, inside `with_deep_stack`."""
+
+    def __init__(self, name: str, text: str, options: Options) -> None:
+        self.name = name
+        self.text = text.replace("\r\n", "\n").replace("\r", "\n")
+        self.is_superseded = False
+        self._options = options
+
+    def _compile(self, text: str) -> Compilation:
+        return Compilation(text.encode(errors="replace"), self.name, self._options)
+
+    @cached_property
+    def _reading(self) -> _Reading:
+        """The frontend drops a function that is not closed, and that is the one being written."""
+        text = self.text
+        compilation = self._compile(text)
+        errors = [each for each in compilation.diagnostics.reported if each.code == "syntax"]
+        for _ in range(_MOST_MISSING_BRACES):
+            if not (closed := with_brace_closed(text, self.name, compilation.diagnostics.reported)):
+                break
+            text, compilation = closed, self._compile(closed)
+        return _Reading(compilation, errors, Inferred(compilation.imported.symbol_tables))
+
+    @property
+    def compilation(self) -> Compilation:
+        return self._reading.compilation
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The text of this file, and of those that it includes."""
+        return self.compilation.diagnostics.sources | {self.name: self.text}
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.sources, self.compilation.imported.file, self._reading.inferred)
+
+    def check(self) -> list[Diagnostic]:
+        """Stops between two passes, with Superseded, if the file changes meanwhile."""
+        compilation = self.compilation
+        compilation.instrumentation = self._unless_superseded
+        with suppress(CompileError):
+            compilation.check()
+        others = [each for each in compilation.diagnostics.reported if each.code != "syntax"]
+        return sorted(self._reading.syntax_errors + others, key=lambda each: each.location)
+
+    @contextmanager
+    def _unless_superseded(self, _: object) -> Generator[None]:
+        if self.is_superseded:
+            raise Superseded
+        yield
