@@ -17,8 +17,9 @@ _OPERATIONS = {
     "mma": ("fill", "load", "store", *_LAYOUTS, "scale", "commit", "wait"),
 }
 _SWIZZLES = ("swiz", "swizzle")
+_EDGES = ("fill", "clamp", "mirror")
 _COPY_MODIFIERS = (
-    *("async", "zfill", *_SWIZZLES),
+    *("async", "zfill", *_EDGES, *_SWIZZLES),
     *("multicast", "evict_first", "evict_last", "promote"),
 )
 _MMA_MODIFIERS = {
@@ -102,9 +103,10 @@ class Head(NamedTuple):
         takes_own = operation.name in ("transp", "pad", "wait")
         last = self.modifiers[-1] if self.modifiers else operation
         binds = last.name == "async" and self.unit != "mma"
-        if last.name in (*_SWIZZLES, "promote") or (
-            binds and (operation.arguments or not takes_own)
-        ):
+        takes_one = last.name in (*_SWIZZLES, "promote") or (
+            last.name == "fill" and self.unit != "mma"
+        )
+        if takes_one or (binds and (operation.arguments or not takes_own)):
             if last.arguments or len(arguments) > 1:
                 raise ReadError(last.at, f"'.{last.name}' takes one value in '<..>'")
             last.arguments = arguments
@@ -142,8 +144,25 @@ def copy_statement(
         after=after,
         tma=head.unit == "tma",
         event=events[0] if events else None,
-        hints=[m for m in head.modifiers if m.name not in ("async", "zfill")],
+        hints=[m for m in head.modifiers if m.name not in ("async", "zfill", *_EDGES)],
+        edge=_edge(head),
     )
+
+
+def _edge(head: Head) -> Hint | None:
+    edges = [modifier for modifier in head.modifiers if modifier.name in _EDGES]
+    if not edges:
+        return None
+    edge, *others = edges
+    if rival := next(iter(others), head.find("zfill")):
+        raise ReadError(rival.at, f"a copy cannot have both '.{edge.name}' and '.{rival.name}'")
+    if head.spelling != "dma.copy":
+        raise unsupported(edge.at, f"'.{edge.name}' on '{head.spelling}'")
+    if edge.name == "fill" and not edge.arguments:
+        raise ReadError(edge.at, "'.fill' needs a value, as in 'dma.copy.fill<-inf>'")
+    if edge.name != "fill" and head.find("async"):
+        raise unsupported(edge.at, f"'.{edge.name}' on an asynchronous copy")
+    return edge
 
 
 def mma_statement(

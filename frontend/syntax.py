@@ -370,6 +370,8 @@ class Dma(Statement):
     tma: bool
     event: Expr | None
     hints: list[Hint]
+    edge: Hint | None = None
+    """`.fill<v>`, `.clamp` or `.mirror`."""
 
 
 @dataclass(eq=False, repr=False)

@@ -150,7 +150,7 @@ class _Dependence:
         paired: set[str] = set()
         indexed: set[str] = set()
         for op in self.program:
-            if isinstance(op, ops.DmaOp):
+            if isinstance(op, ops.DmaOp) and not op.patch:
                 for side, other in ((op.source, op.destination), (op.destination, op.source)):
                     if alloc.result in self.roots[side]:
                         indexed |= self._at(op, self.levels[side])

@@ -68,6 +68,8 @@ class DmaOp(AsyncOp):
     without it, the copy is done when issued. `may_alias` says that the sides could be arguments
     that overlap. With `streaming`, the destination is part of a large buffer that is not read soon.
     `read_only` records the proof that its block writes nothing of the source before it.
+    A `patch` rewrites part of what the copy before it has written, so the place of that part has
+    no bearing on whether a `shared` buffer is private.
     """
 
     name = "choreo.dma"
@@ -85,12 +87,13 @@ class DmaOp(AsyncOp):
     may_alias = opt_prop_def(UnitAttr)
     streaming = opt_prop_def(UnitAttr)
     read_only = opt_prop_def(UnitAttr)
+    patch = opt_prop_def(UnitAttr)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
         "(`tma` $tma^)? (`async` $asynchronous^)? (`zfill` $zfill^)? $source `to` $destination"
         " (`transp` $permutation^)? (`pad` `[` $amounts^ `]` `with` $padding)?"
         " (`as` $future^)? (`after` $after^)? (`in_flight` $in_flight^)? (`may_alias` $may_alias^)?"
-        " (`streaming` $streaming^)? (`read_only` $read_only^)? attr-dict"
+        " (`streaming` $streaming^)? (`read_only` $read_only^)? (`patch` $patch^)? attr-dict"
     )
     EFFECTS: ClassVar[Effect] = Effect.NONE
     EXECUTOR: ClassVar[Executor] = Executor.PARTY

@@ -15,6 +15,7 @@ from .. import syntax
 from .calls import Calls
 from .context import Context
 from .declarations import Declarations
+from .edges import Edges
 from .elementwise import Elementwise
 from .events import Events
 from .expressions import Expressions
@@ -90,7 +91,8 @@ def _build(context: Context, node: syntax.Function) -> None:
     declarations = Declarations(context, scalars, shapes, expressions)
     events = Events(context, scalars)
     swapped = swapped_names(node)
-    transfers = Transfers(context, scalars, shapes, views, declarations, events, swapped)
+    edges = Edges(context, scalars, views)
+    transfers = Transfers(context, scalars, shapes, views, declarations, events, edges, swapped)
     groups = Groups(context)
     fragments = Fragments(context, scalars, shapes, views, transfers, groups)
     scales = Scales(context, scalars, views, groups, fragments)

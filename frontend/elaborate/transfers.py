@@ -18,6 +18,7 @@ from choreo_dialect.types import FUTURE, spanned
 from .. import syntax
 from .context import Part, named
 from .declarations import Declarations
+from .edges import Edges
 from .errors import Rejected
 from .events import Events
 from .scalars import Scalars
@@ -44,6 +45,7 @@ class Transfers(Part):
     views: Views
     declarations: Declarations
     events: Events
+    edges: Edges
     swapped: frozenset[str]
 
     def new_future(self, name: syntax.Name | None) -> SSAValue:
@@ -114,6 +116,7 @@ class Transfers(Part):
         source = self.views.as_buffer(sides[0], node.source, or_future=True)
         order = self._permutation(node, source)
         amounts, padding = self._padding(node, source)
+        overhang = self.edges.overhang(node, source)
         after = [self.events.copy_future(future) for future in node.after]
         self.check_hints(node.hints)
         slot = node.event and self.events.one_slot(node.event)
@@ -138,26 +141,41 @@ class Transfers(Part):
             self._require_tma_sides(node, source, destination)
         self._record(contents, destination)
 
-        is_swizzled = any(hint.name in _SWIZZLES for hint in node.hints)
-        written, zfill = destination, node.zfill or (is_swizzled and not node.tma)
         self.context.locate(node)
-        if self.context.partial_copies and not node.zfill:
-            written, differ = self._corner(destination, self._result_sizes(source, order, amounts))
-            zfill |= differ
-        self.ir.dma(
-            source,
-            written,
-            padding=amounts + padding,
-            future=handle,
-            after=after,
-            permutation=Integers(order) if order else None,
-            asynchronous=flag(node.asynchronous),
-            zfill=flag(zfill),
-            tma=flag(node.tma),
-        )
+        if overhang:
+            self.edges.copy(node, overhang, destination, handle, after)
+        else:
+            written, zfill = self._written(node, source, destination, order, amounts)
+            self.ir.dma(
+                source,
+                written,
+                padding=amounts + padding,
+                future=handle,
+                after=after,
+                permutation=Integers(order) if order else None,
+                asynchronous=flag(node.asynchronous),
+                zfill=flag(zfill),
+                tma=flag(node.tma),
+            )
         if handle and slot:
             self.events.bind(node, handle, slot)
         return handle and Future(handle, contents or destination)
+
+    def _written(
+        self,
+        node: syntax.Dma,
+        source: SSAValue,
+        destination: SSAValue,
+        order: tuple[int, ...],
+        amounts: list[SSAValue],
+    ) -> tuple[SSAValue, bool]:
+        """What a copy writes, and whether it is a `zfill`."""
+        is_swizzled = any(hint.name in _SWIZZLES for hint in node.hints)
+        written, zfill = destination, node.zfill or (is_swizzled and not node.tma)
+        if self.context.partial_copies and not node.zfill:
+            written, differ = self._corner(destination, self._result_sizes(source, order, amounts))
+            zfill |= differ
+        return written, zfill
 
     def _corner(self, destination: SSAValue, sizes: list[SSAValue]) -> tuple[SSAValue, bool]:
         """What a partial copy of `sizes` writes, and whether the extents may differ."""

@@ -129,6 +129,8 @@ class _Mapper:
             for op in shared:
                 buffer = op.result
                 for access in by_root.get(buffer, ()):
+                    if isinstance(access.op, ops.DmaOp) and access.op.patch:
+                        continue
                     indexed[buffer] |= dependence.of([access.view, *(access.indices or ())])
                     if executor(access.op) is Executor.PARTY and _is_collective(access.op):
                         paired[buffer] |= dependence.of(a.view for a in accesses(access.op))

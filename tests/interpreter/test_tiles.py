@@ -192,3 +192,15 @@ print(result({source!r}, "y", x=range(12), C=4, n=0))
     tests = Path(__file__).parents[1]
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tests, text=True)
     assert printed == f"{list(range(8))}\n"
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_a_halo_in_shared_memory_may_be_a_threads_own(checked: bool) -> None:
+    source = """__co__ void f(s32 [4] x, s32 [4] y) {
+      parallel t by 4 {
+        own = dma.copy.mirror x.view(3).from(t - 1) => shared;
+        far = dma.copy.fill<7> x.view(2).from(2 * t) => shared;
+        y.at(t) = 100 * own.data.at(0) + 10 * own.data.at(2) + far.data.at(0);
+      }
+    }"""
+    assert result(source, "y", x=[1, 2, 3, 4], checked=checked) == [221, 133, 247, 337]

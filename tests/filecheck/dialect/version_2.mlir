@@ -10,6 +10,7 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
     choreo.if %apart guard relied {
       choreo.copy %x to %y by [vectors, check_source] most [4]
     }
+    choreo.dma %x to %y patch
     %count = choreo.alloc [] reach 4096 : !choreo.spanned<si64[], local>
     %all = choreo.disjoint %x[%c4], %y[%c4] more [%y, %c4] written 2
     %polled = choreo.call "poll"() throws seen : !choreo.foreign<0>
