@@ -12,14 +12,18 @@ from choreo_dialect.diagnostics import CompileError
 
 from ..tools.plugins.importing import forget_changed
 from .builds import Source, as_compile_errors
-from .errors import ArgumentError, CheckError, CompileWarning, KernelError
+from .errors import ArgumentError, CheckError, CompileWarning, KernelError, TuningError
 from .failures import synchronize
 from .native import has_address_sanitizer
 from .settings import Path, Settings, options_from
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Hashable, Iterable
+
     from .function import Function
     from .kernels import Kernels
+    from .tuning.space import Candidate, Space
+    from .tuning.tuned import Tuned
 
 __all__ = [
     "ArgumentError",
@@ -27,6 +31,8 @@ __all__ = [
     "CompileError",
     "CompileWarning",
     "KernelError",
+    "TuningError",
+    "autotune",
     "compile",
     "custom_op",
     "load",
@@ -46,6 +52,40 @@ def compile(source: str | bytes, *, name: str = "<source>", **options: Unpack[Se
         raise TypeError(f"compile() takes source text, not {type(source).__name__}; see load()")
     data = source.encode(errors="surrogateescape") if isinstance(source, str) else source
     return _build(data, name, options)
+
+
+def autotune(
+    path: Path,
+    function: str,
+    space: Space,
+    *,
+    where: Callable[[Candidate], object] | None = None,
+    reference: Callable[..., object] | str | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    scratch: Iterable[str] = (),
+    key: Callable[..., Hashable] | None = None,
+    budget: int | None = None,
+    timeout: float = 10,
+    jobs: int | None = None,
+    progress: bool = True,
+    **options: Unpack[Settings],
+) -> Tuned:
+    """A function of a `.co` file that runs as the fastest right candidate for its arguments.
+
+    `space` has lists of values for macros, template parameters and the options of `--pipeline`, as
+    in `{"TILE": [32, 64], "stages": [2, 3]}`. The first call with new shapes searches it.
+    """
+    from .tuning.judge import Rules
+    from .tuning.outputs import Tolerance
+    from .tuning.space import Subject, candidates_in
+    from .tuning.tuned import Tuned
+
+    with open(path, "rb") as file:
+        subject = Subject(file.read(), os.fspath(path), function, options)
+    names = (scratch,) if isinstance(scratch, str) else tuple(scratch)
+    rules = Rules(reference, Tolerance(rtol, atol), names, timeout)
+    return Tuned(subject, candidates_in(space, where), rules, key, budget, jobs, progress)
 
 
 def custom_op(name: str, kernel: Function, *, backward: Function | None = None) -> Any:

@@ -23,3 +23,7 @@ class CheckError(KernelError):
     @property
     def code(self) -> str:
         return str(self).rpartition("[")[2].removesuffix("]")
+
+
+class TuningError(RuntimeError):
+    """The tuner has found no candidate that it knows to be right."""

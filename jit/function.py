@@ -91,8 +91,9 @@ class Overload:
             dtypes[-1] = numpy.dtype(f"int{dlpack_type(signature.result.element)[1]}")
         # To NumPy, None means float64, while no dtype equals False.
         known = tuple(False if dtype is None else dtype for dtype in dtypes)
+        self.entries = _Entries(source, definition)
         self.call = native.bind(
-            *(_table(signature), _Entries(source, definition), known, signature.result.element),
+            *(_table(signature), self.entries, known, signature.result.element),
             *(TENSOR_TYPES, hooks.adapt, is_always_mutable, hooks.refuse, hooks.miscounted),
             *(hooks.fail, locate, failures.synchronize),
         )
@@ -146,6 +147,11 @@ class Function:
 
     def __repr__(self) -> str:
         return f"<Choreo function {'; '.join(map(str, self.signatures))}>"
+
+    def build_for(self, device: int) -> None:
+        """Builds now what the first call on that GPU would."""
+        for overload in self._overloads:
+            overload.entries[device]
 
     def _dispatch(self, arguments: Sequence[object], named: Mapping[str, object]) -> Any:
         """Calls the overload that fits best among those that accept the arguments."""

@@ -119,7 +119,11 @@ class _Handle(NamedTuple):
         return 0, self.address
 
 
-_KINDS = {"torch": Torch, "cupy": CuPy}
+_KINDS: dict[str, type[ArrayLibrary]] = {"torch": Torch, "cupy": CuPy}
+
+
+def add_library(module_name: str, kind: type[ArrayLibrary]) -> None:
+    _KINDS[module_name] = kind
 
 
 @cache

@@ -23,7 +23,9 @@ def cached_build(
     """
     compiler, store = Compiler(build.toolchain), Store()
     settings = repr((build.in_any_folder(), installed()))
-    name = digest([digest(key), settings, compiler.identity, compiler.flags_identity(), _version()])
+    name = digest(
+        [digest(key), settings, compiler.identity, compiler.flags_identity(), toolchain_version()]
+    )
     if entry := store.lookup(name):
         return entry.path, entry.text
 
@@ -59,7 +61,7 @@ def cached_build(
         raise ToolError(f"cannot build {build.source_name}: {error}") from None
 
 
-def _version() -> str:
+def toolchain_version() -> str:
     """Changes with any file of this compiler, as an editable install keeps its version number."""
     root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     origins = {name: _origin(name) for name in ("choreo_dialect", "xdsl", "lark")}

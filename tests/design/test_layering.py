@@ -27,7 +27,7 @@ MAY_IMPORT = {
     "passes.gpu": _SHARED,
     "passes.dma": _SHARED,
     "tools": _STAGES,
-    "tools.commands": {"tools", "tools.explain", "tools.lsp", *_STAGES},
+    "tools.commands": {"tools", "tools.explain", "tools.lsp", "jit", *_STAGES},
     "tools.explain": {"tools", "tools.commands", *_STAGES},
     "tools.lsp": {"tools", *_STAGES},
     "jit": {"tools", *_STAGES},

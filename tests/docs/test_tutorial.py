@@ -62,6 +62,7 @@ def apply_diff(block: str) -> None:
         "accelerator.md",
         "tensor_cores.md",
         "python.md",
+        "tuning.md",
         "cmake.md",
         "explain.md",
         "tools.md",

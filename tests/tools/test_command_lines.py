@@ -65,7 +65,7 @@ def sh(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Shell:
 
 
 MISTAKES = {
-    "choreo": "no command is given: start with one of check, build, run, explain",
+    "choreo": "no command is given: start with one of check, build, run, explain, tune",
     "choreo good.co": "'good.co' is not a command",
     "choreo run": "required: FILE; see `choreo run --help`",
     "choreo run good.co 12": "'12' is one too many (the program's arguments follow `--`)",

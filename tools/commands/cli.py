@@ -1,4 +1,4 @@
-"""`choreo`: check, build, run and explain Choreo programs."""
+"""`choreo`: check, build, run, explain and tune Choreo programs."""
 
 import argparse
 import json
@@ -10,6 +10,7 @@ from ..errors import ToolError
 from ..options import ArgumentParser, Options, add_options, options_from, output_path
 from ..toolchain import build_for, compile_program
 from .process import read_input, run_tool
+from .tune_flags import add_tune_flags
 
 _CXX_FLAGS = ("-f", "-g", "-l", "-L", "-m", "-pthread", "-std")
 
@@ -104,6 +105,16 @@ def _explain(arguments: argparse.Namespace) -> int:
     return explain(data, name, options, arguments.shapes or (), arguments.html)
 
 
+def _tune(arguments: argparse.Namespace) -> int:
+    from importlib.util import find_spec
+
+    if not find_spec("numpy"):
+        raise ToolError("tuning needs NumPy: pip install numpy")
+    from .tune import tune
+
+    return tune(*read_input(arguments.input), _options(arguments), arguments)
+
+
 def _lsp(arguments: argparse.Namespace) -> int:
     from importlib.resources import files
     from importlib.util import find_spec
@@ -123,6 +134,7 @@ _COMMANDS = {
     "build": (_build, "translate, then compile with $CXX"),
     "run": (_run, "build (cached) and run; the program's arguments follow `--`"),
     "explain": (_explain, "show the shapes, and what each DMA moves"),
+    "tune": (_tune, "find the fastest macros, template values and stages for a function"),
     "lsp": (_lsp, "serve an editor, by the Language Server Protocol"),
 }
 
@@ -147,13 +159,15 @@ def _parser_for(command: str) -> ArgumentParser:
         add("--shape", dest="shapes", action="append", metavar="NAME=SIZE", help=meaning)
         meaning = "also write a page that draws the tiling"
         add("--html", type=output_path, metavar="FILE", help=meaning)
+    if command == "tune":
+        add_tune_flags(parser)
     add_options(parser)
     return parser
 
 
 def _without_command(words: list[str]) -> NoReturn:
     """Prints the help, the version or an error."""
-    parser = ArgumentParser("choreo", "Check, build, run and explain Choreo programs.")
+    parser = ArgumentParser("choreo", "Check, build, run, explain and tune Choreo programs.")
     commands = parser.add_subparsers(metavar="COMMAND", parser_class=argparse.ArgumentParser)
     for name, (_, meaning) in _COMMANDS.items():
         commands.add_parser(name, help=meaning)

@@ -1,0 +1,1 @@
+"""The tuner. `tuned.py` is what users call, `search.py` directs, and `worker.py` runs kernels."""
