@@ -1,7 +1,6 @@
 """A copy of a call's arguments. Candidates run on such copies, and never on the user's arrays."""
 
 from collections.abc import Iterable, Mapping
-from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy
@@ -69,8 +68,8 @@ class Outline(NamedTuple):
 def _number(given: Any) -> object:
     if hasattr(given, "__cuda_stream__") or hasattr(given, "cuda_stream") or hasattr(given, "ptr"):
         return None
-    is_plain = isinstance(given, Number | numpy.generic) or not hasattr(given, "item")
-    return given if is_plain else given.item()
+    is_tensor = hasattr(given, "item") and not issubclass(given.__class__, numpy.generic)
+    return given.item() if is_tensor else given
 
 
 class Snapshot(NamedTuple):

@@ -127,7 +127,7 @@ class Tuned:
         return *named, *features
 
 
-def _features(given: Any) -> tuple[Hashable, Hashable]:
+def _features(given: Any) -> tuple[Any, Any]:
     """An argument's kind, which always tells cases apart, and its size, which `key` replaces."""
     if type(given) is numpy.ndarray:
         array: Any = given
@@ -142,7 +142,7 @@ def _features(given: Any) -> tuple[Hashable, Hashable]:
         layout = layout_of(given)
     except BufferError:  # `Outline` reports it.
         layout = None
-    return ((layout.dtype, layout.device), _lasting(layout)) if layout else (type(given), None)
+    return ((layout.dtype, layout.device), _lasting(layout)) if layout else (None, None)
 
 
 def _lasting(value: object) -> Hashable:

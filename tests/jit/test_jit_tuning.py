@@ -124,7 +124,9 @@ def test_on_a_gpu(tmp_path, monkeypatch):
     path.write_text(STAGED)
     tensor, values = sys.modules["torch"].Tensor.of, np.arange(1, 129, dtype=np.float32)
     space = [{"TILE": 24}, {"TILE": 1 << 20}, {"TILE": 16, "stages": 2}]
-    tuned = jit.autotune(path, "staged", space, reference=lambda x: tensor(2 * x.numpy()))
+    tuned = jit.autotune(
+        path, "staged", space, reference=lambda x: tensor(2 * x.numpy()), shared_bytes=48 << 10
+    )
     with gpu.new_stream():
         assert_array_equal(tuned(x := tensor(values)).numpy(), 2 * values)
         assert fates(tuned.tune(x), "TILE") == {16: "ok", 24: "wrong", 1 << 20: "refused"}
