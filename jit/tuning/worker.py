@@ -83,7 +83,7 @@ class Session:
         self._loaded: dict[int, _Loaded] = {}
 
     def build(self, recipe: Recipe, outline: Outline) -> None:
-        if outline.device != HOST:  # Loading builds for the CPU, whose limits are wider.
+        if outline.device != HOST:  # CUDA may refuse what loading would build for the CPU.
             manifest, name = manifest_of(recipe, outline.device), recipe.function.split("::")[-1]
             pairs = zip(manifest.signatures, manifest.refusals, strict=True)
             if (found := [text for each, text in pairs if each.name == name]) and all(found):
