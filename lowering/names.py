@@ -7,6 +7,8 @@ from xdsl.ir import SSAValue
 
 from choreo_dialect.provenance import name_of
 
+from .derived_names import derived_name
+
 _ESCAPES = {ord('"'): '\\"', ord("\\"): "\\\\", ord("\n"): "\\n", ord("\t"): "\\t"}
 IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
 
@@ -25,9 +27,9 @@ class Names:
         self._next: dict[str, int] = {}
         self._names: dict[SSAValue, str] = {}
 
-    def of(self, value: SSAValue, default: str = "v") -> str:
+    def of(self, value: SSAValue, default: str = "") -> str:
         if value not in self._names:
-            self._names[value] = self.fresh(name_of(value) or default)
+            self._names[value] = self.fresh(name_of(value) or default or derived_name(value) or "v")
         return self._names[value]
 
     def fresh(self, hint: str) -> str:
