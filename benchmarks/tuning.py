@@ -12,7 +12,7 @@ from choreo.jit.tuning.space import spelled
 
 from .timing import interleaved
 
-KERNEL = Path(__file__).with_name("kernels") / "tunable_matmul.co"
+KERNEL = Path(__file__).with_name("tunable_matmul.co")
 SPACE = {"ROWS": [16, 64, 256], "COLUMNS": [32, 128], "DEPTH": [32, 256]}
 AIM = 1.05
 

@@ -102,10 +102,11 @@ class Judge:
                 raise TuningError(f"cannot run the reference: {failure.reason}") from None
         else:
             outputs = self._call(reference, snapshot, like)
-        if outputs.results and not like.results and len(outputs.results) == len(like.written):
-            # The function writes what the reference returns.
+        if like.results:
+            return outputs
+        if len(outputs.results) == len(like.written):  # It returns what the function writes.
             return Outputs([], dict(zip(like.written, outputs.results, strict=True)), like.labels)
-        return outputs
+        return outputs._replace(results=[])
 
     def _call(self, reference: Callable[..., object], snapshot: Snapshot, like: Outputs) -> Outputs:
         copies = Arguments(snapshot, HOST)

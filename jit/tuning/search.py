@@ -11,7 +11,7 @@ from .processes import Worker, in_parallel
 from .report import Failure, Progress, Report, Trial, table
 from .space import Candidate
 
-_MARGINS = (math.inf, math.inf, 2, 1.5, 1.5, 1.3, 1.3, 1.2, 1.2, *[1.1] * 7)
+_MARGINS = (math.inf, math.inf, 4, 3, 2.5, 2, 2, 1.5, 1.5, 1.3, 1.3, 1.2, 1.2, *[1.1] * 7)
 """For each round of a race, how many times the leader's time a candidate may have and stay in."""
 _NEIGHBOURS = 4
 """How many candidates a search with a budget tries around each leader."""

@@ -24,6 +24,8 @@ def split(arguments: Mapping[Slot, Any]) -> tuple[list[Any], dict[str, Any]]:
 
 def on_host(given: Any) -> Array:
     """A NumPy copy of a number, or of an array on any device."""
+    if getattr(given, "requires_grad", False):  # as from a reference with weights of its own
+        given = given.detach()
     if not (layout := layout_of(given)):
         return numpy.array(given.item() if hasattr(given, "item") else given)
     return layout.view_of(bytes_at(layout.device, *layout.span), layout.span[0])

@@ -138,6 +138,8 @@ def _features(given: Any) -> tuple[Any, Any]:
         return given.dtype, _lasting(given.item())
     if hasattr(given, "stride") and hasattr(given, "device"):  # PyTorch
         return (given.dtype, given.device), (given.shape, given.stride())
+    if hasattr(given, "strides") and hasattr(getattr(given, "device", None), "id"):  # CuPy
+        return (given.dtype, given.device.id), (given.shape, given.strides)
     try:
         layout = layout_of(given)
     except BufferError:  # `Outline` reports it.

@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Collection
 from functools import partial
 from multiprocessing.connection import Connection
-from statistics import median
 from time import perf_counter
 from typing import cast
 
@@ -110,7 +109,7 @@ class Session:
         return Outputs(list(map(on_host, results)), written, labels)
 
     def time(self, number: int) -> float:
-        """The median of a turn's calls, each of which starts from the original arguments."""
+        """The least time of a turn's calls, as other load on the machine only adds to them."""
         loaded, device = self._loaded[number], devices.device_for(self._outline.device)
         seconds: list[float] = []
         end = perf_counter() + _TURN_SECONDS
@@ -118,7 +117,7 @@ class Session:
             seconds.append(device.seconds(loaded.call))
             self._arguments.restore(loaded.written)
         failures.synchronize()
-        return median(seconds)
+        return min(seconds)
 
 
 def as_tuple(returned: object) -> tuple[object, ...]:
