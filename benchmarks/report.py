@@ -41,7 +41,7 @@ def family_table(family: Family, results: Results) -> str:
         for goal in kernel.goals:
             cells = [_judged(ratios(goal, each[kernel]), goal.ratio) for each in results.values()]
             peers = ", ".join(peer.name for peer in goal.peers)
-            rows.append([*label, peers, f"{goal.ratio:g}", *cells])
+            rows.append([*label, peers, f"{goal.ratio:.2g}", *cells])
             label = ["", ""]
     if family.mean:
         cells = [_judged([mean_ratio(family, each)], family.mean) for each in results.values()]
