@@ -78,6 +78,17 @@ class Layout(NamedTuple):
         return product(self.sizes)
 
     @property
+    def before(self) -> Poly:
+        """How far a reversed argument's memory reaches back from its first element."""
+        axes = zip(self.sizes, self.strides, strict=True)
+        return sum(((1 - n) * stride for n, stride in axes if stride.interval[1] < 0), ZERO)
+
+    @property
+    def reach(self) -> Poly:
+        """How far a buffer's memory reaches from its first element on: if dense, its count."""
+        return dot([size - 1 for size in self.sizes], self.strides) + self.before + 1
+
+    @property
     def run(self) -> Poly:
         """How many elements at a time are evidently contiguous."""
         run = ONE

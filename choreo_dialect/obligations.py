@@ -27,6 +27,8 @@ class Obligation(NamedTuple):
     message: Message
     is_lenient: bool = False
     """It is a fault only if it fails every time, so it is never checked at run time."""
+    needs_of_strides: str = ""
+    """If it depends on strides, what it asks of them, for whoever passes a strided argument."""
 
 
 MOOT = Obligation(TRUE, "", ())
@@ -157,13 +159,13 @@ BOX_RANK, BOX_EXTENT, BOX_ALIGNMENT = 5, 256, 16
 def legal_box(box: Layout, element_bytes: int) -> Iterator[Obligation]:
     """What a tensor map asks of the global side of a `tma`."""
 
-    def aligned(elements: Poly, what: str) -> Obligation:
+    def aligned(elements: Poly, what: str, needs: str = "") -> Obligation:
         bytes = elements * element_bytes
         message = [f"{what} ", bytes, f" bytes, but a `tma` needs a multiple of {BOX_ALIGNMENT}"]
-        return Obligation(
-            eq(remainder(elements, BOX_ALIGNMENT // element_bytes), 0), "tma-box", message
-        )
+        condition = eq(remainder(elements, BOX_ALIGNMENT // element_bytes), 0)
+        return Obligation(condition, "tma-box", message, needs_of_strides=needs)
 
+    rows = f"a `tma` needs contiguous rows that are a multiple of {BOX_ALIGNMENT} bytes apart"
     shape = ["this box has the shape ", *listed(box.sizes)]
     message = [*shape, f", but a `tma` has at most {BOX_RANK} dimensions"]
     yield Obligation(TRUE if len(box.sizes) <= BOX_RANK else FALSE, "tma-box", message)
@@ -171,9 +173,9 @@ def legal_box(box: Layout, element_bytes: int) -> Iterator[Obligation]:
         message = [*shape, f", but no extent of a `tma` may be above {BOX_EXTENT}"]
         yield Obligation(le(size, BOX_EXTENT), "tma-box", message)
     message = ["the elements of this box's rows are ", box.strides[-1], " apart, not contiguous"]
-    yield Obligation(eq(box.strides[-1], 1), "tma-box", message)
+    yield Obligation(eq(box.strides[-1], 1), "tma-box", message, needs_of_strides=rows)
     yield aligned(box.sizes[-1], "a row of this box has")
     for axis, stride in enumerate(box.strides[:-1]):
-        yield aligned(stride, f"dimension {axis} of this box has a stride of")
+        yield aligned(stride, f"dimension {axis} of this box has a stride of", rows)
     yield aligned(box.origin[-1], "the rows of this box start at")
-    yield aligned(box.offset, "the frame of this box starts at")
+    yield aligned(box.offset, "the frame of this box starts at", rows)

@@ -16,11 +16,13 @@ from .algebra import atoms, formula
 from .algebra.formula import FALSE, TRUE, Formula, eq, ge
 from .algebra.poly import ONE, ZERO, Interval, Poly, Role, Symbol, dot, product
 from .layout import Layout, Polys
+from .ops.base import strides_of
 from .ops.engine import ScratchpadOp
 from .ops.hopper import TiledOp
 from .ops.transfers import GEOMETRY_FIELDS
 from .provenance import name_of
-from .traversal import blocks
+from .strides import MOST_ELEMENTS
+from .traversal import blocks, enclosing
 from .types import (
     BOOL,
     INT_MAX,
@@ -228,6 +230,9 @@ class Symbolic:
     def extent(self, parameter: SSAValue, axis: int, kind: str = "checked") -> Poly:
         """A parameter's extent. Once checked, all extents of one name are the first of them."""
         assert isinstance(parameter, BlockArgument)
+        if kind == "stride":
+            name, interval = f"{name_of(parameter)} stride({axis})", (1, MOST_ELEMENTS)
+            return self._named(Extent(parameter, axis, kind), name, interval, Role.ARGUMENT)
         dim = spanned(parameter).dims[axis]
         name = f"{name_of(parameter)}.span({axis})"
         if kind == "checked" and isinstance(dim, int):
@@ -242,6 +247,8 @@ class Symbolic:
     def geometry(self, data: SSAValue, axis: int, field: str) -> Poly:
         least = int(field in ("frame", "sizes"))
         most = {"filled": 1, "strides": 2**62}.get(field, INT_MAX)
+        if field == "strides" and _has_reversed_argument(data):
+            least = -most
         name = (
             f"{name_of(data)} {field}({axis})"
             if field != "sizes"
@@ -353,9 +360,19 @@ class Symbolic:
             return Layout(value, ZERO, frame, strides, origin, sizes, None)
         if isinstance(op, ops.FutureDataOp):
             return self.future_data(op)
-        return Layout.dense(
-            value, [self.extent(value, axis) for axis in range(spanned(value).rank)]
-        )
+        return self._parameter(value)
+
+    def _parameter(self, value: SSAValue) -> Layout:
+        sizes = [self.extent(value, axis) for axis in range(spanned(value).rank)]
+        dense, kinds = Layout.dense(value, sizes), strides_of(value)
+
+        def stride(axis: int) -> Poly:
+            factor, is_given, spans = kinds[axis]
+            if spans is not None:
+                return stride(spans) * sizes[spans]
+            return (self.extent(value, axis, "stride") if is_given else ONE) * factor
+
+        return dense._replace(strides=tuple(map(stride, range(len(kinds))))) if kinds else dense
 
     def future_data(self, op: ops.FutureDataOp) -> Layout:
         """Only the type is known here; `choreo.passes` knows what the future was assigned."""
@@ -414,6 +431,13 @@ class Symbolic:
         return transferred(
             self.layout(op.source).sizes, op.order, [self.polys(pad) for pad in op.pads]
         )
+
+
+def _has_reversed_argument(data: SSAValue) -> bool:
+    """Nothing else gives a view a negative stride."""
+    function = enclosing(data.owner, ops.FuncOp) if isinstance(data.owner, Operation) else None
+    parameters = function.block.args if function and function.strides else ()
+    return any(stride.factor < 0 for each in parameters for stride in strides_of(each))
 
 
 def transferred(sizes: Polys, order: Sequence[int], pads: Sequence[Polys]) -> Polys:

@@ -23,7 +23,8 @@ constexpr int host_device = -1;
 struct Tensor {
   char* data = nullptr;
   int device = host_device, rank = 0;
-  const std::int64_t* shape = nullptr;
+  const std::int64_t *shape = nullptr, *strides = nullptr;
+  bool strides_count_bytes = false;
   bool has_element_type = false, contiguous = false, writable = false;
   bool is_unversioned = false;  // Such a capsule cannot say whether it is writable.
   const dlpack::Tensor* exported = nullptr;
@@ -42,6 +43,8 @@ inline Fault read_numpy(PyObject* object, PyObject* dtype, Tensor& tensor) {
   tensor.data = array.data;
   tensor.rank = array.rank;
   tensor.shape = reinterpret_cast<const std::int64_t*>(array.shape);
+  tensor.strides = reinterpret_cast<const std::int64_t*>(array.strides);
+  tensor.strides_count_bytes = true;
   const int equal = PyObject_RichCompareBool(array.dtype, dtype, Py_EQ);
   if (equal < 0) PyErr_Clear();
   tensor.has_element_type = equal > 0;
@@ -60,6 +63,7 @@ inline Fault read_exported(const dlpack::Tensor& given, const Parameter& paramet
   tensor.data = given.data + given.byte_offset;
   tensor.rank = given.rank;
   tensor.shape = given.shape;
+  tensor.strides = given.strides;
   tensor.has_element_type =
       given.code == parameter.code && given.bits == parameter.bits && given.lanes == 1;
   tensor.contiguous = true;
@@ -86,31 +90,53 @@ inline Fault read_dlpack(PyObject* capsule, const Parameter& parameter, Tensor& 
   return read_exported(*given, parameter, tensor);
 }
 
+inline bool is_empty(const co_jit_value& value, std::int64_t rank) {
+  for (int axis = 0; axis < rank; ++axis)
+    if (!value.co_extents[axis]) return true;
+  return false;
+}
+
+inline Fault take_strides(const Tensor& tensor, const Parameter& parameter, co_jit_value& value) {
+  const std::int64_t unit = tensor.strides_count_bytes ? parameter.bits / 8 : 1;
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    if (tensor.shape[axis] > 1 && tensor.strides[axis] % unit) return "misaligned";
+    value.co_strides[axis] = tensor.strides[axis] / unit;
+  }
+  return nullptr;
+}
+
 // Fills values[position]. The values before it are complete.
 inline Fault take_buffer(const Tensor& tensor, const Parameter& parameter, co_jit_value* values,
                          Py_ssize_t position) {
   if (!tensor.has_element_type) return "dtype";
   if (tensor.rank != parameter.rank) return "rank";
+  co_jit_value& value = values[position];
   for (int axis = 0; axis < tensor.rank; ++axis) {
-    const std::int64_t extent = values[position].co_extents[axis] = tensor.shape[axis];
-    std::int64_t wanted = parameter.extents[axis];
-    if (wanted < 0) wanted = values[~wanted / co_jit_max_rank].co_extents[~wanted % co_jit_max_rank];
-    if (wanted && extent != wanted) return "shape";
-    if (extent < 1 || extent > INT32_MAX) return "extent";
+    const std::int64_t extent = value.co_extents[axis] = tensor.shape[axis];
+    const std::int64_t stated = parameter.extents[axis];
+    const std::int64_t wanted =
+        stated < 0 ? values[~stated / co_jit_max_rank].co_extents[~stated % co_jit_max_rank] : stated;
+    if (stated && extent != wanted) return "shape";
+    if (extent < 0 || extent > INT32_MAX) return "extent";
   }
-  if (!tensor.contiguous) return "strided";
+  if (is_empty(value, tensor.rank)) return nullptr;
   if (!tensor.data) return "storage";
   if (reinterpret_cast<std::uintptr_t>(tensor.data) & std::uintptr_t(parameter.bits / 8 - 1))
     return "misaligned";
   if (parameter.written && !tensor.writable)
     return tensor.is_unversioned ? "unversioned" : "read-only";
-  values[position].co_elements = tensor.data;
-  return nullptr;
+  value.co_elements = tensor.data;
+  value.co_is_strided = !tensor.contiguous;
+  return tensor.contiguous ? nullptr : take_strides(tensor, parameter, value);
+}
+
+inline bool is_real(const Parameter& parameter) {
+  return parameter.code > dlpack::unsigned_code && parameter.code != dlpack::bool_code;
 }
 
 inline Fault take_scalar(PyObject* object, const Parameter& parameter, co_jit_value& value) {
   bool fits = true;
-  if (parameter.code > dlpack::unsigned_code && parameter.code != dlpack::bool_code) {
+  if (is_real(parameter)) {
     if (!is_instance(object, PyFloat_Type) && !is_instance(object, PyLong_Type))
       return unknown_type;
     value.co_real = PyFloat_AsDouble(object);

@@ -22,6 +22,8 @@ enum Item {
   fail_hook,
   locate_hook,
   report_hook,
+  variant_hook,
+  empty_hook,
 };
 
 struct Table {
@@ -52,7 +54,8 @@ class Call {
       return PyObject_CallFunction(item(miscounted_hook), "(n)", count);
     for (Py_ssize_t position = 0; position < table.count; ++position)
       if (!take(position, position < count ? arguments[position] : Py_None)) return nullptr;
-    const co_jit_entry entry = find_entry();
+    if (has_empty_array) return skip(arguments, count);
+    const co_jit_entry entry = has_strided_array ? find_variant() : find_entry();
     if (!entry) return nullptr;
     if (device != host_device) return enqueue(entry, arguments, count);
     co_jit_result result = {};
@@ -75,6 +78,48 @@ class Call {
     Py_DecRef(key);
     Py_DecRef(address);
     return reinterpret_cast<co_jit_entry>(entry);
+  }
+
+  co_jit_entry find_variant() {
+    PyObject* const strides = tuple_of(table.count, [&](Py_ssize_t position) {
+      const std::int64_t rank = table.parameter(position).rank;
+      return numbers(values[position].co_strides, rank && values[position].co_is_strided ? rank : 0);
+    });
+    PyObject* address = PyObject_CallFunction(item(variant_hook), "iNN", device, shapes(), strides);
+    void* const entry = address ? PyLong_AsVoidPtr(address) : nullptr;
+    Py_DecRef(address);
+    return reinterpret_cast<co_jit_entry>(entry);
+  }
+
+  // Python gives the empty result, or refuses the call.
+  PyObject* skip(PyObject* const* arguments, Py_ssize_t count) {
+    PyObject* const integers = tuple_of(table.count, [&](Py_ssize_t position) {
+      const Parameter& parameter = table.parameter(position);
+      const bool is_integer = !parameter.rank && !parameter.is_stream && !is_real(parameter);
+      const std::int64_t number = is_integer ? values[position].co_integer : 0;
+      return parameter.code == dlpack::unsigned_code
+                 ? PyLong_FromUnsignedLongLong(std::uint64_t(number))
+                 : PyLong_FromLongLong(number);
+    });
+    return PyObject_CallFunction(item(empty_hook), "iNNN", device, shapes(), integers,
+                                 arrays_among(arguments, count));
+  }
+
+  static PyObject* numbers(const std::int64_t* first, std::int64_t count) {
+    return tuple_of(count, [&](Py_ssize_t index) { return PyLong_FromLongLong(first[index]); });
+  }
+
+  PyObject* shapes() const {
+    return tuple_of(table.count, [&](Py_ssize_t position) {
+      return numbers(values[position].co_extents, table.parameter(position).rank);
+    });
+  }
+
+  PyObject* arrays_among(PyObject* const* arguments, Py_ssize_t count) const {
+    PyObject* arrays = PyList_New(0);
+    for (Py_ssize_t position = 0; arrays && position < count; ++position)
+      if (table.parameter(position).rank) PyList_Append(arrays, arguments[position]);
+    return arrays;
   }
 
   PyObject* enqueue(co_jit_entry entry, PyObject* const* arguments, Py_ssize_t count) {
@@ -108,9 +153,7 @@ class Call {
       Py_DecRef(handle);
       return PyErr_Occurred() ? nullptr : tensor_type.allocate();
     }
-    PyObject* arrays = PyList_New(0);
-    for (Py_ssize_t position = 0; arrays && position < count; ++position)
-      if (table.parameter(position).rank) PyList_Append(arrays, arguments[position]);
+    PyObject* const arrays = arrays_among(arguments, count);
     PyObject* found = keep(PyObject_CallFunction(item(locate_hook), "NiL", arrays, device, stream));
     if (!found) return nullptr;
     stream = std::int64_t(PyLong_AsVoidPtr(PyTuple_GetItem(found, 1)));
@@ -164,7 +207,11 @@ class Call {
     if (has_array && tensor.device != device) return "elsewhere";
     device = tensor.device;
     has_array = true;
-    return take_buffer(tensor, table.parameter(position), values, position);
+    if (const Fault fault = take_buffer(tensor, table.parameter(position), values, position))
+      return fault;
+    has_strided_array |= !tensor.contiguous;
+    has_empty_array |= is_empty(values[position], tensor.rank);
+    return nullptr;
   }
 
   bool is_mutable(PyObject* given) const {
@@ -184,20 +231,20 @@ class Call {
   }
 
   void refuse(Py_ssize_t position, Fault fault, PyObject* object, const Tensor& tensor) {
-    PyObject* shapes = PyList_New(0);
-    for (Py_ssize_t each = 0; shapes && each <= position; ++each) {
+    PyObject* so_far = PyList_New(0);
+    for (Py_ssize_t each = 0; so_far && each <= position; ++each) {
       const bool is_last = each == position;
       PyObject* shape = is_last ? list_of(tensor.shape, tensor.rank)
                                 : list_of(values[each].co_extents, table.parameter(each).rank);
-      if (shape) PyList_Append(shapes, shape);
+      if (shape) PyList_Append(so_far, shape);
       Py_DecRef(shape);
     }
     const dlpack::Tensor none = {}, &exported = tensor.exported ? *tensor.exported : none;
     if (!PyErr_Occurred())
-      Py_DecRef(PyObject_CallFunction(item(refuse_hook), "sOO(iii)(ii)", fault, object, shapes,
+      Py_DecRef(PyObject_CallFunction(item(refuse_hook), "sOO(iii)(ii)", fault, object, so_far,
                                       exported.code, exported.bits, exported.lanes, device,
                                       tensor.device));
-    Py_DecRef(shapes);
+    Py_DecRef(so_far);
   }
 
   PyObject* deliver(const co_jit_result& result) {
@@ -230,7 +277,7 @@ class Call {
   co_jit_value* values;
   PyObject* kept = nullptr;
   int device = host_device;
-  bool has_array = false;
+  bool has_array = false, has_strided_array = false, has_empty_array = false;
   bool has_other_arrays = false;  // than tensors of `tensor_type`
   TensorType tensor_type;
 };

@@ -3,11 +3,13 @@
 import os
 import re
 import warnings
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from choreo_dialect.diagnostics import CompileError
+from choreo_dialect.strides import Strides
 
 from ..tools.cache import cached_build
 from ..tools.compiler import Compiler
@@ -18,9 +20,13 @@ from ..tools.options import Options
 from ..tools.store import Store, digest
 from ..tools.toolchain import build_for
 from . import failures
-from .errors import CompileWarning
+from .errors import CompileWarning, Unsuitable
 from .native import HOST, Library
 from .signatures import Manifest, Signature
+
+if TYPE_CHECKING:
+    from .empty_calls import EmptyCalls
+    from .variants import Numbers
 
 Name = tuple[str, ...]
 _DEVICE_CODE = re.compile(rb"__(co_)?device__|__global__|cuda|\.cuh")
@@ -52,6 +58,7 @@ class Source:
         folders = build_for(name, options).in_any_folder().include_dirs
         self._later = options._replace(include_dirs=folders)
         self._built: dict[str, Built] = {}
+        self._variants: dict[object, Built | Unsuitable] = {}
         self._warned: set[str] = set()
 
     def load(self) -> list[Definition]:
@@ -72,8 +79,49 @@ class Source:
 
     def entry(self, wanted: Definition, device: int) -> int:
         """The address of a function's entry point for a device, which is built on first use."""
+        built, number = self._find(wanted, device)
+        self._warn(built)
+        return self._entry_in(built, number, device)
+
+    def variant_entry(self, wanted: Definition, device: int, strides: tuple[Strides, ...]) -> int:
+        """As `entry`, for the variant with these strides, which is a library of its own."""
+        dense, number = self._find(wanted, device)
+        key = dense.library, number, strides
+        if key not in self._variants:
+            try:
+                with as_compile_errors():
+                    self._variants[key] = self._build_variant(dense, number, device, strides)
+            except Unsuitable as error:
+                self._variants[key] = error
+        if isinstance(built := self._variants[key], Unsuitable):
+            raise built.with_traceback(None)
+        self._warn(built)
+        return self._entry_in(built, number, device)
+
+    def empty_result(
+        self, wanted: Definition, shapes: "Numbers", integers: Sequence[int]
+    ) -> list[int]:
+        """The shape of the result of a call that has an empty array, and so nothing to do."""
         with as_compile_errors():
-            built = self._build(self._later if device == HOST else self.gpu_options(device))
+            return self._empty_calls.result_shape(wanted.number, shapes, integers)
+
+    @cached_property
+    def _empty_calls(self) -> "EmptyCalls":
+        from .empty_calls import EmptyCalls
+
+        return EmptyCalls(self.data, self.name, self._options_for(self._first_device))
+
+    @property
+    def _first_device(self) -> int:
+        """The one that loading built for."""
+        return HOST if self.options.target in self._built else 0
+
+    def _options_for(self, device: int) -> Options:
+        return self._later if device == HOST else self.gpu_options(device)
+
+    def _find(self, wanted: Definition, device: int) -> tuple[Built, int]:
+        with as_compile_errors():
+            built = self._build(self._options_for(device))
             named = (each for each in built.definitions if each.name == wanted.name)
             found = next((each for each in named if each.signature.is_like(wanted.signature)), None)
             if not found:
@@ -81,10 +129,13 @@ class Source:
                 raise ToolError(f"built for {where}, {self.name} has no `{wanted.signature}`")
         if found.refusal:
             raise CompileError(found.refusal)
+        return built, found.number
+
+    @staticmethod
+    def _entry_in(built: Built, number: int, device: int) -> int:
         if device != HOST:
             failures.watch(built.library, device)
-        self._warn(built)
-        return built.library.entry(found.number)
+        return built.library.entry(number)
 
     def gpu_options(self, device: int) -> Options:
         """For a device's architecture. If no driver tells it, any will do, as no call can run."""
@@ -126,6 +177,30 @@ class Source:
             ]
             self._built.setdefault(kind, Built(library, definitions, manifest.warnings))
         return self._built[kind]
+
+    def _build_variant(
+        self, dense: Built, number: int, device: int, strides: tuple[Strides, ...]
+    ) -> Built:
+        options = self._options_for(device)
+
+        def translate() -> tuple[bytes, str]:
+            from .translation import translate_variant
+
+            variable = self._a_variable(dense)
+            return translate_variant(self.data, self.name, options, number, strides, variable)
+
+        key = ["jit variant", self.data, self.name, repr(options), repr((number, strides))]
+        path, remarks = cached_build(key, build_for(self.name, options), translate)
+        return Built(Library(path, self.name), dense.definitions, remarks)
+
+    def _a_variable(self, dense: Built) -> str | None:
+        """One that the file's C++ defines. A library for a GPU also has those of CUDA's runtime."""
+        from .state import variables_of
+
+        if self._first_device == HOST:
+            return next(variables_of(self._built[self.options.target].library.path), None)
+        named = set(re.findall(r"\w+", self.data.decode(errors="replace")))
+        return next((name for name in variables_of(dense.library.path) if name in named), None)
 
     def _warn(self, built: Built) -> None:
         if built.warnings and built.warnings not in self._warned:

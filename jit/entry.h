@@ -21,6 +21,11 @@ choreo::spanned_view<co_T, co_R> co_jit_view(const co_jit_value& co_value) {
   return {static_cast<co_T*>(co_value.co_elements), co_shape};
 }
 
+template <class co_T, std::size_t co_R>
+choreo::detail::co_strided_view<co_T, co_R> co_jit_strided_view(const co_jit_value& co_value) {
+  return {co_jit_view<co_T, co_R>(co_value), co_value.co_strides};
+}
+
 template <class co_T>
 void co_jit_return(co_jit_result& co_out, [[maybe_unused]] const co_T& co_value) {
   if constexpr (std::is_integral_v<co_T>) {

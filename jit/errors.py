@@ -27,3 +27,11 @@ class CheckError(KernelError):
 
 class TuningError(RuntimeError):
     """The tuner has found no candidate that it knows to be right."""
+
+
+class Unsuitable(Exception):
+    """Becomes an `ArgumentError`: the position of an array, and what is wrong with it."""
+
+    def __init__(self, position: int, text: str) -> None:
+        super().__init__(text)
+        self.position = position

@@ -16,6 +16,8 @@ constexpr int co_jit_max_rank = 8;
 struct co_jit_value {
   void* co_elements;
   std::int64_t co_extents[co_jit_max_rank];
+  std::int64_t co_strides[co_jit_max_rank];  // in elements, and only set if `co_is_strided`
+  bool co_is_strided;
   std::int64_t co_integer;
   double co_real;
 };

@@ -4,6 +4,7 @@ import ctypes
 import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from numbers import Integral
 from typing import Any, NoReturn
 
@@ -13,12 +14,14 @@ from . import failures, native
 from .adapters import as_array, as_scalar, is_always_mutable
 from .builds import Definition, Source
 from .elements import STREAM, dlpack_type, numpy_dtype, numpy_name
-from .errors import ArgumentError, CheckError, KernelError
-from .gpu_arrays import TENSOR_TYPES, locate
+from .errors import ArgumentError, CheckError, KernelError, Unsuitable
+from .gpu_arrays import CURRENT_STREAM, TENSOR_TYPES, locate
 from .refusals import complaint
 from .signatures import Signature, Type
+from .variants import Numbers, variant_for
 
 MAX_RANK = 8
+_REMEMBERED_CALLS = 1024
 FAILURES = (
     (CheckError, "a check failed"),
     (KernelError, "C++ threw something that is not a std::exception"),
@@ -78,6 +81,36 @@ class _Entries(dict[int, int]):
         return self.setdefault(device, self._source.entry(self._definition, device))
 
 
+class _UnusualArrays:
+    """The hooks for calls with strided or empty arrays. They remember recent shapes."""
+
+    def __init__(self, source: Source, definition: Definition, hooks: Hooks, dtype: Any) -> None:
+        self._source, self._definition, self._hooks, self._dtype = source, definition, hooks, dtype
+        self.entry = lru_cache(_REMEMBERED_CALLS)(self._entry)
+        self._result_shape = lru_cache(_REMEMBERED_CALLS)(partial(source.empty_result, definition))
+
+    def _entry(self, device: int, shapes: Numbers, strides: Numbers) -> int:
+        try:
+            variant = variant_for(self._definition.signature, shapes, strides)
+            return self._source.variant_entry(self._definition, device, variant)
+        except Unsuitable as error:
+            raise self._hooks.error(error.position, str(error)) from None
+
+    def empty_result(
+        self, device: int, shapes: Numbers, integers: tuple[int, ...], arrays: Sequence[object]
+    ) -> object:
+        try:
+            shape = self._result_shape(shapes, integers)
+        except Unsuitable as error:
+            raise self._hooks.error(error.position, str(error)) from None
+        if not shape:
+            return None
+        if device == native.HOST:
+            return numpy.empty(shape, self._dtype)
+        allocate, stream = locate(arrays, device, CURRENT_STREAM)
+        return allocate(shape, self._definition.signature.result.element, device, stream)[0]
+
+
 class Overload:
     """One definition. `call` takes positional arguments only."""
 
@@ -92,10 +125,11 @@ class Overload:
         # To NumPy, None means float64, while no dtype equals False.
         known = tuple(False if dtype is None else dtype for dtype in dtypes)
         self.entries = _Entries(source, definition)
+        unusual = _UnusualArrays(source, definition, hooks, dtypes[-1])
         self.call = native.bind(
             *(_table(signature), self.entries, known, signature.result.element),
             *(TENSOR_TYPES, hooks.adapt, is_always_mutable, hooks.refuse, hooks.miscounted),
-            *(hooks.fail, locate, failures.synchronize),
+            *(hooks.fail, locate, failures.synchronize, unusual.entry, unusual.empty_result),
         )
         if lacks_dtype:
             self.call = _returning_tensor(self.call, signature)

@@ -24,6 +24,7 @@ class Library:
     """It is never unloaded, since results hold memory that only its code can free."""
 
     def __init__(self, path: str, source_name: str) -> None:
+        self.path = path
         try:
             self._handle = ctypes.CDLL(path)
         except OSError as error:

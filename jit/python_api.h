@@ -52,6 +52,8 @@ constexpr int METH_FASTCALL = 0x80, Py_EQ = 2;
   X(int, PyObject_RichCompareBool, (PyObject*, PyObject*, int operation)) \
   X(PyObject*, PyObject_Type, (PyObject*)) \
   X(PyObject*, PyTuple_GetItem, (PyObject*, Py_ssize_t)) \
+  X(PyObject*, PyTuple_New, (Py_ssize_t)) \
+  X(int, PyTuple_SetItem, (PyObject*, Py_ssize_t, PyObject* stolen)) \
   X(int, PyType_IsSubtype, (PyObject*, PyObject*)) \
   X(PyObject*, PyUnicode_InternFromString, (const char*))
 
@@ -69,6 +71,18 @@ static void find_python_symbols(SymbolFinder find) {
   PYTHON_FIND(, PyLong_Type, )
   Py_False = PyBool_FromLong(0);
   Py_None = Py_BuildValue("");
+}
+
+// `make` gives a new reference for each position, or null.
+template <class Make>
+PyObject* tuple_of(Py_ssize_t count, Make make) {
+  PyObject* tuple = PyTuple_New(count);
+  for (Py_ssize_t position = 0; tuple && position < count; ++position) {
+    PyObject* const item = make(position);
+    if (!item) return Py_DecRef(tuple), nullptr;
+    PyTuple_SetItem(tuple, position, item);
+  }
+  return tuple;
 }
 
 inline PyObject* list_of(const std::int64_t* numbers, std::int64_t count) {

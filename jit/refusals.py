@@ -13,7 +13,6 @@ _PLAIN = {
     "misaligned": "is not aligned to the size of its elements; pass a copy",
     "read-only": "is read-only, but the function may write to it",
     "unversioned": "comes through a DLPack before 1.0, which cannot say that it may be written",
-    "strided": "is not C-contiguous; pass numpy.ascontiguousarray(..) or .contiguous() of it",
 }
 
 
@@ -51,7 +50,7 @@ def complaint(
             theirs, own = ("the CPU" if n == HOST else f"cuda:{n}" for n in devices)
             return f"is on {own}, but {first} is on {theirs}; all arrays must be on one device"
         case "extent":
-            return f"has the shape {shape}, but each extent must be at least 1 and fit in an int"
+            return f"has the shape {shape}, but each extent must fit in an int"
         case _:
             return _PLAIN[fault]
 

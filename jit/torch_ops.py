@@ -98,16 +98,23 @@ class _Operator:
         by_position = dict(zip(self.positions, given, strict=True))
         return list(map(by_position.get, range(len(self.function.signatures[0].parameters))))
 
-    def run(self, *given: Any) -> Any:
-        """An op must take tensors of any strides, so one that is not contiguous is copied."""
-        dense = [
-            each.detach().resolve_neg().contiguous() if parameter.type.dims else each
+    def _call(self, given: Sequence[Any], prepare: Callable[[Any], Any]) -> Any:
+        passed = [
+            prepare(each.detach().resolve_neg()) if parameter.type.dims else each
             for parameter, each in zip(self.parameters, given, strict=True)
         ]
-        result = self.function(*self._with_streams(dense))
-        for parameter, tensor, used in zip(self.parameters, given, dense, strict=True):
+        result = self.function(*self._with_streams(passed))
+        for parameter, tensor, used in zip(self.parameters, given, passed, strict=True):
             if parameter.type.dims and parameter.written and used.data_ptr() != tensor.data_ptr():
                 tensor.copy_(used)
+        return result
+
+    def run(self, *given: Any) -> Any:
+        """An op must take tensors of any strides, so where the function cannot, it gets copies."""
+        try:
+            result = self._call(given, lambda tensor: tensor)
+        except ArgumentError:
+            result = self._call(given, torch.Tensor.contiguous)
         if not self.returns or isinstance(result, torch.Tensor):
             return result
         if isinstance(result, numpy.ndarray):  # PyTorch does not know the types of ml_dtypes.

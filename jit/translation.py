@@ -3,7 +3,7 @@
 import os
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Attribute, Operation
@@ -13,8 +13,9 @@ from choreo_dialect import ops
 from choreo_dialect.attributes import Text
 from choreo_dialect.diagnostics import CompileError, Diagnostics
 from choreo_dialect.module import functions
-from choreo_dialect.ops.base import UNIT
+from choreo_dialect.ops.base import UNIT, strides_of
 from choreo_dialect.provenance import location_of, name_of
+from choreo_dialect.strides import Strides
 from choreo_dialect.traversal import erase, find, walk
 from choreo_dialect.types import STREAM, is_spanned, scalar
 
@@ -22,10 +23,12 @@ from ..lowering.names import IDENTIFIER
 from ..lowering.translation_unit import host_text
 from ..passes.analysis.accesses import accesses_by_root
 from ..passes.analysis.alias import Aliases
+from ..passes.analysis.strided_arguments import give_strides
 from ..tools.driver import Compilation, with_deep_stack
 from ..tools.ir_text import print_ir
 from ..tools.options import Options
 from .builds import Source
+from .errors import Unsuitable
 from .result_extents import result_extents
 from .signatures import ENTRY, SCOPE, Manifest, Parameter, Signature, Type
 
@@ -47,6 +50,70 @@ def translate(data: bytes, name: str, options: Options) -> tuple[bytes, str]:
                 refusals |= blamed
 
     return with_deep_stack(work)
+
+
+def translate_variant(
+    data: bytes,
+    name: str,
+    options: Options,
+    number: int,
+    strides: Sequence[Strides],
+    variable: str | None,
+) -> tuple[bytes, str]:
+    """The C++ of a library with one function, for these strides; and the remarks, if wanted.
+
+    `variable` is one of the file's C++, if it has any.
+    """
+
+    def work() -> tuple[bytes, str]:
+        compilation = Compilation(data, name, options)
+        function = _only_function(compilation, number)
+        signature = _signature(function)
+
+        def specialize() -> None:
+            _give_strides(function, options, strides, variable)
+            entry = _host(_entry(number, function, signature), function)
+            Rewriter.insert_op(entry, InsertPoint.after(function))
+            _include_entry_header(compilation)
+
+        return compilation.translate(specialize), compilation.report() if options.remarks else ""
+
+    return with_deep_stack(work)
+
+
+def _only_function(compilation: Compilation, number: int) -> ops.FuncOp:
+    """One function as Python calls it. Of the others, only those that C++ may call are kept."""
+    module, in_cpp = compilation.module, _named_in_cpp(compilation.module)
+    if compilation.options.is_for_gpu:
+        function = _order_on_streams(compilation)[number]
+    else:
+        function = _for_python(list(functions(module))[number], in_cpp)
+    for other in list(functions(module)):
+        if other is not function and other.sym_name.data not in in_cpp:
+            _keep_only_prototype(other)
+    return function
+
+
+def _give_strides(
+    function: ops.FuncOp, options: Options, strides: Sequence[Strides], variable: str | None
+) -> None:
+    position, calls = next(n for n, each in enumerate(strides) if each), find(function, ops.CallOp)
+    if options.target not in ("cpu", "cuda"):
+        reason = f"the target {options.target} takes only dense arrays"
+    elif function.reached > ops.Stage.CHECKED:
+        reason = "the function's IR has been optimised for dense arrays"
+    elif obstacle := give_strides(function, strides):
+        position = obstacle.parameter.index
+        reason = f"at {location_of(obstacle.op)} {obstacle.reason}"
+    elif variable and calls:
+        reason = (
+            f"at {location_of(calls[0])} the function calls C++, whose variable `{variable}` "
+            "a variant for these strides would not share"
+        )
+    else:
+        return
+    advice = "pass numpy.ascontiguousarray(..) or .contiguous() of it"
+    raise Unsuitable(position, f"is not C-contiguous, and {reason}; {advice}")
 
 
 class _Library:
@@ -88,9 +155,13 @@ class _Library:
                 if self.is_for_gpu and function is self.defined[number]:
                     self.dispensable.add(number)
             Rewriter.insert_op(_host(text, function), InsertPoint.after(function))
-        header = os.path.join(_FOLDER, "device_entry.h" if self.is_for_gpu else "entry.h")
-        include = _host(f'#include "{header}"\n', self.module)
-        Rewriter.insert_op(include, InsertPoint.at_start(self.module.body.block))
+        _include_entry_header(self.compilation)
+
+
+def _include_entry_header(compilation: Compilation) -> None:
+    header = "device_entry.h" if compilation.options.is_for_gpu else "entry.h"
+    include = _host(f'#include "{os.path.join(_FOLDER, header)}"\n', compilation.module)
+    Rewriter.insert_op(include, InsertPoint.at_start(compilation.module.body.block))
 
 
 def _named_in_cpp(module: ModuleOp) -> set[str]:
@@ -98,17 +169,22 @@ def _named_in_cpp(module: ModuleOp) -> set[str]:
     return {*IDENTIFIER.findall(host_text(module)), *prototypes}
 
 
+def _for_python(usual: ops.FuncOp, in_cpp: set[str]) -> ops.FuncOp:
+    """The function, to be changed for calls from Python; or a copy, if C++ may call it."""
+    if usual.sym_name.data not in in_cpp:
+        return usual
+    function = usual.clone()
+    function.sym_name = StringAttr(f"co_python_{usual.sym_name.data}")
+    Rewriter.insert_op(function, InsertPoint.after(usual))
+    return function
+
+
 def _order_on_streams(compilation: Compilation) -> list[ops.FuncOp]:
-    """Each function as Python calls it on a GPU. One that C++ may call keeps its usual form too."""
-    in_cpp, ordered = _named_in_cpp(compilation.module), list[ops.FuncOp]()
-    for usual in functions(compilation.module):
-        function = usual
-        if usual.sym_name.data in in_cpp:
-            function = usual.clone()
-            function.sym_name = StringAttr(f"co_ordered_{usual.sym_name.data}")
-            Rewriter.insert_op(function, InsertPoint.after(usual))
+    """Each function as Python calls it on a GPU."""
+    in_cpp = _named_in_cpp(compilation.module)
+    ordered = [_for_python(usual, in_cpp) for usual in list(functions(compilation.module))]
+    for function in ordered:
         function.stream_ordered = UNIT
-        ordered.append(function)
     compilation.run(["gpu-sink-indices"])
     return ordered
 
@@ -179,7 +255,8 @@ def _entry(number: int, function: ops.FuncOp, signature: Signature) -> str:
     for position, (_, (element, dims), _) in enumerate(signature.parameters):
         type = element if element == "bool" else f"::choreo::{element}"
         type = "::choreo::detail::stream" if element == "stream" else type
-        reader = f"co_jit_view<{type}, {len(dims)}>" if dims else f"co_jit_scalar<{type}>"
+        view = "co_jit_strided_view" if strides_of(function.block.args[position]) else "co_jit_view"
+        reader = f"{view}<{type}, {len(dims)}>" if dims else f"co_jit_scalar<{type}>"
         arguments.append(f"::{reader}(co_in[{position}])")
     run = "co_jit_enqueue(*co_out, *co_lender" if function.stream_ordered else "co_jit_run(*co_out"
     return (

@@ -10,10 +10,11 @@ from xdsl.interpreter import Interpreter, InterpreterFunctions, PythonValues, im
 from xdsl.ir import SSAValue
 
 from .. import ops
+from ..ops.base import strides_of
 from ..traversal import users
 from ..types import spanned
 from .faults import require
-from .memory import Buffer, Indices, Pointer, View, dot, ravel, require_extents, unravel
+from .memory import Buffer, Cell, Indices, Pointer, View, dot, ravel, require_extents, unravel
 
 
 def _lists(values: PythonValues, count: int) -> list[Indices]:
@@ -76,6 +77,8 @@ class ViewFunctions(InterpreterFunctions):
 
     @impl(ops.ExtentOp)
     def extent(self, _: Interpreter, op: ops.ExtentOp, args: PythonValues) -> PythonValues:
+        if op.kind.data == "stride":
+            return (args[0].strides[op.axis] // strides_of(op.source)[op.axis].factor,)
         return (args[0].shape[op.axis],)
 
     @impl(ops.ChunkAtOp)
@@ -193,10 +196,11 @@ class ViewFunctions(InterpreterFunctions):
 
     @impl(ops.DisjointOp)
     def disjoint(self, _: Interpreter, op: ops.DisjointOp, args: PythonValues) -> PythonValues:
-        cells = [set(v.buffer.cells[v.start.address :][:count]) for v, count in _pairs(args)]
+        cells = list(map(_cells, args[::2], args[1::2]))
         pairs = ((a, b) for n, a in enumerate(cells[: op.written_count]) for b in cells[n + 1 :])
         return (int(all(a.isdisjoint(b) for a, b in pairs)),)
 
 
-def _pairs(args: PythonValues) -> list[tuple[View, int]]:
-    return list(zip(args[::2], args[1::2], strict=True))
+def _cells(view: View, count: int) -> set[Cell]:
+    low, high = sorted((view.start.address, view.start.address + count))
+    return set(view.buffer.cells[low:high])

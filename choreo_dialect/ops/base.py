@@ -8,15 +8,16 @@ from functools import cache
 from typing import TYPE_CHECKING, ClassVar, Protocol, Self, cast
 
 from xdsl.dialects.builtin import DenseArrayBase, UnitAttr, i32
-from xdsl.ir import Attribute, Block, IRNode, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, IRNode, Operation, Region, SSAValue
 from xdsl.irdl import IRDLOperation, traits_def
 from xdsl.traits import HasCanonicalizationPatternsTrait
 from xdsl.utils.exceptions import VerifyException
 
-from ..attributes import Word
+from ..attributes import Texts, Word
 from ..effects import Access, DerivedEffects, Described, Effect
 from ..levels import LEVEL_NAMES, Level
 from ..obligations import Obligation, whole_views
+from ..strides import Strides, parse_strides
 from ..types import FUTURE
 
 if TYPE_CHECKING:
@@ -229,3 +230,13 @@ def flag(present: object) -> UnitAttr | None:
 def segments(*lengths: int) -> Attribute:
     """The `operandSegmentSizes` of an op with several lists of operands."""
     return DenseArrayBase.from_list(i32, lengths)
+
+
+def strides_of(buffer: SSAValue) -> Strides:
+    """Empty, unless this is a parameter that its function's `strides` describe."""
+    if not isinstance(buffer, BlockArgument) or not (function := buffer.block.parent_op()):
+        return ()
+    texts = function.properties.get("strides")
+    if not isinstance(texts, Texts):
+        return ()
+    return parse_strides(texts.data[buffer.index].decode()) or ()

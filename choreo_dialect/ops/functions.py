@@ -10,8 +10,9 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, traits_def
 from xdsl.traits import IsolatedFromAbove
 
-from ..attributes import Integers, Number, Word, Words, word
+from ..attributes import Integers, Number, Texts, Word, Words, word
 from ..effects import Effect
+from ..strides import parse_strides
 from ..traversal import find
 from ..types import STREAM, is_spanned, scalar
 from .base import require, require_word
@@ -46,18 +47,25 @@ class FuncOp(RegionOp):
 
     A `stream_ordered` function is called by a framework on a GPU: its buffer arguments and its
     result are device memory, and it queues its work on the caller's stream without waiting for it.
+
+    With `strides`, it is a variant for arguments that are not dense. Each parameter has a text,
+    which is empty or has a word for each dimension: `0`, `1` or `-1`; `4n`, for 4 times a positive
+    number that the call gives; or `@2`, for the stride of dimension 2 times its extent. The
+    elements of an argument that is written must be distinct.
     """
 
     name = "choreo.func"
     SYNTAX: ClassVar[str] = (
         "`prototype`? @name `(` (%argument `:` type),* `)` (`->` $result_type)? (`on_device` "
-        "$on_device)? `stream_ordered`? (`stage` $stage)? (`ran` $ran)? (`proved` $proved)?"
+        "$on_device)? `stream_ordered`? (`strides` $strides)? (`stage` $stage)? (`ran` $ran)? "
+        "(`proved` $proved)?"
     )
     sym_name = prop_def(StringAttr)
     result_type = opt_prop_def(Attribute)
     prototype = opt_prop_def(UnitAttr)
     on_device = opt_prop_def(Integers)
     stream_ordered = opt_prop_def(UnitAttr)
+    strides = opt_prop_def(Texts)
     stage = opt_prop_def(Word)
     ran = opt_prop_def(Words)
     proved = opt_prop_def(Number)
@@ -92,6 +100,9 @@ class FuncOp(RegionOp):
         if self.on_device is not None:
             printer.print_string(f" on_device {list(self.on_device.data)}")
         write(printer, " stream_ordered" if self.stream_ordered else None)
+        if self.strides is not None:
+            printer.print_string(" strides ")
+            self.strides.print_parameter(printer)
         write(printer, f" stage {self.stage.data}" if self.stage else None)
         write(printer, f" ran [{', '.join(self.ran.data)}]" if self.ran else None)
         write(printer, f" proved {self.proved.data}" if self.proved else None)
@@ -112,6 +123,8 @@ class FuncOp(RegionOp):
             properties["on_device"] = Integers(Integers.parse_parameter(parser))
         if parser.parse_optional_keyword("stream_ordered"):
             properties["stream_ordered"] = UnitAttr()
+        if parser.parse_optional_keyword("strides"):
+            properties["strides"] = Texts(Texts.parse_parameter(parser))
         if parser.parse_optional_keyword("stage"):
             properties["stage"] = word(parser.parse_identifier())
         if parser.parse_optional_keyword("ran"):
@@ -127,9 +140,21 @@ class FuncOp(RegionOp):
             is_buffer = is_spanned(type) and type.data.rank and scalar(type.data.element)
             is_passable = is_buffer or scalar(type) or type == STREAM
             require(is_passable, "a parameter is a scalar, a buffer or a stream")
+        self._verify_strides()
         streams = [argument.index for argument in self.block.args if argument.type == STREAM]
         for region in find(self, ParallelOp):
             require(not region.stream or region.stream.value in streams, "no such stream")
+
+    def _verify_strides(self) -> None:
+        if self.strides is None:
+            return
+        require(
+            len(self.strides.data) == len(self.block.args), "expected strides for each parameter"
+        )
+        for argument, text in zip(self.block.args, self.strides.data, strict=True):
+            strides = parse_strides(text.decode(errors="replace"))
+            rank = argument.type.data.rank if is_spanned(argument.type) else 0
+            require(strides is not None and len(strides) in (0, rank), "bad strides", argument)
 
     def require_result(self, value: SSAValue | None) -> None:
         if _kind(value and value.type) != _kind(self.result_type):

@@ -197,13 +197,15 @@ class MirrorOp(ChoreoOp):
     """Until its block ends, a buffer of `count` elements has a copy on each side.
 
     It is `fresh`, or an `argument`, or a `global` argument, whose own memory is the device's.
+    Of a reversed argument's elements, some lie `before` its first.
     """
 
     name = "choreo.mirror"
     origin = prop_def(Word)
     buffer = operand_def(SpannedType)
     count = operand_def(INDEX)
-    assembly_format = "$origin $buffer `[` $count `]` attr-dict"
+    before = opt_operand_def(INDEX)
+    assembly_format = "$origin $buffer `[` $count `]` (`before` $before^)? attr-dict"
     EFFECTS: ClassVar[Effect] = Effect.SYNCHRONIZES
 
     def verify_(self) -> None:

@@ -446,7 +446,9 @@ class OverlapOp(PureOp):
 
 @irdl_op_definition
 class DisjointOp(PureOp):
-    """Whether two dense buffers, such as two arguments, share no memory.
+    """Whether two buffers, such as two arguments, share no memory.
+
+    Each stands for `count` elements from its first on or, if that is negative, before it.
 
     `more` has further buffers, each followed by its count. Then none of the first `written` buffers
     shares memory with any other. With `or_same`, two buffers that start at one address count too.

@@ -21,7 +21,7 @@ from ..types import (
     SpannedType,
     spanned,
 )
-from .base import Folder, PureOp, require, require_word
+from .base import Folder, PureOp, require, require_word, strides_of
 from .scalars import constant_of
 
 if TYPE_CHECKING:
@@ -162,6 +162,7 @@ class ExtentOp(PureOp):
     """The extent that the caller gave a buffer parameter.
 
     `given` is unchecked. `checked` is what the entry checks have shown to match the signature.
+    `stride` is instead the `n` of a stride such as `4n`, in a function that has `strides`.
     """
 
     name = "choreo.extent"
@@ -176,9 +177,12 @@ class ExtentOp(PureOp):
         return int(self.position.value)
 
     def verify_(self) -> None:
-        require_word(self.kind, ("given", "checked"))
+        require_word(self.kind, ("given", "checked", "stride"))
         require(isinstance(self.source, BlockArgument), "expected a parameter")
         require(self.position.value in range(spanned(self.source).rank), "no such dimension")
+        if self.kind.data == "stride":
+            strides = strides_of(self.source)
+            require(strides and strides[self.axis].is_given, "the call does not give this stride")
 
 
 @irdl_op_definition

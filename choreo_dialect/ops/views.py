@@ -217,10 +217,12 @@ class RestrideOp(ViewOp):
         yield from self.operand_obligations(meaning)
         parent, layout = meaning.layout(self.source), meaning.layout(self.result)
         name = self.parent_name
-        message = [f"explicit strides need contiguous data, and this view of {name} with shape "]
-        yield Obligation(
-            parent.is_contiguous, "invalid-shape", [*message, *listed(parent.sizes), " is strided"]
-        )
+        message: list[str | Poly] = [
+            f"explicit strides need contiguous data, and this view of {name} with shape "
+        ]
+        message += [*listed(parent.sizes), " is strided"]
+        needs = "a view with explicit strides needs contiguous data"
+        yield Obligation(parent.is_contiguous, "invalid-shape", message, needs_of_strides=needs)
         yield whole(parent, f"this view of {name}", "a strided view needs all of it")
         for stride in layout.strides:
             yield Obligation(ge(stride, 0), "invalid-shape", ["a stride is ", stride, ", below 0"])
@@ -265,7 +267,9 @@ class SpanAsOp(ViewOp):
                 " is strided, and no strides make it ",
             ]
             message += [*new, "; copy it with a DMA first"]
-            yield Obligation(parent.reshape(layout.sizes)[1], "invalid-shape", message)
+            condition = parent.reshape(layout.sizes)[1]
+            needs = "`span_as` joins dimensions that are not adjacent in memory"
+            yield Obligation(condition, "invalid-shape", message, needs_of_strides=needs)
 
 
 @irdl_op_definition
@@ -325,7 +329,7 @@ class StridedOp(ViewOp):
 
     def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
         layout = meaning.layout(self.result)
-        count, first = meaning.layout(layout.base).count, layout.start
+        count, first = meaning.layout(layout.base).reach, layout.start
         last = first + dot((size - 1 for size in layout.frame), layout.strides)
         forwards = all_of(ge(stride, 0) for stride in layout.strides)
         is_empty = any_of(le(size, 0) for size in layout.frame)

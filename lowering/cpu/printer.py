@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import word
+from choreo_dialect.ops.base import strides_of
 from choreo_dialect.ops.gpu import LaunchOp
 from choreo_dialect.ops.products import is_fragment
 from choreo_dialect.provenance import location_of, view_name
@@ -135,7 +136,8 @@ class CpuPrinter(Statements):
         function = self.function
 
         def parameter(argument: BlockArgument) -> str:
-            type = public_type(argument.type, "spanned_view")
+            view = "detail::co_strided_view" if strides_of(argument) else "spanned_view"
+            type = public_type(argument.type, view)
             name = (
                 f" {self.holders.get(argument) or self.names.of(argument)}"
                 if self.plan.uses[argument]
@@ -150,6 +152,9 @@ class CpuPrinter(Statements):
         )
 
     def target_value(self, op: Operation) -> Expr:
+        if isinstance(op, ops.ExtentOp) and op.kind.data == "stride":
+            factor = strides_of(op.source)[op.axis].factor
+            return call("co_stride", (self.holders[op.source], str(op.axis), str(factor)))
         if isinstance(op, ops.ExtentOp):
             return call("co_extent", (self.holders[op.source], str(op.axis)))
         if isinstance(op, ops.ShareOp):

@@ -118,7 +118,9 @@ class HostPrinter(CpuPrinter):
                 )
                 origin = "co_fresh" if op.origin.data == "fresh" else "co_argument"
                 origin += "_on_device" * _is_on_device(op.buffer)
-                arguments = ("co_call", origin, *self.texts(op.operands))
+                start = self.value(op.buffer)
+                start = infix(start, "-", self.value(op.before), SUM) if op.before else start
+                arguments = ("co_call", origin, start.text, self.value(op.count).text)
                 self.line(op, f"co_mirror {call(name, arguments).text};")
             case MigrateOp() if op.side.data == "home":
                 self.line(op, f"{self.mirrors[op.buffer]}.co_send_home();")

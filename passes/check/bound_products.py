@@ -9,6 +9,7 @@ from choreo_dialect.attributes import word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.materialize import Materializer, huge_symbols
+from choreo_dialect.strides import MOST_ELEMENTS
 from choreo_dialect.symbolic import Extent
 from choreo_dialect.traversal import ancestor_in, ancestors, find
 from choreo_dialect.types import INDEX, SCALARS, is_spanned, spanned
@@ -21,8 +22,6 @@ _F64 = SCALARS["f64"].type
 _LIMIT = 2**63
 _SAFE = 0.99 * _LIMIT
 """Leaves room for the rounding of the estimate."""
-_MOST_ELEMENTS = 2**48
-"""No machine holds a larger buffer."""
 _SMALL = 256
 _MESSAGE = "the sizes and indices that this multiplies are too large for 64 bits"
 
@@ -111,7 +110,7 @@ def _most(flow: Flow, factors: Monomial) -> float:
     for parameter in (a for a in flow.structure.function.block.args if is_spanned(a.type)):
         own = {a for a in factors if _is_extent_of(a, parameter)}
         rest = [a for n, a in enumerate(factors) if a not in own or a in factors[:n]]
-        most = min(most, _MOST_ELEMENTS * prod(max(map(abs, a.interval)) for a in rest))
+        most = min(most, MOST_ELEMENTS * prod(max(map(abs, a.interval)) for a in rest))
     return most
 
 

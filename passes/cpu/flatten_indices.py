@@ -32,13 +32,13 @@ class FlattenIndices(FunctionPass):
         for op in elements(function):
             base, offset = flow.layout(op.view).base, address(flow, op)
             is_buffer = base in function.block.args or isinstance(base.owner, ops.AllocOp)
-            if not is_buffer or huge_symbols(offset):
+            if not is_buffer or huge_symbols(offset) or flow.layout(base).before != 0:
                 continue
             if not divides(offset) or divides(offset := _recombined(offset)):
                 continue
             self.remark(diagnostics, op, "the parts of an index are one again")
             make = Materializer(builder.before(op))
-            count, index = make.values([flow.layout(base).count, offset])
+            count, index = make.values([flow.layout(base).reach, offset])
             whole = builder.strided(base, builder.index(0), [count], [builder.index(1)])
             op.operands = [whole, index, *op.operands[1 + len(op.indices) :]]
 

@@ -121,6 +121,8 @@ def _staged(flow: Flow, loop: ops.ForOp) -> dict[Element, Run | Gather]:
                 return None
         if not isinstance(index.owner, ops.LoadOp) or index.type != INT or is_opaque(base):
             return None
+        if flow.layout(base).before != 0:
+            return None
         indices = scale > 0 and not flow.varies([offset], loop) and run_of(index.owner)
         fits = ops.GatherOp.lane_type(op.result.type) and is_movable(op)
         return Gather(base, offset, scale, indices) if indices and fits else None
@@ -192,7 +194,7 @@ class _Strip:
 
     def gather(self, how: Gather, row: SSAValue) -> None:
         builder = self.builder
-        total, offset = Materializer(builder).values([self.flow.layout(how.base).count, how.offset])
+        total, offset = Materializer(builder).values([self.flow.layout(how.base).reach, how.offset])
         source = self.view(how.base, builder.index(0), total)
         operands = source, offset, self.part_of(how.indices), row
         builder.add(ops.GatherOp, operands, scale=Number.of(how.scale))

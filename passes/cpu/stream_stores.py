@@ -42,12 +42,13 @@ class StreamStores(FunctionPass):
                 or stride_in(flow, store, loop) != 1
                 or not is_large_output(flow, accesses, store.view)
                 or flow.varies([start := address(flow, store) - counter.symbol.poly], loop)
+                or flow.layout(root).before != 0
                 or arguments_may_overlap(loop)
             ):
                 continue
             self.remark(diagnostics, store, f"a large `{buffer_name(root)}` bypasses the cache")
             make = Materializer(builder.before(loop))
-            count, offset = make.values([flow.layout(root).count, start])
+            count, offset = make.values([flow.layout(root).reach, start])
             whole = builder.strided(root, builder.index(0), [count], [builder.index(1)])
             # The loop now counts elements of the whole buffer.
             loop.operands = [builder.binary("add", offset, bound) for bound in loop.operands]

@@ -42,7 +42,7 @@ class GpuAdmitInPlace(FunctionPass):
             writes = [access for access in others if access.writes]
             if (
                 source.type == result.type
-                and flow.layout(source).sizes == flow.layout(result).sizes
+                and flow.layout(source).geometry == flow.layout(result).geometry
                 and all(isinstance(access.op, ops.LoadOp) for access in reads)
                 and all(isinstance(access.op, Element) for access in others)
                 and len(reads) * len(writes) <= _MOST_PAIRS

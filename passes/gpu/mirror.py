@@ -8,9 +8,11 @@ from choreo_dialect import ops
 from choreo_dialect.attributes import Number, word
 from choreo_dialect.builder import Builder
 from choreo_dialect.diagnostics import Diagnostics
-from choreo_dialect.ops.base import flag
+from choreo_dialect.materialize import Materializer
+from choreo_dialect.ops.base import flag, strides_of
 from choreo_dialect.ops.gpu import LaunchOp, MigrateOp, MirrorOp, RelocateOp
 from choreo_dialect.ops.hopper import TensorMapOp
+from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import blocks, enclosing, find, is_defined_in, walk
 from choreo_dialect.types import INDEX, PointerType, element_type, is_spanned, scalar, spanned
 
@@ -146,14 +148,8 @@ class _Mirrors:
             self.relocate([(op, 0)], "device", builder.before(op))
         builder.at_entry().location = function.location
         for argument in self.arguments:
-            sizes = [
-                builder.value(
-                    ops.ExtentOp, [argument], INDEX, kind=word("given"), position=Number.of(axis)
-                )
-                for axis in range(spanned(argument).rank)
-            ]
             origin = word("global" if argument in globals else "argument")
-            builder.add(MirrorOp, (argument, product_of(builder, sizes)), origin=origin)
+            builder.add(MirrorOp, (argument, *_memory_of(argument, builder)), origin=origin)
         self.relocate(host_views, "host", builder)
 
     @staticmethod
@@ -200,6 +196,19 @@ class _Mirrors:
                     done.add(Touch(root, writes))
             if is_launch:
                 current.clear()
+
+
+def _memory_of(argument: SSAValue, builder: Builder) -> list[SSAValue]:
+    """How many elements its mirror has, and perhaps how many of them lie before its first."""
+    if strides_of(argument):
+        layout = Symbolic().layout(argument)
+        before = [layout.before] if layout.before != 0 else []
+        return Materializer(builder).values([layout.before + layout.reach, *before])
+    sizes = [
+        builder.value(ops.ExtentOp, [argument], INDEX, kind=word("given"), position=Number.of(axis))
+        for axis in range(spanned(argument).rank)
+    ]
+    return [product_of(builder, sizes)]
 
 
 def _host_views(buffers: Iterable[SSAValue]) -> list[tuple[Operation, int]]:

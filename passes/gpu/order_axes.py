@@ -130,9 +130,9 @@ def _try_join(flow: Flow, region: ops.ParallelOp, outer: int, inner: int) -> Joi
             found.get(n, ZERO) is None for n in range(len(op.indices) + 1)
         ):
             base, offset = flow.layout(op.view).base, joined(address(flow, op))
-            if offset is None or not is_buffer(base):
+            if offset is None or not is_buffer(base) or flow.layout(base).before != 0:
                 return None
-            join.elements.append((op, base, flow.layout(base).count, offset))
+            join.elements.append((op, base, flow.layout(base).reach, offset))
             found = {
                 position: poly for position, poly in found.items() if position > len(op.indices)
             }

@@ -51,7 +51,9 @@ def tensor_of(flow: Flow, view: SSAValue, op: ops.DmaOp) -> Tensor | None:
     described = (tensor.offset, *tensor.extents, *tensor.strides)
     if flow.varies(described, kernel) or not all(map(source_of, symbols_of(described))):
         return None
-    if not all(flow.proves(op, ge(stride, 1)) for stride in tensor.strides):
+    if flow.layout(buffer).before != 0 or not all(
+        flow.proves(op, ge(stride, 1)) for stride in tensor.strides
+    ):
         return None
     # A store writes whole pieces, and would overrun a row that ends inside one.
     ends_evenly = eq(remainder(tensor.extents[-1] * each, BOX_ALIGNMENT), 0)
@@ -75,10 +77,12 @@ def _whole_buffer(flow: Flow, layout: Layout) -> Tensor | None:
         for axis, n in zip(axes, layout.frame, strict=True)
     ):
         return None
-    # All strides are multiples of a row, which the box's checks cover if it has that dimension.
-    row = root.sizes[-1] * size_in_bytes(element_type(layout.base))
-    if len(root.sizes) - 2 not in (-1, *axes) and remainder(row, BOX_ALIGNMENT) != 0:
-        return None
+    # The box's checks cover the strides of its own dimensions, and so their multiples.
+    each, checked = size_in_bytes(element_type(layout.base)), [root.strides[a] for a in axes[:-1]]
+    for stride in (stride for axis, stride in enumerate(root.strides) if axis not in axes):
+        is_multiple = any(remainder(stride, other) == 0 for other in checked)
+        if not is_multiple and remainder(stride * each, BOX_ALIGNMENT) != 0:
+            return None
     return Tensor(layout.base, ZERO, root.sizes, root.strides, grid.at(layout.origin), axes)
 
 
@@ -89,7 +93,7 @@ def _frame(flow: Flow, layout: Layout, kernel: Operation, each: int) -> Tensor:
         return Tensor(layout.base, offset, layout.frame, layout.strides, layout.origin, range(rank))
     # The box's checks make the offset a multiple of this.
     step = lcm(gcd(*offset.terms.values()), BOX_ALIGNMENT // each)
-    extent = minimum(ceiling_quotient(flow.layout(layout.base).count, step), Poly.of(INT_MAX))
+    extent = minimum(ceiling_quotient(flow.layout(layout.base).reach, step), Poly.of(INT_MAX))
     extents, strides = (extent, *layout.frame), (Poly.of(step), *layout.strides)
     origin = (quotient(offset, step), *layout.origin)
     return Tensor(layout.base, ZERO, extents, strides, origin, range(1, rank + 1))

@@ -145,12 +145,12 @@ def _held(flow: Flow, region: ops.ParallelOp) -> list[Held]:
                 or not is_known_before(flow, loop, place, given=axes)
                 or any(isinstance(op, ops.ExitOp | ops.CheckOp) for op in inside)
                 or touching(flow, base, others, region)
-                or not flow.proves(loop, within(place, flow.layout(base).count))
+                or not flow.proves(loop, within(place, flow.layout(base).reach))
             ):
                 break
             around = loop
         if around:
-            found.append(Held(base, flow.layout(base).count, place, accesses, around))
+            found.append(Held(base, flow.layout(base).reach, place, accesses, around))
     return found
 
 

@@ -1,7 +1,7 @@
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.diagnostics import Diagnostics, Location, Note
+from choreo_dialect.diagnostics import Diagnostics, Note
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import users, walk
 from choreo_dialect.types import (
@@ -32,7 +32,7 @@ class ScreenForMlir(FunctionPass):
         program = walk(function)[1:]
         values = [(location_of(argument), argument) for argument in function.block.args]
         values += [(location_of(op), result) for op in program for result in op.results]
-        features: dict[str, Location] = {}
+        features = {"a strided argument": location_of(function)} if function.strides else {}
         for at, value in values:
             if feature := _accelerator_feature(value.type):
                 features.setdefault(feature, at)

@@ -153,14 +153,16 @@ CHOREO_SCALAR bool co_coincide(co_impl::Axes axes) {
   return !nested && co_impl::view_repeats(axes);
 }
 
-template <class A, class B>
-CHOREO_SCALAR bool co_disjoint(const A* a, s64 a_count, const B* b, s64 b_count) {
-  return !co_impl::footprint(a, {{a_count, 1}}).meets(co_impl::footprint(b, {{b_count, 1}}));
-}
-
+// So many elements from `data` on, or with a negative count, before it.
 template <class T>
 CHOREO_SCALAR co_impl::Footprint co_range(const T* data, s64 count) {
+  if (count < 0) return co_impl::footprint(data + count, {{-count, 1}});
   return co_impl::footprint(data, {{count, 1}});
+}
+
+template <class A, class B>
+CHOREO_SCALAR bool co_disjoint(const A* a, s64 a_count, const B* b, s64 b_count) {
+  return !detail::co_range(a, a_count).meets(detail::co_range(b, b_count));
 }
 
 // Whether each of the first `written` ranges is apart from all the others.

@@ -277,6 +277,22 @@ CHOREO_INLINE s64 co_extent(const co_spanned<T, R>& buffer, int d) {
   return s64(buffer.shape().begin()[d]);
 }
 
+// An argument that is not dense, for the variant of a function that is built for it.
+template <class T, std::size_t R>
+class co_strided_view : public co_spanned<T, R> {
+ public:
+  co_strided_view(const co_spanned<T, R>& view, const s64* steps)
+      : co_spanned<T, R>(view), co_strides(steps) {}
+
+  const s64* co_strides;  // in elements
+};
+
+// A stride, in units of `factor` elements.
+template <class T, std::size_t R>
+CHOREO_INLINE s64 co_stride(const co_strided_view<T, R>& view, int d, s64 factor) {
+  return view.co_strides[d] / factor;
+}
+
 template <class T, class... Extents>
 spanned_data<T, sizeof...(Extents)> co_result(Extents... extents) {
   constexpr std::size_t rank = sizeof...(extents);

@@ -13,6 +13,7 @@ import traceback
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from random import Random
 from unittest.mock import patch
 
 from choreo.tools.options import Options
@@ -20,6 +21,7 @@ from choreo.tools.toolchain import Build
 from differential.compare import Reference, reference, variant_of
 from differential.long_run import program_of
 from differential.native import Effects, Translation, run_all
+from differential.strided import strided
 from oracle.build import NVCC
 from xdsl.dialects.builtin import StringAttr
 
@@ -99,7 +101,10 @@ def _run_emulated(translations: list[Translation], emulator: Emulator) -> list[l
 
 
 def run_batch(
-    seeds: Iterable[int], emulator: Emulator | None = None, ordered: bool = False
+    seeds: Iterable[int],
+    emulator: Emulator | None = None,
+    ordered: bool = False,
+    only_strided: bool = False,
 ) -> tuple[Counter[str], list[str]]:
     """What was tested, and the disagreements. Without an emulator, the oracle runs them."""
     arch = "sm_80" if emulator else "sm_90"
@@ -110,7 +115,11 @@ def run_batch(
         try:
             has_kernel = ordered or "parallel" in program.source
             is_suitable = has_kernel and not _HOST_ONLY.search(program.source)
-            if expected := is_suitable and reference(program, Counter()):
+            expected = is_suitable and reference(program, Counter())
+            if expected and (only_strided or seed % 7 == 5):
+                variant = strided(expected, Random(seed), counts)
+                expected = variant if variant or only_strided else expected
+            if expected:
                 pending.append((seed, expected, cuda_of(expected, seed, arch, ordered)))
         except Exception:
             problems.append(f"seed {seed}: {traceback.format_exc(-5)[:2000]}{program}")
@@ -129,12 +138,13 @@ def run_batch(
     return counts, problems
 
 
-def main(first: int, end: int, emulated: bool, ordered: bool) -> int:
+def main(first: int, end: int, emulated: bool, ordered: bool, only_strided: bool) -> int:
     total = Counter(disagreements=0)
     with tempfile.TemporaryDirectory() as folder:
         emulator = Emulator(Path(folder)) if emulated else None
         for start in range(first, end, _BATCH):
-            counts, problems = run_batch(range(start, min(start + _BATCH, end)), emulator, ordered)
+            seeds = range(start, min(start + _BATCH, end))
+            counts, problems = run_batch(seeds, emulator, ordered, only_strided)
             total.update(counts, disagreements=len(problems))
             print(
                 *problems,
@@ -151,4 +161,5 @@ if __name__ == "__main__":
     parser.add_argument("end", type=int)
     parser.add_argument("--emulated", action="store_true")
     parser.add_argument("--ordered", action="store_true")
+    parser.add_argument("--strided", action="store_true", dest="only_strided")
     sys.exit(main(**vars(parser.parse_args())))

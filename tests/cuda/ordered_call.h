@@ -36,11 +36,22 @@ struct Copies {
   void add(const choreo::spanned_view<T, R>& view) {
     mirrors.emplace_back(session, co_argument, view.data(), view.element_count());
   }
+  template <class T, std::size_t R>
+  void add(const co_strided_view<T, R>& view) {
+    std::int64_t low = 0, high = 0;
+    for (std::size_t d = 0; d < R; ++d)
+      (view.co_strides[d] < 0 ? low : high) += (co_extent(view, d) - 1) * view.co_strides[d];
+    mirrors.emplace_back(session, co_argument, view.data() + low, high - low + 1);
+  }
 
   int of(int number) { return number; }
   template <class T, std::size_t R>
   choreo::spanned_view<T, R> of(const choreo::spanned_view<T, R>& view) {
     return {co_relocate(session, co_device, view.data()), view.shape()};
+  }
+  template <class T, std::size_t R>
+  co_strided_view<T, R> of(const co_strided_view<T, R>& view) {
+    return {of(choreo::spanned_view<T, R>(view)), view.co_strides};
   }
 };
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from copy import copy
-from math import isnan, prod
+from math import isnan
 from typing import NamedTuple
 
 from choreo.lowering.cpu.printer import print_cpp
@@ -21,6 +21,7 @@ from choreo_dialect.interpreter import (
     View,
     interpret,
 )
+from choreo_dialect.interpreter.memory import dot
 from choreo_dialect.module import functions, verify
 from choreo_dialect.traversal import walk
 from choreo_dialect.types import scalar
@@ -52,17 +53,19 @@ def spelled(options: Options) -> str:
     return " ".join([*flags, *[f"--pipeline={options.stages}"] * bool(options.stages)])
 
 
+def _view(span: Span, memory: Buffer) -> View:
+    buffer = memory.part(span.start + span.offsets.start, len(span.offsets))
+    if not span.strides:
+        return View.dense(buffer, span.shape)
+    return View.whole(buffer, span.shape, lambda at: dot(at, span.strides) - span.offsets.start)
+
+
 def interpreted(function: ops.FuncOp, call: Call) -> tuple[Effects, Fault | None]:
     buffers = [
         Buffer.of(map(float if "f" in memory.element else int, memory.values))
         for memory in call.memories
     ]
-    arguments = [
-        View.dense(buffers[a.memory].part(a.start, prod(a.shape)), a.shape)
-        if isinstance(a, Span)
-        else a
-        for a in call.arguments
-    ]
+    arguments = [_view(a, buffers[a.memory]) if isinstance(a, Span) else a for a in call.arguments]
     result, output, fault, warnings = interpret(function, arguments, STAND_INS)
     memories = [[cell.value for cell in buffer.cells] for buffer in buffers]
     undefined = [w for w in warnings if w.code == UNDEFINED_BEHAVIOUR]
@@ -244,8 +247,12 @@ class Batch:
         self, program: Program, native: list[Options], lowered: list[Options], label: str = ""
     ) -> None:
         """The `native` variants are compiled later. The `lowered` ones are interpreted now."""
-        if (expected := reference(program, self.counts)) is None:
-            return
+        if expected := reference(program, self.counts):
+            self.add_checked(expected, native, lowered, label)
+
+    def add_checked(
+        self, expected: Reference, native: list[Options], lowered: list[Options], label: str = ""
+    ) -> None:
         for options in dict.fromkeys([*native, *lowered]):
             if (variant := self._lower(expected, options)) is None:
                 continue

@@ -15,9 +15,10 @@ from random import Random
 
 from choreo.tools.options import Options
 
-from .compare import O0, O2, PIPELINED, SANITIZED, Batch, Disagreement
+from .compare import O0, O2, PIPELINED, SANITIZED, Batch, Disagreement, reference
 from .generator import generate
 from .programs import Program
+from .strided import strided
 
 BATCH = 200
 QUICK = range(200)
@@ -38,7 +39,12 @@ def _variants(seed: int, sanitize: bool) -> tuple[list[Options], list[Options]]:
 
 
 def run_batch(
-    seeds: Iterable[int], *, cpp: bool = True, sanitize: bool = False, optimize_cpp: bool = False
+    seeds: Iterable[int],
+    *,
+    cpp: bool = True,
+    sanitize: bool = False,
+    optimize_cpp: bool = False,
+    only_strided: bool = False,
 ) -> tuple[Counter[str], list[str]]:
     """What was tested, and the disagreements."""
     batch, problems = Batch(), []
@@ -46,7 +52,13 @@ def run_batch(
         program = program_of(seed)
         native, lowered = _variants(seed, sanitize)
         try:
-            batch.add(program, native if cpp else [], lowered if cpp else native, f"seed {seed}:")
+            if expected := reference(program, batch.counts):
+                stages = (native, lowered) if cpp else ([], native)
+                if not only_strided:
+                    batch.add_checked(expected, *stages, f"seed {seed}:")
+                is_due = only_strided or seed % 8 == 2
+                if is_due and (variant := strided(expected, Random(seed), batch.counts)):
+                    batch.add_checked(variant, *stages, f"seed {seed}, strided:")
         except Disagreement as problem:
             problems.append(f"seed {seed}: {problem}{program}")
         except Exception:
@@ -61,6 +73,7 @@ def main() -> int:
     parser.add_argument("end", type=int, nargs="?", default=10_200)
     parser.add_argument("--minutes", type=float, default=inf, help="start no batch after this")
     parser.add_argument("--no-cpp", action="store_true", help="interpret every variant instead")
+    parser.add_argument("--strided", action="store_true", help="only calls with strided arguments")
     arguments = parser.parse_args()
     gc.set_threshold(200_000)  # IR is full of cycles, and the default collects far too often
     total: Counter[str] = Counter(disagreements=0)
@@ -74,6 +87,7 @@ def main() -> int:
             cpp=not arguments.no_cpp,
             sanitize=number % 25 == 7,
             optimize_cpp=number % 10 == 3,
+            only_strided=arguments.strided,
         )
         total.update(counts, disagreements=len(problems))
         progress = f"up to seed {seeds.stop}: {total['disagreements']} disagreements"

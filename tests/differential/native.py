@@ -56,8 +56,9 @@ def _wrapped(number: int, translation: Translation) -> bytes:
     for argument in call.arguments:
         if isinstance(argument, Span):
             element, rank = call.memories[argument.memory].element, len(argument.shape)
-            arguments.append(f"runner::view<choreo::{element}, {rank}>(a, {pointers}, {numbers})")
-            pointers, numbers = pointers + 1, numbers + rank
+            view = f"runner::{'strided_' * bool(argument.strides)}view<choreo::{element}, {rank}>"
+            arguments.append(f"{view}(a, {pointers}, {numbers})")
+            pointers, numbers = pointers + 1, numbers + rank + len(argument.strides)
         else:
             arguments.append(f"int(a.numbers[{numbers}])")
             numbers += 1
@@ -72,7 +73,9 @@ def _request(number: int, call: Call) -> bytes:
         return struct.pack(f"<{len(numbers)}q", *numbers)
 
     spans = [argument for argument in call.arguments if isinstance(argument, Span)]
-    numbers = [n for a in call.arguments for n in (a.shape if isinstance(a, Span) else [a])]
+    numbers = [
+        n for a in call.arguments for n in (a.shape + a.strides if isinstance(a, Span) else [a])
+    ]
     parts = [words(number, len(call.memories))]
     parts += [words(len(data)) + data for data in map(_encode, call.memories)]
     parts.append(words(len(spans)))

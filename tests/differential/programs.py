@@ -1,5 +1,6 @@
 """A generated program, and the calls that test it."""
 
+from math import prod
 from typing import NamedTuple
 
 
@@ -14,6 +15,16 @@ class Span(NamedTuple):
     memory: int
     start: int
     shape: tuple[int, ...]
+    strides: tuple[int, ...] = ()
+    """In elements, unless it is dense."""
+
+    @property
+    def offsets(self) -> range:
+        """Where its memory lies, from its first element."""
+        if not self.strides:
+            return range(prod(self.shape))
+        ends = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        return range(sum(min(end, 0) for end in ends), sum(max(end, 0) for end in ends) + 1)
 
 
 class Call(NamedTuple):

@@ -20,6 +20,14 @@ choreo::spanned_view<T, R> view(const Arguments& arguments, int pointer, int fir
   return choreo::make_spanview<R>(reinterpret_cast<T*>(arguments.pointers[pointer]), shape);
 }
 
+// Its strides follow its extents.
+template <class T, size_t R>
+choreo::detail::co_strided_view<T, R> strided_view(const Arguments& arguments, int pointer,
+                                                   int first_extent) {
+  return {view<T, R>(arguments, pointer, first_extent),
+          reinterpret_cast<const choreo::s64*>(&arguments.numbers[first_extent + R])};
+}
+
 template <class T, size_t R>
 void print_result(const choreo::spanned_data<T, R>& result) {
   printf("\n@result ");

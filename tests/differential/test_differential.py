@@ -11,7 +11,8 @@ from .programs import Program
 def test_seeded_programs_agree() -> None:
     counts, problems = run_batch(QUICK)
     assert not problems, "\n".join(problems)
-    for what in ("valid", "faults refused", "faults checked at run time", "overlapping calls"):
+    kinds = ("valid", "faults refused", "faults checked at run time")
+    for what in (*kinds, "overlapping calls", "strided calls"):
         assert counts[what], what
 
 

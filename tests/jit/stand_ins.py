@@ -167,6 +167,12 @@ class Array:
     def window(self, start: int, count: int):
         return type(self)([count], self.dtype, self.device, self, start)
 
+    def strided(self, start: int, shape, strides):
+        view = type(self)(shape, self.dtype, self.device, self, start)
+        view.strides = (c_int64 * len(strides))(*strides)
+        view.described.strides = ctypes.addressof(view.strides)
+        return view
+
     def numpy(self) -> np.ndarray:
         values = np.empty(self.shape, self.dtype)
         self.gpu.copy(values.ctypes.data, self.address, self.nbytes, self.device)

@@ -140,6 +140,28 @@ def test_output_appears_during_the_call(gpu, k, tensor, capfd) -> None:
         k.says(x)
 
 
+@pytest.mark.slow
+def test_strided_arguments(k, tensor) -> None:
+    values = floats(900)
+    x = tensor(values)
+    k.assign(x.strided(0, [300], [2]), x.strided(899, [300], [-3]))
+    values[:600:2] = values[::-3].copy()
+    assert_array_equal(x.numpy(), values)
+
+
+@pytest.mark.slow
+def test_tma_takes_the_strides_of_a_slice(k, tensor) -> None:
+    values = floats(20, 136).astype(np.float16)
+    result = k.by_tma(tensor(values).strided(8, [20, 64], [136, 1]))
+    assert_array_equal(result.numpy(), k.by_tma(tensor(values[:, 8:72])).numpy())
+
+
+def test_an_empty_batch_launches_nothing(gpu, k, tensor) -> None:
+    x, launches = tensor(floats(4)).window(0, 0), gpu.calls("launches")
+    result = k.add(x, x)
+    assert (type(result), result.shape, gpu.calls("launches")) == (type(x), (0,), launches)
+
+
 def test_overlapping_arguments(k, tensor) -> None:
     x = tensor(np.arange(9000), "f")
     k.assign(x.window(1, 8999), x.window(0, 8999))

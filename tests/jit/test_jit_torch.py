@@ -14,6 +14,15 @@ def test_tensors_are_not_copied(k) -> None:
     assert (k.which(x), k.which(x.int()), k.which(x[None])) == (5, 7, 6)
 
 
+def test_strided_and_empty_tensors(k) -> None:
+    x = torch.arange(6.0)
+    k.scale(x[1::2], 2)
+    assert x.tolist() == [0, 2, 2, 6, 4, 10]
+    assert k.same(torch.ones(0)).shape == (0,)
+    with pytest.raises(ArgumentError, match="`x` has elements that share memory"):
+        k.scale(torch.ones(1).expand(4), 2)
+
+
 def test_gradients_are_not_dropped_silently(k) -> None:
     weights = torch.nn.Parameter(torch.ones(2))
     for _ in range(2):  # The bridge knows the type from the first call on.
@@ -37,9 +46,6 @@ def test_refusals(k) -> None:
     for x, message in (
         (torch.ones(2, dtype=torch.bfloat16), "dtype bfloat16"),
         (torch.ones(2, dtype=torch.bool), "dtype bool"),
-        (torch.ones(4)[::2], "not C-contiguous"),
-        (torch.ones(1).expand(4), "not C-contiguous"),
-        (torch.ones(0), "at least 1"),
         (torch.ones(2, requires_grad=True), "detach"),
         (torch.ones(2, device="meta"), ""),
         (torch.ones(2).to_sparse(), "cannot be passed"),

@@ -14,6 +14,7 @@ from choreo_dialect.layout import Layout, Polys
 from choreo_dialect.provenance import view_name
 from choreo_dialect.types import BOOL, element_type, scalar, spanned
 
+from ...analysis.accesses import is_parameter
 from .nest import (
     Declined,
     Nest,
@@ -106,8 +107,10 @@ class Tracer:
     def _readable(self, base: SSAValue) -> SSAValue:
         home = base.owner.future if isinstance(base.owner, ops.FutureDataOp) else base
         element = element_type(base)
-        if self.nest.owns(home) or not is_dense(self.flow.layout(base)):
+        if self.nest.owns(home) or not (is_parameter(base) or is_dense(self.flow.layout(base))):
             raise Declined(f"{view_name(base)} is chosen at run time")
+        if self.flow.layout(base).before != 0:
+            raise Declined(f"{view_name(base)} is reversed")
         if spanned(base).storage == "frag" or not scalar(element) or element == BOOL:
             raise Declined(f"{view_name(base)} is not a buffer of numbers")
         return base

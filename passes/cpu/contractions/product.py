@@ -149,7 +149,7 @@ class Product:
 
         groups = [[sums], numbers([self.offset])]
         for operand in (self.left, self.right):
-            buffer, size = operand.buffer, make.value(meaning.layout(operand.buffer).count)
+            buffer, size = operand.buffer, make.value(meaning.layout(operand.buffer).reach)
             if isinstance(read := buffer.owner, ops.FutureDataOp):
                 buffer = builder.insert(read.clone()).result
             groups += [[buffer], [size], numbers(operand.forms)]

@@ -18,6 +18,10 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
     %twice = choreo.binary add wraps %c4, %c4 : si64
     %negated = choreo.unary neg wraps %twice : si64
   }
+  choreo.func @variant(%x: !choreo.spanned<f32[4, 4], global>, %n: si64) strides ["-4n 1", ""] stage lowered {
+    %pitch = choreo.extent stride %x[0]
+    choreo.mirror global %x[%n] before %pitch
+  }
   choreo.func @queued(%n: si64) stream_ordered stage lowered {
     %buffer = choreo.alloc [%n] on device : !choreo.spanned<f32[?], global>
   }
