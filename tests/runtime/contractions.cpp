@@ -1,7 +1,8 @@
 // co_contract against a loop over all terms, bit for bit, on random axes, strides and conditions.
-#pragma GCC optimize("fp-contract=off")
 #ifdef __clang__
 #pragma clang fp contract(off)
+#else
+#pragma GCC optimize("fp-contract=off")
 #endif
 
 #include "expect.h"
