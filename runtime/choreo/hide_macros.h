@@ -43,70 +43,71 @@
   _do(a_origin) _do(a_packed) _do(a_rows) _do(a_stride_i) _do(a_stride_k) _do(a_terms) \
   _do(abend_true) _do(abort) _do(abort_with) _do(above) _do(abs) _do(absorbed) _do(acos) \
   _do(acosf) _do(across) _do(action) _do(add) _do(add_any_tile) _do(add_columns) _do(add_dots) \
-  _do(add_panel) _do(add_places) _do(add_rows) _do(add_skipping) _do(add_term) _do(add_tile) \
-  _do(address) _do(address_sanitizer) _do(addresses) _do(admit) _do(admit_managed) _do(after) \
-  _do(after_launch) _do(ahead) _do(aim_registers) _do(alarm) _do(align_val_t) _do(aligned) \
-  _do(aligned_alloc) _do(aligned_block) _do(alignment) _do(all) _do(all_columns) _do(all_rows) \
-  _do(allocate) _do(allocate_block) _do(allocate_on_device) _do(allocate_pinned) _do(allocated) \
-  _do(allocations) _do(allowed_threads) _do(alone) _do(along) _do(alpha) _do(answer) _do(append) \
-  _do(append_entry) _do(append_pieces) _do(are_finite) _do(arguments) _do(array) _do(array_bytes) \
-  _do(arrivals) _do(arrive) _do(arrived) _do(as_dots) _do(as_f16) _do(asin) _do(asinf) _do(ask) \
-  _do(assignment) _do(async) _do(asyncEngineCount) _do(at) _do(atan) _do(atan2) _do(atanf) \
-  _do(atoi) _do(atomicAdd) _do(atomicAnd) _do(atomicCAS) _do(atomicExch) _do(atomicMax) \
-  _do(atomicMin) _do(atomicOr) _do(atomicSub) _do(atomicXor) _do(atomic_thread_fence) \
-  _do(atomic_update) _do(attempt) _do(attribute) _do(attributes) _do(attributes_of) _do(available) \
-  _do(axes) _do(axis) _do(b) _do(b9391p) _do(b_axes) _do(b_columns) _do(b_count) _do(b_origin) \
-  _do(b_pitch) _do(b_stride) _do(b_stride_j) _do(b_stride_k) _do(b_terms) _do(back) _do(bad_alloc) \
-  _do(base) _do(base_2) _do(base_tol) _do(batch) _do(batches) _do(before) _do(before_launch) \
-  _do(begin) _do(below) _do(bend) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) \
-  _do(bias) _do(biased) _do(bit) _do(bits) _do(bits_of) _do(blend) _do(block) _do(blockDim) \
-  _do(blockIdx) _do(block_cache) _do(block_on) _do(blocks) _do(bodies) _do(body) _do(border) \
-  _do(borders) _do(both) _do(bottom) _do(bound) _do(boundary) _do(box) _do(buffer) _do(builtin) \
-  _do(busy) _do(busy_ticks) _do(by_size) _do(byte) _do(byte_distance) _do(bytes) \
-  _do(bytes_to_line) _do(c) _do(c_columns) _do(c_forms) _do(c_rows) _do(c_str) _do(cache_bytes) \
-  _do(call) _do(caller) _do(callers_device) _do(came_from) _do(canMapHostMemory) _do(can_read) \
-  _do(can_run) _do(capacity) _do(card) _do(carry) _do(cbrt) _do(ceil) _do(ceilf) _do(cell) \
-  _do(change) _do(channel) _do(check) _do(check_failure) _do(checked) _do(choose) _do(choose_rows) \
-  _do(chosen_by) _do(chrono) _do(chunk) _do(chunk_at) _do(chunk_count) _do(clamped) _do(classes) \
-  _do(clear) _do(clock) _do(clockRate) _do(closure) _do(cluster) _do(clusterDim) \
-  _do(clusterLaunch) _do(cluster_rank) _do(cluster_size) _do(cmath) _do(co) _do(coarsened) \
-  _do(code) _do(codes) _do(codes_in_word) _do(coefficients) _do(column) _do(column_stride) \
-  _do(columns) _do(combined) _do(committed) _do(common_divisor) _do(common_type) \
-  _do(common_type_t) _do(complete) _do(computations) _do(computeMode) _do(computed) \
-  _do(concurrentKernels) _do(concurrentManagedAccess) _do(condition) _do(conditional) \
-  _do(conditional_t) _do(config) _do(const_iterator) _do(constant) _do(context) _do(contiguous) \
-  _do(contiguous_plane) _do(contract) _do(controllers) _do(convert) _do(convert_elements) \
-  _do(convert_rows) _do(convert_vector) _do(converted) _do(cooperativeLaunch) _do(copies) \
-  _do(copy) _do(copy_as_spanned) _do(copy_by_core) _do(copy_constant_row) _do(copy_contiguous) \
-  _do(copy_ends) _do(copy_every_other) _do(copy_n) _do(copy_nonempty) _do(copy_row) \
-  _do(copy_strided) _do(copy_through_scratch) _do(copy_transposed) _do(copysign) _do(core_bytes) \
-  _do(cores) _do(cos) _do(cos_f32) _do(cosh) _do(cosh_f32) _do(cosh_r_less_1) _do(cost_of) \
-  _do(count) _do(counts) _do(cout) _do(cover) _do(covered) _do(crew) _do(critical) _do(croq) \
-  _do(cuTensorMapEncodeTiled) _do(current_device) _do(current_exception) _do(cuts) _do(cuuint32_t) \
-  _do(cuuint64_t) _do(d) _do(d5f47d4d37703p) _do(d5f47dp) _do(data) _do(decay_t) _do(decimals) \
-  _do(declval) _do(decode_f16) _do(decode_f16s) _do(decode_f8) _do(decoded) _do(deepest) \
-  _do(defaults) _do(defer_log) _do(den) _do(denormal) _do(dense) _do(depth) _do(describe) \
-  _do(describer) _do(descriptor) _do(descriptors) _do(destination) _do(destination_space) \
-  _do(destination_stride) _do(detail) _do(device) _do(deviceOverlap) _do(devicePointer) \
-  _do(device_add) _do(device_bytes) _do(device_bytes_used) _do(device_piece) _do(device_update) \
-  _do(diagnostic) _do(differs) _do(digit) _do(digits) _do(dim) _do(dim3) _do(dims) _do(directed) \
-  _do(direction) _do(distance) _do(dividend) _do(dividing_lanes) _do(divisor) _do(dma_simulator) \
-  _do(dma_totals) _do(done) _do(dot_products) _do(dot_rows) _do(down) _do(download) _do(dropped) \
-  _do(dst) _do(dst_pitch) _do(dst_space) _do(dst_stride) _do(duration) _do(e) _do(each) _do(early) \
-  _do(element) _do(element_as) _do(element_bits) _do(element_bytes) _do(element_count) \
-  _do(elements) _do(emplace_back) _do(empty) _do(enable_if) _do(enable_if_t) _do(encode) \
-  _do(encode_bf16) _do(encode_f16) _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) \
-  _do(entry) _do(eof) _do(equation) _do(erase) _do(erased) _do(erf) _do(erf_f32) _do(erfc) \
-  _do(error) _do(even) _do(evened) _do(event) _do(event_name) _do(events) _do(except) \
-  _do(exception_ptr) _do(exceptions) _do(excess) _do(exchange) _do(exchange_entry) \
-  _do(exchange_with) _do(exists) _do(exp) _do(exp2) _do(exp2_f32) _do(exp2f) _do(exp_f32) \
-  _do(exp_of_negative) _do(expand_sparse) _do(expf) _do(expm1) _do(expm1_f32) _do(exponent) \
-  _do(extent) _do(extent_v) _do(extents) _do(f) _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) \
-  _do(f32_infinity) _do(f32_sign) _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) \
-  _do(f8_e5m2) _do(fabs) _do(fabsf) _do(factor) _do(factors) _do(fail) _do(fail_with) _do(failed) \
-  _do(failed_chunk) _do(failing) _do(fails) _do(failure) _do(failure_entry) _do(fake_stack) \
-  _do(fclose) _do(fetch_some) _do(fflush) _do(fiber) _do(file) _do(file_text) _do(fill) \
-  _do(fill_alone) _do(fill_border_inline) _do(fill_border_planned) _do(fill_copy) _do(fill_inline) \
+  _do(add_long_tiles) _do(add_panel) _do(add_places) _do(add_rows) _do(add_skipping) _do(add_term) \
+  _do(add_tile) _do(address) _do(address_sanitizer) _do(addresses) _do(admit) _do(admit_managed) \
+  _do(after) _do(after_launch) _do(ahead) _do(aim_registers) _do(alarm) _do(align_val_t) \
+  _do(aligned) _do(aligned_alloc) _do(aligned_block) _do(alignment) _do(all) _do(all_columns) \
+  _do(all_rows) _do(allocate) _do(allocate_block) _do(allocate_on_device) _do(allocate_pinned) \
+  _do(allocated) _do(allocations) _do(allowed_threads) _do(alone) _do(along) _do(alpha) \
+  _do(answer) _do(append) _do(append_entry) _do(append_pieces) _do(are_finite) _do(arguments) \
+  _do(array) _do(array_bytes) _do(arrivals) _do(arrive) _do(arrived) _do(as_dots) _do(as_f16) \
+  _do(asin) _do(asinf) _do(ask) _do(assignment) _do(async) _do(asyncEngineCount) _do(at) _do(atan) \
+  _do(atan2) _do(atanf) _do(atoi) _do(atomicAdd) _do(atomicAnd) _do(atomicCAS) _do(atomicExch) \
+  _do(atomicMax) _do(atomicMin) _do(atomicOr) _do(atomicSub) _do(atomicXor) \
+  _do(atomic_thread_fence) _do(atomic_update) _do(attempt) _do(attribute) _do(attributes) \
+  _do(attributes_of) _do(available) _do(axes) _do(axis) _do(b) _do(b9391p) _do(b_axes) \
+  _do(b_columns) _do(b_count) _do(b_origin) _do(b_pitch) _do(b_stride) _do(b_stride_j) \
+  _do(b_stride_k) _do(b_terms) _do(back) _do(bad_alloc) _do(base) _do(base_2) _do(base_tol) \
+  _do(batch) _do(batches) _do(before) _do(before_launch) _do(begin) _do(below) _do(bend) _do(best) \
+  _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(bias) _do(biased) _do(bit) _do(bits) \
+  _do(bits_of) _do(blend) _do(block) _do(blockDim) _do(blockIdx) _do(block_cache) _do(block_on) \
+  _do(blocks) _do(bodies) _do(body) _do(border) _do(borders) _do(both) _do(bottom) _do(bound) \
+  _do(boundary) _do(box) _do(buffer) _do(builtin) _do(busy) _do(busy_ticks) _do(by_size) _do(byte) \
+  _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) _do(c_columns) _do(c_forms) _do(c_rows) \
+  _do(c_str) _do(cache_bytes) _do(call) _do(caller) _do(callers_device) _do(came_from) \
+  _do(canMapHostMemory) _do(can_read) _do(can_run) _do(capacity) _do(card) _do(carry) _do(cbrt) \
+  _do(ceil) _do(ceilf) _do(cell) _do(change) _do(channel) _do(check) _do(check_failure) \
+  _do(checked) _do(choose) _do(choose_rows) _do(chosen_by) _do(chrono) _do(chunk) _do(chunk_at) \
+  _do(chunk_count) _do(clamped) _do(classes) _do(clear) _do(clock) _do(clockRate) _do(closure) \
+  _do(cluster) _do(clusterDim) _do(clusterLaunch) _do(cluster_rank) _do(cluster_size) _do(cmath) \
+  _do(co) _do(coarsened) _do(code) _do(codes) _do(codes_in_word) _do(coefficients) _do(column) \
+  _do(column_stride) _do(columns) _do(combined) _do(committed) _do(common_divisor) \
+  _do(common_type) _do(common_type_t) _do(complete) _do(computations) _do(computeMode) \
+  _do(computed) _do(concurrentKernels) _do(concurrentManagedAccess) _do(condition) \
+  _do(conditional) _do(conditional_t) _do(config) _do(const_iterator) _do(constant) _do(context) \
+  _do(contiguous) _do(contiguous_plane) _do(contract) _do(controllers) _do(convert) \
+  _do(convert_elements) _do(convert_rows) _do(convert_vector) _do(converted) \
+  _do(cooperativeLaunch) _do(copies) _do(copy) _do(copy_as_spanned) _do(copy_by_core) \
+  _do(copy_constant_row) _do(copy_contiguous) _do(copy_ends) _do(copy_every_other) _do(copy_n) \
+  _do(copy_nonempty) _do(copy_row) _do(copy_strided) _do(copy_through_scratch) \
+  _do(copy_transposed) _do(copysign) _do(core_bytes) _do(cores) _do(cos) _do(cos_f32) _do(cosh) \
+  _do(cosh_f32) _do(cosh_r_less_1) _do(cost_of) _do(count) _do(counts) _do(cout) _do(cover) \
+  _do(covered) _do(crew) _do(critical) _do(croq) _do(cuTensorMapEncodeTiled) _do(current_device) \
+  _do(current_exception) _do(cuts) _do(cuuint32_t) _do(cuuint64_t) _do(d) _do(d5f47d4d37703p) \
+  _do(d5f47dp) _do(data) _do(decay_t) _do(decimals) _do(declval) _do(decode_f16) _do(decode_f16s) \
+  _do(decode_f8) _do(decoded) _do(deepest) _do(defaults) _do(defer_log) _do(den) _do(denormal) \
+  _do(dense) _do(depth) _do(describe) _do(describer) _do(descriptor) _do(descriptors) \
+  _do(destination) _do(destination_space) _do(destination_stride) _do(detail) _do(device) \
+  _do(deviceOverlap) _do(devicePointer) _do(device_add) _do(device_bytes) _do(device_bytes_used) \
+  _do(device_piece) _do(device_update) _do(diagnostic) _do(differs) _do(digit) _do(digits) \
+  _do(dim) _do(dim3) _do(dims) _do(directed) _do(direction) _do(distance) _do(dividend) \
+  _do(dividing_lanes) _do(divisor) _do(dma_simulator) _do(dma_totals) _do(done) _do(dot_products) \
+  _do(dot_rows) _do(down) _do(download) _do(dropped) _do(dst) _do(dst_pitch) _do(dst_space) \
+  _do(dst_stride) _do(duration) _do(e) _do(each) _do(early) _do(element) _do(element_as) \
+  _do(element_bits) _do(element_bytes) _do(element_count) _do(elements) _do(emplace_back) \
+  _do(empty) _do(enable_if) _do(enable_if_t) _do(encode) _do(encode_bf16) _do(encode_f16) \
+  _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) _do(entry) _do(eof) \
+  _do(equation) _do(erase) _do(erased) _do(erf) _do(erf_f32) _do(erfc) _do(error) _do(even) \
+  _do(evened) _do(event) _do(event_name) _do(events) _do(except) _do(exception_ptr) \
+  _do(exceptions) _do(excess) _do(exchange) _do(exchange_entry) _do(exchange_with) _do(exists) \
+  _do(exp) _do(exp2) _do(exp2_f32) _do(exp2f) _do(exp_f32) _do(exp_of_negative) _do(expand_sparse) \
+  _do(expf) _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(f) \
+  _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) \
+  _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) _do(f8_e5m2) _do(fabs) _do(fabsf) \
+  _do(factor) _do(factors) _do(fail) _do(fail_with) _do(failed) _do(failed_chunk) _do(failing) \
+  _do(fails) _do(failure) _do(failure_entry) _do(fake_stack) _do(fclose) _do(fetch_some) \
+  _do(fflush) _do(fiber) _do(file) _do(file_text) _do(fill) _do(fill_alone) \
+  _do(fill_border_inline) _do(fill_border_planned) _do(fill_copy) _do(fill_inline) \
   _do(fill_planned) _do(fill_random) _do(fill_randomly) _do(fill_run) _do(filled_plane) _do(final) \
   _do(find) _do(find_runs) _do(finish) _do(finish_action) _do(finish_all) _do(finish_launches) \
   _do(finish_slot) _do(finish_uploads) _do(finite) _do(first) _do(first_column) _do(first_lane) \
@@ -593,6 +594,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef add_any_tile
 #undef add_columns
 #undef add_dots
+#undef add_long_tiles
 #undef add_panel
 #undef add_places
 #undef add_rows

@@ -244,7 +244,8 @@ class BlockWorker {
   CHOREO_INLINE void add_rows(s64 row, int count) {
     prepare_a(row, count);
     tile.b = b, tile.initial = initial;
-    for (s64 j = 0; j < width; j += shape.panel_width, tile.b += b_pitch) {
+    for (s64 j = count == 1 ? add_long_tiles(row) : 0; j < width;
+         j += shape.panel_width, tile.b += b_pitch) {
       const s64 columns = lesser(shape.panel_width, width - j);
       const bool is_staged = !is_stored_as<Sum, Factor> || columns % lanes ||
                              !c_columns[0].is_consecutive(j, columns);
@@ -258,6 +259,21 @@ class BlockWorker {
         add_any_tile<Sum, Step>(tile, count, parts_of(columns, lanes));
       if (is_staged) exchange<false>(row, count, j, columns);
     }
+  }
+
+  // A single row needs longer tiles to keep busy, which an unpacked `b` allows. Returns their end.
+  CHOREO_INLINE s64 add_long_tiles(s64 row) {
+    constexpr s64 length = 4 * full_width;
+    if (!is_stored_as<Sum, Factor> || b == packed.data() || job.b.guards ||
+        !c_columns[0].is_consecutive(0, width))
+      return 0;
+    tile.c_rows = c_rows[0].values + row;
+    s64 j = 0;
+    for (; j + length <= width; j += length, tile.b += length) {
+      tile.c = reinterpret_cast<Factor*>(c + c_columns[0].values[j]);
+      add_tile<Sum, Step, 1, 4 * tile_vectors>(tile);
+    }
+    return j;
   }
 
   // Copies sums that the tile cannot work on where they lie into `staged`, or back.

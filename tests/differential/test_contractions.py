@@ -54,6 +54,14 @@ def test_fused_terms_are_not_rounded(kernels):
     assert (c == 2.0**-11 + 2.0**-24).all()
 
 
+@pytest.mark.parametrize("m", [1, 3, 7])
+def test_few_rows_times_a_wide_matrix(kernels, m):
+    a, b, c = whole_numbers(m, 21), whole_numbers(21, 1300), whole_numbers(m, 1300)
+    expected = c + a @ b
+    kernels.fused(a, b, c)
+    np.testing.assert_array_equal(c, expected)
+
+
 def test_a_product_in_place_reads_what_it_has_written(kernels):
     a, c = np.triu(np.ones((9, 9), np.float32), 1).T.copy(), whole_numbers(9, 40)
     expected = c.copy()
