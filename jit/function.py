@@ -124,10 +124,10 @@ class Overload:
             dtypes[-1] = numpy.dtype(f"int{dlpack_type(signature.result.element)[1]}")
         # To NumPy, None means float64, while no dtype equals False.
         known = tuple(False if dtype is None else dtype for dtype in dtypes)
-        self.entries = _Entries(source, definition)
-        unusual = _UnusualArrays(source, definition, hooks, dtypes[-1])
+        self._entries = _Entries(source, definition)
+        self._unusual = unusual = _UnusualArrays(source, definition, hooks, dtypes[-1])
         self.call = native.bind(
-            *(_table(signature), self.entries, known, signature.result.element),
+            *(_table(signature), self._entries, known, signature.result.element),
             *(TENSOR_TYPES, hooks.adapt, is_always_mutable, hooks.refuse, hooks.miscounted),
             *(hooks.fail, locate, failures.synchronize, unusual.entry, unusual.empty_result),
         )
@@ -150,6 +150,18 @@ class Overload:
                 self._hooks.miscounted(len(ordered))
             ordered.append(named.get(name or ""))
         return ordered
+
+    def build_for(self, device: int, arguments: Sequence[Any]) -> None:
+        shapes = tuple(getattr(each, "shape", ()) for each in arguments)
+        if list(map(len, shapes)) != [len(each.type.dims) for each in self.signature.parameters]:
+            return  # A call says what is wrong.
+        strides = tuple(
+            tuple(stride // each.itemsize for stride in each.strides)
+            if shape and not each.flags.c_contiguous
+            else ()
+            for each, shape in zip(arguments, shapes, strict=True)
+        )
+        _ = self._unusual.entry(device, shapes, strides) if any(strides) else self._entries[device]
 
     def misfit(self, arguments: Sequence[object], named: Mapping[str, object]) -> int:
         """How far the types of the arguments are from those of the parameters."""
@@ -182,10 +194,10 @@ class Function:
     def __repr__(self) -> str:
         return f"<Choreo function {'; '.join(map(str, self.signatures))}>"
 
-    def build_for(self, device: int) -> None:
-        """Builds now what the first call on that GPU would."""
-        for overload in self._overloads:
-            overload.entries[device]
+    def build_for(self, device: int, arguments: Sequence[Any], named: Mapping[str, Any]) -> None:
+        """Builds what a call on a device would, for arrays laid out as these NumPy arrays are."""
+        closest = min(self._overloads, key=lambda each: each.misfit(arguments, named))
+        closest.build_for(device, closest.positional(arguments, named))
 
     def _dispatch(self, arguments: Sequence[object], named: Mapping[str, object]) -> Any:
         """Calls the overload that fits best among those that accept the arguments."""

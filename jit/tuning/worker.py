@@ -39,10 +39,9 @@ def build(recipe: Recipe, outline: Outline) -> Function:
     blocks = {
         start: numpy.empty(end - start, numpy.uint8) for start, end in outline.blocks().items()
     }
-    stand_ins = Arguments(Snapshot(outline, blocks), HOST).values
-    kernel = recipe.kernel(*split(stand_ins))
-    if outline.device != HOST:
-        kernel.build_for(outline.device)
+    stand_ins = split(Arguments(Snapshot(outline, blocks), HOST).values)
+    kernel = recipe.kernel(*stand_ins)
+    kernel.build_for(outline.device, *stand_ins)
     return kernel
 
 

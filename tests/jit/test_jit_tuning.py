@@ -96,6 +96,20 @@ def test_what_starts_a_new_search(monkeypatch):
 
 
 @pytest.mark.slow
+def test_a_variant_for_strides_is_built_before_the_clock_starts(monkeypatch):
+    x, y = np.arange(10, dtype=np.float32), np.zeros(10, np.float32)
+    arguments = x[::-2], y[::2]
+    kernel = jit.load(TUNABLE, defines={"WAY": QUICK}).doubled
+    kernel.build_for(HOST, arguments, {})
+    with monkeypatch.context() as patch:
+        patch.delattr("choreo.jit.builds.cached_build")
+        kernel(*arguments)
+    y[:] = 0
+    jit.autotune(TUNABLE, "doubled", {"WAY": [QUICK]}, reference=lambda x, y: 2 * x)(*arguments)
+    assert_array_equal(y, [18, 0, 14, 0, 10, 0, 6, 0, 2, 0])
+
+
+@pytest.mark.slow
 def test_a_reference_gets_tensors():
     torch = pytest.importorskip("torch")
     x, y = torch.arange(1.0, 8), torch.zeros(7)
