@@ -51,6 +51,22 @@ class Note(NamedTuple):
     message: str
 
 
+class _Expanded(Location):
+    uses: tuple[Note, ...] = ()
+
+
+def expanded_at(place: Location, uses: tuple[Note, ...]) -> Location:
+    """A place in a helper or a template. It equals `place`, and knows the uses that led there."""
+    expanded = _Expanded(*place)
+    expanded.uses = uses
+    return expanded
+
+
+def uses_of(place: Location) -> tuple[Note, ...]:
+    """From the innermost out."""
+    return place.uses if isinstance(place, _Expanded) else ()
+
+
 class Diagnostic(NamedTuple):
     severity: Severity
     location: Location
@@ -82,7 +98,7 @@ class Diagnostics:
         """The text to underline for a location. The IR has no ranges, so the frontend fills it."""
         self.in_ir: dict[object, Location] = {}
         """Where parsed IR has each op, by the op and by the location that it states."""
-        self._reported: dict[tuple[Severity, Location, str], Diagnostic] = {}
+        self._reported: dict[tuple[Severity, Location, str, tuple[Note, ...]], Diagnostic] = {}
         self.wants_remarks = remarks
         self._all = self._all_errors = False
         self._enabled: dict[str, bool] = {}
@@ -140,6 +156,7 @@ class Diagnostics:
             key
             for key, (severity, at, code, _, _) in self._reported.items()
             if severity == "remark" and code in passes and first[:2] <= at[:2] <= last[:2]
+            if uses_of(at) == uses_of(first)
         ]
         return [self._reported.pop(key) for key in keys]
 
@@ -149,7 +166,10 @@ class Diagnostics:
 
     def _add(self, diagnostic: Diagnostic) -> None:
         """A fault of one kind at one place is reported once, with every line that it involves."""
-        key = (diagnostic.severity, diagnostic.location, diagnostic.code)
+        uses = uses_of(diagnostic.location)
+        missing = (use for use in uses if use not in diagnostic.notes)
+        diagnostic = diagnostic._replace(notes=(*diagnostic.notes, *missing))
+        key = (diagnostic.severity, diagnostic.location, diagnostic.code, uses)
         first = self._reported.setdefault(key, diagnostic)
         named = {note.location.line for note in first.notes} | {first.location.line}
         more = tuple(note for note in diagnostic.notes if note.location.line not in named)
@@ -163,10 +183,10 @@ class Diagnostics:
 
     @property
     def has_errors(self) -> bool:
-        return any(severity == "error" for severity, _, _ in self._reported)
+        return any(severity == "error" for severity, *_ in self._reported)
 
     def has_error(self, at: Location, code: str) -> bool:
-        return ("error", at, code) in self._reported
+        return ("error", at, code, uses_of(at)) in self._reported
 
     def raise_on_errors(self) -> None:
         if self.has_errors:

@@ -3,18 +3,40 @@
 import re
 from functools import lru_cache
 
-from xdsl.dialects.builtin import ArrayAttr, FileLineColLoc, IntAttr, StringAttr, UnregisteredOp
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    CallSiteLoc,
+    FileLineColLoc,
+    IntAttr,
+    NameLoc,
+    StringAttr,
+    UnregisteredOp,
+)
 from xdsl.ir import Attribute, BlockArgument, Operation, ParametrizedAttribute, SSAValue
 from xdsl.utils.hints import isa
 
-from .diagnostics import Location
+from .diagnostics import Location, Note, expanded_at, uses_of
 
 _file = lru_cache(64)(StringAttr)
 _number = lru_cache(4096)(IntAttr)
 
 
+def location_attribute(at: Location) -> FileLineColLoc | CallSiteLoc:
+    """Each use of a helper is a call site, whose caller is named by the text of its note."""
+    return _with_callers(at, uses_of(at))
+
+
+def _with_callers(at: Location, uses: tuple[Note, ...]) -> FileLineColLoc | CallSiteLoc:
+    return CallSiteLoc(_place_attribute(at), _caller(uses)) if uses else _place_attribute(at)
+
+
 @lru_cache(256)
-def location_attribute(at: Location) -> FileLineColLoc:
+def _caller(uses: tuple[Note, ...]) -> NameLoc:
+    return NameLoc(StringAttr(uses[0].message), _with_callers(uses[0].location, uses[1:]))
+
+
+@lru_cache(256)
+def _place_attribute(at: Location) -> FileLineColLoc:
     # An attribute must be UTF-8, which a file's name need not be.
     file = _file(at.file.encode(errors="replace").decode())
     return FileLineColLoc(file, _number(at.line), _number(at.column))
@@ -24,6 +46,10 @@ def place_in(at: Attribute) -> Location | None:
     """The first place in a file that a location holds. Of a call site, that is the callee's."""
     if isinstance(at, FileLineColLoc):
         return Location(at.filename.data, at.line.data, at.column.data)
+    if isinstance(at, CallSiteLoc) and isinstance(at.caller, NameLoc):
+        inner, use = place_in(at.callee), place_in(at.caller)
+        if inner and use:
+            return expanded_at(inner, (Note(use, at.caller.desc.data), *uses_of(use)))
     parts = at.parameters if isinstance(at, ParametrizedAttribute) else ()
     return next(filter(None, map(place_in, at.data if isa(at, ArrayAttr) else parts)), None)
 

@@ -43,7 +43,7 @@ def resolve(site: CallSite, file: syntax.File) -> Callee:
     candidates = [
         declaration
         for declaration in function.declarations
-        if declaration.after_line < site.caller.at.line
+        if declaration.after < site.caller.ordinal
         and _is_in_reach(declaration, tuple(qualifiers), site.caller.scopes)
     ]
     is_standard = name in _STANDARD_WRITERS and any("std" in d.opened for d in candidates)

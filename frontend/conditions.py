@@ -7,8 +7,8 @@ from typing import NamedTuple
 from choreo_dialect.diagnostics import Location, Note
 
 from .macros import Expander, Macros
-from .source import DEEPEST_NESTING, ReadError, too_deep
-from .tokens import END, WORD_KINDS, Token, check_number, string_value, tokenize
+from .source import DEEPEST_NESTING, LimitError, ReadError, too_deep
+from .tokens import END, NOWHERE, WORD_KINDS, Token, check_number, string_value, tokenize
 
 _COMPILER_QUERIES = (
     *("__has_include", "__has_include_next", "__has_attribute", "__has_cpp_attribute"),
@@ -66,6 +66,16 @@ def evaluate(text: str, at: Location, macros: Macros) -> bool | Note:
     if isinstance(value, ReadError):
         raise value
     return value.value != 0 if isinstance(value, _Integer) else value
+
+
+def integer_value(text: str) -> int | None:
+    """Of an expression without names; None if it has some, or is no integer."""
+    try:
+        words = {token.text for token in tokenize(text) if token.kind in WORD_KINDS}
+        value = None if words - {"true", "false"} else _Condition(text, NOWHERE, Macros()).whole()
+    except (ReadError, LimitError):
+        return None
+    return value.value if isinstance(value, _Integer) else None
 
 
 def _raise(error: ReadError) -> None:

@@ -3,18 +3,36 @@
 from collections.abc import Iterator
 
 from . import syntax
-from .elaborate.spelling import descendants
+from .elaborate.spelling import descendants, unparenthesized
 
 
 def declared_names(function: syntax.Function) -> set[str]:
+    names = (*assigned_names(function), *symbolic_extents(function))
+    return {name.text for name in names} | {parameter.name for parameter in function.template}
+
+
+def assigned_names(function: syntax.Function) -> Iterator[syntax.Name]:
+    """Those that it declares or assigns, other than extents."""
     declared = (name for node in descendants(function) for name in _declared_by(node))
-    names = (*declared, *symbolic_extents(function))
-    return {name.text for name in names if isinstance(name, syntax.Name)}
+    return (name for name in declared if isinstance(name, syntax.Name))
+
+
+def changed_names(function: syntax.Function) -> set[str]:
+    """The scalars that it may change: by assignment, or through their address or a reference."""
+    targets: list[syntax.Expr] = []
+    for node in descendants(function):
+        if isinstance(node, syntax.Assign | syntax.Chained | syntax.Increment):
+            targets.append(node.target)
+        elif isinstance(node, syntax.Unary) and node.operator == "&":
+            targets.append(node.operand)
+        elif isinstance(node, syntax.Call):
+            targets += node.arguments
+    return {name.text for name in map(unparenthesized, targets) if isinstance(name, syntax.Name)}
 
 
 def symbolic_extents(function: syntax.Function) -> list[syntax.Name]:
     """The first mention of each name that the extent of a parameter declares."""
-    seen: set[str] = set()
+    seen = {parameter.name for parameter in function.template}
     extents: list[syntax.Name] = []
     for parameter in function.parameters:
         for dim in parameter.type.dims or ():

@@ -8,8 +8,8 @@ class HostDeclaration:
     """One declaration in the C++ text of something that `call` may name."""
 
     scopes: tuple[str, ...]
-    after_line: int
-    """Where the last Choreo function above it starts, or 0."""
+    after: int
+    """How many Choreo functions stand above it."""
     opened: set[str]
     """The namespaces that a `using namespace` anywhere in the file names."""
     arities: range = range(1 << 16)

@@ -58,9 +58,9 @@ class _Head(NamedTuple):
     body: str | None
 
 
-def choreo_function_mark(line: int) -> str:
+def choreo_function_mark(ordinal: int) -> str:
     """What stands for a Choreo function in the code that `find_host_functions` gets."""
-    return f"; __co__ {line};"
+    return f"; __co__ {ordinal};"
 
 
 def find_host_functions(code: str, macros: frozenset[str]) -> dict[str, HostFunction]:
@@ -68,12 +68,12 @@ def find_host_functions(code: str, macros: frozenset[str]) -> dict[str, HostFunc
     functions: dict[str, HostFunction] = {}
     others: list[tuple[str, HostDeclaration]] = []
     mentions: dict[str, set[str]] = {}
-    opened, line = set(_OPENED.findall(code)), 0
+    opened, above = set(_OPENED.findall(code)), 0
     for head in _declarations(code):
         if head.tokens[:1] == ["__co__"] and head.tokens[-1].isdigit():
-            line = int(head.tokens[-1])
+            above = int(head.tokens[-1])
             continue
-        declaration = HostDeclaration(head.scopes, line, opened)
+        declaration = HostDeclaration(head.scopes, above, opened)
         if (opening := _opening(head.tokens)) is None:
             others += [(name, declaration) for name in _other_names(head.tokens)]
             continue

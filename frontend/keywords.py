@@ -14,7 +14,21 @@ ATTRIBUTES = ("launch_bounds", "maxnreg", "schedule")
 _LONGEST_SHAPE = 1000
 
 
-def keyword_reading(tokens: TokenBuffer, index: int, automaton: Automaton) -> str:
+def name_reading(tokens: TokenBuffer, index: int, automaton: Automaton) -> str:
+    """The terminal that the unreserved word at `index` stands for."""
+    word = tokens[index].text
+    if word in tokens.helpers and automaton.accepts("HELPER"):
+        after = tokens[index + 1].kind
+        if after == "(" or (after == "<" and not automaton.tree.has_met(word)):
+            return "HELPER"
+    if tokens.is_type_word(word):
+        if index > 1 and (tokens[index - 2].text, tokens[index - 1].kind) == ("fill", "."):
+            tokens[index].kind = "TYPE"  # To the grammar, every modifier is a name.
+        return "TYPE" if _is_type(tokens, index, automaton) else "NAME"
+    return _keyword_reading(tokens, index, automaton) if word in CONTEXTUAL else "NAME"
+
+
+def _keyword_reading(tokens: TokenBuffer, index: int, automaton: Automaton) -> str:
     """The terminal that the word at `index`, one of `CONTEXTUAL`, stands for."""
     word, after = tokens[index].text, tokens[index + 1].kind
     if word == "stream" or word in UNRESERVED_TYPES:
@@ -28,7 +42,11 @@ def keyword_reading(tokens: TokenBuffer, index: int, automaton: Automaton) -> st
     elif word == "trigger":
         fits = member.text == "cluster" if member else after in ("NAME", "(")
     elif word == "frag":
-        is_typed = member and (member.kind == "TYPE" or member.text in UNRESERVED_TYPES)
+        is_typed = member and (
+            member.kind == "TYPE"
+            or member.text in UNRESERVED_TYPES
+            or tokens.is_type_word(member.text)
+        )
         fits = is_typed or after in ("NAME", "TYPE")
     else:
         fits = after in ("NAME", "{")

@@ -166,6 +166,13 @@ class Macros:
         if self._hidden is not None:
             self._hidden.setdefault(name, old)
 
+    def spelled_out(self, text: str) -> str:
+        """C++ text, expanded. What cannot be expanded comes back empty."""
+        errors: list[ReadError] = []
+        with self.watching():
+            expanded = Expander(self, lambda: _END, errors.append).expand_all(list(tokenize(text)))
+        return "" if errors else spell(expanded)
+
     def enter_function(self, withheld: Container[str] | None) -> None:
         self._hidden, self.withheld, self.passed_over, self.consulted = {}, withheld, {}, set()
 

@@ -91,7 +91,7 @@ class Head(NamedTuple):
             raise unsupported(word.at, f"'{self.spelling}.async'")
         elif operation == "fill" and not self.modifiers:
             check_type(word.text, word.at)
-            if word.text not in TYPE_NAMES and word.text not in UNRESERVED_TYPES:
+            if word.kind != "TYPE" and word.text not in UNRESERVED_TYPES:
                 raise ReadError(word.at, f"'{word.text}' is not a type, as in 'mma.fill.f32'")
         else:
             one_of(word, f"a modifier of '{self.spelling}'", *_MMA_MODIFIERS.get(operation, ()))

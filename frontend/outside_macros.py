@@ -19,6 +19,8 @@ class HostCompiler(Protocol):
     forces_headers: bool
     may_define_macros: bool
     is_for_gpu: bool
+    own_folders: tuple[str, ...]
+    """That of the source, and those that the user names."""
 
     def command_line_macros(self) -> Mapping[str, str] | None: ...
 

@@ -3,7 +3,7 @@
 from . import syntax
 from .automaton import Automaton
 from .indentation import blame_unclosed_brace
-from .keywords import CONTEXTUAL, keyword_reading
+from .keywords import name_reading
 from .readings import AMBIGUOUS, join_cpp_type, reading
 from .source import DEEPEST_NESTING, HIGHEST_RANK, LimitError, ReadError, too_deep
 from .syntax_errors import explain, lacks_semicolon
@@ -66,8 +66,7 @@ class _Parser:
                 join_cpp_type(tokens, index)
             kind = tokens[index].kind
             if kind == "NAME":
-                if tokens.read[index].text in CONTEXTUAL:
-                    kind = keyword_reading(tokens, index, automaton)
+                kind = name_reading(tokens, index, automaton)
             elif kind in AMBIGUOUS:
                 kind = reading(tokens, index, automaton)
             elif kind == ";" and self._parts_body_from_else():

@@ -2,20 +2,33 @@
 
 import re
 from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from choreo_dialect.diagnostics import Diagnostics, Location, Note
 
 from .conditions import evaluate, is_defined
+from .includes import Includes, choreo_file_in
 from .macro_guards import Guard, branch_guard, macro_guard
 from .macro_origins import Origin, Origins
 from .macros import DEFINITION, Macro, Macros, located, parse_definition
 from .outside_macros import HostCompiler, OutsideMacros, is_built_in
 from .source import DEEPEST_NESTING, ReadError, Source, too_deep
-from .tokens import BLOCK_COMMENT, CHARACTER, END, RAW_STRING, SPLICE, STRING, UNCLOSED, Token, scan
+from .tokens import (
+    BLOCK_COMMENT,
+    CHARACTER,
+    END,
+    NOWHERE,
+    RAW_STRING,
+    SPLICE,
+    STRING,
+    UNCLOSED,
+    Token,
+    scan,
+)
 
 _LINE_COMMENT = rf"//(?:[^\\\n]++|{SPLICE}|\\)*+"
-_LANDMARK = re.compile(r"""["'#]|/[/*]|__cok?__""")
+_LANDMARK = re.compile(r"""["'#]|/[/*]|__co(?:k|_inline)?__""")
 _OPAQUE = re.compile(f"{_LINE_COMMENT}|{BLOCK_COMMENT}|{STRING}|{CHARACTER}|{UNCLOSED}")
 _DIRECTIVE_PART = re.compile(r"[^\n\\/\"']++|[\\/]")
 _DIRECTIVE_NAME = re.compile(r"\s*(\w*)\s*")
@@ -37,14 +50,17 @@ class Environment(NamedTuple):
     defines: Mapping[str, str]
     forces_headers: bool = False
     compiler: HostCompiler | None = None
-    withheld: Mapping[int, frozenset[str]] = {}
-    """By a function's offset, the foreign macros that it leaves alone. By default it is all."""
+    withheld: Mapping[Location, frozenset[str]] = {}
+    """By a function's place, the foreign macros that it leaves alone. By default it is all."""
+    folders: Sequence[str] = ()
+    """Where included `.co` files are sought."""
 
 
 class Choice(NamedTuple):
     """A conditional of C++ text whose branch another build might choose otherwise."""
 
     at: Location
+    source: Source
     start: int
     end: int
     guards: list[Guard]
@@ -81,12 +97,14 @@ class Preprocessor:
         self._outside = OutsideMacros(self.macros, environment.compiler)
         self._withheld = environment.withheld
         self._pushed: dict[str, list[tuple[Macro | None, Origin]]] = {}
-        self._source = source
+        self.includes = Includes(source, environment.folders)
+        self.included: Source | None = None
+        self.replacement: str | None = None
+        """For the directive that was just read: the file that it names, and its text for C++."""
         self._diagnostics = diagnostics
         self._conditionals: list[_Conditional] = []
         self._function_errors: list[ReadError] | None = None
         self._open_at_entry = self._fewest_open = 0
-        self._last_defined: Macro | None = None
         for name, text in environment.defines.items():
             try:
                 macro = parse_definition(f"{name} {text}", Location(source.name, 1, 1))
@@ -94,6 +112,23 @@ class Preprocessor:
                 self.origins.give(macro.name)
             except ReadError as error:
                 diagnostics.error(error.at, error.code, f"in '-D{name}': {error.message}")
+
+    @property
+    def _source(self) -> Source:
+        return self.includes.open[-1]
+
+    @contextmanager
+    def reading(self, source: Source) -> Generator[None]:
+        """Reads an included file, and then goes on after the directive."""
+        position, depth = self.position, len(self._conditionals)
+        self.includes.open.append(source)
+        self.position = 0
+        yield
+        if len(self._conditionals) != depth:
+            self._diagnostics.error(source.locate(0), "syntax", "its '#if's and '#endif's differ")
+            del self._conditionals[depth:]
+        self.includes.open.pop()
+        self.position = position
 
     @property
     def doubt(self) -> Note | None:
@@ -119,10 +154,10 @@ class Preprocessor:
         return not self._conditionals or self._conditionals[-1].live
 
     def host_text(self) -> Generator[tuple[str, int, int]]:
-        """The live C++ as (kind, start, end): "code", "literal", "__co__" or "__cok__".
+        """The live C++ as (kind, start, end): "code", "literal", "directive", or a marker.
 
-        A "macro" is a definition that only Choreo can read. The caller may move `position` on
-        after a marker.
+        Only the directives that have a `replacement` are given. The caller may move `position` on
+        after a marker, such as "__co__".
         """
         text = self._source.text
         at_line_start = self.position == 0
@@ -141,12 +176,12 @@ class Preprocessor:
                 return
             mark = landmark[0]
             if mark == "#" and at_line_start:
-                was_live, self._last_defined = self._live, None
+                was_live, self.replacement, self.included = self._live, None, None
                 self._directive(start)
                 if self._live and not was_live and self._in_function:
                     return
-                if self._last_defined and self._last_defined.is_choreo_only:
-                    yield "macro", start, self.position
+                if self.replacement is not None:
+                    yield "directive", start, self.position
             elif mark[0] in "/\"'":
                 self.position = _opaque_end(text, start)
                 if mark[0] == "/":
@@ -166,16 +201,19 @@ class Preprocessor:
     def device_header_texts(self) -> Sequence[str]:
         return self._outside.device_headers()
 
+    def learn_foreign_macros(self) -> None:
+        self._outside.update()
+
     def finish(self) -> None:
         if self._conditionals:
             self._diagnostics.error(self._conditionals[-1].at, "syntax", "this has no '#endif'")
 
-    def enter_function(self, errors: list[ReadError], start: int = 0) -> None:
+    def enter_function(self, errors: list[ReadError], at: Location = NOWHERE) -> None:
         self._outside.update()
         self._function_guards, self._function_names = [], set()
         self._function_errors = errors
         self._open_at_entry = self._fewest_open = len(self._conditionals)
-        self.macros.enter_function(self._withheld.get(start))
+        self.macros.enter_function(self._withheld.get(at))
 
     def leave_function(self, *, closed: bool) -> str:
         """Gives the directives that stand in for the halves of conditionals in the function.
@@ -205,7 +243,7 @@ class Preprocessor:
             before = self.position
             kind, start, end = scan(text, before)
             spelling = text[start:end]
-            if spelling == "__co__" or kind == END:
+            if spelling in ("__co__", "__co_inline__") or kind == END:
                 return Token(END, "", self._source.locate(before))
             self.position = end
             is_directive = (
@@ -275,16 +313,24 @@ class Preprocessor:
         elif name == "include" and self._in_function:
             message = "'#include' inside a Choreo function is not supported"
             raise ReadError(at, message, code="unsupported")
+        elif name in _INCLUDES and (library := choreo_file_in(rest)):
+            self.replacement = ""
+            self.included = self.includes.read(library, at)
         elif name in _INCLUDES:
-            self.origins.include(rest)
+            header = self.includes.relocated(rest)
+            self.replacement = None if header == rest else f"#{name} {header}"
+            self.origins.include(header)
             if not self.doubt:
-                self._outside.include(f"#include {rest}")
+                self._outside.include(f"#include {header}")
+        elif name == "pragma" and rest == "once":
+            self.includes.mark_once()
+            self.replacement = ""
         elif name == "pragma" and not self._in_function and (found := _MACRO_STACK.match(rest)):
             (self._push if found[1] == "push" else self._pop)(found[2])
 
     def _skipped_command(self, name: str, rest: str) -> None:
         """One that is live in another build."""
-        if name in _INCLUDES:
+        if name in _INCLUDES and not choreo_file_in(rest):
             self.origins.include(rest)
         elif name in ("define", "undef") and (head := DEFINITION.match(rest)):
             self.origins.state(head[1], self._origin, live=False)
@@ -292,7 +338,8 @@ class Preprocessor:
                 self.macros.claim(head[1])
 
     def _define(self, text: str, at: Location) -> None:
-        macro = self._last_defined = parse_definition(text, at, self.doubt)
+        macro = parse_definition(text, at, self.doubt)
+        self.replacement = "" if macro.is_choreo_only else None
         self.macros.define(macro)
         self._changed(macro.name, "" if macro.is_choreo_only else f"#define {text}")
 
@@ -336,7 +383,9 @@ class Preprocessor:
             raise ReadError(at, f"'#{name}' has no '#if' before it")
         if name == "endif":
             if (ended := conditionals.pop()).guards:
-                self.choices.append(Choice(ended.at, ended.start, start, ended.guards))
+                self.choices.append(
+                    Choice(ended.at, self._source, ended.start, start, ended.guards)
+                )
             self._fewest_open = min(self._fewest_open, len(conditionals))
             return
         current = conditionals[-1]

@@ -48,7 +48,7 @@ def read_without_asking(
     """
     if compiler.may_define_macros:
         defines = with_command_line(defines, compiler)
-    environment = Environment(defines, compiler.forces_headers)
+    environment = Environment(defines, compiler.forces_headers, folders=compiler.own_folders)
     return _read(data, file_name, environment, deepcopy(blank), is_for_gpu=compiler.is_for_gpu)
 
 
@@ -63,13 +63,15 @@ def read_with_compiler(
 
     Parsing tells which those are, but may itself need some macros, so it takes up to three rounds.
     """
-    withheld: dict[int, frozenset[str]] = {}
+    withheld: dict[Location, frozenset[str]] = {}
     defines = with_command_line(defines, compiler)
-    environment = Environment(defines, compiler.forces_headers, compiler, withheld)
+    environment = Environment(
+        defines, compiler.forces_headers, compiler, withheld, compiler.own_folders
+    )
     reading = _read(data, file_name, environment, deepcopy(blank))
     for is_last in (False, True):
         choices = ((use, _to_withhold(use, is_last=is_last)) for use in reading.foreign_uses)
-        if fewer := {use.start: names for use, names in choices if use.macros.keys() - names}:
+        if fewer := {use.at: names for use, names in choices if use.macros.keys() - names}:
             withheld |= fewer
             reading = _read(data, file_name, environment, deepcopy(blank))
     for use in reading.foreign_uses:

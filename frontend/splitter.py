@@ -1,6 +1,7 @@
 """Splits a file into C++ text, which passes through, and Choreo functions, which are parsed."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from choreo_dialect.diagnostics import Diagnostics, Location, Note
 
 from . import syntax
 from .declared_names import symbolic_extents
+from .host_constants import HostConstants
 from .host_facts import HostFunction
 from .host_functions import add_overloads, choreo_function_mark, find_host_functions
 from .indentation import ends_early
@@ -16,19 +18,23 @@ from .macro_origins import Reach
 from .macros import Expander, Macro
 from .parser import parse_function
 from .preprocessor import Environment, Preprocessor
+from .shared_code import SharedCode
 from .source import ReadError, Source, encode
+from .templates import read_parameters
 from .thread_use import find_thread_uses
 from .token_buffer import TokenBuffer
 from .tokens import END, scan
 
 _BRACE = re.compile(r"[{}]|\b(?:namespace|struct|class)\s+([\w:]+)")
 _WIDEST_MARGIN = 200
+_LONGEST_HEAD = 2000
+_TEMPLATE_HEAD = re.compile(r"(?:\btemplate\s*<([^<>;{}]*)>)?(?:\s*\b(?:static|inline)\b)*\s*\Z")
 
 
 class ForeignUse(NamedTuple):
     """A function with words that are macros of the compiler or a header, and were not expanded."""
 
-    start: int
+    at: Location
     function: syntax.Function | None
     is_whole: bool
     macros: Mapping[str, Macro]
@@ -51,32 +57,21 @@ class Splitter:
         self._code: list[str] = []
         # For each open `__cok__`, its offset and the depth of braces outside it.
         self._wrappers: list[tuple[int, int]] = []
-        self._depth = 0
+        self._depth = self._functions = 0
+        self._spans: deque[tuple[int, int]] = deque(maxlen=_LONGEST_HEAD)
+        """The code since the last function."""
+        constants = HostConstants(self._code, self._preprocessor.macros)
+        self._shared = SharedCode(constants, diagnostics)
         # By depth of braces, the name of the namespace or class that was last begun there.
         self._scope_names: dict[int, str] = {}
         self._ended_early: syntax.Function | None = None
 
     def split(self) -> syntax.File:
-        text = self._source.text
-        for kind, start, end in self._preprocessor.host_text():
-            if kind == "__co__":
-                self._function(start)
-            elif kind == "__cok__":
-                self._open_wrapper(start, end)
-            elif kind == "macro":
-                self._blank(start, end)
-            elif kind == "literal":
-                self._code.append('""')
-            elif not self._preprocessor.in_alternative:
-                self._code.append(text[start:end])
-                self._match_braces(start, end)
-            elif text.count("{", start, end) == text.count("}", start, end):
-                self._code.append(text[start:end])
+        self._read_text()
         self._preprocessor.finish()
         for start, _ in self._wrappers:
             message = "this '__cok__' block lacks its closing '}'"
             self._diagnostics.error(self._source.locate(start), "syntax", message)
-        self._end_piece(len(text))
         macros = frozenset(self._preprocessor.macros.ever_defined)
         host_functions = find_host_functions(" ".join(self._code), macros)
         called = {n: f for n, f in host_functions.items() if f.is_relied_on and n in self._words}
@@ -86,8 +81,51 @@ class Splitter:
         pieces = list(self._with_guarded_choices(host_functions))
         self.calls_beside_headers = "call" in self._words and self._preprocessor.origins.headers > 0
         headers = self._preprocessor.device_header_texts() if self.calls_beside_headers else ()
-        uses = find_thread_uses([text, " ".join(self._code), *headers])
-        return syntax.File(self._with_guards_spelled(pieces), host_functions, macros, uses)
+        sources, shared = self._preprocessor.includes.sources, self._shared
+        uses = find_thread_uses([*(each.text for each in sources), " ".join(self._code), *headers])
+        whole = self._with_guards_spelled(pieces)
+        if shared.templates:
+            code = ";".join((" ".join(self._code), *self._preprocessor.directives))
+            self._preprocessor.learn_foreign_macros()
+            whole = list(shared.with_instances(whole, code, sources))
+            self.needs_compiler |= (
+                shared.lacks_an_instance and self._preprocessor.origins.headers > 0
+            )
+        return syntax.File(whole, host_functions, macros, uses, shared.helpers, shared.templates)
+
+    def _read_text(self) -> None:
+        text = self._source.text
+        for kind, start, end in self._preprocessor.host_text():
+            if kind in ("__co__", "__co_inline__"):
+                self._function(start, is_helper=kind != "__co__")
+            elif kind == "__cok__":
+                self._open_wrapper(start, end)
+            elif kind == "directive":
+                self._replace_directive(start, end)
+            elif kind == "literal":
+                self._code.append('""')
+            elif not self._preprocessor.in_alternative:
+                self._code.append(text[start:end])
+                self._spans.append((start, end))
+                self._match_braces(start, end)
+            elif text.count("{", start, end) == text.count("}", start, end):
+                self._code.append(text[start:end])
+        self._end_piece(len(text))
+
+    def _replace_directive(self, start: int, end: int) -> None:
+        self._blank(start, end, self._preprocessor.replacement or "")
+        if included := self._preprocessor.included:
+            outer = self._source
+            self._end_piece(end)
+            self._diagnostics.sources[included.name] = included.text
+            with self._preprocessor.reading(included):
+                self._go_on_in(included, 0)
+                self._read_text()
+            self._go_on_in(outer, end)
+
+    def _go_on_in(self, source: Source, offset: int) -> None:
+        self._source, self._copied, self._piece_start = source, offset, source.locate(offset)
+        self._spans.clear()
 
     def _with_guarded_choices(
         self, host_functions: Mapping[str, HostFunction]
@@ -95,15 +133,19 @@ class Splitter:
         """A choice matters if it holds a function, or a fact about a callee."""
         readers = (name for name, found in host_functions.items() if found.is_relied_on)
         called = (rf"\b{name}\s*\(" for name in readers if name in self._words)
-        matters = re.compile("|".join(("__co__", *called)))
+        matters = re.compile("|".join(("__co__", "__co_inline__", r"\.co\b", *called)))
         guards: dict[Location, list[Guard]] = {
             choice.at: choice.guards
             for choice in sorted(self._preprocessor.choices, key=lambda choice: -choice.start)
-            if matters.search(self._source.text, choice.start, choice.end)
+            if matters.search(choice.source.text, choice.start, choice.end)
         }
-        pending = list(guards)
+        by_file: dict[str, list[Location]] = {}
+        for place in guards:
+            by_file.setdefault(place.file, []).append(place)
         for piece in self._pieces:
-            if not pending or not isinstance(piece, syntax.HostText):
+            if not (pending := by_file.get(piece.at.file)) or not isinstance(
+                piece, syntax.HostText
+            ):
                 yield piece
                 continue
             places: list[Location] = []
@@ -129,9 +171,10 @@ class Splitter:
             unseen.difference_update(re.findall(r"\w+", cpp))
         return [guard_text(each, unseen) if isinstance(each, Guard) else each for each in pieces]
 
-    def _blank(self, start: int, end: int) -> None:
+    def _blank(self, start: int, end: int, replacement: str = "") -> None:
         text = self._source.text
-        self._piece += (text[self._copied : start], re.sub(r"[^\r\n]", " ", text[start:end]))
+        blanks = re.sub(r"[^\r\n]", " ", text[start:end])
+        self._piece += (text[self._copied : start], replacement, blanks)
         self._copied = end
 
     def _end_piece(self, end: int, suffix: str = "") -> None:
@@ -168,9 +211,31 @@ class Splitter:
                 self._diagnostics.error(function.body.end, "syntax", message, [note])
                 function.body = None
 
-    def _function(self, start: int) -> None:
-        preprocessor = self._preprocessor
+    def _take_head(self, at: Location, *, is_helper: bool) -> tuple[syntax.TemplateParameter, ...]:
+        """The `template <..>` and `static` before a helper or a template are not for C++."""
+        spans = [(max(a, b - _LONGEST_HEAD, self._copied), b) for a, b in self._spans]
+        code = "".join(self._source.text[a:b] for a, b in spans)[-_LONGEST_HEAD:]
+        head = _TEMPLATE_HEAD.search(code) if is_helper or "template" in code else None
+        if not head or (head[1] is None and not is_helper):
+            return ()
+        unplaced, taken = len(head[0]), list[tuple[int, int]]()
+        for start, end in reversed(spans):
+            if unplaced > 0 and start < end:
+                taken.append((max(start, end - unplaced), end))
+                unplaced -= end - start
+        for span in reversed(taken):
+            self._blank(*span)
+        return () if head[1] is None else read_parameters(head[1], at, self._shared.constants)
+
+    def _function(self, start: int, *, is_helper: bool) -> None:
+        preprocessor, shared = self._preprocessor, self._shared
         at = self._source.locate(start)
+        self._functions += 1
+        shared.constants.catch_up()
+        try:
+            template = self._take_head(at, is_helper=is_helper)
+        except ReadError as error:
+            return error.report(self._diagnostics)
         if doubt := preprocessor.doubt:
             message = "this function stands under a condition that has no one answer"
             self._diagnostics.error(at, "unsupported", message, [doubt])
@@ -178,36 +243,42 @@ class Splitter:
         line = self._source.text[line_start : line_start + _WIDEST_MARGIN]
         margin = len(line) - len(line.lstrip()) + 1
         errors: list[ReadError] = []
-        preprocessor.enter_function(errors, start)
+        preprocessor.enter_function(errors, at)
         expander = Expander(preprocessor.macros, preprocessor.next_token, errors.append)
         tokens = TokenBuffer(expander.next, expander.expand_all)
         first = 0
         while tokens[first].text in ("static", "inline"):
             first += 1
-        self._end_piece(start, "".join(f"{tokens[index].text} " for index in range(first)))
+        linkage = "".join(f"{tokens[index].text} " for index in range(first))
+        self._end_piece(start, "" if is_helper or template else linkage)
+        is_type = {parameter.name: not parameter.type for parameter in template}
+        tokens.is_type_word = lambda word: is_type.get(word, word in shared.constants)
+        tokens.helpers = shared.helpers
         try:
+            if is_helper:
+                shared.declare_helper(tokens)
             function = parse_function(tokens, first, margin, errors)
         finally:
             for error in errors:
                 error.report(self._diagnostics)
-        if function and not doubt:
-            function.at = at
-            names = (self._scope_names.get(depth, "") for depth in range(self._depth))
-            function.scopes = tuple(part for name in names for part in name.split("::"))
-            self._pieces.append(function)
-            if ends_early(tokens, margin):
-                self._ended_early = function
         balance = preprocessor.leave_function(closed=tokens.read[-1].kind != END)
         words = {token.text for token in tokens.read}
         self._words |= words
-        self._pieces += preprocessor.function_guards(at, words)
+        guards = preprocessor.function_guards(at, words)
+        if function and not doubt:
+            function.at, function.ordinal, function.template = at, self._functions, template
+            names = (self._scope_names.get(depth, "") for depth in range(self._depth))
+            function.scopes = tuple(part for name in names for part in name.split("::"))
+            self._pieces += shared.admit(function, is_helper=is_helper)
+            if ends_early(tokens, margin):
+                self._ended_early = function
+        self._pieces += guards
         # The names of the standard library are free for extents, so only other headers count.
         extents = symbolic_extents(function) if function and preprocessor.origins.headers else []
         self.needs_compiler |= bool(extents)
         if passed_over := preprocessor.macros.passed_over:
-            self.foreign_uses.append(ForeignUse(start, function, not errors, passed_over, extents))
-        self._copied = preprocessor.position
-        self._piece_start = self._source.locate(self._copied)
-        self._code.append(choreo_function_mark(at.line))
+            self.foreign_uses.append(ForeignUse(at, function, not errors, passed_over, extents))
+        self._go_on_in(self._source, preprocessor.position)
+        self._code.append(choreo_function_mark(self._functions))
         if balance:
             self._pieces.append(syntax.HostText(self._piece_start, encode(f"\n{balance}")))

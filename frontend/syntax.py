@@ -7,6 +7,7 @@ members at the member's name.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from choreo_dialect.diagnostics import Location, SourceRange
 
@@ -56,6 +57,19 @@ class Number(Expr):
     """A numeric or character literal, as written."""
 
     text: str
+
+
+class Integer(NamedTuple):
+    value: int
+    type: str
+
+
+@dataclass(eq=False, repr=False)
+class Constant(Expr):
+    """A template parameter or a constant of the C++, once its value is known."""
+
+    text: str
+    number: Integer
 
 
 @dataclass(eq=False, repr=False)
@@ -176,6 +190,15 @@ class Call(Expr):
 
 
 @dataclass(eq=False, repr=False)
+class Use(Expr):
+    """`helper<1, f32>(x)`."""
+
+    helper: str
+    template_arguments: list[Expr]
+    arguments: list[Expr]
+
+
+@dataclass(eq=False, repr=False)
 class Type(Node):
     """`[storage] NAME`, then `[dims]`, `mdspan[dims]`, `mdspan<rank>` or nothing.
 
@@ -235,7 +258,7 @@ class Assign(Statement):
 
 @dataclass(eq=False, repr=False)
 class Evaluate(Statement):
-    """A Call, an Increment or a builtin (an atomic) whose value is dropped."""
+    """A Call, a Use, an Increment or a builtin (an atomic) whose value is dropped."""
 
     value: Expr
 
@@ -445,15 +468,35 @@ class Parameter(Node):
     name: Name | None
 
 
+class TemplateParameter(NamedTuple):
+    """`type` is that of a number, and is empty for a `typename`."""
+
+    name: str
+    type: str
+    default: str | Integer | None
+
+    @property
+    def wanted(self) -> str:
+        return "an integer constant" if self.type else "an element type"
+
+
 @dataclass(eq=False, repr=False)
 class Function(Node):
-    """Located at `__co__`. A prototype has no body. `scopes` names the C++ scopes around it."""
+    """Located at `__co__` or `__co_inline__`. A prototype has no body.
+
+    `scopes` names the C++ scopes around it, and `namespaces` those that are named namespaces.
+    `ordinal` counts the file's functions from 1. A helper `is_broken` if it could not be read.
+    """
 
     result: Type
     name: Name
     parameters: list[Parameter]
     body: Block | None
     scopes: tuple[str, ...] = ()
+    namespaces: tuple[str, ...] = ()
+    ordinal: int = 0
+    template: tuple[TemplateParameter, ...] = ()
+    is_broken: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -472,3 +515,6 @@ class File:
     macros: frozenset[str]
     thread_uses: dict[str, str]
     """What `find_thread_uses` says of the C++."""
+    helpers: dict[str, Function] = field(default_factory=dict[str, Function])
+    templates: list[Function] = field(default_factory=list[Function])
+    """`pieces` has their instances."""

@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 from choreo_dialect.diagnostics import Note
 
+from .habits import choreo_word
 from .source import ReadError
 from .token_buffer import STATEMENT_WORDS, TokenBuffer
-from .tokens import END, RESERVED_WORDS, WORD_KINDS, Token
+from .tokens import END, RESERVED_WORDS, TYPE_NAMES, WORD_KINDS, Token
 
 _Accepts = Callable[[str], bool]
 
@@ -184,6 +185,8 @@ def _known_mistake(
         return ReadError(head.at, _CPP_HABITS[head.text])
     if token.text in _CPP_HABITS and accepts("TYPE"):
         return ReadError(token.at, _CPP_HABITS[token.text])
+    if (type := choreo_word(head.text)) in TYPE_NAMES and token.kind == "NAME":
+        return ReadError(head.at, f"'{head.text}' is not a type; in Choreo, write '{type}'")
     if index == first + 1 and head.kind == "NAME" and token.kind in ("NAME", "{"):
         return ReadError(head.at, f"'{head.text}' is not a type or a keyword{_nearest(head.text)}")
     if token.kind == "NAME" and accepts("TYPE") and not accepts("NAME"):
@@ -216,6 +219,10 @@ def _known_mistake(
         message = "the shape comes before the name, as in 'f32 [n] name'"
     elif token.kind == "::" and previous.kind == "NAME":
         message = "a C++ name can only follow 'call', as in 'call ns::f(x);'"
+        if word := choreo_word(tokens[index + 1].text):
+            message = f"in Choreo, write '{word}'; {message}"
+    elif token.text in ("dma", "tma", "mma") and (head.text, index) == ("auto", first + 3):
+        message = f"drop the 'auto': begin with '{tokens[first + 1].text} = {token.text}'"
     elif token.kind == "dma" and index > first:
         message = "a DMA is a statement of its own: '[f =] dma.copy source => destination;'"
     elif token.text in ("tma", "mma") and index > first and tokens[index + 1].kind == ".":
@@ -228,5 +235,7 @@ def _known_mistake(
 def _nearest(word: str) -> str:
     from difflib import get_close_matches
 
+    if (type := choreo_word(word)) in TYPE_NAMES:
+        return f"; in Choreo, write '{type}'"
     matches = get_close_matches(word[:40], sorted(RESERVED_WORDS), 1, 0.75)
     return f"; did you mean '{matches[0]}'?" if matches else ""

@@ -1,6 +1,6 @@
 """The tokens of one function, read on demand: it is the parser that finds where they end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from .tokens import END, Token
 
@@ -20,6 +20,9 @@ class TokenBuffer:
         self.read: list[Token] = []
         self.expand = expand
         """Applies the macros in force to tokens that come from a string."""
+        self.helpers: Container[str] = ()
+        self.is_type_word: Callable[[str], bool] = lambda _: False
+        """Whether a word is a template's `typename`, or an alias that the C++ declares."""
         self._pull = pull
 
     def __getitem__(self, index: int) -> Token:

@@ -8,6 +8,7 @@ from typing import TypeVar
 from choreo_dialect.diagnostics import Location
 
 from . import syntax
+from .habits import choreo_word
 from .modifiers import Head, copy_statement, mma_statement, one_of
 from .source import DEEPEST_NESTING, ReadError, encode, too_deep
 from .syntax import Binding, Block, Expr, Name, Statement
@@ -22,6 +23,10 @@ _Choice = tuple[Location, Expr, Expr]
 _Twin = tuple[Name, Name]
 _Suffix = syntax.Apply | syntax.Member | syntax.Brackets | syntax.Braces
 _DETACHED = Expr(NOWHERE)
+_NO_HELPER = (
+    "a C++ function is called with 'call {0}(..)'; "
+    "for a Choreo function, mark it '__co_inline__' and define it above"
+)
 SYNC_KINDS = ("shared", "global", "barrier", "fence")
 FRAGMENT_COMMANDS = ("copy", "reduce_max", "reduce_sum", "all_reduce_sum")
 
@@ -160,6 +165,11 @@ class _Expressions(_Lists):
         self, at: Location, callee: list[Token], template: list[Expr] | None, arguments: list[Expr]
     ) -> Expr:
         return syntax.Call(at, "".join(part.text for part in callee), template or [], arguments)
+
+    def use(
+        self, at: Location, helper: Token, template: list[Expr] | None, arguments: list[Expr]
+    ) -> Expr:
+        return syntax.Use(at, helper.text, template or [], arguments)
 
 
 class _Declarations(_Expressions):
@@ -351,10 +361,10 @@ class Tree(_Units):
         match value := _unwrapped(value):
             case syntax.Apply(base=Name(text=name)) if name in FRAGMENT_COMMANDS:
                 return syntax.Command(at, name, value.arguments)
-            case syntax.Apply(base=Name(text=name)) if name not in ("cdiv", "select"):
-                if not name.startswith("__"):
-                    raise ReadError(at, f"a C++ function is called with 'call {name}(..)'")
-            case syntax.Call() | syntax.Increment():
+            case syntax.Apply(base=Name(text=name)) if name not in ("cdiv", "select", "min", "max"):
+                if not name.startswith("__") and not choreo_word(name):
+                    raise ReadError(at, _NO_HELPER.format(name))
+            case syntax.Call() | syntax.Use() | syntax.Increment():
                 pass
             case _:
                 raise ReadError(at, "this is not a statement: its value is never used")

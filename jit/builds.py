@@ -22,7 +22,7 @@ from ..tools.toolchain import build_for
 from . import failures
 from .errors import CompileWarning, Unsuitable
 from .native import HOST, Library
-from .signatures import Manifest, Signature
+from .signatures import Manifest, Signature, TemplateSignature
 
 if TYPE_CHECKING:
     from .empty_calls import EmptyCalls
@@ -46,6 +46,7 @@ class Built(NamedTuple):
     library: Library
     definitions: list[Definition]
     warnings: str
+    templates: list[TemplateSignature]
 
 
 class Source:
@@ -60,6 +61,19 @@ class Source:
         self._built: dict[str, Built] = {}
         self._variants: dict[object, Built | Unsuitable] = {}
         self._warned: set[str] = set()
+        self._instance = ""
+
+    @property
+    def templates(self) -> list[TemplateSignature]:
+        return next(iter(self._built.values())).templates
+
+    def with_instance(self, spelling: str, symbol: str) -> "Source":
+        """The same file, for the sake of one instance of a template."""
+        data = self.data + f"\n\nCHOREO_INSTANCE({spelling});\n".encode()
+        source = Source(data, self.name, self._later, self._arch)
+        source._gpu_target, source._warned = self._gpu_target, self._warned
+        source._instance = symbol
+        return source
 
     def load(self) -> list[Definition]:
         """Builds for the CPU, or for a GPU if only nvcc takes the file's C++."""
@@ -164,18 +178,20 @@ class Source:
         def translate() -> tuple[bytes, str]:
             from .translation import translate  # a cached build never needs xDSL
 
-            return translate(self.data, self.name, options)
+            return translate(self.data, self.name, options, self._instance)
 
         kind = options.arch if options.is_for_gpu else options.target
         if kind not in self._built:
-            key = ["jit", self.data, self.name, repr(options)]
+            key = ["jit", self.data, self.name, repr(options), self._instance]
             path, text = cached_build(key, build_for(self.name, options), translate)
             library, manifest = Library(path, self.name), Manifest.decode(text)
             definitions = [
                 Definition((*library.namespaces(n), each.name), each, n, manifest.refusals[n])
                 for n, each in enumerate(manifest.signatures)
             ]
-            self._built.setdefault(kind, Built(library, definitions, manifest.warnings))
+            self._built.setdefault(
+                kind, Built(library, definitions, manifest.warnings, manifest.templates)
+            )
         return self._built[kind]
 
     def _build_variant(

@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from ..frontend.instance_names import instance_name
 from .builds import Definition, Name, Source
 from .function import Function, Overload
+from .templates import Template
 
 
 class Namespace:
     """`k.f` or `k["f"]` is a function, and `k.inner.f` or `k["inner::f"]` one in a namespace."""
 
-    def __init__(self, title: str, functions: Mapping[Name, Function]) -> None:
+    def __init__(self, title: str, functions: Mapping[Name, Function | Template]) -> None:
         self.__title, self.__functions = title, functions
         members: dict[str, object] = {}
         for name, function in functions.items():
@@ -36,9 +38,9 @@ class Namespace:
             name if name.startswith(("__", "_Namespace")) else self.__missing(name)
         )
 
-    def __getitem__(self, name: str) -> Function:
+    def __getitem__(self, name: str) -> Function | Template:
         found = self.__functions.get(tuple(name.split("::"))) or vars(self).get(name)
-        if not isinstance(found, Function):
+        if not isinstance(found, Function | Template):
             raise KeyError(self.__missing(name))
         return found
 
@@ -54,9 +56,12 @@ class Kernels(Namespace):
 
     def __init__(self, source: Source, definitions: list[Definition]) -> None:
         overloads: dict[Name, list[Overload]] = {}
-        for definition in definitions:
+        templates = {tuple(each.name): Template(source, each) for each in source.templates}
+        instances = tuple(instance_name(name[-1], [""]) for name in templates)
+        for definition in (each for each in definitions if not each.name[-1].startswith(instances)):
             overloads.setdefault(definition.name, []).append(Overload(source, definition))
-        super().__init__(source.name, {name: Function(each) for name, each in overloads.items()})
+        functions = {name: Function(each) for name, each in overloads.items()}
+        super().__init__(source.name, {**templates, **functions})
         self.__source = source
 
     @cached_property

@@ -54,18 +54,28 @@ class Signature(NamedTuple):
         return f"`{name}`" if name else f"argument {position + 1}"
 
 
+class TemplateSignature(NamedTuple):
+    name: list[str]
+    """After those of its namespaces."""
+    parameters: list[tuple[str, str, str | int | None]]
+    """Each has a name, the type of a number or else "", and perhaps a default."""
+    patterns: list[tuple[str | None, str, list[str | None]]]
+    """For each parameter of the function: its name, its type's, and the extents that are names."""
+
+
 class Manifest(NamedTuple):
     signatures: list[Signature]
     refusals: list[str]
     """For each function, the errors for which it is left out of the library, if it is."""
     warnings: str
+    templates: list[TemplateSignature]
 
     def encode(self) -> str:
         return json.dumps(self)
 
     @classmethod
     def decode(cls, text: str) -> "Manifest":
-        functions, refusals, warnings = json.loads(text)
+        functions, refusals, warnings, templates = json.loads(text)
         signatures = [
             Signature(
                 name,
@@ -76,4 +86,4 @@ class Manifest(NamedTuple):
             )
             for name, parameters, (element, dims), prints, extents in functions
         ]
-        return cls(signatures, refusals, warnings)
+        return cls(signatures, refusals, warnings, [TemplateSignature(*t) for t in templates])

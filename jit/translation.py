@@ -1,7 +1,6 @@
 """Source to C++ with an entry point for each function. Only a cache miss imports this module."""
 
 import os
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -11,7 +10,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Text
-from choreo_dialect.diagnostics import CompileError, Diagnostics
+from choreo_dialect.diagnostics import CompileError, Diagnostics, uses_of
 from choreo_dialect.module import functions
 from choreo_dialect.ops.base import UNIT, strides_of
 from choreo_dialect.provenance import location_of, name_of
@@ -19,6 +18,7 @@ from choreo_dialect.strides import Strides
 from choreo_dialect.traversal import erase, find, walk
 from choreo_dialect.types import STREAM, is_spanned, scalar
 
+from ..frontend import syntax
 from ..lowering.names import IDENTIFIER
 from ..lowering.translation_unit import host_text
 from ..passes.analysis.accesses import accesses_by_root
@@ -30,18 +30,20 @@ from ..tools.options import Options
 from .builds import Source
 from .errors import Unsuitable
 from .result_extents import result_extents
-from .signatures import ENTRY, SCOPE, Manifest, Parameter, Signature, Type
+from .signatures import ENTRY, SCOPE, Manifest, Parameter, Signature, TemplateSignature, Type
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 
 
-def translate(data: bytes, name: str, options: Options) -> tuple[bytes, str]:
-    """The C++ of a library, and its encoded manifest."""
+def translate(data: bytes, name: str, options: Options, instance: str = "") -> tuple[bytes, str]:
+    """The C++ of a library, and its encoded manifest. For an `instance`, it has little else."""
 
     def work() -> tuple[bytes, str]:
         refusals: dict[int, str] = {}
         while True:
             library = _Library(Compilation(data, name, options), refusals)
+            if instance:
+                library.keep_only(instance)
             try:
                 return library.translate()
             except CompileError as error:
@@ -127,18 +129,32 @@ class _Library:
         self.is_for_gpu = compilation.options.is_for_gpu
         self.called = _order_on_streams(compilation) if self.is_for_gpu else self.defined
         self.dispensable: set[int] = set()
+        self.owners = {
+            (at := location_of(op), uses_of(at)): number
+            for number, function in enumerate(self.defined if self.is_for_gpu else ())
+            for op in walk(function)
+        }
+
+    def keep_only(self, symbol: str) -> None:
+        """And what C++ may call."""
+        kept = {symbol, *_named_in_cpp(self.module)}
+        for number, function in enumerate(self.defined):
+            if function.sym_name.data not in kept:
+                self.refusals[number] = "it is left out of this instance's library"
 
     def translate(self) -> tuple[bytes, str]:
         text = self.compilation.translate(self._add_entries)
         refusals = [self.refusals.get(number, "") for number in range(len(self.defined))]
-        return text, Manifest(self.signatures, refusals, self.compilation.report()).encode()
+        imported = self.compilation.imported
+        templates = list(map(_template_signature, imported.file.templates if imported else ()))
+        manifest = Manifest(self.signatures, refusals, self.compilation.report(), templates)
+        return text, manifest.encode()
 
     def blamed_for(self, error: CompileError) -> dict[int, str]:
         """The errors of each function that can be left out."""
-        starts = [location_of(function) for function in self.defined]
         reports: dict[int, Diagnostics] = defaultdict(Diagnostics)
         for found in (each for each in error.diagnostics if each.severity == "error"):
-            report = reports[bisect_right(starts, found.location) - 1]
+            report = reports[self.owners.get((found.location, uses_of(found.location)), -1)]
             report.sources = self.compilation.diagnostics.sources
             report.extend([found])
         return {n: report.render() for n, report in reports.items() if n in self.dispensable}
@@ -247,6 +263,21 @@ def _signature(function: ops.FuncOp) -> Signature:
     )
     prints = bool(find(function, ops.PrintOp))
     return Signature(function.sym_name.data, parameters, _type(function.result_type), prints)
+
+
+def _template_signature(template: syntax.Function) -> TemplateSignature:
+    def word(node: syntax.Expr | None) -> str | None:
+        return node.text if isinstance(node, syntax.Name) else None
+
+    parameters = [
+        (name, type, default.value if isinstance(default, syntax.Integer) else default)
+        for name, type, default in template.template
+    ]
+    patterns = [
+        (word(each.name), each.type.name.text, list(map(word, each.type.dims or ())))
+        for each in template.parameters
+    ]
+    return TemplateSignature([*template.namespaces, template.name.text], parameters, patterns)
 
 
 def _entry(number: int, function: ops.FuncOp, signature: Signature) -> str:

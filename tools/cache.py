@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 
 from .compiler import Compiler
-from .dependencies import include_folders, libraries, watch, with_flags
+from .dependencies import choreo_includes, include_folders, libraries, watch, with_flags
 from .errors import ToolError
 from .plugins.installed import installed
 from .store import Stamps, Store, digest, stamp
-from .toolchain import Build, compile_in, search_paths
+from .toolchain import Build, compile_in, own_folders, search_paths
 
 
 def cached_build(
@@ -19,12 +19,19 @@ def cached_build(
 ) -> tuple[str, str]:
     """Returns the path of the built file, and the text that `translate` gave with the C++.
 
-    `key` must cover all that `translate` depends on, other than this compiler and plug-ins.
+    `key` must cover all that `translate` depends on, other than this compiler and plug-ins. Its
+    bytes are source text, whose included files are watched.
     """
     compiler, store = Compiler(build.toolchain), Store()
     settings = repr((build.in_any_folder(), installed()))
     name = digest(
-        [digest(key), settings, compiler.identity, compiler.flags_identity(), toolchain_version()]
+        [
+            digest(key),
+            settings,
+            compiler.identity,
+            compiler.flags_identity(),
+            toolchain_version(),
+        ]
     )
     if entry := store.lookup(name):
         return entry.path, entry.text
@@ -48,12 +55,13 @@ def cached_build(
             verbose = search_paths(folder, compiler)
             searched = [*build.in_any_folder().include_dirs, *include_folders(verbose)]
             linked = libraries(compiler.all_flags, verbose)
+            source = b"\n".join(part for part in key if isinstance(part, bytes))
             stamps = watch(
                 started_ns,
                 with_flags(cpp, [*build.defines, *compiler.all_flags]),
                 headers,
                 searched,
-                linked,
+                [*linked, *choreo_includes(source, own_folders(build))],
             )
             stamps = None if stamps is None else stamps | plugin_files
             return store.publish(name, built, text, stamps), text

@@ -101,6 +101,22 @@ def included_files(text: bytes, folders: Sequence[str]) -> set[str]:
     return found
 
 
+def choreo_includes(text: bytes, folders: Sequence[str]) -> set[str]:
+    """Every path at which a source, in any branch, seeks a `.co` file that it includes."""
+    sought: set[str] = set()
+    read: set[str] = set()
+    pending = [(text, folders)]
+    while pending:
+        text, searched = pending.pop()
+        names = (os.fsdecode(name) for name in _INCLUDE.findall(text) if name.endswith(b".co"))
+        for path in (os.path.join(folder, name) for name in names for folder in searched):
+            sought.add(os.path.join(os.getcwd(), path))
+            if os.path.isfile(path) and (real := os.path.realpath(path)) not in read:
+                read.add(real)
+                pending.append((_contents(path), [os.path.dirname(path), *folders]))
+    return sought
+
+
 def _is_own(path: str) -> bool:
     """Whether it is the program's, and not a compiler's or the system's."""
     return not _SYSTEM_PATH.search(path)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -29,6 +29,9 @@ from .pass_manager import PassManager
 from .pipelines import Step, after_checks, configured, stages
 from .pipelines import pipeline as pipeline
 from .toolchain import build_for
+
+if TYPE_CHECKING:
+    from ..frontend.importer import ImportedFile
 
 T = TypeVar("T")
 
@@ -66,6 +69,8 @@ class Compilation:
         build = build_for(name, options)
         self.host_compiler = HostCompiler(build)
         self.processor = processor_for(build)
+        self.imported: ImportedFile | None = None
+        """What the frontend knows, unless the input is IR."""
         self.module = self._load(data, name)
 
     @cached_property

@@ -11,8 +11,8 @@ from .compiler import Compiler, given_flags
 from .dependencies import include_folders, watch, with_flags
 from .errors import ToolError
 from .store import Store, digest, stamp
-from .toolchain import Build, behind_link, preprocessing_flags
-from .user_flags import forces_headers, may_define_macros, values_of
+from .toolchain import Build, behind_link, own_folders, preprocessing_flags
+from .user_flags import forces_headers, may_define_macros
 
 _END = "co_end_of_question"
 _MOST_MISSING_HEADERS = 32
@@ -32,7 +32,7 @@ class HostCompiler:
         self.forces_headers = forces_headers(flags)
         self.may_define_macros = may_define_macros(flags)
         self.is_for_gpu = bool(build.cuda_arch)
-        self._own_folders = (*build.include_dirs, *values_of("-I", flags))
+        self.own_folders = own_folders(build)
         self.headers: dict[str, None] = {}
         """Those that the answers came from."""
         self._build = build
@@ -52,7 +52,7 @@ class HostCompiler:
         return [path.read_text(errors="replace") for path in self._included(directives)]
 
     def own_headers_after(self, directives: str) -> list[str]:
-        folders = [Path(folder).absolute() for folder in self._own_folders]
+        folders = [Path(folder).absolute() for folder in self.own_folders]
         folders += [folder.resolve() for folder in folders]
         own = (
             path for path in self._included(directives) if any(map(path.is_relative_to, folders))

@@ -14,12 +14,12 @@ from ..targets.base import Target, Toolchain
 from ..targets.cpu import Cpu
 from ..targets.cuda import ARCHITECTURES, Cuda
 from ..targets.dma import Dma
-from .compiler import Compiler, Features
+from .compiler import Compiler, Features, given_flags
 from .dependencies import prerequisites, read_dependencies
 from .errors import ToolError
 from .options import Options
 from .store import Entry, Store
-from .user_flags import SOURCE_SUFFIXES
+from .user_flags import SOURCE_SUFFIXES, values_of
 
 
 class Build(NamedTuple):
@@ -60,6 +60,11 @@ def build_for(name: str, options: Options) -> Build:
         plugins=options.plugins,
         plugins_toolchain=None if options.target in TARGETS else options.machine.toolchain,
     )
+
+
+def own_folders(build: Build) -> tuple[str, ...]:
+    """The source's folder, and those that the user names with `-I`."""
+    return *build.include_dirs, *values_of("-I", given_flags(build.toolchain))
 
 
 def compile_program(cpp: bytes, build: Build) -> tuple[bytes, list[str]]:

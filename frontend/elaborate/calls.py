@@ -25,6 +25,7 @@ from choreo_dialect.types import (
 
 from .. import syntax
 from ..callees import Callee, CallSite, resolve
+from ..habits import choreo_word, maths_builtins
 from .context import Part
 from .errors import Rejected, suggestion
 from .scalars import Scalars
@@ -33,8 +34,7 @@ from .spelling import count, spell, unparenthesized
 from .values import Bounded, Scalar, Stream, Tuple, Value, Variable, View, named_type
 from .views import Views, is_element
 
-_RENAMED = {"exp2": "exp2f", "rcp": "frcp_rn", "fma": "fmaf", "abs": "fabs"}
-MATHS = {f"__{_RENAMED.get(kind, kind)}": kind for kind in MATH_ARITY}
+MATHS = maths_builtins()
 PAIRWISE = {"cdiv": "cdiv", **{f"__{k}": k for k in ("min", "max", "alignup", "aligndown")}}
 ATOMICS = {f"__atomic_{kind}": kind for kind in ATOMIC_KINDS}
 _UNRESERVED = ("min", "max")
@@ -74,9 +74,11 @@ class Calls(Part):
         scopes = self.context.choreo_functions.get(name)
         is_choreo = scopes is not None and scopes.issuperset(qualifiers)
         if is_choreo and not declared and not node.template_arguments:
-            self.errors.reject(
-                node, "co-call", f"`{name}` is a Choreo function, and `call` only reaches C++"
-            )
+            message = f"`{name}` is a Choreo function, and `call` only reaches C++"
+            advice = f"mark it `__co_inline__`, and write `{name}(..)`"
+            self.errors.reject(node, "co-call", f"{message}; {advice}")
+        if name in self.context.file.helpers and not declared:
+            self.errors.reject(node, "co-call", f"`{name}` is a helper; use it without `call`")
         template = [self._template_argument(argument) for argument in node.template_arguments]
         lent = tuple(
             position
@@ -171,6 +173,8 @@ class Calls(Part):
             return self._pairwise(PAIRWISE[name.text], name, node)
         if name.text not in MATHS:
             hint = suggestion(name.text.removesuffix("f"), [*MATHS, *PAIRWISE, *ATOMICS])
+            if usual := choreo_word(name.text.removeprefix("__")):
+                hint = f"; did you mean `{usual}`?"
             self.errors.reject(name, "undefined-name", f"there is no builtin `{name.text}`{hint}")
         kind = MATHS[name.text]
         self._require_arguments(name, node, MATH_ARITY[kind])

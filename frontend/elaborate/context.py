@@ -48,9 +48,10 @@ class Pass(NamedTuple):
 
 
 class Context:
-    # Expressions and statements nest, so every part can call the two that dispatch on them.
+    # Expressions and statements nest, so every part can call those that dispatch on them.
     value: Callable[[syntax.Expr], Value]
     body: BodyBuilder
+    expanded: Callable[[syntax.Use], Value]
 
     def __init__(
         self,
@@ -71,7 +72,7 @@ class Context:
         self.ir = Builder(function)
         self.meaning = Symbolic()
         self.errors = Errors()
-        self.names = Names(self.errors, file.host_functions)
+        self.names = Names(self.errors, file.host_functions, choreo_functions)
         self.reads: int = 0
         """How many elements, assignable variables and calls have been read so far."""
         self.around: list[Region | Literal["loop", "apply"]] = []

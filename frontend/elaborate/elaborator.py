@@ -22,6 +22,7 @@ from .expressions import Expressions
 from .fragments import Fragments
 from .functions import Functions
 from .groups import Groups
+from .helpers import Helpers, reachable_helpers
 from .inference import Inference
 from .loops import Loops
 from .partial_sums import check_partial_sums
@@ -90,7 +91,8 @@ def _build(context: Context, node: syntax.Function) -> None:
     expressions = Expressions(context, scalars, shapes, views, calls)
     declarations = Declarations(context, scalars, shapes, expressions)
     events = Events(context, scalars)
-    swapped = swapped_names(node)
+    reached = (node, *reachable_helpers(node, context.file))
+    swapped = frozenset(name for function in reached for name in swapped_names(function))
     edges = Edges(context, scalars, views)
     transfers = Transfers(context, scalars, shapes, views, declarations, events, edges, swapped)
     groups = Groups(context)
@@ -102,19 +104,15 @@ def _build(context: Context, node: syntax.Function) -> None:
     elementwise = Elementwise(context, scalars, shapes, groups, fragments, loops)
     regions = Regions(context, scalars, shapes, loops)
     functions = Functions(context, scalars, shapes, views, expressions, declarations, node)
+    helpers = Helpers(context, scalars, shapes, views, expressions, declarations)
+    printing = Printing(context, scalars, shapes, views)
     statements = Statements(
         context,
-        *(
-            scalars,
-            Printing(context, scalars, shapes, views),
-            calls,
-            declarations,
-            transfers,
-            events,
-        ),
-        *(fragments, products, elementwise, loops, regions, functions),
+        *(scalars, printing, calls, declarations, transfers, events),
+        *(fragments, products, elementwise, loops, regions, functions, helpers),
     )
     context.value, context.body = expressions.value, statements.body
+    context.expanded = helpers.value
     functions.build()
     context.names.report_shadowing()
     groups.finish()

@@ -14,6 +14,7 @@ from choreo_dialect.types import (
     F32,
     INDEX,
     INT,
+    SCALARS,
     element_type,
     is_float,
     scalar,
@@ -57,6 +58,10 @@ class Expressions(Part):
                 return self._name(node)
             case syntax.Number():
                 return self._number(node)
+            case syntax.Constant(number=(value, type)):
+                return Scalar(self.ir.constant(value, SCALARS[type].type))
+            case syntax.Use():
+                return self.context.expanded(node)
             case syntax.Binary():
                 return self._binary(node)
             case syntax.Member() if is_element(node):

@@ -17,6 +17,8 @@ class Inference:
     def __init__(self) -> None:
         self.contents: dict[syntax.Name, Contents] = {}
         self.accumulators: dict[syntax.Name, Accumulator] = {}
+        self.expansions: dict[object, syntax.Function] = {}
+        """The copy of a helper for each use."""
         self._assumptions: list[Callable[[], bool]] = []
 
     def assume(self, still_holds: Callable[[], bool]) -> None:

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from choreo_dialect.diagnostics import Location, Note
 
 from .. import syntax
+from ..habits import choreo_word
 from .errors import Errors, Rejected, suggestion
 from .symbols import Symbol
 from .values import POISON, Binding, Future, Poison
@@ -18,7 +19,9 @@ _MOST_SUGGESTIONS = 20
 
 
 class Names:
-    def __init__(self, errors: Errors, host_functions: Container[str]) -> None:
+    def __init__(
+        self, errors: Errors, host_functions: Container[str], choreo_functions: Container[str]
+    ) -> None:
         self.scopes: list[dict[str, Symbol]] = [{}]
         self.symbols: dict[syntax.Name, Symbol] = {}
         """Every declaration so far, those of closed scopes too."""
@@ -29,7 +32,7 @@ class Names:
         self.overwritten: set[syntax.Name] = set()
         """The mentions that are the whole left side of a `=`."""
         self._errors = errors
-        self._host_functions = host_functions
+        self._host_functions, self._choreo_functions = host_functions, choreo_functions
 
     def find(self, name: str) -> Symbol | None:
         for scope in reversed(self.scopes):
@@ -90,6 +93,10 @@ class Names:
     def _hint(self, name: str) -> str:
         if name in self._host_functions:
             return f"; a C++ function is called with `call {name}(..)`"
+        if name in self._choreo_functions:
+            return "; to use one Choreo function in another, mark it `__co_inline__`"
+        if word := choreo_word(name):
+            return f"; in Choreo, write `{word}`"
         if len(self._errors.reports) > _MOST_SUGGESTIONS:
             return ""
         return suggestion(name, [known for scope in self.scopes for known in scope])

@@ -19,7 +19,9 @@ def _text(node: syntax.Expr, depth: int) -> str:
         return ", ".join(_text(part, depth - 1) if depth else ".." for part in parts if part)
 
     match node:
-        case syntax.Name() | syntax.Word() | syntax.Number() | syntax.TypeName():
+        case (
+            syntax.Name() | syntax.Word() | syntax.Number() | syntax.TypeName() | syntax.Constant()
+        ):
             return node.text
         case syntax.Paren():
             return f"({text(node.inner)})"
@@ -38,6 +40,8 @@ def _text(node: syntax.Expr, depth: int) -> str:
         case syntax.Member():
             arguments = "" if node.arguments is None else f"({text(*node.arguments)})"
             return f"{text(node.base)}.{node.name}{arguments}"
+        case syntax.Use():
+            return f"{node.helper}({text(*node.arguments)})"
         case syntax.Call():
             return f"call {node.callee}(..)"
         case _:

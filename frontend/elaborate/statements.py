@@ -20,6 +20,7 @@ from .errors import Rejected, suggestion
 from .events import Events
 from .fragments import Fragments
 from .functions import Functions
+from .helpers import Helpers
 from .loops import Loops
 from .printing import Printing
 from .products import Products
@@ -44,6 +45,7 @@ class Statements(Part):
     loops: Loops
     regions: Regions
     functions: Functions
+    helpers: Helpers
 
     def body(self, node: syntax.Block, block: Block | None = None) -> None:
         unreachable: list[Operation] = []
@@ -68,6 +70,7 @@ class Statements(Part):
             self.context.locate(node)
             names = names_in(node) + self._misspelt_futures(node)
             exits = isinstance(node, syntax.Return | syntax.Jump) and not self.context.current_pass
+            exits &= not (self.helpers.active and isinstance(node, syntax.Return))
             self.context.mark_invalid(names, exits=exits)
 
     def _misspelt_futures(self, node: syntax.Statement) -> list[str]:
@@ -125,12 +128,16 @@ class Statements(Part):
                 self.transfers.empty_future(node)
             case syntax.Evaluate(value=syntax.Call() as call):
                 self.calls.call_statement(call)
+            case syntax.Evaluate(value=syntax.Use() as use):
+                self.helpers.expand(use)
             case syntax.Evaluate():
                 self.context.value(node.value)
             case syntax.Command():
                 self._command(node)
             case syntax.Jump():
                 self._jump(node)
+            case syntax.Return() if self.helpers.active:
+                self.helpers.return_statement(node)
             case syntax.Return():
                 self.functions.return_statement(node)
             case _:

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import TRUE, Formula, all_of, any_of, eq, ne
@@ -210,4 +210,17 @@ def _report(races: Races, conflict: Conflict, witness: Witness, diagnostics: Dia
             (first, second), (one, other), verbs, ({}, twins), strict=True
         )
     ]
+    if level != "pass" and _accumulates(second.access.op):
+        advice = (
+            "to combine values, use `foreach`, or an atomic such as `__atomic_add(sum.at(0), v)`"
+        )
+        notes.append(Note(location_of(races.region), advice))
     diagnostics.error(location_of(second.access.op), "data-race", message, notes)
+
+
+def _accumulates(op: Operation) -> bool:
+    """Whether it is the store of `s += ..`, or the like."""
+    if not isinstance(op, ops.StoreOp) or not isinstance(step := op.value.owner, ops.BinaryOp):
+        return False
+    loads = (operand.owner for operand in step.operands)
+    return any(isinstance(load, ops.LoadOp) and load.view is op.view for load in loads)

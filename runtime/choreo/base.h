@@ -49,6 +49,9 @@
 #define CHOREO_UNROLL(times) CHOREO_PRAGMA(GCC unroll times)
 #endif
 
+// Names an instance of a Choreo template, so that the translation builds it.
+#define CHOREO_INSTANCE(...) static_assert(true)
+
 // The tokens that a macro expands to, as a string.
 #define CHOREO_SPELLED(...) #__VA_ARGS__
 #define CHOREO_EXPANDED(...) CHOREO_SPELLED(__VA_ARGS__)

@@ -1,5 +1,6 @@
 """A program while it is being written: its text, its parameters and its one seeded fault."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
@@ -196,11 +197,20 @@ class Draft:
             return self.pick(["?", self.name("D")])
         return str(size)
 
+    def _functions(self, parameters: list[str]) -> list[str]:
+        """One body in five goes into a helper, unless it returns early."""
+        kernel, body = f"__co__ auto kernel({listed(parameters)}) {{", "\n".join(self.lines)
+        result = re.search(r"\n *return [^;]+;\Z", body)
+        if len(body) % 5 or body.count("return") > bool(result):
+            return [kernel, body, "}\n"]
+        use = f"work({listed(parameter.split()[-1] for parameter in parameters)});"
+        helper = f"__co_inline__ auto work({listed(parameters)}) {{"
+        return [helper, body, "}", f"{kernel} {'return ' * bool(result)}{use} }}\n"]
+
     def finish(self) -> Program:
         parameters = [f"{p.element} [{listed(p.declared)}] {p.name}" for p in self.buffers]
         parameters += [f"int {name}" for name in self.integers if name not in self.extents]
-        header = f"__co__ auto kernel({listed(parameters)}) {{"
-        source = "\n".join([*self.host_functions.values(), header, *self.lines, "}\n"])
+        source = "\n".join([*self.host_functions.values(), *self._functions(parameters)])
         kinds = ["main"]
         if self.fault is None:
             kinds += ["resized"] if self.integers.keys() - self.wild_values else []

@@ -59,6 +59,7 @@ def apply_diff(block: str) -> None:
     [
         "tutorial.md",
         "language.md",
+        "sharing.md",
         "accelerator.md",
         "tensor_cores.md",
         "python.md",

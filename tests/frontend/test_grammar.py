@@ -9,7 +9,7 @@ from choreo.frontend.reader import read
 
 from choreo_dialect.diagnostics import Diagnostics
 
-PLACES = ("at", "first_token", "last_token")
+PLACES = ("ordinal", "at", "first_token", "last_token")
 
 
 def show(node) -> str:

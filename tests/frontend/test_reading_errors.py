@@ -33,7 +33,7 @@ def in_body(text: str) -> str:
         ("dma.copy a ^-> b;", "'=>'"),
         ("dma.^cpy a => b;", "'copy'"),
         ("dma.^pad<{1}> a => b;", "{low, ..}"),
-        ("auto f = ^dma.copy a => b;", "statement of its own"),
+        ("auto f = ^dma.copy a => b;", "drop the 'auto'"),
         ("^for (int i = 0; i < n; ++i) { a = 1; }", "foreach"),
         ("^for (i = 0; i < n; ++i) a = 1;", "foreach"),
         ("^do { a = 1; } while (a);", "no 'do'"),

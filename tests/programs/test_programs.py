@@ -119,7 +119,10 @@ def test_all_built_for_this_machine(path, tmp_path, monkeypatch, compiler):
 
 
 def check_on_simulator(path, tmp_path, machine):
-    check(path, tmp_path, [f"--machine={machine}", "-DCHOREO_DMA_SIMULATOR"], sanitizers=True)
+    flags = [f"--machine={machine}", "-DCHOREO_DMA_SIMULATOR"]
+    if path.stem == "large_scratch":  # It exceeds the scratchpads of one machine.
+        flags += ["--local-bytes=64M", "--shared-bytes=64M"]
+    check(path, tmp_path, flags, sanitizers=True)
 
 
 CORE_LANGUAGE = [path for path in PROGRAMS if path.parent.name in ("core", "extended")]

@@ -85,7 +85,8 @@ def _translate() -> int:
     def translate(compilation: Compilation) -> tuple[bytes, bytes, list[str]]:
         output = compilation.translate() if targets else to_ir(compilation)
         host_cpp = to_host_cpp(compilation) if arguments.host_cpp else b""
-        inputs = [*compilation.host_compiler.headers, *options.catalog.stamps()]
+        included = map(os.path.abspath, compilation.diagnostics.sources.keys() - {name})
+        inputs = [*compilation.host_compiler.headers, *sorted(included), *options.catalog.stamps()]
         return output, host_cpp, [*inputs, *filter(None, [arguments.machine_file])]
 
     (output, host_cpp, headers), warnings = compile_with(data, name, options, translate)

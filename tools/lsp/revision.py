@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from choreo_dialect.diagnostics import CompileError, Diagnostic
 
+from ...frontend import syntax
 from ..driver import Compilation
 from ..options import Options
 from .braces import with_brace_closed
@@ -26,6 +27,7 @@ class _Reading(NamedTuple):
     syntax_errors: list[Diagnostic]
     """Of the text as it is."""
     inferred: Inferred
+    file: syntax.File
 
 
 class Revision:
@@ -50,7 +52,9 @@ class Revision:
             if not (closed := with_brace_closed(text, self.name, compilation.diagnostics.reported)):
                 break
             text, compilation = closed, self._compile(closed)
-        return _Reading(compilation, errors, Inferred(compilation.imported.symbol_tables))
+        imported = compilation.imported
+        assert imported is not None
+        return _Reading(compilation, errors, Inferred(imported.symbol_tables), imported.file)
 
     @property
     def compilation(self) -> Compilation:
@@ -63,7 +67,7 @@ class Revision:
 
     @cached_property
     def index(self) -> Index:
-        return Index(self.sources, self.compilation.imported.file, self._reading.inferred)
+        return Index(self.sources, self._reading.file, self._reading.inferred)
 
     def check(self) -> list[Diagnostic]:
         """Stops between two passes, with Superseded, if the file changes meanwhile."""
