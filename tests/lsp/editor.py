@@ -16,6 +16,16 @@ def units(text):
     return len(text.encode("utf-16-le")) // 2
 
 
+def at(fragment, text):
+    """`text` with the cursor where `fragment` has it."""
+    assert fragment.replace(CURSOR, "") in text
+    return text.replace(fragment.replace(CURSOR, ""), fragment, 1)
+
+
+def places(locations):
+    return [(each.range.start.line + 1, each.range.start.character + 1) for each in locations]
+
+
 class Editor:
     def __init__(self, folder, *flags):
         self.folder, self.texts, self._version = folder, {}, 0

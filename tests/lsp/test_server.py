@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from lsp.editor import CHOREO, CURSOR
+from lsp.editor import CHOREO, CURSOR, at, places
 from lsprotocol import types as lsp
 
 ROOT = Path(__file__).parents[2]
@@ -38,16 +38,6 @@ __co__ void f(f32 [8, 64] x,
     foreach i in [65] {
       row.at(0, i) = 1;
       ‸"""
-
-
-def at(fragment, text=PROGRAM):
-    """`text` with the cursor where `fragment` has it."""
-    assert fragment.replace(CURSOR, "") in text
-    return text.replace(fragment.replace(CURSOR, ""), fragment, 1)
-
-
-def places(locations):
-    return [(each.range.start.line + 1, each.range.start.character + 1) for each in locations]
 
 
 def test_diagnostics_follow_the_edits(editor):
@@ -117,7 +107,7 @@ def test_closing_a_file_clears_its_diagnostics(editor):
     ],
 )
 def test_hover(editor, fragment, shown):
-    assert editor.hover(at(fragment)) == shown
+    assert editor.hover(at(fragment, PROGRAM)) == shown
 
 
 def test_inlay_hints_are_those_of_the_manual(editor):
@@ -149,12 +139,14 @@ def test_what_is_spelled_out_or_comes_from_a_macro_gets_no_hint(editor):
     ],
 )
 def test_definition(editor, fragment, place):
-    assert places([editor.definition(at(fragment))]) == [place]
+    assert places([editor.definition(at(fragment, PROGRAM))]) == [place]
 
 
 def test_references_tell_shadowed_names_apart(editor):
-    assert places(editor.references(at("N] ‸x"))) == [(4, 33), (5, 8), (8, 29)]
-    assert places(editor.references(at("foreach ‸x"), with_declaration=False)) == [(13, 61)]
+    assert places(editor.references(at("N] ‸x", PROGRAM))) == [(4, 33), (5, 8), (8, 29)]
+    assert places(editor.references(at("foreach ‸x", PROGRAM), with_declaration=False)) == [
+        (13, 61)
+    ]
 
 
 def test_references_reach_into_broken_statements(editor):
@@ -163,11 +155,11 @@ def test_references_reach_into_broken_statements(editor):
 
 
 def test_completion_offers_the_names_in_scope(editor):
-    inside = editor.completions(at("‸wait tile"))
+    inside = editor.completions(at("‸wait tile", PROGRAM))
     assert inside["tile"] == "tile: local f32 [1, 8]"
     assert {"x", "N", "step", "ROWS", "foreach", "f16", "__exp"} <= inside.keys()
-    assert not {"tile", "p"} & editor.completions(at("‸return y")).keys()
-    assert not {"y", "foreach"} & editor.completions(at("{ ‸twice")).keys()
+    assert not {"tile", "p"} & editor.completions(at("‸return y", PROGRAM)).keys()
+    assert not {"y", "foreach"} & editor.completions(at("{ ‸twice", PROGRAM)).keys()
 
 
 @pytest.mark.parametrize(

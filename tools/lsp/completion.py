@@ -18,7 +18,8 @@ from .shapes import summary
 Kind = lsp.CompletionItemKind
 
 TYPES = TYPE_NAMES | UNRESERVED_TYPES
-BUILTINS = frozenset((*MATHS, *PAIRWISE, *ATOMICS, *FRAGMENT_COMMANDS, "select", "__to"))
+_CONVERSIONS = ("__to", "__to_sat")
+BUILTINS = frozenset((*MATHS, *PAIRWISE, *ATOMICS, *FRAGMENT_COMMANDS, *_CONVERSIONS, "select"))
 KEYWORDS = (RESERVED_WORDS | CONTEXTUAL | {*LEVELS}) - TYPES - BUILTINS - {"_"}
 _MARKERS = ("__co__", "__co_inline__", "__cok__")
 _KINDS = {

@@ -3,6 +3,7 @@
 That also works where the frontend builds nothing: in a rejected statement, or an unused template.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from choreo_dialect.diagnostics import Location
 
 from ...frontend import syntax
 from ...frontend.elaborate.spelling import children
+from ...frontend.tokens import Token
 from .words import Word
 
 
@@ -22,6 +24,24 @@ class Local(NamedTuple):
     scope_end: Location
     is_implicit: bool
     """Whether it may also be a use of an earlier name, as the `a` of `a = 1`."""
+
+
+def written_functions(file: syntax.File) -> list[syntax.Function]:
+    """The functions, helpers and templates, without the instances that are copies of those."""
+    pieces = (piece for piece in file.pieces if isinstance(piece, syntax.Function))
+    helpers = (helper for helper in file.helpers.values() if not helper.is_broken)
+    return list({each.at: each for each in (*pieces, *helpers, *file.templates)}.values())
+
+
+def template_parameters(function: syntax.Function, words: Sequence[Word]) -> Iterator[Local]:
+    """The syntax tree has no places for them, so they are looked for among `words`."""
+    head = words[: bisect_left(words, function.at, key=lambda word: word.at)]
+    for parameter in function.template:
+        if word := next((each for each in reversed(head) if each.text == parameter.name), None):
+            name = syntax.Name(word.at, word.text)
+            name.first_token = name.last_token = Token(word.kind, word.text, word.at)
+            kind = "constant" if parameter.type else "type"
+            yield Local(name, kind, function, function.range.end, is_implicit=False)
 
 
 def locals_of(function: syntax.Function) -> list[Local]:

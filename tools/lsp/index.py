@@ -1,5 +1,6 @@
 """What each name in a file, and in those that it includes, stands for."""
 
+import os
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -12,11 +13,21 @@ from ...frontend import syntax
 from ...frontend.elaborate.spelling import descendants
 from ...frontend.elaborate.views import is_element
 from ...frontend.tokens import WORD_KINDS
-from .declarations import Local, host_declarations, locals_of
+from .declarations import (
+    Local,
+    host_declarations,
+    locals_of,
+    template_parameters,
+    written_functions,
+)
 from .inferred import Inferred, Key
 from .words import Word, words_of
 
 LEVELS = ("block", "group", "thread")
+
+
+def canonical(at: Location) -> Location:
+    return Location(os.path.realpath(at.file), at.line, at.column)
 
 
 @dataclass(eq=False)
@@ -31,6 +42,11 @@ class Entity:
     types: list[str] = field(default_factory=list[str])
     mentions: list[SourceRange] = field(default_factory=list[SourceRange])
     """The declaration is one of them."""
+
+    @property
+    def identity(self) -> tuple[str, Location]:
+        """The same in the index of each file that includes its own, by whatever path."""
+        return self.name, canonical(self.declaration.start)
 
     def is_visible(self, place: Location) -> bool:
         return not self.local or self.declaration.start <= place <= self.local.scope_end
@@ -47,7 +63,7 @@ class Index:
     def __init__(self, sources: Mapping[str, str], file: syntax.File, inferred: Inferred) -> None:
         self.lines = {name: text.split("\n") for name, text in sources.items()}
         self.words = {name: list(words_of(text, name)) for name, text in sources.items()}
-        self.functions = [piece for piece in file.pieces if isinstance(piece, syntax.Function)]
+        self.functions = written_functions(file)
         self.entities: dict[Key, Entity] = {}
         self.named: dict[Location, Entity] = {}
         self.views: dict[Location, View] = {}
@@ -81,8 +97,8 @@ class Index:
         return not is_directive and self.function_at(word.at) is not None
 
     def _add_locals(self, function: syntax.Function) -> None:
-        inferred = self._inferred
-        for local in locals_of(function):
+        inferred, words = self._inferred, self.words[function.at.file]
+        for local in (*template_parameters(function, words), *locals_of(function)):
             key = at, name = local.name.at, local.name.text
             if key not in inferred.kinds and local.is_implicit and self._visible(name, at):
                 continue

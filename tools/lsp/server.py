@@ -13,13 +13,15 @@ from lsprotocol import types as lsp
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
+from choreo_dialect.diagnostics import Location
+
 from ..deep_stack import with_deep_stack
 from ..errors import ToolError
 from ..options import Options
 from .completion import completions
 from .diagnostics import diagnostics, failure
 from .highlights import LEGEND, semantic_tokens
-from .index import Index
+from .index import Index, canonical
 from .positions import Positions
 from .revision import Revision, Superseded
 from .shapes import hover, inlay_hints
@@ -167,18 +169,20 @@ async def _references(server: Server, params: lsp.ReferenceParams) -> list[lsp.L
     if not sought:
         return None
 
-    def mentions(index: Index, positions: Positions) -> list[lsp.Location]:
-        entity = index.entities.get((sought.declaration.start, sought.name))
-        return [
-            positions.location(span)
-            for span in (entity.mentions if entity else ())
-            if params.context.include_declaration or span != sought.declaration
-        ]
+    def mentions(index: Index, positions: Positions) -> dict[Location, lsp.Location]:
+        namesakes = (each for each in index.entities.values() if each.name == sought.name)
+        return {
+            canonical(span.start): positions.location(span)
+            for entity in namesakes
+            if entity.identity == sought.identity
+            for span in entity.mentions
+            if params.context.include_declaration or span != entity.declaration
+        }
 
-    found: dict[str, lsp.Location] = {}
+    found: dict[Location, lsp.Location] = {}
     for uri in list(server.documents):
-        found |= {repr(each): each for each in await server.answer(uri, mentions) or ()}
-    return list(found.values())
+        found |= await server.answer(uri, mentions) or {}
+    return [found[at] for at in sorted(found)]
 
 
 def serve(options: Options) -> int:
