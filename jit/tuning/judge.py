@@ -96,7 +96,7 @@ class Judge:
             return self._run(recipe, snapshot, self.rules.timeout, like)
         if isinstance(reference, str):
             try:
-                recipe = recipe._replace(function=reference)
+                recipe = recipe._replace(function=reference, is_reference=True)
                 outputs = self._run(recipe, snapshot, PATIENCE_SECONDS, like)
             except Failure as failure:
                 raise TuningError(f"cannot run the reference: {failure.reason}") from None

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple, cast
 
-from ...tools.dependencies import included_files
+from ...tools.dependencies import choreo_includes, included_files
 from ...tools.toolchain import build_for
 from .. import compile
+from ..errors import ArgumentError
 from ..function import Function
 from ..settings import Settings, options_from
 
@@ -66,13 +67,18 @@ class Recipe(NamedTuple):
     function: str
     settings: Settings
     template_values: Candidate
+    is_reference: bool = False
+    """Then it takes only those of the values that it has parameters for."""
 
     def kernel(self, arguments: Sequence[object], named: Mapping[str, object]) -> Function:
-        """The arguments only serve to deduce a template's types."""
-        found: Any = compile(self.data, name=self.name, **self.settings)[self.function]
+        """The arguments only serve to deduce a template's types and extents."""
+        found = compile(self.data, name=self.name, **self.settings)[self.function]
+        own = () if isinstance(found, Function) else found.parameters
+        if not self.is_reference and (others := self.template_values.keys() - own):
+            raise ArgumentError(f"`{min(others)}` is another template's parameter, not this one's")
         if isinstance(found, Function):
             return found
-        values = {n: v for n, v in self.template_values.items() if n in found.parameters}
+        values = {name: value for name, value in self.template_values.items() if name in own}
         return found.instance(*arguments, **named, **values)
 
 
@@ -91,7 +97,8 @@ class Subject:
             self.settings[listed] = getattr(self.options, listed)
         if "machine" in settings:
             self.settings["machine"] = os.path.abspath(settings["machine"])
-        self.headers = sorted(included_files(data, build_for(self.name, self.options).include_dirs))
+        searched = build_for(self.name, self.options).include_dirs
+        self.headers = sorted(included_files(data, searched) | choreo_includes(data, searched))
         text = b"\n".join([data, *map(_contents, self.headers)]).decode(errors="replace")
         self._code = _COMMENT.sub(" ", text)
         # No macro can have such a name: it would replace the parameter in its own declaration.

@@ -118,6 +118,41 @@ def test_a_reference_gets_tensors():
     assert torch.equal(y, 2 * x)
 
 
+TEMPLATE = """
+#include "scale.co"
+template <typename T, int TILE> __co__ auto scaled(T [N] x) {
+  T [N] y;
+  local T [TILE] tile;
+  foreach s in [N / TILE] {
+    dma.copy x.subspan(TILE).at(s) => tile;
+    foreach i in [TILE] y.at(s * TILE + i) = scale(tile.at(i));
+  }
+  return y;
+}
+"""
+
+
+@pytest.mark.slow
+def test_templates_and_included_files(tmp_path):
+    def tuned(space):
+        return jit.autotune(path, "scaled", space, reference=lambda x: 3 * x)
+
+    (path := tmp_path / "scaled.co").write_text(TEMPLATE)
+    library = "template <typename U> __co_inline__ U scale(U v) { return FACTOR * v; }\n"
+    (tmp_path / "scale.co").write_text(library)
+    space, x = {"TILE": [0, 5, 4], "FACTOR": 3}, np.arange(1, 13, dtype=np.float64)
+    assert_array_equal(tuned(space)(x), 3 * x)
+    assert fates(tuned(space).tune(x), "TILE") == {4: "ok", 5: "wrong", 0: "refused"}
+    with pytest.raises(jit.TuningError, match="`U` is another template's parameter"):
+        tuned({"TILE": 4, "FACTOR": 3, "U": "f64"})(x)
+    done = tune(path, "--try=TILE=4", "--try=FACTOR=3", "--arg=x=f64[12]")
+    assert done.stdout.endswith("best: TILE=4 -DFACTOR=3\n"), done.stderr
+
+    (tmp_path / "scale.co").write_text(library.replace("*", "+"))
+    with pytest.raises(jit.TuningError, match="no candidate is right"):
+        tuned(space)(x)
+
+
 STAGED = """
 __co__ auto staged(f32 [N] x) {
   f32 [N] y;
@@ -157,7 +192,7 @@ def test_on_a_gpu(tmp_path, monkeypatch):
         ("--try WAY=1", "name one with --function; the file has bump, doubled"),
         ("--try WAY=100 --function bump", "[out-of-bounds]"),
         ("--try WAY=1 --function bump", "with --shape N=SIZE"),
-        ("--try WAY=1 --function bump --shape N=4", "with --arg step="),
+        ("--try WAY=1 --function bump --shape N=4", "as with --arg step=1"),
         ("--try WAY=1 --function doubled --shape N=4 --reference no.py:f", "no.py:f failed"),
     ],
 )

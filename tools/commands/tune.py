@@ -17,11 +17,12 @@ import numpy
 from choreo_dialect.diagnostics import CompileError
 from choreo_dialect.scalar_table import ROWS
 
+from ...frontend.instance_names import instance_name
 from ...jit.elements import STREAM, is_real
 from ...jit.errors import KernelError, TuningError
 from ...jit.native import HOST
 from ...jit.settings import Settings
-from ...jit.signatures import Signature, Type
+from ...jit.signatures import Parameter, Signature, TemplateSignature, Type
 from ...jit.tuning.judge import Rules
 from ...jit.tuning.layouts import Array, dtype_of
 from ...jit.tuning.outputs import Tolerance
@@ -43,7 +44,7 @@ def tune(data: bytes, name: str, options: Options, flags: argparse.Namespace) ->
         subject = Subject(data, name, flags.function or "", _settings(options, flags))
         candidates = candidates_in(space, None)
         signature = _signature(subject, candidates, device)
-        subject.function = subject.function or cast(Signature, signature).name
+        subject.function = subject.function or signature.name
         arguments = _arguments(signature, flags)
         tolerance, scratch = Tolerance(flags.rtol, flags.atol), tuple(flags.scratch or ())
         rules = Rules(_reference(flags.reference), tolerance, scratch, flags.timeout)
@@ -88,19 +89,20 @@ def _settings(options: Options, flags: argparse.Namespace) -> Settings:
     return cast(Settings, given | {name: value for name, value in stated.items() if value})
 
 
-def _signature(subject: Subject, candidates: Sequence[Candidate], device: int) -> Signature | None:
-    """Under the first candidate that the checks accept. A template has none."""
+def _signature(subject: Subject, candidates: Sequence[Candidate], device: int) -> Signature:
+    """Under the first candidate that the checks accept."""
     refusals: list[CompileError] = []
     for candidate in candidates:
         try:
-            signatures = manifest_of(subject.recipe(candidate), device).signatures
+            manifest = manifest_of(subject.recipe(candidate), device)
         except CompileError as error:
             refusals.append(error)
             continue
+        instances = tuple(instance_name(each.name[-1], [""]) for each in manifest.templates)
+        signatures = [each for each in manifest.signatures if not each.name.startswith(instances)]
+        signatures += map(_as_signature, manifest.templates)
         wanted = subject.function.split("::")[-1]
         matches = [each for each in signatures if wanted in ("", each.name)]
-        if subject.template_names and wanted and not matches:
-            return None
         if len({each.name for each in matches}) == 1:
             return matches[0]
         names = ", ".join(dict.fromkeys(each.name for each in signatures))
@@ -109,16 +111,20 @@ def _signature(subject: Subject, candidates: Sequence[Candidate], device: int) -
     raise refusals[0]
 
 
-def _arguments(signature: Signature | None, flags: argparse.Namespace) -> list[object]:
-    """Those of a template go in the order of the flags."""
+def _as_signature(template: TemplateSignature) -> Signature:
+    """An element type that is a parameter of the template keeps its name."""
+    parameters = tuple(
+        Parameter(name, Type(_ELEMENTS.get(word, word), tuple(dims)), written=False)
+        for name, word, dims in template.patterns
+    )
+    return Signature(template.name[-1], parameters, Type("auto"), prints=False)
+
+
+def _arguments(signature: Signature, flags: argparse.Namespace) -> list[object]:
     random = numpy.random.default_rng(0)
     stated = _pairs("--arg", flags.values)
     given = {name: _argument(name, text, random) for name, text in stated.items()}
     sizes = {name: _size(text) for name, text in _pairs("--shape", flags.shapes).items()}
-    if signature is None:
-        if not given or sizes:
-            raise ToolError("give each argument of a template with --arg, as in 'x=f32[64,64]'")
-        return list(given.values())
     parameters = signature.parameters
     if unknown := given.keys() - {each.name for each in parameters}:
         raise ToolError(f"`{min(unknown)}` is no parameter of {signature}")
@@ -156,8 +162,9 @@ def _made_up(
 ) -> object:
     if type.element == STREAM:
         return None
-    if not type.dims or None in type.dims:
-        raise ToolError(f"give `{type} {name}` a value with --arg {name}=..")
+    if not type.dims or None in type.dims or type.element not in ROWS:
+        example = f"'{name}=f32[{','.join('64' for _ in type.dims)}]'" if type.dims else f"{name}=1"
+        raise ToolError(f"give `{type} {name}` a value, as with --arg {example}")
     if missing := [dim for dim in type.dims if isinstance(dim, str) and dim not in sizes]:
         raise ToolError(f"give the extent {missing[0]} of `{name}` with --shape {missing[0]}=SIZE")
     shape = [sizes[dim] if isinstance(dim, str) else dim or 0 for dim in type.dims]
