@@ -20,7 +20,7 @@ def verify_types(op: Operation, meaning: Symbolic, stage: ops.Stage) -> None:
     if isinstance(op, ops.FutureDataOp):
         _verify_future_data(op)
     elif isinstance(op, ops.ReturnOp) and (function := enclosing(op, ops.FuncOp)):
-        function.require_result(op.value)
+        function.require_results(op.values)
     elif isinstance(op, ops.SelectOp) and is_spanned(op.result.type):
         for axis, dim in enumerate(spanned(op.result).dims):
             agrees = dim is None or any(spanned(o).dims[axis] == dim for o in op.options)

@@ -13,7 +13,6 @@ enum Item {
   table_item,
   entries_item,
   dtypes_item,
-  element_item,
   tensor_types_item,
   adapt_hook,
   mutable_hook,
@@ -131,7 +130,7 @@ class Call {
     for (Py_ssize_t position = 0; position < table.count; ++position)
       if (table.parameter(position).is_stream && values[position].co_integer == current_stream)
         values[position].co_integer = stream;
-    Lender lender(device, reinterpret_cast<void*>(stream), table.alarm, allocate, item(element_item));
+    Lender lender(device, reinterpret_cast<void*>(stream), table.alarm, allocate);
     for (;;) {
       co_jit_result result = {};
       lender.thread = PyEval_SaveThread();
@@ -247,7 +246,21 @@ class Call {
     Py_DecRef(so_far);
   }
 
-  PyObject* deliver(const co_jit_result& result) {
+  // Every part is delivered, also after a failure, as that is what frees it.
+  PyObject* deliver_parts(const co_jit_result& result) {
+    PyObject* tuple = PyTuple_New(result.co_rank);
+    for (int position = 0; position < result.co_rank; ++position) {
+      PyObject* part = deliver(static_cast<co_jit_result*>(result.co_owner)[position], position);
+      if (tuple && part)
+        PyTuple_SetItem(tuple, position, part);
+      else
+        Py_DecRef(part), Py_DecRef(tuple), tuple = nullptr;
+    }
+    result.co_release(result.co_owner);
+    return tuple;
+  }
+
+  PyObject* deliver(const co_jit_result& result, int position = 0) {
     const co_jit_value& value = result.co_value;
     switch (result.co_outcome) {
       case co_jit_nothing:
@@ -261,7 +274,9 @@ class Call {
       case co_jit_real:
         return PyFloat_FromDouble(value.co_real);
       case co_jit_buffer:
-        return to_array(result, dtype(table.count));
+        return to_array(result, dtype(table.count + position));
+      case co_jit_several:
+        return deliver_parts(result);
       case co_jit_borrowed:
         return static_cast<PyObject*>(result.co_owner);
       default:

@@ -34,7 +34,7 @@ class EmptyCalls:
         self._functions = with_deep_stack(read)
 
     def result_shape(self, number: int, shapes: Numbers, integers: Sequence[int]) -> list[int]:
-        """That of the empty result, or none for `void`. Raises Unsuitable if the call has work."""
+        """The empty results' extents, one after the other. Raises Unsuitable if there is work."""
         function = self._functions[number]
         try:
             if function.stage:
@@ -71,12 +71,12 @@ class _Call(ValueFlow):
         shape: list[int] = []
         for op in filter(self.points.__contains__, self.structure.program):
             work = next(self._work(op), None)
-            is_result = isinstance(op, ops.ReturnOp) and op.value is not None
+            is_result = isinstance(op, ops.ReturnOp) and bool(op.values)
             if not (work or is_result) or self.proves(op, FALSE):
                 continue
             if work:
                 raise _HasWork(op, work)
-            sizes = [size.offset for size in self.layout(op.operands[0]).sizes]
+            sizes = [size.offset for value in op.operands for size in self.layout(value).sizes]
             if shape and shape != sizes:
                 raise _HasWork(op, "chooses its result at run time")
             shape = sizes
@@ -88,7 +88,7 @@ class _Call(ValueFlow):
             if not op.is_warning and not self.proves(op, self.formula(op.condition)):
                 yield f"may fail a check [{op.code.data}]"
         elif isinstance(op, ops.ReturnOp):
-            if op.value is not None and not self._is_empty(op.value):
+            if not all(map(self._is_empty, op.values)):
                 yield "has a result that is not empty"
         elif Effect.EXTERNAL in effects(op):
             if not accesses(op) or not all(self._is_empty(each.view) for each in accesses(op)):

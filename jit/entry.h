@@ -56,6 +56,27 @@ void co_jit_return(co_jit_result& co_out, choreo::spanned_data<co_T, co_R>&& co_
   co_out.co_outcome = co_jit_buffer;
 }
 
+template <class... co_T>
+void co_jit_return(co_jit_result& co_out, std::tuple<co_T...>&& co_results) {
+  co_jit_result* const co_parts = new co_jit_result[sizeof...(co_T)]();
+  co_jit_result* co_next = co_parts;
+  try {
+    const auto co_take = [&](co_T&... co_each) {
+      (co_jit_return(*co_next++, static_cast<co_T&&>(co_each)), ...);
+    };
+    (std::apply)(co_take, co_results);
+  } catch (...) {
+    while (co_next != co_parts)
+      if ((--co_next)->co_release) co_next->co_release(co_next->co_owner);
+    delete[] co_parts;
+    throw;
+  }
+  co_out.co_owner = co_parts;
+  co_out.co_rank = int(sizeof...(co_T));
+  co_out.co_release = [](void* co_owner) { delete[] static_cast<co_jit_result*>(co_owner); };
+  co_out.co_outcome = co_jit_several;
+}
+
 // Call it while handling an exception.
 CHOREO_COLD void co_jit_failure(co_jit_result& co_out) {
   co_out.co_outcome = co_jit_exception;

@@ -29,6 +29,7 @@ enum co_jit_outcome {
   co_jit_unsigned,
   co_jit_real,
   co_jit_buffer,
+  co_jit_several,    // `co_owner` is an array of `co_rank` results.
   co_jit_borrowed,   // `co_owner` is the array that the caller lent for the result.
   co_jit_postponed,  // Nothing has run, as earlier kernels have something to report first.
   // From here on, in the order of FAILURES in function.py.

@@ -84,8 +84,8 @@ class _Entries(dict[int, int]):
 class _UnusualArrays:
     """The hooks for calls with strided or empty arrays. They remember recent shapes."""
 
-    def __init__(self, source: Source, definition: Definition, hooks: Hooks, dtype: Any) -> None:
-        self._source, self._definition, self._hooks, self._dtype = source, definition, hooks, dtype
+    def __init__(self, source: Source, definition: Definition, hooks: Hooks) -> None:
+        self._source, self._definition, self._hooks = source, definition, hooks
         self.entry = lru_cache(_REMEMBERED_CALLS)(self._entry)
         self._result_shape = lru_cache(_REMEMBERED_CALLS)(partial(source.empty_result, definition))
 
@@ -100,15 +100,19 @@ class _UnusualArrays:
         self, device: int, shapes: Numbers, integers: tuple[int, ...], arrays: Sequence[object]
     ) -> object:
         try:
-            shape = self._result_shape(shapes, integers)
+            extents = self._result_shape(shapes, integers)
         except Unsuitable as error:
             raise self._hooks.error(error.position, str(error)) from None
-        if not shape:
-            return None
-        if device == native.HOST:
-            return numpy.empty(shape, self._dtype)
-        allocate, stream = locate(arrays, device, CURRENT_STREAM)
-        return allocate(shape, self._definition.signature.result.element, device, stream)[0]
+        remaining = iter(extents)
+
+        def empty(result: Type) -> object:
+            shape = [next(remaining) for _ in result.dims]
+            if device == native.HOST:
+                return numpy.empty(shape, _result_dtype(result))
+            allocate, stream = locate(arrays, device, CURRENT_STREAM)
+            return allocate(shape, result.element, device, stream)[0]
+
+        return packed([empty(each) for each in self._definition.signature.results if extents])
 
 
 class Overload:
@@ -117,21 +121,19 @@ class Overload:
     def __init__(self, source: Source, definition: Definition) -> None:
         self.signature = signature = definition.signature
         self._hooks = hooks = Hooks(signature)
-        types = [*(parameter.type for parameter in signature.parameters), signature.result]
+        types = (parameter.type for parameter in signature.parameters)
         dtypes: list[object] = [numpy_dtype(t.element) if t.dims else None for t in types]
-        lacks_dtype = bool(signature.result.dims) and dtypes[-1] is None
-        if lacks_dtype:
-            dtypes[-1] = numpy.dtype(f"int{dlpack_type(signature.result.element)[1]}")
+        dtypes += map(_result_dtype, signature.results)
         # To NumPy, None means float64, while no dtype equals False.
         known = tuple(False if dtype is None else dtype for dtype in dtypes)
         self._entries = _Entries(source, definition)
-        self._unusual = unusual = _UnusualArrays(source, definition, hooks, dtypes[-1])
+        self._unusual = unusual = _UnusualArrays(source, definition, hooks)
         self.call = native.bind(
-            *(_table(signature), self._entries, known, signature.result.element),
+            *(_table(signature), self._entries, known),
             *(TENSOR_TYPES, hooks.adapt, is_always_mutable, hooks.refuse, hooks.miscounted),
             *(hooks.fail, locate, failures.synchronize, unusual.entry, unusual.empty_result),
         )
-        if lacks_dtype:
+        if any(map(_lacks_dtype, signature.results)):
             self.call = _returning_tensor(self.call, signature)
         if signature.prints:
             self.call = _after_flushing(self.call)
@@ -217,6 +219,11 @@ class Function:
         raise ArgumentError(message, refusals[0][1].parameter)
 
 
+def packed(results: Sequence[Any]) -> Any:
+    """As a call gives them: None, the one result, or a tuple."""
+    return results[0] if len(results) == 1 else tuple(results) or None
+
+
 def _features(given: object) -> tuple[type, object, object]:
     """All that `_misfit` looks at."""
     return type(given), getattr(given, "dtype", None), getattr(given, "ndim", None)
@@ -273,14 +280,31 @@ def _after_flushing(call: Callable[..., Any]) -> Callable[..., Any]:
     return flush_and_call
 
 
+def _lacks_dtype(result: Type) -> bool:
+    return bool(result.dims) and numpy_dtype(result.element) is None
+
+
+def _result_dtype(result: Type) -> numpy.dtype[Any] | None:
+    """Integers hold the bits of a type that NumPy lacks."""
+    if _lacks_dtype(result):
+        return numpy.dtype(f"int{dlpack_type(result.element)[1]}")
+    return numpy_dtype(result.element) if result.dims else None
+
+
 def _returning_tensor(call: Callable[..., Any], signature: Signature) -> Callable[..., Any]:
-    name, dtype = signature.name, numpy_name(signature.result.element)
+    name = signature.name
+    dtypes = [numpy_name(t.element) if _lacks_dtype(t) else None for t in signature.results]
 
     def call_and_wrap(*arguments: object) -> Any:
         if not (torch := sys.modules.get("torch")):
             raise ImportError(f"{name}() returns a type that NumPy lacks: pip install ml_dtypes")
-        result = call(*arguments)
-        is_on_gpu = not isinstance(result, numpy.ndarray)
-        return result if is_on_gpu else torch.from_numpy(result).view(getattr(torch, dtype))
+
+        def wrap(result: Any, dtype: str | None) -> Any:
+            if dtype and isinstance(result, numpy.ndarray):
+                return torch.from_numpy(result).view(getattr(torch, dtype))
+            return result
+
+        results = call(*arguments)
+        return tuple(map(wrap, results, dtypes)) if len(dtypes) > 1 else wrap(results, dtypes[0])
 
     return call_and_wrap

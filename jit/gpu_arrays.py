@@ -37,13 +37,13 @@ class ArrayLibrary(ABC):
     """The handle of a device's."""
 
     def allocate(
-        self, shape: Sequence[int], element: str | None, device: int, stream: int
+        self, shape: Sequence[int], element: str, device: int, stream: int
     ) -> tuple[object, int]:
-        """An array for work on `stream`, of bytes if there is no `element`; and its address."""
+        """An array for work on `stream`, and its address."""
         if stream == self.current_stream(device):
-            return self._empty(shape, element or "u8", device)
+            return self._empty(shape, element, device)
         with self._using(stream, device):
-            return self._empty(shape, element or "u8", device)
+            return self._empty(shape, element, device)
 
     @abstractmethod
     def owns(self, array: object) -> bool: ...

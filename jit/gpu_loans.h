@@ -8,11 +8,10 @@
 
 class Lender : public choreo::detail::co_caller {
  public:
-  // `allocator` is the `allocate` of gpu_arrays.py, and `result` names the result's element type.
-  Lender(int device, void* stream, unsigned** alarm, PyObject* allocator, PyObject* result)
+  // `allocator` is the `allocate` of gpu_arrays.py.
+  Lender(int device, void* stream, unsigned** alarm, PyObject* allocator)
       : co_caller{device, stream, alarm, borrow, borrow_result, give_back},
-        allocate(allocator),
-        element(result) {}
+        allocate(allocator) {}
 
   PyThreadState* thread = nullptr;
 
@@ -20,21 +19,21 @@ class Lender : public choreo::detail::co_caller {
   using Loan = choreo::detail::co_loan;
 
   static Loan borrow(co_caller* caller, std::int64_t bytes) {
-    return static_cast<Lender*>(caller)->lend(1, &bytes, Py_None);
+    return static_cast<Lender*>(caller)->lend(1, &bytes, "u8");
   }
-  static Loan borrow_result(co_caller* caller, int rank, const std::int64_t* extents) {
-    Lender& self = *static_cast<Lender*>(caller);
-    return self.lend(rank, extents, self.element);
+  static Loan borrow_result(co_caller* caller, const char* type, int rank,
+                            const std::int64_t* extents) {
+    return static_cast<Lender*>(caller)->lend(rank, extents, type);
   }
   static void give_back(co_caller* caller, void* owner) {
     static_cast<Lender*>(caller)->with_gil([=] { Py_DecRef(static_cast<PyObject*>(owner)); });
   }
 
   // If Python raises, the exception stays set until the call has unwound.
-  Loan lend(int rank, const std::int64_t* extents, PyObject* type) {
+  Loan lend(int rank, const std::int64_t* extents, const char* type) {
     Loan loan = {};
     with_gil([&] {
-      PyObject* made = PyObject_CallFunction(allocate, "NOiK", list_of(extents, rank), type,
+      PyObject* made = PyObject_CallFunction(allocate, "NsiK", list_of(extents, rank), type,
                                              co_device, std::uint64_t(co_stream));
       if (!made) return;
       PyObject* array = PyTuple_GetItem(made, 0);
@@ -56,5 +55,5 @@ class Lender : public choreo::detail::co_caller {
     }
   }
 
-  PyObject *allocate, *element;
+  PyObject* allocate;
 };

@@ -1,4 +1,4 @@
-"""The extents of a function's result, as formulas in its arguments."""
+"""The extents of a function's results, as formulas in its arguments."""
 
 from xdsl.ir import BlockArgument
 
@@ -27,9 +27,8 @@ class _NotInSignature(Exception):
 
 def result_extents(function: ops.FuncOp) -> tuple[Term | None, ...]:
     """None for an extent that the arguments' shapes and numbers do not decide."""
-    if function.result_type is None or not is_spanned(function.result_type):
-        return ()
-    dims = function.result_type.data.dims
+    buffers = (type for type in function.returned_types if is_spanned(type))
+    dims = [dim for buffer in buffers for dim in buffer.data.dims]
     found = _returned(function, Symbolic(), len(dims))
     if None in found and function.reached is not ops.Stage.LOWERED:
         found = _returned(function, Flow(function), len(dims))  # It follows futures and variables.
@@ -46,10 +45,13 @@ def _stated(function: ops.FuncOp, dim: int | str | None) -> Term | None:
     return None
 
 
-def _returned(function: ops.FuncOp, meaning: Symbolic, rank: int) -> list[Term | None]:
-    shapes = [meaning.layout(op.value).sizes for op in find(function, ops.ReturnOp) if op.value]
+def _returned(function: ops.FuncOp, meaning: Symbolic, count: int) -> list[Term | None]:
+    shapes = [
+        [size for v in op.values if is_spanned(v.type) for size in meaning.layout(v).sizes]
+        for op in find(function, ops.ReturnOp)
+    ]
     found: list[Term | None] = []
-    for options in ({shape[axis] for shape in shapes} for axis in range(rank)):
+    for options in ({shape[axis] for shape in shapes} for axis in range(count)):
         try:
             found.append(_sum(options.pop()) if len(options) == 1 else None)
         except _NotInSignature:

@@ -35,18 +35,20 @@ class Parameter(NamedTuple):
 class Signature(NamedTuple):
     name: str
     parameters: tuple[Parameter, ...]
-    result: Type
-    """Its element may also be "void", or "auto" where only C++ knows."""
+    results: tuple[Type, ...]
+    """The element of a single one may also be "auto", where only C++ knows."""
     prints: bool
     extents: tuple[Term | None, ...] = ()
-    """The result's. None is one that only a run finds."""
+    """Those of all results, one after the other. None is one that only a run finds."""
 
     def __str__(self) -> str:
-        return f"{self.result} {self.name}({', '.join(map(str, self.parameters))})"
+        results = ", ".join(map(str, self.results)) or "void"
+        results = f"{{{results}}}" if len(self.results) > 1 else results
+        return f"{results} {self.name}({', '.join(map(str, self.parameters))})"
 
     def is_like(self, other: "Signature") -> bool:
         """Whether a call that was checked against `other` suits this one too."""
-        return (self.parameters, self.result) == (other.parameters, other.result)
+        return (self.parameters, self.results) == (other.parameters, other.results)
 
     def label(self, position: int) -> str:
         """What a message calls a parameter."""
@@ -80,10 +82,10 @@ class Manifest(NamedTuple):
             Signature(
                 name,
                 tuple(Parameter(n, Type(e, tuple(d)), w) for n, (e, d), w in parameters),
-                Type(element, tuple(dims)),
+                tuple(Type(element, tuple(dims)) for element, dims in results),
                 prints,
                 tuple(extents),
             )
-            for name, parameters, (element, dims), prints, extents in functions
+            for name, parameters, results, prints, extents in functions
         ]
         return cls(signatures, refusals, warnings, [TemplateSignature(*t) for t in templates])

@@ -12,7 +12,7 @@ import numpy
 
 from .elements import STREAM, is_real, numpy_name
 from .errors import ArgumentError
-from .function import Function
+from .function import Function, packed
 from .signatures import Parameter, Signature, Term
 
 torch: Any = import_module("torch")
@@ -59,13 +59,13 @@ class _Operator:
             n for n, each in enumerate(first.parameters) if each.type.element != STREAM
         ]
         self.parameters = [first.parameters[n] for n in self.positions]
-        self.returns = first.result.element != "void"
+        self.result_count = len(first.results)
         if len({self._schema(each, first) for each in function.signatures}) > 1:
             raise TypeError(
                 f"{self.name}(): the overloads of one op may differ only in the elements and "
                 "shapes of their buffers"
             )
-        if any(each.result.element == "auto" for each in function.signatures):
+        if any(t.element == "auto" for each in function.signatures for t in each.results):
             raise TypeError(f"{self.name}(): state the result's type, which only C++ knows")
 
     @staticmethod
@@ -79,8 +79,9 @@ class _Operator:
             for n, parameter in enumerate(signature.parameters)
             if parameter.type.element != STREAM
         )
-        result = "()" if signature.result.element == "void" else "Tensor"
-        return f"({', '.join(arguments)}) -> {result}"
+        results = ", ".join(["Tensor"] * len(signature.results))
+        results = results if len(signature.results) == 1 else f"({results})"
+        return f"({', '.join(arguments)}) -> {results}"
 
     def register(self, name: str) -> Any:
         first = self.function.signatures[0]
@@ -115,26 +116,34 @@ class _Operator:
             result = self._call(given, lambda tensor: tensor)
         except ArgumentError:
             result = self._call(given, torch.Tensor.contiguous)
-        if not self.returns or isinstance(result, torch.Tensor):
+        results = (result,) if self.result_count == 1 else result or ()
+        return packed([self._tensor(each, n, given) for n, each in enumerate(results)])
+
+    def _tensor(self, result: Any, position: int, given: Sequence[Any]) -> Any:
+        if isinstance(result, torch.Tensor):
             return result
         if isinstance(result, numpy.ndarray):  # PyTorch does not know the types of ml_dtypes.
             array = cast(Any, result)
             bits = array.view(f"int{8 * array.itemsize}")
             return torch.from_numpy(bits).view(getattr(torch, array.dtype.name))
-        dtype = _dtype(self._overload(given).result.element)
+        dtype = _dtype(self._overload(given).results[position].element)
         return torch.full((), result, dtype=dtype, device=_device_of(given))
 
     def fake(self, *given: Any) -> Any:
         signature, arguments = self._overload(given), self._with_streams(given)
-        if not self.returns:
-            return None
-        shape = [
+        extents = (
             torch.library.get_ctx().new_dynamic_size(min=1)
             if term is None
             else _value(term, arguments)
             for term in signature.extents
+        )
+        tensors = [
+            torch.empty(
+                [next(extents) for _ in dims], dtype=_dtype(element), device=_device_of(given)
+            )
+            for element, dims in signature.results
         ]
-        return torch.empty(shape, dtype=_dtype(signature.result.element), device=_device_of(given))
+        return packed(tensors)
 
     def _overload(self, given: Sequence[Any]) -> Signature:
         arguments = self._with_streams(given)
@@ -210,16 +219,16 @@ class _Gradients:
         }
         """The parameters that receive gradients, each with the position of its input."""
         left = [n for name, n in floats.items() if name not in self.filled]
-        self.returned = left[0] if left and backward.returns else None
+        self.returned = left[0] if left and backward.result_count else None
         self._validate()
 
     def _validate(self) -> None:
         forward, backward = self.forward, self.backward
-        if not forward.returns or any(
+        if forward.result_count != 1 or any(
             each.type.dims and each.written for each in forward.parameters
         ):
             raise TypeError(
-                f"{forward.name}(): PyTorch differentiates only an op that has a result, and "
+                f"{forward.name}(): PyTorch differentiates only an op that has one result, and "
                 "writes no argument"
             )
         for name, parameter in zip(self.names, backward.parameters, strict=True):
@@ -230,6 +239,8 @@ class _Gradients:
                 )
             if parameter.type.dims and parameter.written and name not in self.filled:
                 raise TypeError(f"{backward.name}(): it may write `{name}`, which autograd owns")
+        if backward.result_count > 1:
+            raise TypeError(f"{backward.name}(): it may return one gradient, and write the others")
         if self.returned is None and not self.filled:
             raise TypeError(f"{backward.name}(): it neither returns nor writes a gradient")
 

@@ -239,9 +239,7 @@ def _host(text: str, beside: Operation) -> ops.HostOp:
     return ops.HostOp.create(properties=properties, location=beside.location)
 
 
-def _type(type: Attribute | None) -> Type:
-    if type is None:
-        return Type("void")
+def _type(type: Attribute) -> Type:
     if is_spanned(type):
         return Type(_type(type.data.element).element, type.data.dims)
     if type == STREAM:
@@ -262,7 +260,8 @@ def _signature(function: ops.FuncOp) -> Signature:
         for argument in function.block.args
     )
     prints = bool(find(function, ops.PrintOp))
-    return Signature(function.sym_name.data, parameters, _type(function.result_type), prints)
+    results = tuple(map(_type, function.returned_types))
+    return Signature(function.sym_name.data, parameters, results, prints)
 
 
 def _template_signature(template: syntax.Function) -> TemplateSignature:

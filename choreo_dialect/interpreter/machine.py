@@ -194,7 +194,8 @@ class Machine:
                 if control := self.control.get(kind):
                     exit = yield from control(op, operands, strand)
                 elif kind in _ENDS:
-                    exit = Exit(op, self._handed_over(op, operands[0]) if operands else None)
+                    results = tuple(self._handed_over(op, operand) for operand in operands)
+                    exit = Exit(op, results[0] if len(results) == 1 else results or None)
                 else:
                     self._simple(op, operands, strand)
             except Fault as fault:

@@ -9,11 +9,11 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
-    opt_operand_def,
     opt_prop_def,
     opt_result_def,
     region_def,
     traits_def,
+    var_operand_def,
 )
 from xdsl.traits import NoTerminator
 
@@ -227,11 +227,11 @@ class YieldOp(ExitOp):
 
 @irdl_op_definition
 class ReturnOp(ExitOp):
-    """Leave the function. A view is copied, unless it is a whole `heap` buffer."""
+    """Leave the function with its results. A view is copied, unless it is a whole `heap` buffer."""
 
     name = "choreo.return"
-    value = opt_operand_def()
-    assembly_format = "($value^)? attr-dict"
+    values = var_operand_def()
+    assembly_format = "($values^)? attr-dict"
 
     def is_target(self, op: Operation) -> bool:
         return op.name == "choreo.func"

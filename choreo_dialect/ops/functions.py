@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, ClassVar
 
-from xdsl.dialects.builtin import StringAttr, UnitAttr
+from xdsl.dialects.builtin import StringAttr, TupleType, UnitAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, traits_def
 from xdsl.traits import IsolatedFromAbove
@@ -41,6 +42,7 @@ def _kind(type: Attribute | None) -> object:
 class FuncOp(RegionOp):
     """A `__co__` function, or with `prototype` its declaration.
 
+    The type of several results is a `tuple`.
     `on_device` lists the parameters that are declared `global`. `stage` is `checked`, `optimized`
     or `lowered`; a function without one is checked before it is printed. `ran` lists the passes
     that need not run on it again, and `proved` counts the obligations that the checks have proved.
@@ -76,6 +78,12 @@ class FuncOp(RegionOp):
     def overload(self) -> tuple[object, ...]:
         """What tells this function from others in C++."""
         return self.sym_name.data, *(_kind(argument.type) for argument in self.block.args)
+
+    @property
+    def returned_types(self) -> tuple[Attribute, ...]:
+        if isinstance(self.result_type, TupleType):
+            return self.result_type.types.data
+        return () if self.result_type is None else (self.result_type,)
 
     @property
     def reached(self) -> Stage:
@@ -141,6 +149,10 @@ class FuncOp(RegionOp):
             is_passable = is_buffer or scalar(type) or type == STREAM
             require(is_passable, "a parameter is a scalar, a buffer or a stream")
         self._verify_strides()
+        if isinstance(self.result_type, TupleType):
+            parts = (t.data.element if is_spanned(t) else t for t in self.returned_types)
+            is_valid = len(self.returned_types) > 1 and all(map(scalar, parts))
+            require(is_valid, "a tuple holds two or more scalars or buffers")
         streams = [argument.index for argument in self.block.args if argument.type == STREAM]
         for region in find(self, ParallelOp):
             require(not region.stream or region.stream.value in streams, "no such stream")
@@ -156,6 +168,6 @@ class FuncOp(RegionOp):
             rank = argument.type.data.rank if is_spanned(argument.type) else 0
             require(strides is not None and len(strides) in (0, rank), "bad strides", argument)
 
-    def require_result(self, value: SSAValue | None) -> None:
-        if _kind(value and value.type) != _kind(self.result_type):
-            require(False, f"the function returns {self.result_type or 'nothing'}", value)
+    def require_results(self, values: Sequence[SSAValue]) -> None:
+        if [_kind(value.type) for value in values] != list(map(_kind, self.returned_types)):
+            require(False, f"the function returns {self.result_type or 'nothing'}", *values)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import TupleType
 from xdsl.ir import Attribute, Block, SSAValue
 
 from choreo_dialect import ops
@@ -23,6 +24,7 @@ from choreo_dialect.types import (
     Spanned,
     SpannedType,
     is_spanned,
+    scalar,
     spanned,
 )
 
@@ -33,7 +35,7 @@ from .errors import Rejected
 from .expressions import Expressions
 from .scalars import Scalars
 from .shapes import Shapes, is_whole
-from .spelling import descendants, names_in
+from .spelling import descendants, names_in, unparenthesized
 from .values import POISON, Future, Scalar, Stream, Tuple, View, type_name
 from .views import Views
 
@@ -233,62 +235,82 @@ class Functions(Part):
                 "misplaced",
                 "`return` cannot leave a `parallel` region; `yield` ends one instance",
             )
-        result = self._returned(node.value) if node.value else None
-        if is_first and self.node.result.name.text == "auto" and result:
-            type = result.type
-            if is_spanned(type):
-                type = SpannedType(Spanned(type.data.element, (None,) * type.data.rank, "global"))
-            function.result_type = type
+        is_deduced = self.node.result.name.text == "auto"
+        try:
+            results = self._results(node.value) if node.value else []
+        except Rejected:
+            self.result_is_broken |= is_deduced
+            raise
+        if is_first and is_deduced and results:
+            types = [_deduced(result.type) for result in results]
+            function.result_type = TupleType(types) if len(types) > 1 else types[0]
         if self.result_is_broken:
             raise Rejected
+        wanted = function.returned_types
+        if len(results) != len(wanted):
+            given, declared = _results_name([r.type for r in results]), _results_name(wanted)
+            hint = "; declare it `auto`" if len(results) > 1 and not is_deduced else ""
+            message = f"this returns {given}, but the result is {declared}{hint}"
+            self.errors.reject(node, "type-mismatch", message, self._result_note())
         self.context.locate(node)
-        self.ir.add(ops.ReturnOp, self._converted(node, result, function.result_type))
+        converted = [self._converted(node, *pair) for pair in zip(results, wanted, strict=True)]
+        self.ir.add(ops.ReturnOp, converted)
+
+    def _results(self, node: syntax.Expr) -> list[SSAValue]:
+        listed = unparenthesized(node)
+        if not isinstance(listed, syntax.Braces) or listed.base or len(listed.items) < 2:
+            return [self._returned(node)]
+        results = list(map(self._returned, listed.items))
+        for result, item in zip(results, listed.items, strict=True):
+            if not (is_spanned(result.type) or scalar(result.type)):
+                message = "only C++ knows the type of this result; state it with `__to<..>`"
+                self.errors.reject(item, "type-mismatch", message)
+        return results
 
     def _returned(self, node: syntax.Expr) -> SSAValue:
-        try:
-            value = self.context.value(node)
-            if isinstance(value, Tuple) and value.is_shape:
-                self.errors.expected("a scalar or a buffer", value, node)
-            return (
-                self.views.as_buffer(value, node)
-                if isinstance(value, View | Future)
-                else self.scalars.as_scalar(value, node)
-            )
-        except Rejected:
-            self.result_is_broken |= self.node.result.name.text == "auto"
-            raise
+        value = self.context.value(node)
+        if isinstance(value, Tuple) and value.is_shape:
+            self.errors.expected("a scalar or a buffer", value, node)
+        if isinstance(value, View | Future):
+            return self.views.as_buffer(value, node)
+        return self.scalars.as_scalar(value, node)
 
-    def _converted(
-        self, node: syntax.Return, result: SSAValue | None, wanted: Attribute | None
-    ) -> list[SSAValue]:
-        given = result and result.type
-        buffers = [type.data for type in (given, wanted) if type and is_spanned(type)]
-        if result is None and wanted is None:
-            return []
-        if result and wanted and not buffers:
-            return [self.ir.cast(result, wanted)]
+    def _result_note(self) -> Note:
+        deduced = self.node.result.name.text == "auto" and self.first_return
+        return Note((deduced or self.node.result).at, "the result's type is set here")
+
+    def _converted(self, node: syntax.Return, result: SSAValue, wanted: Attribute) -> SSAValue:
+        buffers = [type.data for type in (result.type, wanted) if is_spanned(type)]
+        if not buffers:
+            return self.ir.cast(result, wanted)
         alike = len(buffers) == 2 and buffers[0].element == buffers[1].element
-        if result is None or not alike or buffers[0].rank != buffers[1].rank:
-            deduced = self.node.result.name.text == "auto" and self.first_return
-            note = Note((deduced or self.node.result).at, "the result's type is set here")
-            message = (
-                f"this returns {_result_name(given)}, but the result is {_result_name(wanted)}"
-            )
-            self.errors.reject(node, "rank-mismatch" if alike else "type-mismatch", message, note)
+        if not alike or buffers[0].rank != buffers[1].rank:
+            given, declared = _results_name([result.type]), _results_name([wanted])
+            message = f"this returns {given}, but the result is {declared}"
+            code = "rank-mismatch" if alike else "type-mismatch"
+            self.errors.reject(node, code, message, self._result_note())
         for axis, extent in enumerate(self.result_extents):
             if extent is not None:
                 self._check_extent(result, axis, extent, "the result")
-        return [result]
+        return result
 
 
 def _label(parameter: syntax.Parameter) -> str:
     return f"`{parameter.name.text}`" if parameter.name else "the argument"
 
 
-def _result_name(type: Attribute | None) -> str:
-    if type and is_spanned(type):
+def _deduced(type: Attribute) -> Attribute:
+    if is_spanned(type):
+        return SpannedType(Spanned(type.data.element, (None,) * type.data.rank, "global"))
+    return type
+
+
+def _results_name(types: Sequence[Attribute]) -> str:
+    if len(types) != 1:
+        return f"{len(types)} values" if types else "nothing"
+    if is_spanned(type := types[0]):
         return f"a buffer of {type_name(type.data.element)} with rank {type.data.rank}"
-    return "nothing" if type is None else f"a scalar ({type_name(type)})"
+    return f"a scalar ({type_name(type)})"
 
 
 def _has_invalid(body: syntax.Block) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from contextlib import ExitStack
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, TupleType
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from choreo_dialect import ops
@@ -50,6 +50,8 @@ def public_type(type: Attribute | None, wrapper: str) -> str:
         return "auto" if type else "void"
     if type == STREAM:
         return STREAM_TYPE
+    if isinstance(type, TupleType):
+        return f"::std::tuple<{', '.join(public_type(part, wrapper) for part in type.types)}>"
     if is_spanned(type):
         return f"::choreo::{wrapper}<{public_type(type.data.element, '')}, {type.data.rank}>"
     info = scalar(type)
@@ -132,6 +134,20 @@ class CpuPrinter(Statements):
     def _needs_pointer(self, user: Operation) -> bool:
         return self.plan.is_printed(user) and not isinstance(user, ops.ExtentOp)
 
+    @property
+    def _result_owner(self) -> str:
+        return "detail::co_device_data" if self.function.stream_ordered else "spanned_data"
+
+    def _return(self, op: ops.ReturnOp) -> None:
+        results = [self.holders.get(value) or self.value(value).text for value in op.values]
+        if len(results) > 1:
+            moved = [
+                f"::std::move({text})" if is_spanned(value.type) else text
+                for value, text in zip(op.values, results, strict=True)
+            ]
+            results = [call(public_type(self.function.result_type, self._result_owner), moved).text]
+        self.line(op, f"return {results[0]};" if results else "return;")
+
     def _signature(self) -> str:
         function = self.function
 
@@ -145,8 +161,7 @@ class CpuPrinter(Statements):
             )
             return f"const {type}&{name}" if is_spanned(argument.type) else type + name
 
-        owner = "detail::co_device_data" if function.stream_ordered else "spanned_data"
-        result = result_spelling(function, owner)
+        result = result_spelling(function, self._result_owner)
         return (
             f"{result} {function.sym_name.data}({', '.join(map(parameter, function.block.args))})"
         )
@@ -206,8 +221,7 @@ class CpuPrinter(Statements):
             case ops.PrintOp():
                 self._call(op, "co_print", *self.message(op))
             case ops.ReturnOp():
-                result = op.value and (self.holders.get(op.value) or self.value(op.value).text)
-                self.line(op, f"return {result};" if result else "return;")
+                self._return(op)
             case ops.DistributeOp():
                 bounds = ", ".join(f"{self.type(INDEX)} {self.names.of(v)}" for v in op.block.args)
                 function = "co_parallel_outer" if op.outer else "co_parallel"
@@ -337,8 +351,8 @@ class CpuPrinter(Statements):
             return
         holder = self.holders[buffer] = self.names.fresh(name + "memory")
         sizes = ", ".join(map(self.index, op.sizes))
-        if maker := self.allocator(op):
-            self.line(op, f"auto {holder} = {maker}<{element}>({sizes});")
+        if made := self.allocation(op, element, sizes):
+            self.line(op, f"auto {holder} = {made};")
         else:
             self.line(op, f"co_scratch<{element}> {holder}{{{sizes}}};")
         if any(
@@ -347,9 +361,9 @@ class CpuPrinter(Statements):
         ):
             self.define(buffer, f"co_data({holder})")
 
-    def allocator(self, op: ops.AllocOp) -> str | None:
-        """The function that makes a buffer which is neither on the stack nor scratch memory."""
-        return "co_result" if op.place == word("heap") else None
+    def allocation(self, op: ops.AllocOp, element: str, sizes: str) -> str | None:
+        """The call that makes a buffer which is neither on the stack nor scratch memory."""
+        return f"co_result<{element}>({sizes})" if op.place == word("heap") else None
 
     def _check(self, op: ops.CheckOp) -> None:
         test, arguments = self.negation(op.condition).text, self.failure_arguments(op)

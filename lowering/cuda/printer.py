@@ -14,7 +14,7 @@ from choreo_dialect.ops.gpu import LaunchOp, MigrateOp, MirrorOp, ReleaseOp, Rel
 from choreo_dialect.ops.hopper import ClusterSyncOp, TensorMapOp
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import enclosing, find, users
-from choreo_dialect.types import INDEX, STREAM, PointerType, element_type
+from choreo_dialect.types import INDEX, STREAM, PointerType, element_type, scalar
 
 from ..cpu.printer import CpuPrinter
 from ..expressions import ATOM, SUM, Expr, NotLegalized, call, cpp_bool, infix
@@ -92,11 +92,13 @@ class HostPrinter(CpuPrinter):
             not self.function.stream_ordered or any(map(_may_hold_heap_memory, on_host))
         )
 
-    def allocator(self, op: ops.AllocOp) -> str | None:
+    def allocation(self, op: ops.AllocOp, element: str, sizes: str) -> str | None:
         if not _is_on_device(op.result):
-            return super().allocator(op)
-        is_result = any(isinstance(user, ops.ReturnOp) for user in users(op.result))
-        return "co_call.co_result" if is_result else "co_call.co_buffer"
+            return super().allocation(op, element, sizes)
+        info = scalar(element_type(op.result))
+        if info and any(isinstance(user, ops.ReturnOp) for user in users(op.result)):
+            return f'co_call.co_result<{element}>("{info.name}", {sizes})'
+        return f"co_call.co_buffer<{element}>({sizes})"
 
     def statement(self, op: Operation) -> None:
         if isinstance(op, ops.CallOp) and self.function.stream_ordered:

@@ -348,10 +348,9 @@ def _assigned(loop: Operation) -> dict[Key, None]:
     for op in walk(loop):
         if isinstance(op, ops.StoreOp):
             keys[op.view] = None
-        elif isinstance(op, ops.ReturnOp) and op.value:
+        elif isinstance(op, ops.ReturnOp) and op.values:
             keys[op.target] = None
-            if is_spanned(op.value.type):
-                keys[Returned(op.value)] = None
+            keys |= {Returned(value): None for value in op.values if is_spanned(value.type)}
     return keys
 
 

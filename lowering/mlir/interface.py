@@ -87,7 +87,7 @@ class Interface:
 
 def _result_shape(function: ops.FuncOp, declared: Memref) -> tuple[Static, ...]:
     """An extent is also static where every `return` has the same one."""
-    returned = [op.value for op in find(function, ops.ReturnOp) if op.value]
+    returned = [value for op in find(function, ops.ReturnOp) for value in op.values]
     shapes = [static_shape(spanned(value).dims) for value in returned]
     found = [{shape[axis] for shape in shapes} for axis in range(len(declared.shape))]
     agreed = (sizes.pop() if len(sizes) == 1 else None for sizes in found)

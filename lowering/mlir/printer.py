@@ -282,15 +282,16 @@ class FunctionPrinter(Control):
         return as_computed(self.code, value, result.scalar)
 
     def _return(self, op: ops.ReturnOp) -> None:
-        if op.value is None or (result := self.signature.result) is None:
+        if not op.values or (result := self.signature.result) is None:
             return
-        value, type = self.values[op.value], result.type
+        (returned,) = op.values
+        value, type = self.values[returned], result.type
         if isinstance(type, Memref):
-            if Returned(op.value) not in self.state:
+            if Returned(returned) not in self.state:
                 raise NotLegalized(op)
             if any(a and b and a != b for a, b in zip(value.memref.shape, type.shape, strict=True)):
                 return  # A check has failed before it.
-            self.state[Returned(op.value)] = self.code.constant(True, "i1")
+            self.state[Returned(returned)] = self.code.constant(True, "i1")
         self.state[self.function] = self._as(value, type)
 
 

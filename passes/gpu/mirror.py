@@ -108,7 +108,7 @@ class _Mirrors:
         self.written = [a for a in self.arguments if Touch(a, True) in touches]
 
     def keep_on_device(self) -> None:
-        returned = (op.value for op in find(self.function, ops.ReturnOp) if op.value)
+        returned = (value for op in find(self.function, ops.ReturnOp) for value in op.values)
         self.mirrored.update(value for value in returned if is_spanned(value.type))
         host_code = (op for op in walk(self.function) if not enclosing(op, LaunchOp))
         touched = {touch.root for touch in self.touches(host_code)}

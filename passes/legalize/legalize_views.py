@@ -38,22 +38,24 @@ class LegalizeViews(FunctionPass):
 def _copy_results(function: ops.FuncOp) -> None:
     builder = Builder(function)
     for op in find(function, ops.ReturnOp):
-        if op.value is None or not is_spanned(op.value.type):
-            continue
-        alloc = op.value.owner
-        if not (
-            isinstance(alloc, ops.AllocOp)
-            and spanned(op.value).storage == "global"
-            and not alloc.owned
-        ):
-            sizes = Materializer(builder.before(op)).values(Symbolic().layout(op.value).sizes)
-            alloc = builder.add(
-                ops.AllocOp, sizes, view_type(spanned(op.value).element, sizes, "global")
-            )
-            alloc.result.name_hint = "result"
-            builder.dma(op.value, alloc.result)
-            op.operands[0] = alloc.result
-        alloc.place = word("heap")
+        for position, value in enumerate(op.values):
+            if not is_spanned(value.type):
+                continue
+            alloc = value.owner
+            if not (
+                isinstance(alloc, ops.AllocOp)
+                and spanned(value).storage == "global"
+                and not alloc.owned
+                and value not in op.values[:position]
+            ):
+                sizes = Materializer(builder.before(op)).values(Symbolic().layout(value).sizes)
+                alloc = builder.add(
+                    ops.AllocOp, sizes, view_type(spanned(value).element, sizes, "global")
+                )
+                alloc.result.name_hint = "result"
+                builder.dma(value, alloc.result)
+                op.operands[position] = alloc.result
+            alloc.place = word("heap")
 
 
 def stage_reshapes(function: ops.FuncOp) -> None:

@@ -21,7 +21,8 @@ struct co_caller {
 
   // Loans are ordered by `co_stream`: one may be given back while work there still uses it.
   co_loan (*co_borrow)(co_caller*, std::int64_t co_bytes);
-  co_loan (*co_borrow_result)(co_caller*, int co_rank, const std::int64_t* co_extents);
+  co_loan (*co_borrow_result)(co_caller*, const char* co_element_type, int co_rank,
+                              const std::int64_t* co_extents);
   void (*co_give_back)(co_caller*, void* co_owner);
 };
 

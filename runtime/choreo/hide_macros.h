@@ -268,15 +268,15 @@
   _do(to_string) _do(tolerance) _do(top) _do(total) _do(totalConstMem) _do(totalGlobalMem) \
   _do(total_of) _do(totals) _do(towards_zero) _do(trade) _do(transpose) _do(transpose_inline) \
   _do(transposed) _do(transposed_block) _do(transposed_channels) _do(transposed_plane) \
-  _do(transposes) _do(trigger_in_block) _do(trunc) _do(truncf) _do(try_emplace) _do(turn) \
-  _do(turn_squares) _do(twice) _do(type) _do(type_traits) _do(u) _do(u16) _do(u32) _do(u64) \
-  _do(u8) _do(uc_link) _do(uc_stack) _do(ucontext_t) _do(uint16_t) _do(uint32_t) _do(uint4) \
-  _do(uint64_t) _do(uint8_t) _do(uintptr_t) _do(unasked) _do(uncaught_exceptions) _do(unchanged) \
-  _do(unfinished) _do(unifiedAddressing) _do(unique_ptr) _do(unit) _do(unroll) _do(unsigned_kind) \
-  _do(unswizzled_address) _do(up) _do(update) _do(updated) _do(upload) _do(upper) _do(upper_bound) \
-  _do(usable_bytes) _do(used) _do(usual_cache_bytes) _do(utils) _do(v) _do(val) _do(validate) \
-  _do(validate_side) _do(value) _do(value_or) _do(value_type) _do(values) _do(vector) \
-  _do(vector_bytes) _do(vectors) _do(verbose) _do(verify_matmul_row_col_sampled) \
+  _do(transposes) _do(trigger_in_block) _do(trunc) _do(truncf) _do(try_emplace) _do(tuple) \
+  _do(turn) _do(turn_squares) _do(twice) _do(type) _do(type_traits) _do(u) _do(u16) _do(u32) \
+  _do(u64) _do(u8) _do(uc_link) _do(uc_stack) _do(ucontext_t) _do(uint16_t) _do(uint32_t) \
+  _do(uint4) _do(uint64_t) _do(uint8_t) _do(uintptr_t) _do(unasked) _do(uncaught_exceptions) \
+  _do(unchanged) _do(unfinished) _do(unifiedAddressing) _do(unique_ptr) _do(unit) _do(unroll) \
+  _do(unsigned_kind) _do(unswizzled_address) _do(up) _do(update) _do(updated) _do(upload) \
+  _do(upper) _do(upper_bound) _do(usable_bytes) _do(used) _do(usual_cache_bytes) _do(utils) _do(v) \
+  _do(val) _do(validate) _do(validate_side) _do(value) _do(value_or) _do(value_type) _do(values) \
+  _do(vector) _do(vector_bytes) _do(vectors) _do(verbose) _do(verify_matmul_row_col_sampled) \
   _do(verify_matmul_row_col_subset) _do(verify_matmul_row_row_sampled) \
   _do(verify_matmul_row_row_subset) _do(verify_spmm_sampled) _do(version) _do(view) \
   _do(view_of_array) _do(view_repeats) _do(views_meet) _do(visit) _do(votes) _do(w) _do(wait) \
@@ -2003,6 +2003,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef trunc
 #undef truncf
 #undef try_emplace
+#undef tuple
 #undef turn
 #undef turn_squares
 #undef twice

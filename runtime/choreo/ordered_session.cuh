@@ -65,9 +65,9 @@ class co_ordered_session final : public co_session {
   }
 
   template <class T, class... Extents>
-  co_device_data<T, sizeof...(Extents)> co_result(Extents... extents) {
+  co_device_data<T, sizeof...(Extents)> co_result(const char* element, Extents... extents) {
     const s64 sizes[] = {co_impl::greater(s64(extents), 0)...};
-    return {held(caller.co_borrow_result(&caller, sizeof...(extents), sizes)),
+    return {held(caller.co_borrow_result(&caller, element, sizeof...(extents), sizes)),
             {co_impl::greater(s64(extents), 0)...}};
   }
 

@@ -12,7 +12,7 @@ inline co_loan borrow(co_caller*, std::int64_t bytes) {
   return {memory, memory};
 }
 
-inline co_loan borrow_result(co_caller* caller, int rank, const std::int64_t* extents) {
+inline co_loan borrow_result(co_caller* caller, const char*, int rank, const std::int64_t* extents) {
   std::int64_t bytes = 8;  // of the widest element
   while (rank--) bytes *= extents[rank];
   return borrow(caller, bytes + 8);

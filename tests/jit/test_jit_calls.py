@@ -261,3 +261,18 @@ def test_namespaces(k) -> None:
         k.where_am_i()
     with pytest.raises(AttributeError, match="no Choreo function `main`; it has add, scale"):
         k.main()
+
+
+@pytest.mark.parametrize("count", [3, 20000])
+def test_several_results_are_a_tuple(k, count: int) -> None:
+    x = floats(count) - 2
+    is_negative, both, length = results = k.signs(x)
+    assert type(results) is tuple and length == count
+    np.testing.assert_array_equal(is_negative, x < 0, strict=True)
+    np.testing.assert_array_equal(both, np.stack([x, -x]), strict=True)
+    assert k.signs.__doc__ == "{bool [?], f32 [?, ?], int} signs(f32 [N] x)"
+
+
+def test_several_empty_results(k) -> None:
+    results = k.with_copy(floats(0, 3))
+    assert [(each.shape, each.dtype) for each in results] == [((0, 3), "int8"), ((0, 3), "float32")]

@@ -16,7 +16,7 @@ def k():
 @pytest.fixture(scope="module")
 def ops(k):
     jit.custom_op("choreo_tests::scaled", k.scaled, backward=k.scaled_backward)
-    for name in ("shift", "pooled", "padded", "first_few", "total", "same"):
+    for name in ("shift", "pooled", "padded", "first_few", "total", "same", "signs"):
         jit.custom_op(f"choreo_tests::{name}", k[name])
     return torch.ops.choreo_tests
 
@@ -35,6 +35,7 @@ def leaf(*shape: int) -> torch.Tensor:
         ("padded", (torch.rand(5),)),
         ("first_few", (torch.rand(5, 3), torch.tensor([2], dtype=torch.int32))),
         ("total", (torch.rand(5),)),
+        ("signs", (torch.randn(5),)),
         ("same", (torch.rand(5).bfloat16(),)),
         ("same", (torch.ones(3, 2, dtype=torch.int32).T,)),
     ],

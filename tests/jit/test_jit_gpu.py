@@ -365,3 +365,11 @@ def test_only_a_call_on_a_gpu_needs_nvcc(tensor, monkeypatch) -> None:
     assert x.tolist() == [0]
     with pytest.raises(jit.CompileError, match="cannot find the CUDA compiler"):
         k.clear(tensor(ints(1)))
+
+
+def test_several_results_have_their_own_types(k, tensor) -> None:
+    x = floats(70) - 4
+    is_negative, both, length = k.signs(tensor(x))
+    assert_array_equal(is_negative.numpy(), x < 0, strict=True)
+    assert_array_equal(both.numpy(), np.stack([x, -x]), strict=True)
+    assert length == 70

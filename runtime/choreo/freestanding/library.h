@@ -10,6 +10,9 @@
 #include <initializer_list>
 #include <type_traits>
 #include <utility>
+#if __has_include(<tuple>)  // for several results
+#include <tuple>
+#endif
 #else
 #include "traits.h"
 #endif

@@ -22,6 +22,9 @@ builtin.module attributes {choreo.version = #choreo<number 2>} {
     %pitch = choreo.extent stride %x[0]
     choreo.mirror global %x[%n] before %pitch
   }
+  choreo.func @results(%x: !choreo.spanned<f32[4], global>, %n: si64) -> tuple<!choreo.spanned<f32[?], global>, si64> {
+    choreo.return %x, %n
+  }
   choreo.func @queued(%n: si64) stream_ordered stage lowered {
     %buffer = choreo.alloc [%n] on device : !choreo.spanned<f32[?], global>
   }
