@@ -67,6 +67,16 @@ def uses_of(place: Location) -> tuple[Note, ...]:
     return place.uses if isinstance(place, _Expanded) else ()
 
 
+def seen_from(viewpoint: Location, place: Location) -> Location | None:
+    """`place`, or the use that led to it, in the same expansion as `viewpoint`; if there is one."""
+    outer, uses = uses_of(viewpoint), uses_of(place)
+    while len(uses) > len(outer):
+        place, uses = uses[0].location, uses[1:]
+    if uses != outer:
+        return None
+    return expanded_at(place, uses) if uses else place
+
+
 class Diagnostic(NamedTuple):
     severity: Severity
     location: Location
@@ -155,8 +165,8 @@ class Diagnostics:
         keys = [
             key
             for key, (severity, at, code, _, _) in self._reported.items()
-            if severity == "remark" and code in passes and first[:2] <= at[:2] <= last[:2]
-            if uses_of(at) == uses_of(first)
+            if severity == "remark" and code in passes
+            if (place := seen_from(first, at)) and first[:2] <= place[:2] <= last[:2]
         ]
         return [self._reported.pop(key) for key in keys]
 

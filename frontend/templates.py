@@ -101,14 +101,14 @@ def instantiate(
 
 
 def _dispatcher(template: syntax.Function, instances: dict[str, Arguments]) -> str:
-    """Every parameter has a default, so that a call which names none gets the message too."""
+    """Every type has a default, so that a call which leaves it to deduction gets the message."""
 
     def declared(parameter: syntax.TemplateParameter) -> str:
         name, type, default = parameter
         if not type:
             return f"class {name} = {f'::choreo::{default}' if default else 'void'}"
-        value = default.value if isinstance(default, syntax.Integer) else "{}"
-        return f"{type if type == 'bool' else '::choreo::' + type} {name} = {value}"
+        value = f" = {default.value}" if isinstance(default, syntax.Integer) else ""
+        return f"{type if type == 'bool' else '::choreo::' + type} {name}{value}"
 
     name = template.name.text
     choices = (

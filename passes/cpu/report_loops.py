@@ -4,7 +4,7 @@ from math import prod
 from xdsl.ir import Operation
 
 from choreo_dialect import ops
-from choreo_dialect.diagnostics import Diagnostics, Location, Note
+from choreo_dialect.diagnostics import Diagnostics, Location, Note, seen_from, uses_of
 from choreo_dialect.effects import accesses
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import ancestors, find, walk
@@ -72,14 +72,15 @@ def _source_nests(function: ops.FuncOp) -> Iterator[tuple[Location, Location, li
     spans: list[tuple[Location, Location, Nest]] = []
     for op in find(function, (ops.ForOp, ops.ParallelOp)):
         if not any(isinstance(o, Nest) for o in ancestors(op)) and not arguments_may_overlap(op):
-            places = [location_of(o) for o in walk(op) if not isinstance(o, ops.PureOp)]
+            inside = (location_of(o) for o in walk(op) if not isinstance(o, ops.PureOp))
+            places = [place for at in inside if (place := seen_from(location_of(op), at))]
             places = [at for at in places if at != location_of(function)] or places
             spans.append((min(places), max(places), op))
-    spans.sort(key=lambda span: span[0])
+    spans.sort(key=lambda span: (uses_of(span[0]), span[0]))
     while spans:
         first, last, op = spans.pop(0)
         nests = [op]
-        while spans and spans[0][0][:2] <= last[:2]:
+        while spans and uses_of(spans[0][0]) == uses_of(first) and spans[0][0][:2] <= last[:2]:
             _, end, op = spans.pop(0)
             last = max(last, end)
             nests.append(op)

@@ -60,6 +60,8 @@ def apply_diff(block: str) -> None:
         "tutorial.md",
         "language.md",
         "sharing.md",
+        "debugging.md",
+        "triton.md",
         "accelerator.md",
         "tensor_cores.md",
         "python.md",

@@ -1,5 +1,6 @@
 """Helpers, templates and included files: their errors, and the tools that follow them."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -146,3 +147,24 @@ def test_python_builds_instances_on_demand():
         f(2, numpy.ones(4))
     with pytest.raises(jit.CompileError, match="divides by 0"):
         f(2, numpy.ones(4), STEP=0)
+
+
+@pytest.mark.slow
+def test_the_gpt2_example_tunes_and_agrees_with_pytorch(tmp_path):
+    script = Path(__file__).parents[2] / "examples/gpt2/run.py"
+    assert "ok: " in tool("python", script, "--length=70", "--heads=2", folder=tmp_path)
+
+
+def test_the_remark_on_a_nest_takes_in_its_helpers():
+    source = """__co_inline__ void bend(auto x, int i) {
+      foreach j in [500] x.at(i, j) = __tan(i + j); }
+    __co__ void f(f32 [500, 500] x) { parallel i by 500 bend(x, i); }"""
+    _, report = compile_with(source.encode(), "a.co", Options(remarks=True), Compilation.translate)
+    assert re.search(r"a.co:3:39: remark: this nest can use all cores", report)
+    assert re.search(r"a.co:2:\d+: note: not in vectors: `__tan`", report)
+
+
+def test_explain_shows_a_helpers_dma_at_its_use(tmp_path):
+    (tmp_path / "lib.co").write_text("__co_inline__ void move(auto a) { dma.copy a => local; }")
+    (tmp_path / "a.co").write_text('#include "lib.co"\n__co__ void f(f32 [4] x) {\nmove(x);\n}')
+    assert "DMA at line 3: move(x);" in tool("choreo", "explain", "a.co", folder=tmp_path)

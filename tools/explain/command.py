@@ -8,6 +8,7 @@ from typing import NamedTuple
 from choreo_dialect import ops
 from choreo_dialect.diagnostics import CompileError, Diagnostics, Location
 from choreo_dialect.module import functions
+from choreo_dialect.provenance import location_of
 
 from ...passes.analysis.rings import rings_of
 from ..commands.outputs import write_output
@@ -82,8 +83,13 @@ def describe(
     return reports
 
 
-def _source_lines(data: bytes) -> list[str]:
-    lines = data.decode("utf-8-sig", "replace").split("\n")
+def _source_lines(report: Report, compilation: Compilation) -> list[str]:
+    """Of the file that has the function. IR comes without its source."""
+    if not compilation.imported:
+        return []
+    texts = compilation.diagnostics.sources
+    text = texts.get(location_of(report.flow.function).file) or next(iter(texts.values()))
+    lines = text.encode(errors="surrogateescape").decode(errors="replace").split("\n")
     return [printable(line.rstrip("\r").expandtabs(4)) for line in lines]
 
 
@@ -94,10 +100,10 @@ def explanation(
 
     def render(compilation: Compilation) -> Explanation:
         reports = describe(compilation, data, name, fixed, shows_faults=with_page)
-        source = [] if is_ir(data, name) else _source_lines(data)
-        text = "\n".join(render_text(report, source) for report in reports)
+        sources = [_source_lines(report, compilation) for report in reports]
+        text = "\n".join(map(render_text, reports, sources))
         text = text or f"{name}: no Choreo function is defined\n"
-        page = render_page(reports, name, source) if with_page else ""
+        page = render_page(reports, name, sources) if with_page else ""
         has_failed = compilation.diagnostics.has_errors
         return Explanation("" if has_failed else text, page, "", has_failed)
 

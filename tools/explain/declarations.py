@@ -17,6 +17,7 @@ from choreo_dialect.traversal import blocks, walk
 
 from ...frontend.importer import import_with_symbols
 from ..host_compiler import HostCompiler
+from .lines import line_in
 
 
 class Declaration(NamedTuple):
@@ -38,7 +39,11 @@ def in_source(
     return [
         Declarations(
             table.function,
-            [Declaration(s.at.line, s.name, s.values) for s in table.symbols if s.values],
+            [
+                Declaration(line_in(table.function, s.at), s.name, s.values)
+                for s in table.symbols
+                if s.values
+            ],
         )
         for table in import_with_symbols(data, name, macros, Diagnostics(), compiler).symbol_tables
         if table.node.body is not None
@@ -52,7 +57,9 @@ def in_ir(module: ModuleOp) -> list[Declarations]:
             v for op in program for v in (*op.results, *(a for b in blocks(op) for a in b.args))
         )
         return [
-            Declaration(declared_at(v).line, name, (v,)) for v in values if (name := name_of(v))
+            Declaration(line_in(function, declared_at(v)), name, (v,))
+            for v in values
+            if (name := name_of(v))
         ]
 
     return [Declarations(function, named(function)) for function in functions(module)]

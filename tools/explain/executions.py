@@ -11,11 +11,12 @@ from choreo_dialect.algebra.formula import TRUE, all_of, conjuncts
 from choreo_dialect.algebra.poly import Poly, Symbol
 from choreo_dialect.levels import LEVEL_NAMES
 from choreo_dialect.materialize import source_of
-from choreo_dialect.provenance import location_of, name_of
+from choreo_dialect.provenance import name_of
 from choreo_dialect.traversal import enclosing
 
 from ...passes.analysis.paths import Counter, Loop, Point
 from .amounts import Amount
+from .lines import line_of
 from .sizes import SizedFlow
 from .sums import tightened, total
 
@@ -78,7 +79,7 @@ class Executions:
         counter = self.bounded(counter)
         if counter.end and all(self.flow.is_static(b, self.op) for b in (counter.low, counter.end)):
             return counter
-        trips = Symbol(f"trips(line {location_of(loop.op).line})", (0, inf))
+        trips = Symbol(f"trips(line {line_of(loop.op)})", (0, inf))
         return Counter(counter.symbol, Poly.of(0), trips.poly)
 
     def sum(self, factors: Sequence[Poly], bounds: Sequence[Poly]) -> Amount:

@@ -6,9 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from choreo_dialect.provenance import location_of
-
 from .amounts import Amount
+from .lines import line_of
 from .pictures import Json, of_sizes, pictures, sample_sizes
 from .products import flops_text
 from .report import Report
@@ -35,8 +34,8 @@ def _side(side: Side) -> Json:
 
 def _function(report: Report, source: Sequence[str]) -> Json:
     flow = report.flow
-    first = location_of(flow.function).line
-    last = max(location_of(op).line for op in flow.structure.program)
+    first = line_of(flow.function)
+    last = max(line_of(op) for op in flow.structure.program)
     while last < len(source) and source[last].strip() == "}":
         last += 1
 
@@ -74,11 +73,11 @@ def _function(report: Report, source: Sequence[str]) -> Json:
     }
 
 
-def render_page(reports: Sequence[Report], name: str, source: Sequence[str]) -> str:
+def render_page(reports: Sequence[Report], name: str, sources: Sequence[Sequence[str]]) -> str:
     def asset(file: str) -> str:
         return Path(__file__).with_name(file).read_text("utf-8")
 
-    data = json.dumps([_function(report, source) for report in reports], separators=(",", ":"))
+    data = json.dumps(list(map(_function, reports, sources)), separators=(",", ":"))
     parts = {
         "title": html.escape(name),
         "style": asset("page.css"),

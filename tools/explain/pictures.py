@@ -14,13 +14,13 @@ from choreo_dialect.algebra.formula import FALSE, Formula, Junction, Literal, le
 from choreo_dialect.algebra.poly import ONE, ZERO, Atom, Poly, Symbol, product
 from choreo_dialect.effects import Access, accesses
 from choreo_dialect.layout import Layout, Polys, dense_strides
-from choreo_dialect.provenance import location_of
 from choreo_dialect.symbolic import Extent
 from choreo_dialect.types import is_spanned, spanned
 
 from ...passes.analysis.footprints import Placement, elements_view, placements
 from ...passes.analysis.paths import Counter
 from .executions import Executions, loops_outside, region_level, variable_name
+from .lines import line_of
 from .names import buffer_label, element_name
 from .sizes import SizedFlow
 from .transfers import contiguous_run
@@ -133,7 +133,7 @@ def _tiles(flow: SizedFlow, access: Access, placement: Placement, box: _Box) -> 
     is_inner = isinstance(alloc, ops.AllocOp)
     around = loops_outside(flow, alloc, alloc.per and alloc.per.data) if is_inner else []
     return {
-        "line": location_of(access.op).line,
+        "line": line_of(access.op),
         "collective": bool(executions.collective),
         "counters": counters + [exporter.counter(run, "run") for run in box.runs],
         "pinned": [exporter.names.get(c.symbol) for loop in around for c in loop.counters],
@@ -181,7 +181,7 @@ def pictures(flow: SizedFlow) -> list[Json]:
             try:
                 picture.accesses.append(_tiles(flow, access, placement, box))
             except _Unknown:
-                picture.undrawn.append(location_of(access.op).line)
+                picture.undrawn.append(line_of(access.op))
     return [
         {
             "name": buffer_label(root),

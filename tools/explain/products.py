@@ -6,11 +6,11 @@ from typing import NamedTuple
 from choreo_dialect import ops
 from choreo_dialect.algebra.poly import Atom, Poly
 from choreo_dialect.effects import accesses
-from choreo_dialect.provenance import location_of
 from choreo_dialect.types import element_type, size_in_bytes, spanned
 
 from .amounts import Amount, added
 from .executions import Executions
+from .lines import line_of
 from .names import element_name
 from .sizes import SizedFlow
 from .transfers import Transfer
@@ -42,7 +42,7 @@ def describe_product(flow: SizedFlow, op: ops.MmaOp) -> Product:
     a, b = (f"{spanned(view).storage} {element_name(view)}" for view in (op.a, op.b))
     manner = ", sparse" * bool(op.metadata) + ", asynchronous" * bool(op.asynchronous)
     return Product(
-        location_of(op).line,
+        line_of(op),
         f"mma.{op.a_layout.data}.{op.b_layout.data}",
         f"M = {m}, N = {n}, K = {k}{manner}",
         f"{a} times {b}, summed in {element_name(op.sums)}",

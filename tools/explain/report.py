@@ -17,6 +17,7 @@ from ...passes.analysis.run_time_checks import left_to_run_time
 from ...passes.analysis.scratchpad import peak
 from .amounts import Amount, added
 from .declarations import Declarations
+from .lines import line_of
 from .names import Name, describe_names
 from .products import Product, arithmetic, describe_product
 from .shared_memory import shared_memory
@@ -84,7 +85,7 @@ def _check(flow: SizedFlow, op: ops.CheckOp, place: str) -> Check:
         verdict = "passes"
     elif flow.fixed and condition is FALSE:
         verdict = "warns" if op.is_warning else "fails"
-    return Check(location_of(op).line, place, op.code.data, message, verdict)
+    return Check(line_of(op), place, op.code.data, message, verdict)
 
 
 def describe_function(

@@ -12,7 +12,6 @@ from xdsl.ir import SSAValue
 from choreo_dialect import ops
 from choreo_dialect.algebra.formula import Formula, all_of, eq
 from choreo_dialect.algebra.poly import Poly
-from choreo_dialect.provenance import location_of
 from choreo_dialect.types import is_integer, is_spanned
 
 from ...passes.analysis.accesses import buffer_name
@@ -22,6 +21,7 @@ from ...passes.analysis.rings.journal import Step
 from ...passes.analysis.rings.narration import Narrator
 from ...passes.analysis.rings.sites import Site
 from ...passes.analysis.rings.verdict import Ring
+from .lines import line_of
 
 _MOST_STEPS = 600
 _SIGNAL, _ISSUE, _ACCESS, _COPY, _BLOCKED = 0.5, 0.5, 2.5, 5.0, 4.0
@@ -142,7 +142,7 @@ class _Chart:
         op, text = self.narrator.told(step)
         is_faulty = bool(self.fault and step in self.fault.steps)
         number = self.numbers.get(step) if lane == self.narrator.team(step) else None
-        return Bar(lane, kind, start, end, text, location_of(op).line, stage, number, is_faulty)
+        return Bar(lane, kind, start, end, text, line_of(op), stage, number, is_faulty)
 
     def bars(self) -> Iterator[Bar]:
         unreleased: dict[int, dict[str, None]] = {}
@@ -197,9 +197,7 @@ class _Chart:
             "bars": [bar._asdict() for bar in bars],
             "arrows": list(self.arrows()),
             "isCut": len(self.steps) == _MOST_STEPS or not (self.fault or self.run.is_whole),
-            "schedule": [
-                (location_of(op).line, text) for op, text in map(self.narrator.told, self.numbers)
-            ],
+            "schedule": [(line_of(op), text) for op, text in map(self.narrator.told, self.numbers)],
         }
 
 
@@ -211,7 +209,7 @@ def ring_timelines(rings: Sequence[Ring], fixed: Mapping[str, int]) -> Iterator[
     for ring in rings:
         fault = next(iter(ring.faults), None)
         run = fault.run if fault else ring.skeleton and _sample_run(ring, fixed)
-        heading: Json = {"line": location_of(ring.events[0]).line, "verdict": ring.summary}
+        heading: Json = {"line": line_of(ring.events[0]), "verdict": ring.summary}
         if fault:
             heading |= {"code": fault.code, "error": Narrator(fault.run).summary(fault)}
         yield heading | (_Chart(run, fault).as_json() if run else {})

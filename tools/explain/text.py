@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from choreo_dialect.provenance import location_of
 
+from .lines import line_of
 from .products import Product, flops_text
 from .report import Report, Traffic
 from .transfers import Side, Transfer
@@ -101,9 +102,7 @@ def render_text(report: Report, source: Sequence[str]) -> str:
         _table("Arithmetic", report.arithmetic),
         _table("Scratchpad peak", peaks),
         _table("Shared memory", report.shared_memory),
-        _table(
-            "Events", [(f"line {location_of(r.events[0]).line}", r.summary) for r in report.rings]
-        ),
+        _table("Events", [(f"line {line_of(r.events[0])}", r.summary) for r in report.rings]),
         _checks(report),
     ]
     return "\n\n".join("\n".join(section) for section in sections if section) + "\n"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation, SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.provenance import location_of, name_of
+from choreo_dialect.provenance import name_of
 from choreo_dialect.traversal import ancestors, blocks
 from choreo_dialect.types import element_type, size_in_bytes
 
@@ -14,6 +14,7 @@ from ...passes.analysis.future_pools import declared_futures
 from ...passes.analysis.liveness import lifetimes
 from ...passes.analysis.scratchpad import storage_of
 from .amounts import bytes_text
+from .lines import line_of
 from .names import buffer_label
 from .sizes import SizedFlow
 
@@ -33,7 +34,7 @@ class Lane(NamedTuple):
 
 def _lines(program: Iterable[Operation]) -> list[int]:
     """Constants and checks have been moved away from their lines."""
-    return [location_of(op).line for op in program if not isinstance(op, ops.PureOp | ops.CheckOp)]
+    return [line_of(op) for op in program if not isinstance(op, ops.PureOp | ops.CheckOp)]
 
 
 class _Flight:

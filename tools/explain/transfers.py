@@ -11,7 +11,7 @@ from choreo_dialect.algebra.formula import le
 from choreo_dialect.algebra.poly import ONE, Poly, product
 from choreo_dialect.effects import Access, Kind
 from choreo_dialect.layout import Layout, Polys, shape_text
-from choreo_dialect.provenance import location_of, name_of
+from choreo_dialect.provenance import name_of
 from choreo_dialect.traversal import users
 from choreo_dialect.types import element_type, size_in_bytes, spanned
 
@@ -19,6 +19,7 @@ from ...passes.analysis.footprints import elements_view
 from ...passes.analysis.scratchpad import storage_of
 from .amounts import Amount, bytes_text
 from .executions import Executions
+from .lines import line_of
 from .names import buffer_label, element_name
 from .sizes import SizedFlow
 
@@ -134,7 +135,7 @@ def describe_transfer(flow: SizedFlow, op: ops.DmaOp, remark: str) -> Transfer:
     events = (ops.slot_of(bind.slot).event for bind in binds)
     tile = f"{element_name(op.source)} {shape_text(source.sizes)}"
     return Transfer(
-        location_of(op).line,
+        line_of(op),
         _operation(op),
         f"{tile}, {bytes_text(product(source.sizes) * width)}",
         side(op.source, read),
