@@ -85,6 +85,12 @@ def test_columns_count_utf16_units_and_lines_end_in_any_way(editor):
     assert editor.hover(text) == "größe: global f32 [4]"
 
 
+def test_a_file_that_cannot_be_checked_does_not_look_clean(editor):
+    (found,) = editor.diagnostics("builtin.module {}", "saved.mlir")
+    editor.close("saved.mlir")
+    assert "holds IR" in found.message
+
+
 def test_closing_a_file_clears_its_diagnostics(editor):
     assert editor.diagnostics("__co__ void f() { g = h; }", "closed.co")
     editor.close("closed.co")

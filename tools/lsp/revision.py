@@ -8,7 +8,8 @@ from typing import NamedTuple
 from choreo_dialect.diagnostics import CompileError, Diagnostic
 
 from ...frontend import syntax
-from ..driver import Compilation
+from ..driver import Compilation, is_ir
+from ..errors import ToolError
 from ..options import Options
 from .braces import with_brace_closed
 from .index import Index
@@ -40,7 +41,9 @@ class Revision:
         self._options = options
 
     def _compile(self, text: str) -> Compilation:
-        return Compilation(text.encode(errors="replace"), self.name, self._options)
+        if is_ir(data := text.encode(errors="replace"), self.name):
+            raise ToolError("the language server reads Choreo source, and this file holds IR")
+        return Compilation(data, self.name, self._options)
 
     @cached_property
     def _reading(self) -> _Reading:

@@ -106,7 +106,7 @@ def _track_documents(server: Server) -> None:
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_SAVE)
     def _(params: lsp.DidSaveTextDocumentParams) -> None:
-        for uri in server.documents.keys() - {params.text_document.uri}:  # each may include it
+        for uri in server.documents.keys() - {params.text_document.uri}:  # any may include it
             server.refresh(uri)
 
     @server.feature(lsp.TEXT_DOCUMENT_DID_CLOSE)
