@@ -14,6 +14,7 @@ from .declared_names import declared_names
 from .elaborate.spelling import descendants
 from .macros import Macros
 from .substitution import Arguments
+from .tokens import TYPE_NAMES, UNRESERVED_TYPES
 
 _ELEMENT_TYPES = {
     **{alias: row.name for row in ROWS.values() for alias in (row.name, *row.aliases)},
@@ -134,8 +135,10 @@ class HostConstants:
         nodes = list(descendants(function))
         calls = (node for node in nodes if isinstance(node, syntax.Call))
         left_to_cpp = {argument for call in calls for argument in call.template_arguments}
-        names = {n.text for n in nodes if isinstance(n, syntax.Name) and n not in left_to_cpp}
-        types = {node.text for node in nodes if isinstance(node, syntax.TypeName)} - ROWS.keys()
+        nodes = [node for node in nodes if node not in left_to_cpp]
+        names = {node.text for node in nodes if isinstance(node, syntax.Name)}
+        types = {node.text for node in nodes if isinstance(node, syntax.TypeName)}
+        types -= {*TYPE_NAMES, *UNRESERVED_TYPES, "stream"}
         candidates = sorted((names | types).intersection(self._declared) - declared_names(function))
         values = ((name, self.value(name)) for name in candidates)
         return {

@@ -21,11 +21,12 @@ def name_reading(tokens: TokenBuffer, index: int, automaton: Automaton) -> str:
         after = tokens[index + 1].kind
         if after == "(" or (after == "<" and not automaton.tree.has_met(word)):
             return "HELPER"
-    if tokens.is_type_word(word):
+    kind = _keyword_reading(tokens, index, automaton) if word in CONTEXTUAL else "NAME"
+    if kind == "NAME" and tokens.is_type_word(word):
         if index > 1 and (tokens[index - 2].text, tokens[index - 1].kind) == ("fill", "."):
             tokens[index].kind = "TYPE"  # To the grammar, every modifier is a name.
         return "TYPE" if _is_type(tokens, index, automaton) else "NAME"
-    return _keyword_reading(tokens, index, automaton) if word in CONTEXTUAL else "NAME"
+    return kind
 
 
 def _keyword_reading(tokens: TokenBuffer, index: int, automaton: Automaton) -> str:

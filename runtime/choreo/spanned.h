@@ -127,9 +127,10 @@ class co_spanned {
     const T element = co_impl::converted<T>(value);
 #ifndef CHOREO_FREESTANDING
     if constexpr (std::is_arithmetic_v<co_impl::Computed<T>> && sizeof(T) <= 8)
-      return co_fill(elements, element, co_axis{s64(element_count()), 1});
+      co_fill(elements, element, co_axis{s64(element_count()), 1});
+    else
 #endif
-    for (std::size_t i = 0, count = element_count(); i < count; ++i) elements[i] = element;
+      for (std::size_t i = 0, count = element_count(); i < count; ++i) elements[i] = element;
   }
 
 #ifndef CHOREO_FREESTANDING
