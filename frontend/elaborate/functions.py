@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import TupleType
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue, TypeAttribute
 
 from choreo_dialect import ops
 from choreo_dialect.attributes import Integers
@@ -242,7 +242,7 @@ class Functions(Part):
             self.result_is_broken |= is_deduced
             raise
         if is_first and is_deduced and results:
-            types = [_deduced(result.type) for result in results]
+            types = tuple(_deduced(result.type) for result in results)
             function.result_type = TupleType(types) if len(types) > 1 else types[0]
         if self.result_is_broken:
             raise Rejected
@@ -299,7 +299,8 @@ def _label(parameter: syntax.Parameter) -> str:
     return f"`{parameter.name.text}`" if parameter.name else "the argument"
 
 
-def _deduced(type: Attribute) -> Attribute:
+def _deduced(type: Attribute) -> TypeAttribute:
+    assert isinstance(type, TypeAttribute)
     if is_spanned(type):
         return SpannedType(Spanned(type.data.element, (None,) * type.data.rank, "global"))
     return type

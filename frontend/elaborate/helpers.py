@@ -192,7 +192,8 @@ class Helpers(Part):
                 value = self.declarations.variable(name, value.ssa)
             if name:
                 self.names.declare(name, value)
-            for axis, dim in enumerate(type.dims or ()):
+        for parameter, each in zip(helper.parameters, given, strict=True):
+            for axis, dim in enumerate(parameter.type.dims or ()):
                 if isinstance(dim, syntax.Name) and not self.names.find(dim.text):
                     extent = self.ir.cast(self._extent(each, axis), INT, exact=True)
                     self.names.declare(dim, Scalar(named(extent, dim)))

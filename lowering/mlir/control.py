@@ -38,8 +38,12 @@ class Returned(NamedTuple):
     buffer: SSAValue
 
 
-Key = SSAValue | Flag | Returned | Operation
-"""What changes as a function runs. The function itself stands for its result."""
+class Result(NamedTuple):
+    position: int
+
+
+Key = SSAValue | Flag | Returned | Result
+"""What changes as a function runs."""
 Flags = frozenset[Flag]
 
 
@@ -348,8 +352,8 @@ def _assigned(loop: Operation) -> dict[Key, None]:
     for op in walk(loop):
         if isinstance(op, ops.StoreOp):
             keys[op.view] = None
-        elif isinstance(op, ops.ReturnOp) and op.values:
-            keys[op.target] = None
+        elif isinstance(op, ops.ReturnOp):
+            keys |= {Result(position): None for position in range(len(op.values))}
             keys |= {Returned(value): None for value in op.values if is_spanned(value.type)}
     return keys
 
@@ -359,7 +363,7 @@ def _hint(key: Key) -> str | None:
         return key.kind.name.removeprefix("choreo.") + "_taken"
     if isinstance(key, Returned):
         return f"{name_of(key.buffer) or 'buffer'}_is_result"
-    return "result" if isinstance(key, Operation) else name_of(key)
+    return "result" if isinstance(key, Result) else name_of(key)
 
 
 def _assigning(results: Sequence[Value]) -> str:

@@ -67,13 +67,14 @@ def _parameter(argument: BlockArgument) -> str:
 
 
 def _callee(call: ops.CallOp, interface: Interface) -> str:
-    symbol, parameters, result = interface.callees[call]
+    symbol, parameters, results = interface.callees[call]
     declared = ", ".join(f"{_c_type(p)} co_{n}" for n, p in enumerate(parameters))
     operands = [f"{_RUNTIME}co_from_mlir<{_cpp(p)}>(co_{n})" for n, p in enumerate(parameters)]
     text = spelled(call, operands)
-    if result is None:
+    if not results:
         return f'extern "C" void _mlir_ciface_{symbol}({declared}) {{ {text}; }}'
     assert call.result is not None
+    (result,) = results
     value = f"{_RUNTIME}co_declared<{_cpp(result)}>({text})"
     if isinstance(call.result.type, ForeignType):
         value = f"static_cast<{_cpp(result)}>({text})"

@@ -18,7 +18,7 @@ from choreo_dialect.types import PointerType, element_type, is_spanned, scalar, 
 from ..cpu.printer import public_type
 from ..names import quoted
 from .spaces import Spaces
-from .types import Memref, Static, Type, info_of, static_shape, stored_type
+from .types import Memref, Type, info_of, static_shape, stored_type
 from .unit import module_symbols
 
 
@@ -43,13 +43,13 @@ class Passed(NamedTuple):
 class Signature(NamedTuple):
     symbol: str
     parameters: tuple[Passed, ...]
-    result: Passed | None
+    results: tuple[Passed, ...]
 
     @property
     def arrow(self) -> str:
-        if self.result is None:
-            return ""
-        return f" -> ({self.result})" if self.result.attributes else f" -> {self.result}"
+        if len(self.results) > 1:  # They are passed in a struct, where nothing is extended.
+            return f" -> ({', '.join(str(result.type) for result in self.results)})"
+        return "".join(f" -> ({r})" if r.attributes else f" -> {r}" for r in self.results)
 
 
 class Interface:
@@ -70,28 +70,30 @@ class Interface:
 
     def _signature(self, function: ops.FuncOp) -> Signature:
         parameters = tuple(_passed(argument.type) for argument in function.block.args)
-        result = function.result_type and _passed(function.result_type)
-        if result and isinstance(type := result.type, Memref):
-            result = result._replace(type=type._replace(shape=_result_shape(function, type)))
-        return Signature(self.symbols.fresh(function.sym_name.data), parameters, result)
+        results = tuple(_returned(function, n) for n in range(len(function.returned_types)))
+        return Signature(self.symbols.fresh(function.sym_name.data), parameters, results)
 
     def _declare(self, call: ops.CallOp, spaces: Spaces, known: dict[object, Signature]) -> None:
         parameters = tuple(_argument(value, spaces) for value in passed_values(call))
-        result = _result(call)
-        key = spelled(call), parameters, result
+        results = (result,) if (result := _result(call)) else ()
+        key = spelled(call), parameters, results
         if key not in known:
-            known[key] = Signature(self.symbols.fresh(call.callee.data), parameters, result)
+            known[key] = Signature(self.symbols.fresh(call.callee.data), parameters, results)
             self.first_calls.append(call)
         self.callees[call] = known[key]
 
 
-def _result_shape(function: ops.FuncOp, declared: Memref) -> tuple[Static, ...]:
+def _returned(function: ops.FuncOp, position: int) -> Passed:
     """An extent is also static where every `return` has the same one."""
-    returned = [value for op in find(function, ops.ReturnOp) for value in op.values]
+    passed = _passed(function.returned_types[position])
+    if not isinstance(declared := passed.type, Memref):
+        return passed
+    returned = [op.values[position] for op in find(function, ops.ReturnOp)]
     shapes = [static_shape(spanned(value).dims) for value in returned]
     found = [{shape[axis] for shape in shapes} for axis in range(len(declared.shape))]
     agreed = (sizes.pop() if len(sizes) == 1 else None for sizes in found)
-    return tuple(size or other for size, other in zip(declared.shape, agreed, strict=True))
+    shape = tuple(size or other for size, other in zip(declared.shape, agreed, strict=True))
+    return passed._replace(type=declared._replace(shape=shape))
 
 
 def _keeps_meaning(host: ops.HostOp, callee: str) -> bool:

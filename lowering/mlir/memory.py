@@ -19,7 +19,7 @@ class View(NamedTuple):
 
     @property
     def element_bytes(self) -> int:
-        return int(re.sub(r"\D", "", str(self.value.memref.element))) // 8
+        return max(int(re.sub(r"\D", "", str(self.value.memref.element))) // 8, 1)  # 1 for `i1`
 
 
 def _static(number: Index, least: int) -> Static:

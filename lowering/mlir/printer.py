@@ -17,7 +17,7 @@ from ..expressions import NotLegalized
 from . import arithmetic, atomics, maths, memory, transfers
 from .arithmetic import as_computed, as_stored
 from .code import Code, Index, listed
-from .control import Control, Flag, Returned, is_register
+from .control import Control, Flag, Result, Returned, is_register
 from .interface import Interface, passed_values, spelled
 from .memory import View
 from .messages import Messages
@@ -61,11 +61,12 @@ class FunctionPrinter(Control):
             parameters.append(f"{value}: {passed} {code.unit.location(location_of(argument))}")
             self.values[argument] = as_computed(code, value, argument.type)
         self.state[Flag(function, ops.ReturnOp)] = "i1"
-        if signature.result:
-            self.state[function] = signature.result.type
+        results = list(map(Result, range(len(signature.results))))
+        for key, passed in zip(results, signature.results, strict=True):
+            self.state[key] = passed.type
         self.block(list(function.block.ops), frozenset())
         code.location = location_of(function.block.last_op or function)
-        code.finish("return", [self.current(function)] if signature.result else [])
+        code.finish("return", list(map(self.current, results)))
         header = f"func.func @{signature.symbol}({listed(parameters)}){signature.arrow}"
         return code.function(f"{header} attributes {{llvm.emit_c_interface}}")
 
@@ -273,26 +274,28 @@ class FunctionPrinter(Control):
             self.messages.show(code, op, self.operands(op.values))
 
     def _call(self, op: ops.CallOp) -> Value | None:
-        symbol, parameters, result = self.interface.callees[op]
+        symbol, parameters, results = self.interface.callees[op]
         pairs = zip(self.operands(passed_values(op)), parameters, strict=True)
         arguments = [self._as(value, parameter.type) for value, parameter in pairs]
-        if result is None:
+        if not results:
             return self.code.call(symbol, *arguments)
+        (result,) = results
         value = self.code.result_of(symbol, result.type, *arguments)
         return as_computed(self.code, value, result.scalar)
 
     def _return(self, op: ops.ReturnOp) -> None:
-        if not op.values or (result := self.signature.result) is None:
-            return
-        (returned,) = op.values
-        value, type = self.values[returned], result.type
+        for position, returned in enumerate(op.values):
+            self._hand_over(op, returned, position)
+
+    def _hand_over(self, op: ops.ReturnOp, returned: SSAValue, position: int) -> None:
+        value, type = self.values[returned], self.signature.results[position].type
         if isinstance(type, Memref):
             if Returned(returned) not in self.state:
                 raise NotLegalized(op)
             if any(a and b and a != b for a, b in zip(value.memref.shape, type.shape, strict=True)):
                 return  # A check has failed before it.
             self.state[Returned(returned)] = self.code.constant(True, "i1")
-        self.state[self.function] = self._as(value, type)
+        self.state[Result(position)] = self._as(value, type)
 
 
 def _reserves(slots: ops.SlotsOp) -> list[ops.ReserveOp]:

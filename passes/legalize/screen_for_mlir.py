@@ -21,9 +21,9 @@ from ..base import FunctionPass
 class ScreenForMlir(FunctionPass):
     """Report what cannot be lowered to upstream MLIR.
 
-    That is the accelerator language, several results, and values whose type only C++ knows. Such a
-    result of a call is fine if it is only converted to one type, and a C++ cast or literal if it is
-    only an argument of calls.
+    That is the accelerator language, and values whose type only C++ knows. Such a result of a call
+    is fine if it is only converted to one type, and a C++ cast or literal if it is only an argument
+    of calls.
     """
 
     name = "choreo-screen-for-mlir"
@@ -36,8 +36,6 @@ class ScreenForMlir(FunctionPass):
         for at, value in values:
             if feature := _accelerator_feature(value.type):
                 features.setdefault(feature, at)
-        if len(function.returned_types) > 1:
-            features["several results"] = location_of(function)
         for feature, at in features.items():
             diagnostics.error(at, "unsupported", f"{feature} cannot be lowered to MLIR")
         for op in program:

@@ -49,11 +49,11 @@
   _do(aligned) _do(aligned_alloc) _do(aligned_block) _do(alignment) _do(all) _do(all_columns) \
   _do(all_rows) _do(allocate) _do(allocate_block) _do(allocate_on_device) _do(allocate_pinned) \
   _do(allocated) _do(allocations) _do(allowed_threads) _do(alone) _do(along) _do(alpha) \
-  _do(answer) _do(append) _do(append_entry) _do(append_pieces) _do(are_finite) _do(arguments) \
-  _do(array) _do(array_bytes) _do(arrivals) _do(arrive) _do(arrived) _do(as_dots) _do(as_f16) \
-  _do(asin) _do(asinf) _do(ask) _do(assignment) _do(async) _do(asyncEngineCount) _do(at) _do(atan) \
-  _do(atan2) _do(atanf) _do(atoi) _do(atomicAdd) _do(atomicAnd) _do(atomicCAS) _do(atomicExch) \
-  _do(atomicMax) _do(atomicMin) _do(atomicOr) _do(atomicSub) _do(atomicXor) \
+  _do(answer) _do(append) _do(append_entry) _do(append_pieces) _do(apply) _do(are_finite) \
+  _do(arguments) _do(array) _do(array_bytes) _do(arrivals) _do(arrive) _do(arrived) _do(as_dots) \
+  _do(as_f16) _do(asin) _do(asinf) _do(ask) _do(assignment) _do(async) _do(asyncEngineCount) \
+  _do(at) _do(atan) _do(atan2) _do(atanf) _do(atoi) _do(atomicAdd) _do(atomicAnd) _do(atomicCAS) \
+  _do(atomicExch) _do(atomicMax) _do(atomicMin) _do(atomicOr) _do(atomicSub) _do(atomicXor) \
   _do(atomic_thread_fence) _do(atomic_update) _do(attempt) _do(attribute) _do(attributes) \
   _do(attributes_of) _do(available) _do(axes) _do(axis) _do(b) _do(b9391p) _do(b_axes) \
   _do(b_columns) _do(b_count) _do(b_origin) _do(b_pitch) _do(b_stride) _do(b_stride_j) \
@@ -633,6 +633,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef append
 #undef append_entry
 #undef append_pieces
+#undef apply
 #undef are_finite
 #undef arguments
 #undef array

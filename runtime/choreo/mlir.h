@@ -83,14 +83,46 @@ co_Result co_invoke(void (*co_entry)(), co_Passed... co_values) {
   return co_typed(co_values...);
 }
 
-template <class co_T, std::size_t co_rank, class... co_Passed>
-void co_receive(spanned_data<co_T, co_rank>& co_into, void (*co_entry)(), co_Passed... co_values) {
-  co_descriptor<co_T, co_rank> co_given;
-  co_invoke<void>(co_entry, &co_given, co_values...);
+template <class co_T, std::size_t co_rank>
+void co_adopt(spanned_data<co_T, co_rank>& co_into, const co_descriptor<co_T, co_rank>& co_given) {
   mdspan<co_rank> co_shape;
   for (std::size_t co_d = 0; co_d < co_rank; ++co_d) co_shape[co_d] = co_given.co_sizes[co_d];
   const co_memref<co_T>& co_start = co_given.co_start;
   co_into = {co_from_malloc(), co_start.co_allocated, co_from_mlir(&co_start), co_shape};
+}
+
+template <class co_T, std::size_t co_rank, class... co_Passed>
+void co_receive(spanned_data<co_T, co_rank>& co_into, void (*co_entry)(), co_Passed... co_values) {
+  co_descriptor<co_T, co_rank> co_given;
+  co_invoke<void>(co_entry, &co_given, co_values...);
+  co_adopt(co_into, co_given);
+}
+
+// Several results come in a struct, whose fields this reads in turn.
+struct co_fields {
+  const u8* co_struct;
+  std::size_t co_offset;
+
+  template <class co_T>
+  void co_read(co_T& co_into) {
+    co_offset = co_alignup(co_offset, alignof(co_T));
+    std::memcpy(static_cast<void*>(&co_into), co_struct + co_offset, sizeof co_into);
+    co_offset += sizeof co_into;
+  }
+  template <class co_T, std::size_t co_rank>
+  void co_read(spanned_data<co_T, co_rank>& co_into) {
+    co_descriptor<co_T, co_rank> co_given;
+    co_read(co_given);
+    co_adopt(co_into, co_given);
+  }
+};
+
+template <class... co_T, class... co_Passed>
+void co_receive(std::tuple<co_T...>& co_into, void (*co_entry)(), co_Passed... co_values) {
+  co_descriptor<u8, 8> co_room[sizeof...(co_T)];  // No field is larger.
+  co_invoke<void>(co_entry, +co_room, co_values...);
+  co_fields co_given{reinterpret_cast<const u8*>(co_room), 0};
+  (std::apply)([&](co_T&... co_each) { (co_given.co_read(co_each), ...); }, co_into);
 }
 
 template <class co_T, class... co_Passed>

@@ -15,12 +15,12 @@ from programs.test_programs import FOLDER, assert_reported, marks
 from .lowering import DIALECTS, HOOKS, dialects_of, hooked, to_llvm, write_object
 
 OWN = sorted(Path(__file__).parent.glob("*.co"))
-UNSUPPORTED = ("calls_and_functions", "expressions", "several_results")
+NEED_CPP_TYPES = ("calls_and_functions", "expressions")
 ACCEPTED = [
     path
     for folder in ("core", "extended", "language")
     for path in sorted((FOLDER / folder).glob("*.co"))
-    if not marks(path.read_text(errors="replace"), "error") and path.stem not in UNSUPPORTED
+    if not marks(path.read_text(errors="replace"), "error") and path.stem not in NEED_CPP_TYPES
 ]
 
 

@@ -18,7 +18,7 @@ from .shapes import summary
 Kind = lsp.CompletionItemKind
 
 TYPES = TYPE_NAMES | UNRESERVED_TYPES
-_CONVERSIONS = ("__to", "__to_sat", "__to_sat")
+_CONVERSIONS = ("__to", "__to_sat")
 BUILTINS = frozenset((*MATHS, *PAIRWISE, *ATOMICS, *FRAGMENT_COMMANDS, *_CONVERSIONS, "select"))
 KEYWORDS = (RESERVED_WORDS | CONTEXTUAL | {*LEVELS}) - TYPES - BUILTINS - {"_"}
 _MARKERS = ("__co__", "__co_inline__", "__cok__")
