@@ -115,11 +115,11 @@ def run_batch(
         try:
             has_kernel = ordered or "parallel" in program.source
             is_suitable = has_kernel and not _HOST_ONLY.search(program.source)
-            expected = is_suitable and reference(program, Counter())
-            if expected and (only_strided or seed % 7 == 5):
-                variant = strided(expected, Random(seed), counts)
-                expected = variant if variant or only_strided else expected
-            if expected:
+            if not (dense := is_suitable and reference(program, Counter())):
+                continue
+            is_due = only_strided or seed % 14 == 5
+            variant = strided(dense, Random(seed), counts) if is_due else None
+            for expected in filter(None, (None if only_strided else dense, variant)):
                 pending.append((seed, expected, cuda_of(expected, seed, arch, ordered)))
         except Exception:
             problems.append(f"seed {seed}: {traceback.format_exc(-5)[:2000]}{program}")

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from choreo import jit
+from choreo.jit import builds
+from choreo.jit.native import HOST
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
 
@@ -42,6 +44,13 @@ def test_one_variant_serves_all_sizes(k) -> None:
     for rows, columns in ((3, 5), (70, 33)):
         a, b = floats(columns, rows).T, np.broadcast_to(floats(columns), (rows, columns))
         assert_array_equal(k.add(a, b), a + b)
+
+
+def test_a_variant_can_be_built_ahead_of_its_call(k, monkeypatch) -> None:
+    x = floats(4, 8)[:, ::2]
+    k.third.build_for(HOST, [], {"x": x})
+    monkeypatch.delattr(builds, "cached_build")
+    assert k.third(x) == x[0, 2]
 
 
 def test_a_product_of_slices(k) -> None:
