@@ -207,7 +207,7 @@ class Source:
 
         key = ["jit variant", self.data, self.name, repr(options), repr((number, strides))]
         path, remarks = cached_build(key, build_for(self.name, options), translate)
-        return Built(Library(path, self.name), dense.definitions, remarks)
+        return dense._replace(library=Library(path, self.name), warnings=remarks)
 
     def _a_variable(self, dense: Built) -> str | None:
         """One that the file's C++ defines. A library for a GPU also has those of CUDA's runtime."""
