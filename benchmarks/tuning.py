@@ -13,13 +13,13 @@ from choreo.jit.tuning.space import spelled
 from .timing import interleaved
 
 KERNEL = Path(__file__).with_name("tunable_matmul.co")
-SPACE = {"ROWS": [16, 64, 256], "COLUMNS": [32, 128], "DEPTH": [32, 256]}
+SPACE = {"ROWS": [16, 64, 256], "COLUMNS": [32, 128], "DEPTH": [16, 128]}
 AIM = 1.05
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=768, help="of the square matrices")
+    parser.add_argument("--size", type=int, default=512, help="of the square matrices")
     parser.add_argument("--rounds", type=int, default=30, help="of the exhaustive search")
     flags = parser.parse_args()
     a, b, c = np.random.default_rng(0).uniform(-1, 1, (3, flags.size, flags.size)).astype("f")

@@ -118,6 +118,15 @@ def test_a_reference_gets_tensors():
     assert torch.equal(y, 2 * x)
 
 
+@pytest.mark.slow
+def test_each_of_several_results_is_compared(tmp_path):
+    source = "__co__ auto f(f32 [N] x) { f32 [N] y; dma.copy x => y; return {y, N + WAY}; }"
+    (path := tmp_path / "f.co").write_text(source)
+    tuned = jit.autotune(path, "f", {"WAY": [1, 0]}, reference=lambda x: (x, len(x)))
+    report = tuned.tune(np.arange(3, dtype=np.float32))
+    assert report.best == {"WAY": 0} and report.trials[1].reason == "result 2 is 4, not 3"
+
+
 TEMPLATE = """
 #include "scale.co"
 template <typename T, int TILE> __co__ auto scaled(T [N] x) {

@@ -117,7 +117,7 @@ def _as_signature(template: TemplateSignature) -> Signature:
         Parameter(name, Type(_ELEMENTS.get(word, word), tuple(dims)), written=False)
         for name, word, dims in template.patterns
     )
-    return Signature(template.name[-1], parameters, Type("auto"), prints=False)
+    return Signature(template.name[-1], parameters, (Type("auto"),), prints=False)
 
 
 def _arguments(signature: Signature, flags: argparse.Namespace) -> list[object]:
