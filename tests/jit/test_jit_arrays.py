@@ -46,6 +46,7 @@ def test_one_variant_serves_all_sizes(k) -> None:
         assert_array_equal(k.add(a, b), a + b)
 
 
+@pytest.mark.slow
 def test_a_variant_can_be_built_ahead_of_its_call(k, monkeypatch) -> None:
     x = floats(4, 8)[:, ::2]
     k.third.build_for(HOST, [], {"x": x})
@@ -53,6 +54,7 @@ def test_a_variant_can_be_built_ahead_of_its_call(k, monkeypatch) -> None:
     assert k.third(x) == x[0, 2]
 
 
+@pytest.mark.slow
 def test_a_product_of_slices(k) -> None:
     a, b = floats(40, 100)[3:, 10:60], floats(70, 52)[:, :50].T
     assert_array_equal(k.matmul(a, b), a @ b)
