@@ -3,6 +3,7 @@
 Comments in a program say what must happen:
 
     // flags: ..             more flags for the compiler
+    // slow                  it is left to the slow tests
     // stdout: text          one line of the output; without any, the output starts with "ok"
     code // error: CODE      translation fails with exactly these codes, and names these lines
     code // warning: CODE    this warning appears, and no other
@@ -78,16 +79,17 @@ def each(paths):
     return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}/{p.stem}")
 
 
-@each(PROGRAMS)
+def slow_if(path, condition=False):
+    is_marked = b"// slow" in path.read_bytes().splitlines()
+    return pytest.param(path, marks=[pytest.mark.slow] * (condition or is_marked))
+
+
+@each(list(map(slow_if, PROGRAMS)))
 def test_optimised_under_sanitizers(path, tmp_path):
     check(path, tmp_path, [], sanitizers=True)
 
 
-def slow_if_tensor(path):
-    return pytest.param(path, marks=[pytest.mark.slow] * (path.parent.name == "tensor"))
-
-
-@each(list(map(slow_if_tensor, PROGRAMS)))
+@each([slow_if(path, path.parent.name == "tensor") for path in PROGRAMS])
 def test_as_written_with_copies_delayed(path, tmp_path):
     check(path, tmp_path, ["-O0", "--sanitize"], sanitizers=True)
 
