@@ -44,7 +44,7 @@ def _pad_from_the_far_side(op: ops.DmaOp, builder: Builder) -> None:
 
 
 def _all_at_offset_0(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(plan_buffers, "place", lambda buffers: dict.fromkeys(buffers, 0))
+    monkeypatch.setattr(plan_buffers, "pack", lambda buffers, *_: dict.fromkeys(buffers, 0))
 
 
 def _always_disjoint(op: ops.DisjointOp, builder: Builder) -> None:
