@@ -242,8 +242,8 @@ class Functions(Part):
             self.result_is_broken |= is_deduced
             raise
         if is_first and is_deduced and results:
-            types = tuple(_deduced(result.type) for result in results)
-            function.result_type = TupleType(types) if len(types) > 1 else types[0]
+            types = [_deduced(result.type) for result in results]
+            function.result_type = TupleType(tuple(types)) if len(types) > 1 else types[0]
         if self.result_is_broken:
             raise Rejected
         wanted = function.returned_types
