@@ -18,7 +18,7 @@ SUCCEEDS(cudaHostAlloc) SUCCEEDS(cudaHostRegister) SUCCEEDS(cudaHostUnregister)
 SUCCEEDS(cudaLaunchKernel) SUCCEEDS(cudaMalloc) SUCCEEDS(cudaMemcpy)
 SUCCEEDS(cudaPointerGetAttributes) SUCCEEDS(cudaSetDevice) SUCCEEDS(cudaStreamIsCapturing)
 SUCCEEDS(cudaStreamSynchronize) SUCCEEDS(cudaStreamWaitEvent)
-SUCCEEDS(cudaThreadExchangeStreamCaptureMode)
+SUCCEEDS(cudaThreadExchangeStreamCaptureMode) SUCCEEDS(cudaLaunchKernelExC)
 int cudaGetDevice(int* device) { return *device = 0; }
 
 void* PyCapsule_GetPointer(void* capsule, const char* name);
