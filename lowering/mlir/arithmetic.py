@@ -143,5 +143,9 @@ def as_computed(code: Code, value: Value, type: Attribute) -> Value:
     """The way back, for a value that has `type` in Choreo."""
     if not scalar(type):
         return value
-    op = "arith.extf" if value.type == "bf16" else "arith.index_cast"
-    return code.convert(op, value, computed_type(type))
+    if value.type != "bf16":
+        return code.convert("arith.index_cast", value, computed_type(type))
+    # After an `arith.extf`, LLVM would narrow what follows to bf16 again.
+    bits = code.convert("arith.extui", code.convert("arith.bitcast", value, "i16"), "i32")
+    high = code.apply("arith.shli", bits, code.constant(16, "i32"))
+    return code.convert("arith.bitcast", high, "f32")
