@@ -131,11 +131,11 @@ def extent(code: Code, memref: Value, axis: int) -> Value:
     return code.value(f"memref.dim {memref}, {code.index(axis)} : {memref.type}", "index")
 
 
-def new_slots(code: Code, element: Type, count: Index) -> Value:
+def new_slots(code: Code, element: Type, space: int, count: Index) -> Value:
     """For futures whose size changes: a buffer for each, which is empty at first."""
-    slots = allocate(code, Memref(element, (None,)), [count], hint="slots")
+    slots = allocate(code, Memref(element, (None,), space), [count], hint="slots")
     with code.loops([count]) as slot:
-        store(code, slots, slot, allocate(code, element, [0]))
+        store(code, slots, slot, allocate(code, element, [0], space))
     return slots
 
 
@@ -144,7 +144,7 @@ def reserve(code: Code, slots: Value, slot: Index, count: Index) -> Value:
     old, count = load(code, slots, [slot]), code.index(count)
     with code.region(f"scf.if {code.compare('slt', extent(code, old, 0), count)}"):
         free(code, old)
-        store(code, slots, [slot], allocate(code, old.memref.element, [count]))
+        store(code, slots, [slot], allocate(code, old.memref.element, [count], old.memref.space))
     return load(code, slots, [slot])
 
 

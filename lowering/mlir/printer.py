@@ -21,8 +21,8 @@ from .control import Control, Flag, Result, Returned, is_register
 from .interface import Interface, passed_values, spelled
 from .memory import View
 from .messages import Messages
-from .spaces import Spaces
-from .types import Memref, Type, Value, computed_type, info_of, stored_type
+from .spaces import Spaces, reserves
+from .types import Memref, Type, Value, computed_type, info_of
 from .unit import Unit, string
 
 
@@ -135,9 +135,10 @@ class FunctionPrinter(Control):
                 place = self.values[at.view], self.indices(at.indices)
                 old = atomics.update(code, op, *place, self.operands(op.values))
                 return as_computed(code, old, op.result.type)
-            case ops.SlotsOp() if reserves := _reserves(op):
-                element = stored_type(element_type(reserves[0].result))
-                return memory.new_slots(code, element, *self.indices([op.count]))
+            case ops.SlotsOp() if reserves(op.result):
+                data = reserves(op.result)[0].result
+                element, space = self.spaces.element(data), self.spaces.of(data)
+                return memory.new_slots(code, element, space, *self.indices([op.count]))
             case ops.ReserveOp():
                 return memory.reserve(code, self.values[op.slots], *self.indices(op.operands[1:]))
             case ops.OverlapOp():
@@ -296,7 +297,3 @@ class FunctionPrinter(Control):
                 return  # A check has failed before it.
             self.state[Returned(returned)] = self.code.constant(True, "i1")
         self.state[Result(position)] = self._as(value, type)
-
-
-def _reserves(slots: ops.SlotsOp) -> list[ops.ReserveOp]:
-    return [user for user in users(slots.result) if isinstance(user, ops.ReserveOp)]

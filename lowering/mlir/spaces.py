@@ -3,7 +3,7 @@
 from xdsl.ir import SSAValue
 
 from choreo_dialect import ops
-from choreo_dialect.traversal import find
+from choreo_dialect.traversal import find, users
 from choreo_dialect.types import PointerType, element_type, is_spanned, spanned
 
 from .types import SPACES, Memref, Type, stored_type
@@ -13,6 +13,10 @@ def _buffer_of(view: SSAValue) -> SSAValue:
     while isinstance(op := view.owner, ops.StridedOp | ops.AddressOp):
         view = op.operands[0]
     return view
+
+
+def reserves(slots: SSAValue) -> list[ops.ReserveOp]:
+    return [user for user in users(slots) if isinstance(user, ops.ReserveOp)]
 
 
 class Spaces:
@@ -35,8 +39,12 @@ class Spaces:
                 pending += op.options
             elif isinstance(op, ops.LoadOp):
                 pending += self._pointers.get(_buffer_of(op.view), ())
-            elif not isinstance(op, ops.NullOp):
-                spaces.add(SPACES[spanned(buffer).storage] if is_spanned(buffer.type) else 0)
+            elif isinstance(op, ops.ReserveOp):  # Some views of a slot state its storage.
+                uses = (use for each in reserves(op.slots) for use in users(each.result))
+                stated = (spanned(use.result) for use in uses if isinstance(use, ops.StridedOp))
+                spaces.add(max((SPACES[type.storage] for type in stated), default=0))
+            elif is_spanned(buffer.type):
+                spaces.add(SPACES[spanned(buffer).storage])
         return spaces.pop() if len(spaces) == 1 else 0
 
     def element(self, view: SSAValue) -> Type:
