@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from choreo.lowering.mlir.host import print_host
 from choreo.tools.driver import compile_with
+from choreo.tools.errors import ToolError
 from choreo.tools.options import ArgumentParser, add_options, options_from
 from choreo.tools.toolchain import Build, compile_cpp
 from programs.test_programs import FOLDER, assert_reported, marks
@@ -15,12 +16,12 @@ from programs.test_programs import FOLDER, assert_reported, marks
 from .lowering import DIALECTS, HOOKS, dialects_of, hooked, to_llvm, write_object
 
 OWN = sorted(Path(__file__).parent.glob("*.co"))
-NEED_CPP_TYPES = ("calls_and_functions", "expressions")
+UNSUPPORTED = ("calls_and_functions", "expressions", "helpers_on_tensor_cores")
 ACCEPTED = [
     path
     for folder in ("core", "extended", "language")
     for path in sorted((FOLDER / folder).glob("*.co"))
-    if not marks(path.read_text(errors="replace"), "error") and path.stem not in NEED_CPP_TYPES
+    if not marks(path.read_text(errors="replace"), "error") and path.stem not in UNSUPPORTED
 ]
 
 
@@ -73,6 +74,14 @@ def each(paths):
 def test_verifies_in_the_five_dialects(path):
     _, (mlir, _), _ = translate(path)
     assert {"func"} <= dialects_of(mlir) <= DIALECTS
+
+
+@each([path for path in sorted(FOLDER.glob("language/*.co")) if path.stem in UNSUPPORTED])
+def test_the_others_are_refused_with_a_location(path):
+    with pytest.raises(ToolError) as refusal:
+        translate(path)
+    codes = re.findall(r":\d+:\d+: error: .*\[([a-z-]+)\]$", refusal.value.output, re.M)
+    assert set(codes) == {"unsupported"}
 
 
 @each(OWN)
