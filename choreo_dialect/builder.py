@@ -75,7 +75,7 @@ class Builder:
 
     @contextmanager
     def inside(self, block: Block) -> Generator[None]:
-        """Insert at the end of `block` for a while."""
+        """Temporarily insert at the end of `block`."""
         saved = self.block, self.anchor
         self.at_end(block)
         try:
@@ -136,7 +136,7 @@ class Builder:
         )
 
     def constant(self, value: float, type: Attribute) -> SSAValue:
-        """Constants stand at the top of the function, so that any op can be moved and use them."""
+        """A constant. It goes at the top of the function, so that it dominates every use."""
         info = scalar(type)
         assert info is not None
         converted = arithmetic.convert(int(value) if isinstance(value, bool) else value, info)
@@ -161,7 +161,9 @@ class Builder:
         return self.value(ops.BinaryOp, (lhs, rhs), lhs.type, kind=word(kind))
 
     def combine(self, kind: str, lhs: SSAValue, rhs: SSAValue) -> SSAValue:
-        """Two partial results of a reduction. Their sum may overflow where the whole does not."""
+        """Combine two partial results of a reduction. An integer sum wraps, because a partial sum
+        may overflow where the total does not.
+        """
         wraps = flag(kind == "add" and is_integer(lhs.type))
         return self.value(ops.BinaryOp, (lhs, rhs), lhs.type, kind=word(kind), wraps=wraps)
 
@@ -212,7 +214,7 @@ class Builder:
         *,
         storage: str | None = None,
     ) -> SSAValue:
-        """A pointer has no `storage` of its own to pass on."""
+        """A strided view of `source`. Pass `storage` for a pointer, whose type has none."""
         storage = storage or (source.type.data.storage if is_spanned(source.type) else "global")
         operands = (source, offset, *sizes, *strides, *(sizes if valid is None else valid))
         return self.value(ops.StridedOp, operands, view_type(element_type(source), sizes, storage))
@@ -232,7 +234,7 @@ class Builder:
         after: Sequence[SSAValue] = (),
         **properties: Attribute | None,
     ) -> ops.DmaOp:
-        """`padding` has the amounts and then the value."""
+        """Insert a DMA. `padding` holds the pad amounts, followed by the fill value."""
         groups = (
             [source],
             [destination],

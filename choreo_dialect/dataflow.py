@@ -14,10 +14,10 @@ Fact = TypeVar("Fact")
 
 
 class ForwardFacts(Generic[Fact]):
-    """The facts that hold `before` each statement on some path, or with `on_all_paths` on all.
+    """The facts that hold before each statement: on some path, or with `on_all_paths` on all.
 
-    `step` gives the facts after a statement, and for a loop those at the top of its body. An
-    `apply` is one statement. On all paths, a loop is taken to run at least once.
+    `step` is the transfer function: it gives the facts after a statement, or at the top of a loop's
+    body. An `apply` is one statement. With `on_all_paths`, every loop is assumed to run.
     """
 
     def __init__(
@@ -62,7 +62,9 @@ class ForwardFacts(Generic[Fact]):
         return self._join(*ends, self._leaving.get(op))
 
     def _loop(self, op: ops.RegionOp, entry: frozenset[Fact]) -> frozenset[Fact] | None:
-        """The back edge is remembered, so the cost does not double with each level of a nest."""
+        """Iterate to a fixed point. Keeping the back edge's facts avoids a cost exponential in the
+        depth of the nest.
+        """
         while True:
             top = self._join(entry, self._repeating.get(op))
             assert top is not None

@@ -25,14 +25,14 @@ class Kind(Enum):
 
 
 class Access(NamedTuple):
-    """`indices` name one element of `view`; without them, the access is to all of it."""
+    """A memory access: to the element of `view` at `indices`, or without them to all of `view`."""
 
     op: Operation
     kind: Kind
     view: SSAValue
     indices: Sequence[SSAValue] | None = None
     limits: Sequence[SSAValue] = ()
-    """If given, only the elements whose indices are below these."""
+    """If given, only elements whose indices are below these limits are accessed."""
 
     @property
     def writes(self) -> bool:
@@ -50,7 +50,7 @@ class Effect(Flag):
     DECLARES = auto()
     """Its result is a new object, so it may be dropped if unused, but never merged."""
     MAY_STOP = auto()
-    """Control may not reach the next op, which must therefore not be run before it."""
+    """Control may not reach the next op, so later ops must not be hoisted above this one."""
     SYNCHRONIZES = auto()
     """It orders other threads or copies, so memory may change while it runs."""
     EXTERNAL = auto()
@@ -59,12 +59,12 @@ class Effect(Flag):
 
 
 class Executor(Enum):
-    """Who runs an op that stands in the code of groups or threads."""
+    """Who runs an op that is inside a group or thread region."""
 
     THREAD = auto()
     """Each instance that reaches it."""
     PARTY = auto()
-    """Those that reach it with the same operands run it once between them, like a DMA."""
+    """The instances that reach the op with the same operands run it once together, like a DMA."""
     GROUP = auto()
     """Each group runs it once, like a matrix product."""
 
@@ -75,10 +75,10 @@ class Described:
     EFFECTS: ClassVar[Effect] = Effect.UNKNOWN
     EXECUTOR: ClassVar[Executor] = Executor.THREAD
     IS_CAST: ClassVar[bool] = False
-    """Whether its result hands over the memory that its one operand does."""
+    """Whether the result aliases the op's only operand."""
 
     def effects(self) -> Effect:
-        """`EFFECTS`, for an op in which they depend on its properties."""
+        """The op's effects. Override this if they depend on the op's properties."""
         return self.EFFECTS
 
     def accesses(self) -> Sequence[Access]:
@@ -88,7 +88,7 @@ class Described:
 
 
 def passed_memory(argument: SSAValue) -> SSAValue | None:
-    """The view or pointer that an operand hands over."""
+    """The view or pointer that `argument` passes, looking through casts."""
     while isinstance(cast := argument.owner, Operation) and getattr(cast, "IS_CAST", False):
         argument = cast.operands[0]
     return argument if is_spanned(argument.type) or isinstance(argument.type, PointerType) else None
@@ -118,7 +118,7 @@ def executor(op: Operation) -> Executor:
 
 
 class DerivedEffects(MemoryEffect):
-    """Tells xDSL's own passes, such as `cse` and `dce`, what an op has said of itself."""
+    """Exposes an op's accesses and effects to xDSL's own passes, such as `cse` and `dce`."""
 
     @classmethod
     def get_effects(cls, op: Operation) -> set[EffectInstance] | None:

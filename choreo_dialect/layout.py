@@ -23,7 +23,7 @@ def dense_strides(sizes: Sequence[Poly], unit: Poly = ONE) -> Polys:
 
 
 def contiguous(sizes: Sequence[Poly], strides: Sequence[Poly], unit: Poly = ONE) -> Formula:
-    """When the elements lie `unit` apart in row-major order."""
+    """The condition that the elements lie `unit` apart in row-major order."""
     wanted = dense_strides(sizes, unit)
     return all_of(eq(n, 1) | eq(a, b) for n, a, b in zip(sizes, strides, wanted, strict=True))
 
@@ -79,18 +79,18 @@ class Layout(NamedTuple):
 
     @property
     def before(self) -> Poly:
-        """How far a reversed argument's memory reaches back from its first element."""
+        """How many elements lie before the first one in memory, because of negative strides."""
         axes = zip(self.sizes, self.strides, strict=True)
         return sum(((1 - n) * stride for n, stride in axes if stride.interval[1] < 0), ZERO)
 
     @property
     def reach(self) -> Poly:
-        """How far a buffer's memory reaches from its first element on: if dense, its count."""
+        """How many elements of memory the buffer spans from its first one on; `count` if dense."""
         return dot([size - 1 for size in self.sizes], self.strides) + self.before + 1
 
     @property
     def run(self) -> Poly:
-        """How many elements at a time are evidently contiguous."""
+        """The length of the innermost run of elements that is known to be contiguous."""
         run = ONE
         for size, stride in zip(reversed(self.sizes), reversed(self.strides), strict=True):
             if size != 1 and stride != run:
@@ -100,17 +100,17 @@ class Layout(NamedTuple):
 
     @property
     def room(self) -> Polys:
-        """How far each dimension can go before it leaves the frame."""
+        """For each dimension, the distance from the view's origin to the end of the frame."""
         return tuple(end - start for end, start in zip(self.frame, self.origin, strict=True))
 
     @property
     def valid(self) -> Polys:
-        """The sizes, less what overhangs the frame."""
+        """The sizes, clipped to the frame."""
         return tuple(map(minimum, self.sizes, self.room))
 
     @property
     def fits(self) -> Formula:
-        """When the view is not ragged."""
+        """The condition that the view does not overhang its frame, that is, is not ragged."""
         return all_of(map(le, self.sizes, self.room))
 
     @property
@@ -142,7 +142,7 @@ class Layout(NamedTuple):
         return self._replace(sizes=tuple(sizes), origin=self.position(origin))
 
     def keep(self, axes: Sequence[int]) -> Layout:
-        """Drop the other dimensions, each fixed at the view's origin."""
+        """Keep only `axes`. Each dropped dimension is fixed at the view's origin."""
 
         def kept(values: Polys) -> Polys:
             return tuple(values[axis] for axis in axes)
@@ -158,12 +158,14 @@ class Layout(NamedTuple):
     def reframe(
         self, offset: Poly, sizes: Sequence[Poly], strides: Sequence[Poly], grid: Grid | None = None
     ) -> Layout:
-        """A new frame, `offset` elements on from this view's first."""
+        """A view of a whole new frame, which starts `offset` elements after this view's start."""
         sizes, zeros = tuple(sizes), (ZERO,) * len(sizes)
         return Layout(self.base, self.start + offset, sizes, tuple(strides), zeros, sizes, grid)
 
     def reshape(self, sizes: Sequence[Poly]) -> tuple[Layout, Formula]:
-        """`span_as`, and when its strides are right. The element counts must be equal."""
+        """The layout after `span_as`, and the condition under which its strides are valid. The
+        element counts must be equal.
+        """
         old = [axis for axis, size in enumerate(self.sizes) if size != 1]
         new = [axis for axis, size in enumerate(sizes) if size != 1]
         old_sizes, new_sizes = [self.sizes[a] for a in old], [sizes[a] for a in new]
@@ -190,12 +192,12 @@ class Layout(NamedTuple):
 def _restride(
     sizes: Sequence[Poly], strides: Sequence[Poly], new: Sequence[Poly]
 ) -> tuple[Polys, Formula]:
-    """The strides of `new`, and when they are right, for one of `_matching_parts`."""
+    """Strides for the sizes `new` in one of `_matching_parts`, and the condition they need."""
     unit = _unit_stride(sizes, strides)
     whole = contiguous(sizes, strides, unit)
     if whole is TRUE or len(new) < 2:
         return dense_strides(new, unit), whole
-    # Run-time sizes may still start an old and a new dimension at one element, which cuts the run.
+    # At run time an old and a new dimension boundary may coincide, which splits the run there.
     old, starts = list(zip(sizes, strides, dense_strides(sizes), strict=True)), dense_strides(new)
     found, reach = list[Poly](), unit
     for size, start in zip(reversed(new), reversed(starts), strict=True):
@@ -221,7 +223,7 @@ def _unit_stride(sizes: Sequence[Poly], strides: Sequence[Poly]) -> Poly:
 
 
 def _matching_parts(old: Sequence[Poly], new: Sequence[Poly]) -> list[tuple[slice, slice]]:
-    """Cut two shapes of one count into the most runs of dimensions with equal counts."""
+    """Split two shapes of equal element count into as many equal-count parts as possible."""
     cuts = [(0, 0)]
     for i in range(1, len(old)):
         for j in range(cuts[-1][1] + 1, len(new)):

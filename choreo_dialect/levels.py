@@ -9,7 +9,7 @@ from .attributes import Word, word
 WARP = 32
 WARPGROUP = 128
 MOST_THREADS = 1024
-"""In a block that uses products or events, and in any block of a GPU."""
+"""The thread limit of any GPU block, and of any block that uses products or events."""
 
 
 class Level(IntEnum):

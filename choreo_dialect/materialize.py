@@ -1,4 +1,4 @@
-"""The way back from `symbolic`: ops that compute a polynomial or a formula.
+"""The inverse of `symbolic`: builds ops that compute a polynomial or a formula.
 
 What it emits is 64-bit and cannot trap, so it may stand anywhere that its symbols are defined,
 unless it has `huge_symbols`. A `u64` keeps its bits, and is divided and compared as a `u64`.
@@ -36,13 +36,13 @@ def source_of(symbol: Symbol) -> SSAValue | None:
 
 
 def huge_symbols(item: Poly | Formula) -> list[Symbol]:
-    """The 64-bit values in `item` with which arithmetic that the program lacks could overflow."""
+    """The symbols of `item` whose range is so wide that new arithmetic on them could overflow."""
     data = (symbol for symbol in item.symbols if symbol.role is not Role.COUNTER)
     return [symbol for symbol in data if max(map(abs, symbol.interval)) > HUGE]
 
 
 def _are_unsigned(*polys: Poly) -> bool:
-    """Whether none is negative, and one is made of a `u64` that may not fit an `s64`."""
+    """Whether all are non-negative, and one contains a `u64` that may not fit an `s64`."""
     return all(poly.interval[0] >= 0 for poly in polys) and any(
         symbol.interval[1] >= 2**63 and symbol.role is not Role.COUNTER
         for symbol in symbols_of(polys)
@@ -50,7 +50,7 @@ def _are_unsigned(*polys: Poly) -> bool:
 
 
 class Materializer:
-    """Emits through `builder`. Make a new one for each insertion point: it reuses what it made."""
+    """Emits through `builder`. It caches its values, so make a new one per insertion point."""
 
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
@@ -68,7 +68,7 @@ class Materializer:
         return self._made[poly]
 
     def _sum(self, poly: Poly) -> SSAValue:
-        # Terms go by their youngest atom, so that what an inner loop leaves alone comes first.
+        # Group terms by their newest atom, so that loop-invariant terms are summed first.
         slopes: dict[Atom | None, dict[Monomial, int]] = {}
         for monomial, coefficient in poly.sorted_terms():
             youngest = max(monomial, key=by_order, default=None)
@@ -88,7 +88,7 @@ class Materializer:
         return total
 
     def _operands(self, *polys: Poly) -> list[SSAValue]:
-        """For an op whose result depends on whether they are signed."""
+        """The operands for an op that depends on signedness: cast to `u64` where needed."""
         if not _are_unsigned(*polys):
             return self.values(polys)
         builder = self.builder
@@ -157,7 +157,7 @@ class Materializer:
         return builder.compare(kind, *self._operands(larger - poly, larger))
 
     def _bound(self, atom: Atom, sign: int, formula: Literal) -> SSAValue:
-        """Compare a 64-bit value with a constant, without adding anything to it."""
+        """Compare a 64-bit value with a constant directly, as adding an offset could overflow."""
         kind = "eq" if formula.is_equation else "le" if sign > 0 else "ge"
         limit = Poly.of(-sign * formula.poly.offset)
         return self.builder.compare(kind, *self._operands(limit, atom.poly))

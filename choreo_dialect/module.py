@@ -19,7 +19,7 @@ VERSION = "choreo.version"
 """The format of saved IR. A module without it is taken to be current."""
 CURRENT_VERSION = 2
 MACROS = "choreo.macros"
-"""The names of the host macros, which generated code must not fall foul of."""
+"""The names of the host macros, which generated names must not collide with."""
 
 _Fault = tuple[Operation, str]
 
@@ -52,7 +52,7 @@ def verify(module: ModuleOp, diagnostics: Diagnostics, cause: str = "") -> bool:
 
 
 def report_invalid(diagnostics: Diagnostics, op: Operation, message: str, note: str = "") -> None:
-    """The fault is in the IR, so it is reported there, and not in the source that the op names."""
+    """Report invalid IR at its place in the IR text, with a note for the op's source location."""
     stated = location_of(op)
     at = diagnostics.in_ir.get(op) or diagnostics.in_ir.get(stated, stated)
     notes = [Note(at, note)] if note else []
@@ -61,9 +61,9 @@ def report_invalid(diagnostics: Diagnostics, op: Operation, message: str, note: 
 
 
 def require_analysable(module: ModuleOp, diagnostics: Diagnostics) -> None:
-    """Our passes take another dialect's op as one that may do anything to its operands.
+    """Reject ops of other dialects that have regions or return Choreo types.
 
-    They cannot follow its control flow, nor know what memory a result of it stands for.
+    Our passes cannot follow such an op's control flow, nor tell what its results alias.
     """
     for op in (op for function in functions(module) for op in walk(function)):
         if op.dialect_name() != "choreo" and (obstacle := _obstacle_in(op)):
@@ -116,7 +116,7 @@ def _first_fault(module: ModuleOp) -> _Fault | None:
 
 
 def _fault_outside_functions(root: Operation) -> _Fault | None:
-    """Other dialects have their own structure, which xDSL knows."""
+    """Verify a top-level op of another dialect with xDSL's own verifier."""
     for op in root.walk(region_first=True):
         if op.dialect_name() == "choreo":
             is_top = isinstance(op, ops.FuncOp | ops.HostOp)
@@ -129,5 +129,5 @@ def _fault_outside_functions(root: Operation) -> _Fault | None:
 
 
 def reason_of(error: BaseException) -> str:
-    """xDSL's messages may begin with lines of IR."""
+    """The last line of the error's message, as xDSL's messages may begin with lines of IR."""
     return (str(error).strip() or type(error).__name__).splitlines()[-1].strip()

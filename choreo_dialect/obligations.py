@@ -26,14 +26,15 @@ class Obligation(NamedTuple):
     code: str
     message: Message
     is_lenient: bool = False
-    """It is a fault only if it fails every time, so it is never checked at run time."""
+    """If set, only a condition that always fails is an error, and there is no run-time check."""
     needs_of_strides: str = ""
-    """If it depends on strides, what it asks of them, for whoever passes a strided argument."""
+    """What the condition requires of strides, in words, for a caller with a strided argument."""
 
 
 MOOT = Obligation(TRUE, "", ())
-"""Holds the place of an obligation that does not arise, so that two evaluators number an op's
-obligations alike."""
+"""A placeholder for an obligation that does not apply, so that different evaluators give an op's
+obligations the same numbers.
+"""
 
 
 def listed(polys: Sequence[Poly]) -> Message:
@@ -49,13 +50,13 @@ def fit_an_int(meaning: Symbolic, values: Sequence[SSAValue], code: str) -> Iter
 
 
 def obligations(meaning: Symbolic, op: Operation) -> Iterable[Obligation]:
-    """In an order in which each may assume the ones before it."""
+    """The obligations of `op`, ordered so that each may assume the earlier ones."""
     own = getattr(op, "obligations", None)
     return own(meaning) if own else whole_views(meaning, op, f"{op.name} would get all of it")
 
 
 def whole_views(meaning: Symbolic, op: Operation, why: str) -> Iterator[Obligation]:
-    """No view that `op` accesses is ragged."""
+    """Require that no view which `op` accesses overhangs its frame."""
     for view in (access.view for access in accesses(op)):
         if is_spanned(view.type):
             yield whole(meaning.layout(view), view_name(view), why)
@@ -124,7 +125,7 @@ def element_exists(layout: Layout, indices: Sequence[Poly], name: str) -> Iterat
 def starts_inside(
     parent: Layout, origin: Sequence[Poly], name: str, lenient: Container[int] = ()
 ) -> Iterator[Obligation]:
-    """In the `lenient` dimensions, it may sometimes start past the far edge."""
+    """Require a view to start inside its frame. In `lenient` axes the upper bound is lenient."""
     for axis, (start, old, end) in enumerate(zip(origin, parent.origin, parent.frame, strict=True)):
         if start == old:
             yield from (MOOT, MOOT)
@@ -157,7 +158,7 @@ BOX_RANK, BOX_EXTENT, BOX_ALIGNMENT = 5, 256, 16
 
 
 def legal_box(box: Layout, element_bytes: int) -> Iterator[Obligation]:
-    """What a tensor map asks of the global side of a `tma`."""
+    """The requirements of a tensor map on the global side of a `tma`."""
 
     def aligned(elements: Poly, what: str, needs: str = "") -> Obligation:
         bytes = elements * element_bytes

@@ -22,7 +22,7 @@ _number = lru_cache(4096)(IntAttr)
 
 
 def location_attribute(at: Location) -> FileLineColLoc | CallSiteLoc:
-    """Each use of a helper is a call site, whose caller is named by the text of its note."""
+    """`at` as an attribute. Each use of a helper becomes a call site, named by its note."""
     return _with_callers(at, uses_of(at))
 
 
@@ -43,7 +43,7 @@ def _place_attribute(at: Location) -> FileLineColLoc:
 
 
 def place_in(at: Attribute) -> Location | None:
-    """The first place in a file that a location holds. Of a call site, that is the callee's."""
+    """The first file position in a location attribute. For a call site, the callee's."""
     if isinstance(at, FileLineColLoc):
         return Location(at.filename.data, at.line.data, at.column.data)
     if isinstance(at, CallSiteLoc) and isinstance(at.caller, NameLoc):

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 ALIGNMENT = 16
-"""Vector accesses and TMA need strides of a multiple of so many bytes."""
+"""Vector accesses and TMA need strides that are a multiple of this many bytes."""
 MOST_ELEMENTS = 2**48
 """No machine holds a larger buffer."""
 
 
 class Stride(NamedTuple):
-    """One of `0`, `1` and `-1`; or `4n`, 4 times a positive number that the call gives;
-    or `@2`, the stride of dimension 2 times its extent.
+    """One stride: a constant (`0`, `1` or `-1`), a multiple of a positive run-time value (`4n`), or
+    another dimension's stride times its extent (`@2` for dimension 2).
     """
 
     factor: int = 1
@@ -49,7 +49,7 @@ def parse_strides(text: str) -> Strides | None:
 
 
 def classify(shape: Sequence[int], strides: Sequence[int], element_bytes: int) -> Strides:
-    """The kinds of an array's strides, which are in elements. Arrays of other sizes share them."""
+    """Classify an array's strides, given in elements, so that other sizes can share a variant."""
     unit = ALIGNMENT // element_bytes
     # The stride of an extent of 1 means nothing, so such a dimension is taken to be dense.
     stepping = [axis for axis, extent in enumerate(shape) if extent > 1]

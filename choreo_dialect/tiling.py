@@ -6,14 +6,14 @@ PIECE = 16
 """The bytes that stay together under any swizzle."""
 WIDTHS = (128, 64, 32, PIECE)
 ATOM_ROWS = 8
-"""A swizzle repeats after so many rows, and the hardware's tiles start at a multiple of it."""
+"""A swizzle repeats after this many rows, and hardware tiles start at a multiple of it."""
 
 
 class Tiling(NamedTuple):
-    """The buffer's bytes count as `rows` rows of `row_bytes`, whatever its shape.
+    """A swizzled layout. It treats the buffer as `rows` rows of `row_bytes`, whatever its shape.
 
-    The rows are cut into panels of `width` bytes, which lie one after another. In a panel, the
-    pieces of a row trade places by the row's number, so that a column lies in different banks.
+    The rows are cut into panels of `width` bytes, stored one after another. Within a panel, each
+    row's 16-byte pieces are permuted by the row number, which avoids bank conflicts down a column.
     """
 
     row_bytes: int
@@ -22,7 +22,7 @@ class Tiling(NamedTuple):
 
     @staticmethod
     def of(size: int, row_bytes: int, width: int) -> "Tiling":
-        """For a buffer of `size` bytes. Rows are added so that every panel starts an atom."""
+        """The tiling of `size` bytes. Rows are padded so that each panel starts a swizzle atom."""
         rows = -(-size // row_bytes)
         return Tiling(row_bytes, rows + (-rows % ATOM_ROWS if row_bytes > width else 0), width)
 
@@ -49,7 +49,7 @@ class Tiling(NamedTuple):
         return ATOM_ROWS * self.width
 
     def place_of(self, offset: int) -> int:
-        """Where the byte at a row-major offset really is."""
+        """The swizzled offset of the byte at the row-major `offset`."""
         row, column = divmod(offset, self.row_bytes)
         panel, column = divmod(column, self.width)
         place = (panel * self.rows + row) * self.width + column

@@ -51,7 +51,7 @@ def enclosing(op: Operation, kind: type[OpT] | tuple[type[OpT], ...]) -> OpT | N
 
 
 def ancestor_in(block: Block, op: Operation) -> Operation | None:
-    """`op`, or the op around it, that stands directly in `block`."""
+    """The ancestor of `op`, or `op` itself, that is directly in `block`."""
     return next((other for other in chain([op], ancestors(op)) if other.parent is block), None)
 
 

@@ -101,7 +101,7 @@ def _print_dims(printer: Printer, dims: tuple[Dim, ...]) -> None:
 
 
 class DimsType(Data[tuple[Dim, ...]], TypeAttribute):
-    """Some integers, of which the type states the constant ones."""
+    """A fixed number of integers. The type records the values that are constant."""
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> tuple[Dim, ...]:
@@ -280,7 +280,7 @@ def is_spanned(type: Attribute) -> TypeGuard[SpannedType]:
 
 
 def is_opaque(type: Attribute) -> bool:
-    """Whether it is another dialect's, whose values the passes only hand on."""
+    """Whether the type belongs to another dialect. Passes only forward such values."""
     return not scalar(type) and not isinstance(type, TYPES)
 
 

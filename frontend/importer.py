@@ -111,7 +111,7 @@ def _elaborate(
                 )
             )
             body.append(function := tables[-1].function)
-            # Inside a C++ scope, only the C++ compiler knows which functions meet.
+            # Inside a C++ scope, only the C++ compiler can detect a redefinition.
             is_whole = piece.body and len(piece.parameters) == len(function.block.args)
             if is_whole and not piece.scopes:
                 first = defined.setdefault(function.overload, piece.name)

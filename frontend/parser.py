@@ -123,7 +123,7 @@ class _Parser:
             raise LimitError(opener.at, message)
 
     def _recover(self, rejection: ReadError | None) -> bool:
-        """Report the error and step over its statement. Tells whether parsing can go on."""
+        """Report the error and skip its statement. Return whether parsing can continue."""
         automaton, tokens, index = self._automaton, self._tokens, self.index
         follows_statement = index > self._first and (
             index == self._recovered_at
@@ -163,7 +163,7 @@ class _Parser:
         return True
 
     def _skip(self, first: int, *, in_signature: bool) -> list[int]:
-        """Move past the statement that starts at `first`; gives the tokens outside its bodies."""
+        """Skip the statement at `first`, and return the indices of its tokens outside bodies."""
         tokens = self._tokens
         head = tokens[first]
         has_body = in_signature or head.kind in HEADER_WORDS or head.text in _UNRESERVED_HEADERS
@@ -221,7 +221,7 @@ class _Parser:
         return tokens[index - 1].kind == "NUMBER" and tokens[index + 1].kind == ";"
 
     def _may_be_body(self, expected: bool) -> bool:
-        """A brace with more after it on its line is rather an initialiser that lacks its `}`."""
+        """Whether this `{` may open a body. With more on its line, it is likely an initialiser."""
         index = self.index
         after_parenthesis = self._tokens[index - 1].kind == ")"
         return expected or after_parenthesis or self._tokens.starts_line(index + 1)

@@ -1,4 +1,4 @@
-"""The text of a file, places in it, and the problems that reading it can meet."""
+"""The text of a source file, locations in it, and the errors raised while reading it."""
 
 import codecs
 from collections.abc import Iterable
@@ -66,7 +66,7 @@ class Source:
         self._line = 1
 
     def locate(self, offset: int) -> Location:
-        """Takes time in proportion to the distance from the offset last asked for."""
+        """The location of `offset`. The cost is proportional to the distance from the last one."""
         if offset < self._offset:
             self._line -= self.text.count("\n", offset, self._offset)
             if offset < self._line_start:

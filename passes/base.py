@@ -1,4 +1,4 @@
-"""The base class of passes, and how one is run after those that it needs."""
+"""The base class of passes, and `run_pass`, which runs a pass after its prerequisites."""
 
 import sys
 from abc import abstractmethod
@@ -29,25 +29,25 @@ class FunctionPass(ModulePass):
     """Runs on each function in turn. The fields of a dataclass subclass are its options."""
 
     needs: ClassVar[tuple[str, ...]] = ()
-    """The passes whose work it builds on. Those that are still due are run first."""
+    """The names of prerequisite passes. Any that is still due runs first."""
     reaches: ClassVar[ops.Stage] = ops.Stage.UNCHECKED
-    """The stage that it takes a checked function to."""
+    """The stage that a checked function has reached after this pass."""
     runs_once: ClassVar[bool] = False
-    """Whether a function records that it has run, and is then left alone."""
+    """Whether the pass is recorded on the function, so that running it again does nothing."""
 
     @abstractmethod
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None: ...
 
     def needs_for(self, function: ops.FuncOp) -> Iterable[str]:
-        """`needs`, for a pass to which only some functions make them matter."""
+        """The prerequisites for `function`. Override this if they depend on the function."""
         return self.needs
 
     def is_due(self, function: ops.FuncOp) -> bool:
-        """Whether a pass that needs this one must wait for it."""
+        """Whether this pass has yet to run on `function`."""
         return _mark(self.name) not in function.passes_run
 
     def remark(self, diagnostics: Diagnostics, op: Operation, message: str) -> None:
-        """What becomes of the rarely used version for overlapping arguments would mislead."""
+        """Emit a remark, except in the fallback for overlapping arguments, where it misleads."""
         guard, are_apart = guard_around(op)
         if are_apart or not guard:
             diagnostics.remark(location_of(op), self.name, message)
@@ -61,7 +61,7 @@ class FunctionPass(ModulePass):
 
 @contextmanager
 def on_its_own(module: ModuleOp, target: Target | None = None) -> Generator[Diagnostics]:
-    """For passes that another xDSL tool runs: errors raise, and warnings go to stderr."""
+    """Set up a context for passes run by another xDSL tool. Errors raise; warnings print."""
     diagnostics = Diagnostics()
     migrate(module)
     verify(module, diagnostics)
@@ -74,12 +74,12 @@ def on_its_own(module: ModuleOp, target: Target | None = None) -> Generator[Diag
 
 
 def _mark(name: str) -> str:
-    """How a function's `ran` lists a pass."""
+    """The name under which a function's `ran` property lists a pass."""
     return name.removeprefix("choreo-").replace("-", "_")
 
 
 def run_pass(each: FunctionPass, subjects: Sequence[ops.FuncOp], context: PassContext) -> None:
-    """`context` must be active."""
+    """Run the prerequisites that are due, then `each`. `context` must be active."""
     wanted: dict[str, list[ops.FuncOp]] = {}
     for function in subjects:
         for name in each.needs_for(function):

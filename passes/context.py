@@ -19,7 +19,7 @@ from ..targets.tuning import Tuning
 from . import registry
 
 Instrumentation = Callable[[ModulePass], AbstractContextManager[object]]
-"""Gives the context in which a pass is run, to time it or to print the IR around it."""
+"""A context manager around each pass, to time it or to print the IR before and after."""
 
 
 class PassContext:
@@ -28,11 +28,11 @@ class PassContext:
         self.target = target or Cpu()
         self.around: Instrumentation = nullcontext
         self.needed_pass: Callable[[str], ModulePass] = lambda name: registry.load(name)()
-        """Makes a pass that another names in its `needs`."""
+        """Creates a prerequisite pass from its name in `needs`."""
         self.analyses: dict[object, tuple[object, object]] = {}
-        """By kind: a fingerprint of the function that was analysed, and the result."""
+        """For each analysis, the fingerprint of the last function analysed and the result."""
         self.assumed_guards: set[ops.IfOp] = set()
-        """The tests for overlapping arguments whose outcome the running pass has been told."""
+        """The argument-overlap guards that the running pass has relied on."""
 
     @contextmanager
     def active(self) -> Generator[None]:
@@ -63,7 +63,7 @@ def processor() -> Processor:
 
 
 def guard_around(op: Operation) -> tuple[ops.IfOp | None, bool]:
-    """The test for overlapping arguments around `op`, and whether `op` is where they are apart."""
+    """The argument-overlap guard around `op`, and whether `op` is in its no-overlap branch."""
     for parent in ancestors(op):
         if isinstance(parent, ops.IfOp) and parent.guard:
             return parent, op.parent is parent.regions[0].block

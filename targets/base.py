@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 
 class Toolchain(NamedTuple):
-    """The compiler for the printed code. `variable` overrides it, and with FLAGS adds to it."""
+    """The compiler for the printed code. The environment variable `variable`, such as CXX,
+    overrides it, and the same name plus FLAGS adds flags.
+    """
 
     language: str
     variable: str
@@ -43,38 +45,39 @@ class Choices(Protocol):
 
 
 class Target(ABC):
-    """Importing one is cheap: a cached run needs its toolchain, and nothing of the compiler."""
+    """A back end. Keep it cheap to import: a cached run needs its toolchain but no passes."""
 
     name: ClassVar[str]
     title: ClassVar[str]
-    """What a message calls it."""
+    """The target's name in messages."""
     flag: ClassVar[str]
     """The mode of `choreo-translate` that prints for it."""
     optimizations: ClassVar[tuple[str, ...]]
     """The passes that follow the checks, unless `-O0`."""
     tunings: ClassVar[tuple[str, ...]] = ()
-    """The optimisations that begin to lower."""
+    """The optimisations that also start lowering. They run after `optimizations`."""
     lowerings: ClassVar[tuple[str, ...]]
     keeps_copies_in_flight: ClassVar[bool] = False
     needs_call_types: ClassVar[bool] = False
-    """Whether the result of a `call` takes the type that the file declares, and not C++'s."""
+    """Whether a `call` result needs its type from the callee's declaration, as C++ cannot infer it.
+    """
     can_build: ClassVar[bool] = True
     """Whether the toolchain compiles what it prints."""
 
     tuning = Tuning()
     processor = Processor()
-    """What runs the CPU's code."""
+    """The processor that host code is tuned for."""
     shared_bytes = 0
     """The shared memory of a block, or 0 where it is ordinary memory."""
     assured_shared_bytes = 0
-    """What a block has of it on every device that runs the code."""
+    """The shared memory of a block that every device able to run the code guarantees."""
     capacities: Mapping[str, int] = {}
     """The bytes of the `local` and `shared` scratchpads that all buffers must fit."""
     has_copy_engine = False
-    """Whether one thread can start a `tma` that goes on without it."""
+    """Whether one thread can start a `tma` that then runs asynchronously."""
 
     def registers(self, busy: int, idle: int) -> float:
-        """The most that each of `busy` threads can have, in a block with `idle` that need few."""
+        """The register limit for each of `busy` threads, when `idle` other threads need few."""
         return inf
 
     @classmethod

@@ -1,4 +1,4 @@
-"""The limits of a DMA machine. The defaults stand for the keys that its file leaves out."""
+"""The limits of a DMA machine. The defaults apply to keys that the machine file omits."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ class Chip(NamedTuple):
     max_extent: int = 2**32 - 1
     """Elements in one dimension of a descriptor, its padding included."""
     alignment: int = 1
-    """Bytes: of both addresses, and of all strides but the one along which a side is contiguous."""
+    """In bytes. It applies to both addresses, and to every stride but the contiguous one."""
     channels: int = 4
     transpose: bool = False
     pad: bool = False

@@ -1,4 +1,4 @@
-"""The processor at hand, through its C++ compiler."""
+"""The host CPU, through its C++ compiler."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ class Architecture(NamedTuple):
     shared_bytes: int
     has_tma: bool = False
     has_wgmma: bool = False
-    """And with it setmaxnreg. No later GPU runs such code."""
+    """Also implies setmaxnreg. Code that uses either does not run on later architectures."""
 
     @property
     def capability(self) -> tuple[int, int]:
@@ -39,7 +39,7 @@ class Architecture(NamedTuple):
 
     @property
     def least_shared_bytes(self) -> int:
-        """What a block has on the smallest GPU that runs this code."""
+        """The shared memory per block on the smallest GPU that can run this code."""
         later = (row for row in ARCHITECTURES.values() if row.capability >= self.capability)
         return self.shared_bytes if self.has_wgmma else min(row.shared_bytes for row in later)
 
@@ -58,14 +58,15 @@ ARCHITECTURES = {
 
 
 MOST_STATIC_BYTES = 48 << 10
-"""What a kernel's callees may declare `__shared__`."""
+"""The most static `__shared__` memory that a kernel's callees may declare."""
 _REGISTER_FILE, _WARPGROUP = 1 << 16, 128
 FEWEST_REGISTERS, MOST_MOVED_REGISTERS = 40, 240
-"""What setmaxnreg leaves a thread that only starts copies, and the most that it gives another."""
+"""With setmaxnreg: the registers that a producer thread keeps, and the most that a consumer gets.
+"""
 
 
 def registers_for(threads: int) -> int:
-    """The equal share of each of a multiprocessor's threads. Registers go to warps in fours."""
+    """Registers per thread when `threads` share a multiprocessor. Warps are allocated in fours."""
     return min(_REGISTER_FILE // (-(-threads // _WARPGROUP) * _WARPGROUP) // 8 * 8, 255)
 
 
@@ -133,7 +134,7 @@ _BUILD_KERNELS = (
     "gpu-narrow-indices",
     "plan-buffers",
 )
-"""All that may run on IR which has kernels already."""
+"""The only passes that may run on IR that already has kernels."""
 
 
 class Cuda(Target):

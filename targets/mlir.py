@@ -40,7 +40,7 @@ class Mlir(Target):
 
     @property
     def toolchain(self) -> Toolchain:
-        """That of the file's C++."""
+        """The toolchain for the file's host C++."""
         return Cpu().toolchain
 
     def has_lowered(self, function: FuncOp) -> bool:

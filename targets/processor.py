@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 
 class Processor(NamedTuple):
-    """The defaults are a recent server's, and stand where no flag names a processor."""
+    """The defaults describe a recent server, and apply when no flag names a processor."""
 
     vector_bytes: int = 64
-    """The width of the vectors that the C++ compiler makes of loops."""
+    """The vector width that the C++ compiler uses for loops."""
     vector_registers: int = 32
     first_cache_bytes: int = 32 << 10
     second_cache_bytes: int = 1 << 20
 
     def with_vectors_of(self, macros: Container[str], preferred_bits: str = "") -> "Processor":
-        """`macros` are the compiler's own; `preferred_bits` follows `-mprefer-vector-width=`."""
+        """`macros` are the predefined macros; `preferred_bits` is `-mprefer-vector-width`."""
         if "__AVX512F__" in macros:
-            # Compilers avoid the widest vectors where these lower the clock.
+            # Compilers avoid 512-bit vectors on processors where they lower the clock speed.
             width, registers = 64 if "__AVX512VBMI2__" in macros else 32, 32
             width = 64 if preferred_bits == "512" else width
         elif "__AVX__" in macros:

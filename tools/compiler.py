@@ -40,7 +40,7 @@ class Features(NamedTuple):
 
 
 class Compiler:
-    """Reads CXX and CXXFLAGS, or NVCC and NVCCFLAGS. Making one starts no process."""
+    """Reads CXX and CXXFLAGS, or NVCC and NVCCFLAGS. The constructor starts no process."""
 
     def __init__(self, toolchain: Toolchain | None = None) -> None:
         language, variable, package, usual = toolchain or Cpu().toolchain
@@ -66,7 +66,7 @@ class Compiler:
         )
 
     def flags_identity(self) -> str:
-        """Covers CXXFLAGS, the files that it names, and the folder its paths are relative to."""
+        """A digest of the flags, the files they name and, for relative paths, the directory."""
         relative = any(re.match(r"(-[IL]|-i[a-z]+|@|)[^-/]", flag) for flag in self.all_flags)
         paths = (os.environ[name].split(os.pathsep) for name in _PATHS if os.environ.get(name))
         relative |= any(not os.path.isabs(path) for several in paths for path in several)

@@ -75,7 +75,7 @@ class Compilation:
 
     @cached_property
     def context(self) -> Context:
-        """xDSL's, with all the dialects that the IR may have."""
+        """The xDSL context, with all the dialects that the IR may use."""
         from .ir_text import context_for
 
         return context_for(self.options)
@@ -137,7 +137,7 @@ class Compilation:
         self.diagnostics.raise_on_errors()
 
     def check(self) -> None:
-        """An optimised function has been checked, and no longer shows all that the checks need."""
+        """Run the checks. Optimised functions are skipped: they were checked before."""
         fresh = [op for op in functions(self.module) if op.reached < ops.Stage.OPTIMIZED]
         for function in (op for op in fresh if find(op, _UNCHECKABLE)):
             message = "this function was lowered without being checked; run choreo-check first"
@@ -197,7 +197,7 @@ class Compilation:
 def compile_with(
     data: bytes, name: str, options: Options, stage: Callable[[Compilation], T]
 ) -> tuple[T, str]:
-    """For the tools: what `stage` makes, and the warnings. Errors become a ToolError's output."""
+    """Return the result of `stage` and the warnings. Errors are raised as a ToolError."""
 
     def work() -> tuple[T, str]:
         compilation = Compilation(data, name, options)

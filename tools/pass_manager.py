@@ -1,4 +1,4 @@
-"""Runs passes on a module: Choreo's own, and those of xDSL and plug-ins, which it distrusts."""
+"""Runs passes on a module. The IR is verified after each pass from xDSL or a plug-in."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
@@ -45,7 +45,7 @@ class PassManager:
         context.needed_pass = self._needed
 
     def run_entries(self, entries: Iterable[str], others: Iterable[ops.FuncOp] = ()) -> None:
-        """On all the functions but `others`. Those are named, as a pass may replace the rest."""
+        """Run on all functions but `others`. Exclusions are listed, as a pass may replace ops."""
         spared = set(others)
         for entry in entries:
             addition, done = addition_in(entry), set[ops.FuncOp]()
@@ -115,7 +115,7 @@ class PassManager:
 
 
 def _op_at_hand(error: BaseException) -> Operation | None:
-    """xDSL's exceptions name no op, but the code that raised one has it in a variable."""
+    """The op that `error` is about, found in the traceback's locals, as xDSL names none."""
     frames = reversed([frame for frame, _ in walk_tb(error.__traceback__)])
     values = (frame.f_locals.get(name) for frame in frames for name in ("op", "self"))
     return next((value for value in values if isinstance(value, Operation)), None)
@@ -123,7 +123,7 @@ def _op_at_hand(error: BaseException) -> Operation | None:
 
 @contextmanager
 def _as_module(root: Operation) -> Generator[ModuleOp]:
-    """xDSL's passes take a module, so another op is moved into one of its own for a while."""
+    """Temporarily wrap `root` in a module, because xDSL's passes only run on modules."""
     if isinstance(root, ModuleOp):
         yield root
         return

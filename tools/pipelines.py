@@ -27,7 +27,9 @@ class Step(NamedTuple):
 
 
 def stages(options: Options, function: ops.FuncOp | None = None) -> list[list[str]]:
-    """The entries that check, optimise, tune and lower; or those that `function` still needs."""
+    """The entries of the four stages: check, optimise, tune and lower. Given `function`, only the
+    entries that it still needs.
+    """
     target, stage = options.machine, function.reached if function else ops.Stage.UNCHECKED
     is_fresh = stage < ops.Stage.OPTIMIZED
     optimizations = [

@@ -15,7 +15,7 @@ from .formula import FALSE, TRUE, Formula, Junction, Literal, all_of, any_of, co
 from .guessing import guess
 from .poly import Atom, Interval, Poly, Symbol, by_order, symbols_of
 
-# In rows of elimination, each of which takes some 20 microseconds.
+# Budgets count rows of elimination, each of which takes about 20 microseconds.
 _PROOF_BUDGET = 6000
 _PLAIN_BUDGET = 60
 _SEARCH_BUDGET = 12000
@@ -35,19 +35,19 @@ def proves(facts: Iterable[Formula], goal: Formula) -> bool:
 
 
 def surprisingly_proves(facts: Iterable[Formula], goal: Formula) -> bool:
-    """As `proves`, but quicker where the goal seldom holds."""
+    """Like `proves`, but guesses a counterexample first: faster if the goal seldom holds."""
     known = related(conjuncts(all_of(facts)), goal.symbols)
     return guess(all_of([~goal, *known])) is None and proves(known, goal)
 
 
 def plainly_proves(facts: Iterable[Formula], goal: Formula) -> bool:
-    """As `proves`, with little effort."""
+    """Like `proves`, with a much smaller budget."""
     known = related(conjuncts(all_of(facts)), goal.symbols)
     return _Case(Budget(_PLAIN_BUDGET)).closes(all_of([~goal, *known]))
 
 
 def related(facts: Iterable[Formula], symbols: frozenset[Symbol]) -> list[Formula]:
-    """The facts that are linked to `symbols`, directly or through each other."""
+    """The facts that share symbols with `symbols`, directly or transitively."""
     found: list[Formula] = []
     rest = list(facts)
     while linked := [f for f in rest if f is FALSE or not symbols.isdisjoint(f.symbols)]:
@@ -94,7 +94,7 @@ class _Case:
         return all(self.copy().closes(part) for part in first.parts)
 
     def assume(self, new: Formula) -> bool:
-        """Add `new`, and each choice that has one way left. False if that is contradictory."""
+        """Add `new`, then do unit propagation. False if that finds a contradiction."""
         self.include(new)
         known, direction = -1, -1
         while known < len(self.literals):
@@ -123,7 +123,7 @@ class _Case:
                     self.choices.append(part)
 
     def add(self, literal: Literal) -> list[Formula]:
-        """Returns the definitions of the atoms that are new."""
+        """Record `literal`, and return the defining facts of the atoms that it introduces."""
         self.literals[literal] = None
         poly, atoms = literal.poly, literal.poly.atoms()
         if len(atoms) == 1 and len(poly.terms) == 1 + bool(poly.offset):
@@ -166,10 +166,10 @@ class Witness:
     def __init__(self, steps: Sequence[tuple[Atom, int]]) -> None:
         self.values = dict(steps)
         self.chosen = frozenset(self.values)
-        """The atoms that the formulas had something to say about."""
+        """The atoms that the formulas constrain."""
 
     def __call__(self, poly: Poly) -> int:
-        """The value of `poly`. What the formulas left open is as near to 0 as it can be."""
+        """The value of `poly`. An unconstrained atom takes the value in its range nearest to 0."""
         while (constant := poly.constant) is None:
             atom = _next_free_atom([poly])
             low, high = atom.interval
@@ -239,7 +239,7 @@ class _Search:
         return None
 
     def candidates(self, formula: Formula, value: Poly, low: int, high: int) -> Iterator[int]:
-        """The numbers of the range in order, less the stretches that are provably no use."""
+        """The values from `low` to `high` in order, skipping subranges that have no solution."""
         if low > high or self.budget < 0:
             return
         yield low

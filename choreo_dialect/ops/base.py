@@ -59,7 +59,7 @@ class ChoreoOp(Described, IRDLOperation, metaclass=_OpClass):
     """
 
     SYNTAX: ClassVar[str] = ""
-    """The `assembly_format`. An op that parses itself states the like, less its body."""
+    """The `assembly_format`. An op with a custom parser gives the equivalent, without its body."""
     PURE: ClassVar[bool] = False
     TAKES_RAGGED_VIEWS: ClassVar[bool] = False
     """Whether it clips its views to their frames by itself."""
@@ -91,7 +91,7 @@ class ChoreoOp(Described, IRDLOperation, metaclass=_OpClass):
         return not isinstance(op, Operation) and op.parent_op() is self
 
     def obligations(self, meaning: Symbolic) -> Iterable[Obligation]:
-        """What must hold for it to be right, in an order in which each may assume the earlier."""
+        """The op's preconditions, ordered so that each may assume the earlier ones."""
         return whole_views(meaning, self, f"{self.name} would get all of it")
 
     def may_pass_edge(self, view: SSAValue) -> bool:
@@ -100,7 +100,7 @@ class ChoreoOp(Described, IRDLOperation, metaclass=_OpClass):
 
     @property
     def shared_per(self) -> Level | None:
-        """The level for whose inner instances this is one object, or one statement."""
+        """The level whose inner instances all share this object or statement, if any."""
         return None
 
     @property
@@ -124,7 +124,7 @@ class PureOp(ChoreoOp):
 
 
 class Shareable(ChoreoOp):
-    """With `per LEVEL`, the instances of the regions inside that level have one between them."""
+    """An op that, with `per LEVEL`, is shared by all instances of the regions inside that level."""
 
     @property
     def shared_per(self) -> Level | None:
@@ -139,8 +139,8 @@ class Shareable(ChoreoOp):
 class AsyncOp(ChoreoOp):
     """May assign a `future`. If `asynchronous`, its accesses happen at any time up to the wait.
 
-    A subclass declares those two, and `in_flight`, which records the proof that nothing conflicts
-    with it meanwhile. Without that proof, it is done when it is issued.
+    A subclass declares `future`, `asynchronous` and `in_flight`. `in_flight` records the proof that
+    no access conflicts with the op before its wait; without it, the op completes when issued.
     """
 
     if TYPE_CHECKING:
@@ -150,7 +150,7 @@ class AsyncOp(ChoreoOp):
 
     NOUN: ClassVar[str] = "copy"
     CONFLICTS: ClassVar[tuple[str, str]] = ("use-before-wait", "source-clobbered")
-    """The codes for touching what it writes, and for writing what it reads, before its wait."""
+    """The error codes for accessing its output, and for writing its input, before the wait."""
 
     @property
     def awaited(self) -> Sequence[SSAValue]:
@@ -158,7 +158,7 @@ class AsyncOp(ChoreoOp):
         return ()
 
     def may_follow(self, earlier: AsyncOp) -> bool:
-        """Whether it runs in order behind `earlier`, so that the two cannot conflict."""
+        """Whether this op is ordered after `earlier`, so that the two cannot conflict."""
         return False
 
     def make_synchronous(self) -> None:
@@ -187,7 +187,7 @@ class Folder(Protocol):
 
 
 def require(condition: object, message: str, *culprits: SSAValue | Attribute | None) -> None:
-    """The message goes on to name the types of `culprits`."""
+    """Raise VerifyException unless `condition` holds, naming the types of `culprits`."""
     if not condition:
         types = (each.type if isinstance(each, SSAValue) else each for each in culprits)
         named = " and ".join(dict.fromkeys(str(type or "nothing") for type in types))

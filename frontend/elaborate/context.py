@@ -48,7 +48,7 @@ class Pass(NamedTuple):
 
 
 class Context:
-    # Expressions and statements nest, so every part can call those that dispatch on them.
+    # Expressions and statements nest, so every part needs these dispatchers to recurse.
     value: Callable[[syntax.Expr], Value]
     body: BodyBuilder
     expanded: Callable[[syntax.Use], Value]
@@ -161,7 +161,7 @@ class Part:
 
 
 def named(value: SSAValue, node: syntax.Name | None) -> SSAValue:
-    """`value`, with the user's name unless it has one."""
+    """Give `value` the name from the source, unless it already has a name."""
     if node is not None and value.name_hint is None:
         set_name(value, node.text)
     return value

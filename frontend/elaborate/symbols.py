@@ -54,7 +54,7 @@ class Symbol:
         self.node = node
         self.value = value
         self.may_be_read = False
-        """By a statement with an error."""
+        """Whether a statement that had an error may have read the name."""
         self._mentions: set[syntax.Name] = set()
 
     def mention(self, node: syntax.Name) -> None:
@@ -87,7 +87,7 @@ class Symbol:
 
     @property
     def values(self) -> tuple[SSAValue, ...]:
-        """What stands for it in the IR: several values for a bounded tuple, none after an error."""
+        """The symbol's IR values: several for a bounded tuple, none after an error."""
         match value := self.value:
             case WithVariable():
                 return tuple(component.declared for component in value.components)
@@ -119,7 +119,7 @@ class SymbolTable(NamedTuple):
         return f"{type.storage} {type_name(type.element)} {shape}"
 
     def type_of(self, symbol: Symbol) -> str:
-        """Such as `shared f16 [64, K]`. Ask before a pass changes the function."""
+        """The type as text, such as `shared f16 [64, K]`. Only valid before any pass runs."""
         if not all(self.function.is_ancestor(value.owner) for value in symbol.values):
             return symbol.kind  # it is declared after an exit, and its IR was dropped
         match value := symbol.value:

@@ -35,7 +35,7 @@ class Bounded(NamedTuple):
 
 
 class Twins:
-    """The `with` components that `where` has made one variable, and the loop now over them."""
+    """The `with` components that `where` ties into one variable, and their current loop."""
 
     def __init__(self) -> None:
         self.running: tuple[Component, SSAValue] | None = None
@@ -52,7 +52,7 @@ class WithVariable(NamedTuple):
 
 
 class View(NamedTuple):
-    """A buffer or view. The first `array_rank` dimensions number an array of buffers."""
+    """A buffer or view. The first `array_rank` dimensions index an array of buffers."""
 
     ssa: SSAValue
     array_rank: int = 0
@@ -103,7 +103,7 @@ class Event(NamedTuple):
 
 
 class Fragment(NamedTuple):
-    """An accumulator, a loaded value or a `frag`. `array_rank` dimensions number an array."""
+    """An accumulator, a loaded value or a `frag`. `array_rank` dimensions index an array."""
 
     ssa: SSAValue
     facts: Accumulator

@@ -1,4 +1,4 @@
-"""The accesses of a stretch of ops, and the buffers that they are to."""
+"""The memory accesses of a sequence of ops, and the buffers that they touch."""
 
 from __future__ import annotations
 

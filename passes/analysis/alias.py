@@ -1,4 +1,4 @@
-"""Which buffers lie behind a view, and whether two may share memory, as arguments may."""
+"""Alias analysis: the buffers that a view may refer to, and whether two may share memory."""
 
 from __future__ import annotations
 
@@ -33,14 +33,15 @@ def regions_of_blocks(program: Sequence[Operation]) -> dict[Block | None, Operat
 
 
 class Aliases:
-    """The buffers behind views, through `select` and the data of futures."""
+    """Traces views to their root buffers, through `select` and the data of futures."""
 
     def __init__(self, function: ops.FuncOp, program: Sequence[Operation] | None = None) -> None:
         program = program or walk(function)
         self.pools = find_pools(program)
         self._roots: dict[SSAValue | Pool, list[SSAValue]] = {}
         self.stand_ins: dict[SSAValue, SSAValue] = {}
-        """Where very many copies fill a pool, its first owned buffer also stands for the rest."""
+        """In a pool with many copies, maps owned buffers to one representative, to bound the cost.
+        """
         large = [p for p in dict.fromkeys(self.pools.values()) if len(p.copies) > _MOST_OWNED]
         regions = regions_of_blocks(program) if large else {}
         for pool in large:
@@ -99,7 +100,7 @@ def may_alias(a: SSAValue, b: SSAValue, at: Operation) -> bool:
 
 
 def arguments_may_overlap(at: Operation) -> bool:
-    """Whether this is in the version of a function for calls in place, which are the rarer."""
+    """Whether `at` is in the rarely run version of a function for overlapping arguments."""
     guard, is_disjoint = guard_around(at)
     return guard is not None and not is_disjoint
 
@@ -133,7 +134,7 @@ def _escapes(buffer: SSAValue) -> bool:
 
 
 def touching(flow: Flow, view: SSAValue, among: Iterable[Access], at: Operation) -> Access | None:
-    """The first of the accesses that may be to the same buffer as `view`."""
+    """The first access in `among` that may alias `view`."""
     roots = flow.aliases.roots
     return next(
         (x for x in among if any(may_alias(a, b, at) for a in roots(view) for b in roots(x.view))),

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def _fingerprint(function: ops.FuncOp) -> list[object]:
-    """Rebuilt for each query, so that even a pass that asks between two edits gets the truth."""
+    """A summary of the IR. It is rebuilt for each query, so an edit in mid-pass is noticed."""
     return [
         (op, op.parent, op._operands, op.results, *op.properties.values())  # pyright: ignore[reportPrivateUsage]
         for op in walk(function)[1:]

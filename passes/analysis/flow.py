@@ -45,7 +45,7 @@ from .future_pools import Pool
 from .paths import Counter, Loop, Point, newest_first
 from .structure import Structure
 
-# A proof looks at this many of the nearest conditions, which keeps long functions linear.
+# A proof uses only this many of the nearest conditions, so time is linear in function length.
 _NEAREST_GUARDS = 32
 _NEAREST_ALTERNATIVES = 6
 _NEAREST_ASSUMPTIONS = 200
@@ -54,7 +54,7 @@ _MOST_TRIED_ITERATIONS = 66
 
 
 def _with_few_cases(guards: Iterable[Formula]) -> Iterator[Formula]:
-    """Each `!=` or `||`, as after `if (n == 3) return;`, may double the work of a proof."""
+    """Keep only the nearest disjunctions: each `!=` or `||` may double the work of a proof."""
     left = _NEAREST_ALTERNATIVES
     for part in (part for guard in guards for part in conjuncts(guard)):
         is_alternative = isinstance(part, Junction) and part is not FALSE
@@ -64,7 +64,9 @@ def _with_few_cases(guards: Iterable[Formula]) -> Iterator[Formula]:
 
 
 class Flow(Symbolic):
-    """Every load is a symbol of its own here, so all polynomials can be turned back into ops."""
+    """Symbolic values and path conditions for one function. Each load is its own symbol, so every
+    polynomial can be turned back into ops.
+    """
 
     def __init__(self, function: ops.FuncOp, structure: Structure | None = None) -> None:
         super().__init__()
@@ -73,12 +75,12 @@ class Flow(Symbolic):
         self.points: dict[Operation, Point] = {function: Point()}
         self.loops: dict[Operation, Loop] = {}
         self.ends: dict[Block, Point] = {}
-        """Where control runs off the end of each block that it can."""
+        """The point at the end of each block, if control can reach it."""
         self.counters: dict[Symbol, Counter] = {}
         self.asserted: dict[Operation | Block, Formula] = {}
         """What the assertions inside an op or a block guarantee after it."""
         self.passed_loops: dict[Symbol, Formula] = {}
-        """For the symbol that says that a loop has ended normally, when one iteration does."""
+        """Maps a loop's "ended normally" symbol to the condition that one iteration does so."""
         self._common: dict[Pool, dict[tuple[str, int], Poly | str]] = {}
         # Older symbols are chosen first in a witness, and stand first in generated sums.
         for argument in function.block.args:
@@ -90,7 +92,7 @@ class Flow(Symbolic):
         self.walk(function.block, Point())
 
     def prepare(self) -> None:
-        """A subclass's chance to look at the structure before the walk."""
+        """A hook for subclasses, called before the walk."""
 
     # Queries
 
@@ -112,7 +114,7 @@ class Flow(Symbolic):
             return True
         point = at if isinstance(at, Point) else self.points[at]
         about = goal.symbols
-        if goal is FALSE:  # true only where control cannot get
+        if goal is FALSE:  # provable only in unreachable code
             facts = self.facts(point, about)
             return impossible(self.facts(point, symbols_of(facts)))
         return proves(self.facts(point, about), goal)
@@ -131,7 +133,7 @@ class Flow(Symbolic):
         return symbol.poly
 
     def twins(self, symbols: Iterable[Symbol]) -> dict[Atom, Poly]:
-        """The same variables in another thread or iteration."""
+        """Fresh copies of `symbols`, for their values in another thread or iteration."""
         return {symbol: symbol.twin().poly for symbol in sorted(symbols, key=by_order)}
 
     def unknown_after(self, op: Operation) -> Formula:
@@ -142,7 +144,7 @@ class Flow(Symbolic):
     # The walk
 
     def walk(self, block: Block, point: Point) -> Formula:
-        """Note the point of each op, and say when control runs off the end of the block."""
+        """Record each op's point, and return the condition for reaching the end of the block."""
         start = point
         self.asserted.pop(block, None)
         for op in block.ops:
@@ -183,7 +185,7 @@ class Flow(Symbolic):
             self._common.pop(self.aliases.pools[future], None)
 
     def visit(self, op: Operation) -> None:
-        """Called for each op that has no bearing on control, in order."""
+        """A hook, called in program order for each op that does not affect control flow."""
 
     def _enter(self, op: Operation, point: Point) -> Formula:
         if isinstance(op, ops.BranchOp):
@@ -264,7 +266,7 @@ class Flow(Symbolic):
                 return []
 
     def _note_exits(self, loop: Loop, falls: Formula) -> None:
-        """Say which iterations are run, given when one of them goes on to the next."""
+        """Record which iterations run. `falls` is the condition for going on to the next one."""
         symbol, low, _, step = loop.counters[0]
 
         def at_both_ends(formula: Formula) -> Formula:
@@ -308,7 +310,7 @@ class Flow(Symbolic):
     # The data of futures
 
     def future_data(self, op: ops.FutureDataOp) -> Layout:
-        """What all the destinations that the future may hold have in common is known."""
+        """The layout of a future's data: the geometry that all its possible destinations share."""
         layout = super().future_data(op)
         pool = self.aliases.pools[op.future]
         if pool not in self._common:
@@ -325,7 +327,7 @@ class Flow(Symbolic):
 
     def _common_geometry(self, pool: Pool) -> dict[tuple[str, int], Poly | str]:
         """For a field and a dimension: its value, or another field that it always equals."""
-        plain = Symbolic()  # destinations may stand further on than the walk has come
+        plain = Symbolic()  # a destination may be defined later than the walk has reached
         own = {read.result for read in pool.reads}
         layouts = [plain.layout(c.destination) for c in pool.copies if c.destination not in own]
         common: dict[tuple[str, int], Poly | str] = {}
@@ -341,7 +343,7 @@ class Flow(Symbolic):
         return common
 
     def _translation(self, foreign: Poly, before: int) -> dict[Atom, Poly] | None:
-        """Our own values for another evaluator's symbols, if all are defined early enough."""
+        """Map another evaluator's symbols to ours; None unless all are defined before `before`."""
         values: dict[Atom, Poly] = {}
         for symbol in sorted(foreign.symbols, key=lambda symbol: symbol.order):
             value = source_of(symbol)

@@ -21,7 +21,7 @@ _MOST_ALTERNATIVES = 16
 
 
 class Placement(NamedTuple):
-    """Where a view lies if `condition` holds. If not `exact`, it may lie elsewhere all the same."""
+    """A view's layout under `condition`. If not `exact`, the layout is an over-approximation."""
 
     layout: Layout
     condition: Formula = TRUE
@@ -56,7 +56,7 @@ class Footprint(NamedTuple):
         )
 
     def meets(self, other: Footprint) -> Formula:
-        """When the two, which have one root, are at the same element."""
+        """The condition that two footprints in the same root buffer touch the same element."""
         if self.space is not None and self.space == other.space:
             same = all_of(map(eq, self.coordinates, other.coordinates))
         else:
@@ -65,7 +65,7 @@ class Footprint(NamedTuple):
 
 
 Resolver = Callable[[SSAValue], Sequence[Placement] | None]
-"""Says where a future's data or an owned buffer lies, for an analysis that knows better."""
+"""A hook by which a more precise analysis places a future's data or an owned buffer."""
 
 
 def placements(flow: Flow, view: SSAValue, resolve: Resolver | None = None) -> Sequence[Placement]:
@@ -124,7 +124,7 @@ def element_of(
 
 
 def elements_view(access: Access) -> SSAValue:
-    """A reshaped view has the elements of its parent, whose layout is simpler."""
+    """The accessed view without its reshapes: the same elements in a simpler layout."""
     view = access.view
     while (
         access.indices is None and not access.limits and isinstance(op := view.owner, ops.SpanAsOp)

@@ -1,4 +1,4 @@
-"""When each buffer holds something that is still needed."""
+"""The live ranges of buffers."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .uniformity import teams_around
 
 
 class Lifetime(NamedTuple):
-    """Positions in the program, both inclusive."""
+    """A live range: two positions in the program, both inclusive."""
 
     first: int
     last: int
@@ -35,12 +35,12 @@ Overwrites = Callable[[Operation, Access, SSAValue], bool]
 def lifetimes(
     structure: Structure, overwrites: Overwrites | None = None, pointers: Pointers | None = None
 ) -> dict[ops.AllocOp, Lifetime]:
-    """From a buffer's first use to its last.
+    """The live range of each buffer, from its first use to its last.
 
-    A loop or region that uses an outer buffer uses it throughout, unless `overwrites` shows that
-    each iteration starts afresh. A copy uses its buffers up to its wait. A buffer whose address is
-    kept, or that a `choreo.defer` uses, lasts to the end of its block, unless `pointers` follows
-    it.
+    A buffer used in a loop or region is live throughout it, unless `overwrites` shows that each
+    iteration rewrites the buffer first. A copy keeps its buffers live until its wait. A buffer
+    whose address escapes, or that a `choreo.defer` uses, is live to the end of its block, unless
+    `pointers` is given to track the address.
     """
     found: dict[ops.AllocOp, Lifetime] = {}
     for alloc, uses in _uses(structure, pointers).items():
@@ -59,7 +59,7 @@ def lifetimes(
 def _uses(
     structure: Structure, pointers: Pointers | None
 ) -> dict[ops.AllocOp, list[Access | Operation | None]]:
-    """For each buffer: its accesses, the ops that end its copies, and None if it is kept."""
+    """For each buffer: its accesses, the ops that end its copies, and None if it escapes."""
     found: dict[ops.AllocOp, list[Access | Operation | None]] = {}
     ends = _ends_of_copies(structure)
 
@@ -82,7 +82,7 @@ def _uses(
 
 
 def _ends_of_copies(structure: Structure) -> dict[Operation, Operation]:
-    """For each asynchronous copy, its wait if that is plain, or else its future's last mention."""
+    """For each asynchronous copy, the wait that surely ends it, or else its future's last use."""
     futures = list(structure.aliases.pools)
     mentions = [(op, named) for op in structure.program if futures and (named := futures_of(op))]
     groups = partition(futures, (named for _, named in mentions))
@@ -103,7 +103,7 @@ def _ends_of_copies(structure: Structure) -> dict[Operation, Operation]:
 
 
 def _scope(structure: Structure, alloc: ops.AllocOp) -> Operation:
-    """An owned buffer lives as long as the futures that pass it round."""
+    """The op that bounds a buffer's life. An owned buffer lives as long as its futures."""
     copies = (op for op in users(alloc.result) if isinstance(op, ops.DmaOp)) if alloc.owned else ()
     homes = (structure.aliases.pools[copy.future].home for copy in copies if copy.future)
     scope = next(homes, alloc).parent_op()
@@ -114,7 +114,7 @@ def _scope(structure: Structure, alloc: ops.AllocOp) -> Operation:
 def _first_statement(
     structure: Structure, scope: Operation, used_by: list[Operation]
 ) -> Operation | None:
-    """What holds the first use and no other, if it is followed in its block by all the others."""
+    """The statement that holds only the first use, if all other uses follow it in its block."""
     statement, others = used_by[0], used_by[1:]
     while others and statement.parent and not ancestor_in(statement.parent, others[-1]):
         statement = statement.parent_op() or statement
@@ -137,7 +137,7 @@ def _span(
 
 
 def _concurrent_with(structure: Structure, op: Operation) -> tuple[Operation, Operation] | None:
-    """If `op` is in a team, the first and last of the teams that no barrier keeps from it."""
+    """If `op` is in a team, the first and last statements that may run concurrently with it."""
     for team in reversed(teams_around(op) if structure.has_teams else ()):
         ends = [team, team]
         for side, direction in enumerate(("prev_op", "next_op")):

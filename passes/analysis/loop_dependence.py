@@ -32,7 +32,7 @@ _EFFECTS = (
 
 
 def effect_of(op: Operation) -> str:
-    """For a remark on the loop around `op`."""
+    """Why `op` prevents transforming the loop around it, worded for a remark."""
     return next((why for kind, why in _EFFECTS if isinstance(op, kind)), "it moves a tile")
 
 
@@ -63,9 +63,9 @@ def carried_dependence(
     allowed: Callable[[Operation], bool] = is_computation,
     across: ops.ForOp | None = None,
 ) -> str | None:
-    """Why one iteration may depend on another, or None if none does.
+    """Describe a possible loop-carried dependence, or return None if there is none.
 
-    With `across`, a loop further out, the two may also be in different iterations of that one.
+    With `across`, an outer loop, the two accesses may also be in different iterations of `across`.
     """
     structure = flow.structure
     inside = structure.inside(loop)

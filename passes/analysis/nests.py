@@ -19,7 +19,7 @@ Nest = ops.ForOp | ops.ParallelOp
 
 
 class Axis(NamedTuple):
-    """The variable of a loop whose step is 1, or one of a region's."""
+    """An induction variable of a loop with step 1, or a variable of a parallel region."""
 
     op: Nest
     counter: Counter
@@ -30,20 +30,20 @@ class Axis(NamedTuple):
 
     @property
     def count(self) -> Poly:  # pyright: ignore[reportIncompatibleMethodOverride]
-        """Negative if a loop's bounds cross."""
+        """The trip count; negative if the loop's end is below its start."""
         assert self.counter.end is not None
         return self.counter.end - self.counter.low
 
 
 def axes_of(flow: Flow, op: Operation) -> list[Axis]:
-    """From the inside out."""
+    """The axes of a loop or region, innermost first."""
     if not isinstance(op, Nest):
         return []
     return [Axis(op, counter) for counter in reversed(flow.loops[op].counters) if counter.step == 1]
 
 
 def sole_statement(op: Nest) -> Operation | None:
-    """The one op in the body that is not harmless arithmetic."""
+    """The body's only op apart from speculatable pure ops, or None."""
     rest = [o for o in op.block.ops if not (isinstance(o, ops.PureOp) and o.is_speculatable)]
     return rest[0] if len(rest) == 1 else None
 
@@ -59,7 +59,7 @@ def whole_nest(op: Nest) -> list[Nest]:
 
 
 def is_independent(flow: Flow, op: Nest) -> bool:
-    """Whether its iterations may run in any order, or in step."""
+    """Whether the iterations of `op` may run in any order, or in lockstep."""
 
     def allowed(inner: Operation) -> bool:
         return only_touches_memory(inner) or isinstance(inner, ops.ParallelOp)
@@ -70,7 +70,7 @@ def is_independent(flow: Flow, op: Nest) -> bool:
 
 
 def slope(flow: Flow, place: Poly, axis: Axis) -> Poly | None:
-    """How far an address moves with the axis, if that is always the same."""
+    """The stride of the address `place` along `axis`, or None if it varies."""
     symbol, parts = axis.counter.symbol, place.split(axis.counter.symbol)
     if parts is None or any(symbol in part.symbols for part in parts):
         return None
@@ -81,7 +81,7 @@ def slope(flow: Flow, place: Poly, axis: Axis) -> Poly | None:
 
 
 def writes_a_row(flow: Flow, axis: Axis) -> bool:
-    """Whether a store moves by an element or a pixel along the axis."""
+    """Whether some store has a stride of one element or one pixel along `axis`."""
     strides = (slope(flow, address(flow, op), axis) for op in find(axis.op, ops.StoreOp))
     return any(stride in range(1, WIDEST_PIXEL + 1) for stride in strides)
 
@@ -89,9 +89,10 @@ def writes_a_row(flow: Flow, axis: Axis) -> bool:
 def joined_count(
     flow: Flow, inner: Axis, count: Poly, outer: Axis, addresses: Iterable[Poly]
 ) -> Poly | None:
-    """The length of the run, if `outer` continues each address where `count` steps of `inner` end.
+    """The trip count of `inner` and `outer` collapsed into one loop, or None if they cannot be.
 
-    The last stretch may be shorter, as it is in `foreach i in [min(64, N - 64 * t)]`.
+    Each address must continue along `outer` where `count` steps of `inner` end. The last inner loop
+    may be shorter, as in `foreach i in [min(64, N - 64 * t)]`.
     """
     width, total, symbol = count, count * outer.count, outer.counter.symbol
     if symbol in count.symbols:
@@ -124,7 +125,7 @@ def derived_from(variables: Iterable[SSAValue], root: Operation) -> set[SSAValue
 
 
 def only_address(axes: Sequence[Axis], root: Operation) -> bool:
-    """Whether the variables serve for nothing but addresses, and each other's bounds."""
+    """Whether the axes' variables are used only in addresses and in each other's bounds."""
     derived, own = derived_from((a.variable for a in axes), root), {axis.op for axis in axes}
     statements = (op for op in walk(root) if not isinstance(op, ops.PureOp) and op not in own)
     return all(derived.isdisjoint(other_than_addresses(op)) for op in statements)

@@ -1,4 +1,4 @@
-"""Which threads of a block run what, found by trying each of them in the conditions.
+"""Which threads of a block run each op, found by evaluating the conditions for every thread.
 
 A set of threads is an int with a bit for each. Threads count row-major over group and thread.
 """
@@ -40,7 +40,7 @@ def first_of(threads: Threads) -> int:
 
 
 def first_run(threads: Threads) -> range:
-    """The lowest members that are consecutive."""
+    """The first run of consecutive threads in the set."""
     first = first_of(threads)
     return range(first, first + first_of(~(threads >> first)))
 
@@ -57,13 +57,13 @@ def inner_regions(op: Operation) -> list[ops.ParallelOp]:
 
 
 def calls_seeing_threads(root: Operation) -> list[ops.CallOp]:
-    """The calls whose callees would notice if a GPU had other threads than the source states."""
+    """The calls whose callees would notice if the GPU launch changed the source's thread layout."""
     calls = find(root, ops.CallOp)
     return [op for op in calls if op.sees_block or (op.sees and level_at(op) is Level.THREAD)]
 
 
 class Nest(NamedTuple):
-    """A region in block code: so many groups, each of `width` threads."""
+    """The shape of a block's threads: `groups` groups, each of `width` threads."""
 
     groups: int
     width: int
@@ -77,9 +77,9 @@ class Nest(NamedTuple):
 
 
 def nest_of(meaning: Symbolic, top: ops.ParallelOp) -> Nest | None:
-    """None if a count that matters is only known at run time.
+    """The thread shape of the region `top`, or None if it depends on a run-time count.
 
-    A group is widened for a thread region in which more threads than it has must stay apart.
+    Groups are widened to fit any inner thread region that uses events.
     """
     if (count := constant_count(meaning, top)) is None:
         return None
@@ -93,7 +93,7 @@ def nest_of(meaning: Symbolic, top: ops.ParallelOp) -> Nest | None:
 
 
 class Roles:
-    """For ops in nests that `nest_of` knows, and in thread regions of a constant count."""
+    """Thread sets for ops in nests that `nest_of` accepts, with constant thread counts."""
 
     def __init__(self, flow: Flow) -> None:
         self.flow = flow
@@ -124,7 +124,7 @@ class Roles:
         return sum(span(group * nest.width, count or 0) for group in range(nest.groups))
 
     def cases(self, op: Operation, item: Item) -> dict[Item, Threads]:
-        """What `item` becomes for each thread that may run `op`."""
+        """The forms that `item` takes when thread indices are substituted, with their threads."""
         regions = inner_regions(op)
         if (key := (item, regions[-1])) not in self._cases:
             found: dict[Formula | Poly, Threads] = {}
@@ -152,7 +152,7 @@ class Roles:
             yield case, nest.group(number) if region.at_level is Level.GROUP else firsts << number
 
     def satisfying(self, op: Operation, conditions: Iterable[Formula]) -> Threads:
-        """All but the threads for which their own numbers make one of the conditions false."""
+        """The threads around `op`, except those whose indices make one of the conditions false."""
         threads = self.everyone(op)
         for part in (part for condition in conditions for part in conjuncts(condition)):
             threads &= ~self.cases(op, part).get(FALSE, 0)
@@ -173,7 +173,7 @@ class Roles:
         return [] if is_whole else [self.flow.formula(t.condition) for t in teams_around(op)]
 
     def parties(self, op: Operation, per: Level) -> list[Threads]:
-        """The sets that each meet at a barrier, or run a `choreo.once`. See `has_fixed_parties`."""
+        """The thread sets that meet at a barrier or share a `once`. See `has_fixed_parties`."""
         team, nest = self.satisfying(op, self._team_conditions(op)), self.nest(op)
         parts = [-1] if per is Level.BLOCK else map(nest.group, range(nest.groups))
         reaching = self.reaching(op)

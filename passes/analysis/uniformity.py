@@ -1,4 +1,4 @@
-"""What depends on the thread or on the group."""
+"""Uniformity analysis: which values and control flow vary with the thread or the group."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def is_region_variable(symbol: Symbol) -> bool:
 
 
 class Dependence:
-    """Sets of levels, as bit masks. `per` overrides what the allocations themselves say."""
+    """The levels that each value varies with, as bit masks. `per` overrides allocations' `per`."""
 
     def __init__(
         self, structure: Structure, per: Mapping[SSAValue, Level | None] | None = None
@@ -52,7 +52,7 @@ class Dependence:
         self.per = per or {}
         self.values: dict[SSAValue, int] = {}
         self.control: dict[Operation, int] = {}
-        """The levels on which it depends whether, or how often, a member of its team runs an op."""
+        """For each op, the levels that decide whether or how often a member of its team runs it."""
         self._writing_teams: dict[SSAValue, dict[ops.TeamOp, None]] = {}
         self._apart: dict[tuple[ops.TeamOp, Operation | None], bool] = {}
         self._contents: dict[SSAValue, int] = {}
@@ -69,19 +69,21 @@ class Dependence:
         return union(self.values.get(value, 0) for value in values)
 
     def contents(self, root: SSAValue) -> int:
-        """The levels on which it may depend what a buffer holds."""
+        """The levels with which a buffer's contents may vary."""
         teams = self._writing_teams.get(root, ())
         return self._contents.get(root, 0) | (union(map(self.selection, teams)) & self.owners(root))
 
     def selection(self, op: Operation) -> int:
-        """The levels on which it depends who is in the team that runs `op`, or that `op` is."""
+        """The levels that decide membership of the teams around `op`, including `op` itself."""
         return self.of(team.condition for team in self._teams(op))
 
     def _teams(self, op: Operation) -> list[ops.TeamOp]:
         return teams_around(op) if self.structure.has_teams else []
 
     def _seen_by(self, reader: Operation, root: SSAValue) -> int:
-        """What a team has written is the same for its members, and unseen by a disjoint team."""
+        """The levels with which `root` varies, as `reader` sees it. A team's writes are uniform for
+        its members, and invisible to a disjoint team.
+        """
         mask, own = self._contents.get(root, 0), self._teams(reader)
         for writer in self._writing_teams.get(root, ()):
             if writer not in own and not self._are_apart(writer, own):
@@ -100,7 +102,7 @@ class Dependence:
         return self._apart[key]
 
     def owners(self, root: SSAValue) -> int:
-        """The levels whose instances each have a buffer or future `root` of their own."""
+        """The levels whose instances each have a private copy of the buffer or future `root`."""
         if root not in self._owners:
             op = root.owner
             levels = 0 if isinstance(op, Block) else levels_around(op)
@@ -117,7 +119,7 @@ class Dependence:
             self._changes += 1
 
     def _block(self, block: Block, control: int) -> int:
-        """The levels on which it depends whether an exit leaves the block."""
+        """Visit `block`, and return the levels that decide whether it exits early."""
         exits = 0
         for op in block.ops:
             exits |= self._visit(op, control | exits)
