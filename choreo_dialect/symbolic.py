@@ -35,7 +35,7 @@ from .types import (
     spanned,
 )
 
-# Past these, a value is just a symbol: that keeps the cost of a long expression linear.
+# A value past these limits becomes an opaque symbol, so a long expression costs linear time.
 _MOST_TERMS = 24
 _DEEPEST_ATOM = 8
 
@@ -90,7 +90,7 @@ def is_manageable(poly: Poly) -> bool:
 
 
 class Symbolic:
-    """Evaluates lazily and remembers. What it cannot look into, such as a load, is a symbol."""
+    """Evaluates values lazily and caches them. An opaque value, such as a load, is a symbol."""
 
     def __init__(self) -> None:
         self._polys: dict[SSAValue, Poly] = {}
@@ -100,7 +100,7 @@ class Symbolic:
         self._symbols: dict[Extent | Geometry, Poly] = {}
 
     def forget(self, program: Sequence[Operation]) -> None:
-        """Evaluate what these ops define afresh."""
+        """Drop the cached meanings of the values that these ops define."""
         for op in program:
             for value in (*op.results, *(a for block in blocks(op) for a in block.args)):
                 for known in (self._polys, self._formulas, self._tuples, self._layouts):
@@ -228,7 +228,7 @@ class Symbolic:
                 return None
 
     def extent(self, parameter: SSAValue, axis: int, kind: str = "checked") -> Poly:
-        """A parameter's extent. Once checked, all extents of one name are the first of them."""
+        """A parameter's extent. Once checked, all extents with the same name share one symbol."""
         assert isinstance(parameter, BlockArgument)
         if kind == "stride":
             name, interval = f"{name_of(parameter)} stride({axis})", (1, MOST_ELEMENTS)
@@ -327,7 +327,7 @@ class Symbolic:
     # Views
 
     def layout(self, value: SSAValue) -> Layout:
-        """The layout of a buffer or view. That of a pointer has rank 0."""
+        """The layout of a buffer or view. A pointer's layout has rank 0."""
         known = self._layouts.get(value)
         if known is None:
             op = value.owner
@@ -434,7 +434,7 @@ class Symbolic:
 
 
 def _has_reversed_argument(data: SSAValue) -> bool:
-    """Nothing else gives a view a negative stride."""
+    """Whether the function has an argument with a negative stride; no view op creates one."""
     function = enclosing(data.owner, ops.FuncOp) if isinstance(data.owner, Operation) else None
     parameters = function.block.args if function and function.strides else ()
     return any(stride.factor < 0 for each in parameters for stride in strides_of(each))

@@ -46,7 +46,7 @@ class Cost:
         return inf if self._is_hidden(region) else self._work(region, region).interval[1]
 
     def emit(self, region: Operation, builder: Builder) -> SSAValue:
-        """Scalar operations as an f64, which cannot overflow; -1 if they cannot be counted."""
+        """Emit the operation count as an f64, which cannot overflow; -1 if it is unknown."""
         if self._is_hidden(region):
             return builder.constant(-1, F64)
         make, total = Materializer(builder), builder.constant(0, F64)
@@ -66,7 +66,7 @@ class Cost:
         return Poly.of(int(likely) if likely < _WIDEST_TELLING_RANGE else _GUESSED_TRIPS)
 
     def _as_one_strip(self, count: Poly) -> Poly:
-        """Strips do the same work however they are shared out, and the first is the longest."""
+        """`count` for a single strip. The total work does not depend on how strips are cut."""
         for symbol in count.symbols:
             if (value := source_of(symbol)) and isinstance(share := value.owner, ops.ShareOp):
                 count = count.substitute({symbol: maximum(self.flow.poly(share.count), ONE)})
@@ -110,7 +110,7 @@ def guess(count: Poly) -> float:
 
 
 def typical(poly: Poly) -> float:
-    """Its value if each atom has its likely one."""
+    """The value of `poly` with each atom replaced by its `guess`."""
     return sum(c * prod(guess(atom.poly) for atom in atoms) for atoms, c in poly.terms.items())
 
 

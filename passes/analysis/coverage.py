@@ -11,7 +11,7 @@ from .paths import Counter
 
 
 def writes_each_once(flow: Flow, statement: Operation, write: Access, buffer: SSAValue) -> bool:
-    """Whether one run of `statement` makes `write`, which is inside it, once to every element."""
+    """Whether `write`, inside `statement`, writes each element of `buffer` exactly once."""
     point, outside = flow.points[write.op], flow.points[statement]
     if write.kind is not Kind.WRITE or write.view is not buffer or write.limits:
         return False
@@ -24,7 +24,7 @@ def writes_each_once(flow: Flow, statement: Operation, write: Access, buffer: SS
 
 
 def extent_counted(index: Poly, counters: list[Counter]) -> Poly | None:
-    """`n` if `index` counts to n as `a # b # ..` does. Its counters are taken from the list."""
+    """`n` if `index` enumerates 0 to n - 1, as `a # b` does. Removes the counters it uses."""
     extent = ONE
     for _ in range(len(counters)):
         for counter in counters:

@@ -1,4 +1,4 @@
-"""What keeps an innermost loop from running in vectors, and what its author can do about it."""
+"""Why an innermost loop cannot be vectorized, and what its author can do about it."""
 
 from xdsl.ir import Operation
 

@@ -1,4 +1,4 @@
-"""Where in the program an op stands: the loops and conditions around it."""
+"""Program points: the loops and conditions around an op."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from choreo_dialect.algebra.poly import ZERO, Poly, Symbol
 
 
 class Counter(NamedTuple):
-    """A loop's or region's variable. That of a `while` counts its iterations, without end."""
+    """The induction variable of a loop or region. A `while` gets a counter with no `end`."""
 
     symbol: Symbol
     low: Poly
@@ -26,7 +26,7 @@ class Counter(NamedTuple):
 
     @property
     def last(self) -> Poly:
-        """Its last value, if it has any."""
+        """The counter's last value, assuming that the loop runs."""
         assert self.end is not None
         return self.low + quotient(self.end - 1 - self.low, self.step) * self.step
 
@@ -42,7 +42,7 @@ class Counter(NamedTuple):
 
 
 class Carried(NamedTuple):
-    """A variable that a loop changes: its value at the top of the body, and after the loop."""
+    """A loop-carried variable: `symbol` at the top of the body, and `final` after the loop."""
 
     symbol: Symbol
     initial: Poly
@@ -58,9 +58,9 @@ class Loop:
         self.counters = counters
         self.range = all_of(counter.covers(counter.symbol.poly) for counter in counters)
         self.reached: Formula = TRUE
-        """Enough for no earlier iteration to have left the loop."""
+        """A sufficient condition that no earlier iteration has left the loop."""
         self.survived: Formula = TRUE
-        """What follows from that. If it equals `reached`, both are exact."""
+        """A necessary condition for the same. If it equals `reached`, both are exact."""
         self.carried: list[Carried] = []
 
     @property
@@ -97,7 +97,7 @@ class Point(NamedTuple):
         return Point(self.loops, self._link(condition, self.guards), self.assumed)
 
     def assuming(self, condition: Formula) -> Point:
-        """A check that always fails is an error; the analysis goes on as if it were right."""
+        """Add a checked condition. FALSE is ignored, so that analysis continues after the error."""
         if condition is TRUE or condition is FALSE:
             return self
         return Point(self.loops, self.guards, self._link(condition, self.assumed))
@@ -110,7 +110,7 @@ class Point(NamedTuple):
         return self.guards.guards + 1 if self.guards else 0
 
     def assumed_outside(self, loops: int, guards: int) -> Point:
-        """Only what was checked before control had passed more loops or guards than these."""
+        """A point with only the conditions checked within the outermost `loops` and `guards`."""
         assumed = self.assumed
         while assumed and (assumed.loops > loops or assumed.guards > guards):
             assumed = assumed.rest

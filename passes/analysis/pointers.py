@@ -1,4 +1,4 @@
-"""The buffers behind views once futures have become variables that hold pointers."""
+"""Points-to analysis, for IR in which futures have become variables that hold pointers."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Touch(NamedTuple):
 
 
 class Pointers:
-    """A loaded pointer may be any of those that are stored in the same buffer, anywhere."""
+    """Flow-insensitive: a loaded pointer may be any pointer ever stored in the same buffer."""
 
     def __init__(self, function: ops.FuncOp) -> None:
         program = walk(function)
@@ -34,7 +34,8 @@ class Pointers:
                     self._stored.setdefault(holder, []).append(op.value)
         atomics = (op for op in program if isinstance(op, ops.AtomicOp))
         self.atomic_roots = {root for op in atomics for root in self.roots(op.address)}
-        """These cannot be in a thread's local memory, which has no atomics."""
+        """The buffers that atomics access. They cannot be in thread-local memory, which has none.
+        """
 
     def roots(self, view: SSAValue) -> list[SSAValue]:
         if view not in self._roots:
@@ -52,7 +53,7 @@ class Pointers:
         return self._roots[view]
 
     def sources(self, pointer: SSAValue) -> list[SSAValue]:
-        """The addresses that a loaded pointer may have, however often it has been passed on."""
+        """The addresses that a loaded pointer may hold, or [] if any of them is unknown."""
         found, pending = list[SSAValue](), [pointer]
         for value in pending:
             if isinstance(load := value.owner, ops.LoadOp):
@@ -76,7 +77,7 @@ class Pointers:
         return list(dict.fromkeys(found))
 
     def is_kept(self, root: SSAValue) -> bool:
-        """Whether a pointer into the buffer is stored."""
+        """Whether the buffer escapes: a pointer into it is stored somewhere."""
         stored = (value for values in self._stored.values() for value in values)
         return any(root in self._aliases.roots(value) for value in stored)
 

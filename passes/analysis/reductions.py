@@ -1,4 +1,4 @@
-"""The variables that a loop only sums into, or keeps a minimum or maximum in."""
+"""Finds a loop's reduction variables: sums, minima and maxima."""
 
 from typing import NamedTuple
 
@@ -46,7 +46,7 @@ def reductions_of(loop: ops.ForOp) -> list[Reduction]:
 
 
 def may_reorder(loop: ops.ForOp, variable: SSAValue) -> bool:
-    """Whether a `vectorize` hint covers the sum. One on an outer loop does if the sum spans it."""
+    """Whether a `vectorize` hint is on `loop`, or on an outer loop that the sum spans."""
     outer = (
         op
         for op in ancestors(loop)

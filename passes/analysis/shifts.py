@@ -1,4 +1,4 @@
-"""Shifts of a counter that cannot wrap unnoticed, and may therefore be taken as products."""
+"""Left shifts of an induction variable that can safely be treated as multiplications."""
 
 from itertools import takewhile
 
@@ -14,8 +14,8 @@ _LARGEST_OFFSET = 1 << 16
 def factor_of_index_shift(op: ops.BinaryOp) -> int | None:
     """`2 ** k` for the `i << k` of `foreach i in [N] x.at(i << k)`.
 
-    As `i` counts up from 0, the first value to wrap is negative and fails its bounds check, and so
-    does the product.
+    As `i` counts up from 0, the first shift to wrap is negative and fails its bounds check. The
+    product fails the check in the same iteration.
     """
     count, cast = ops.constant_of(op.rhs), op.lhs.owner
     if op.kind.data != "shl" or op.result.type != INT or count not in range(31):
@@ -35,7 +35,9 @@ def factor_of_index_shift(op: ops.BinaryOp) -> int | None:
 
 
 def _always_indexes(value: SSAValue, loop: ops.ForOp | ops.ParallelOp) -> bool:
-    """Whether it serves only as an index, perhaps plus a little, in every iteration or in none."""
+    """Whether `value` is used only as an index, perhaps plus a small constant, and either in every
+    iteration of `loop` or in none.
+    """
     for user in users(value):
         if isinstance(user, ops.ElementOp):
             between = takewhile(lambda op: op is not loop, ancestors(user))

@@ -23,13 +23,13 @@ def is_variable(access: Element) -> bool:
 
 
 def address(flow: Flow, access: Element) -> Poly:
-    """From the first element of its base, which for a `select` need not be its buffer's first."""
+    """The offset from the base view's first element. A `select` may start inside its buffer."""
     layout = flow.layout(access.view)
     return layout.address(flow.polys(access.indices)) - flow.layout(layout.base).start
 
 
 def stride_along(flow: Flow, access: Element, counter: Counter, loop: Operation) -> Poly | None:
-    """How far the access moves when a counter of `loop` does, if that is always the same."""
+    """The stride of `access` per step of `counter`, or None if it varies within `loop`."""
     parts = address(flow, access).split(counter.symbol)
     if parts is None or any(counter.symbol in part.symbols for part in parts):
         return None
@@ -44,12 +44,12 @@ def stride_in(flow: Flow, access: Element, loop: ops.ForOp) -> Poly | None:
 
 
 def is_scattered(stride: Poly | None) -> bool:
-    """Whether vector loads and stores cannot follow it."""
+    """Whether the stride is unknown, or unsuitable for vector loads and stores."""
     return stride is None or stride.constant not in (-1, 0, 1, 2)
 
 
 def is_rolled(op: Operation) -> bool:
-    """Whether `op` is still a loop once the C++ compiler has unrolled what it is told to."""
+    """Whether `op` is still a loop after the C++ compiler has applied its unroll hint."""
     if not isinstance(op, ops.ForOp):
         return False
     trips = op.constant_trips
@@ -69,7 +69,7 @@ def innermost_loops(root: Operation) -> list[ops.ForOp]:
 
 
 def perfect_nest(inner: ops.ForOp) -> list[ops.ForOp]:
-    """`inner` and the loops around it that do nothing else, while all count from 0 by 1."""
+    """`inner` and the loops perfectly nested around it, as long as each counts from 0 by 1."""
     nest: list[ops.ForOp] = []
     loop: Operation | None = inner
     while isinstance(loop, ops.ForOp) and loop.step == 1 and ops.constant_of(loop.low) == 0:

@@ -19,7 +19,7 @@ from .future_pools import assigned_futures
 
 
 class Structure:
-    """A snapshot: ops that are inserted later are not in it."""
+    """The order and nesting of a function's ops. A snapshot: ops inserted later are missing."""
 
     def __init__(self, function: ops.FuncOp) -> None:
         self.function = function
@@ -28,7 +28,7 @@ class Structure:
         self.end: dict[Operation, int] = {}
         """For each op with regions, the position after the last op inside it."""
         self.exits: dict[Operation, list[ops.ExitOp]] = {}
-        """For each op, the exits inside it that end it, an iteration of it, or an op around it."""
+        """For each op, the exits inside it that target that op or an enclosing one."""
         for op in reversed(self.program):
             if op.regions:
                 last = next((b.last_op for b in reversed(blocks(op)) if b.last_op), op)
@@ -68,7 +68,7 @@ class Structure:
 
     @cached_property
     def latest_copies(self) -> dict[ops.FutureDataOp, ops.DmaOp]:
-        """For each read of a future's data, the copy that made it, where only one can have."""
+        """For each read of a future's data, the copy that reaches it, if only one copy can."""
         changes: dict[SSAValue, list[int]] = {future: [] for future in self.aliases.pools}
         reads: list[tuple[ops.FutureDataOp, int]] = []
         for position, op in enumerate(self.program):
@@ -84,14 +84,14 @@ class Structure:
                 continue
             statement = statement_of(copy)
             beside = statement.parent and ancestor_in(statement.parent, read)
-            # A loop around the read could bring a later change round to it.
+            # In a loop, a later assignment could reach the read along the back edge.
             if beside and (earlier == len(positions) or positions[earlier] >= self.after(beside)):
                 found[read] = copy
         return found
 
     @cached_property
     def escaping(self) -> dict[Block, list[Operation]]:
-        """In each block, the exits, and the ops that an exit inside them leaves with the block."""
+        """For each block, the ops that may leave it early: exits, and ops that an exit escapes."""
         found: dict[Block, list[Operation]] = {}
         for op in self.program:
             if op.parent and (isinstance(op, ops.ExitOp) or self.escapes(op)):
@@ -137,7 +137,7 @@ class Structure:
         return self.end.get(op, self.position[op] + 1)
 
     def leaves_early(self, loop: Operation) -> bool:
-        """Whether an iteration may be the last before the loop's bound says so."""
+        """Whether an exit may end the loop before it reaches its bound."""
         if isinstance(loop, ops.ParallelOp):
             return False
         return any(not isinstance(exit, ops.ContinueOp) for exit in self.exits.get(loop, ()))

@@ -12,7 +12,7 @@ from ..base import FunctionPass
 class Canonicalize(FunctionPass):
     """Fold ops, resolve constant branches, flatten needless scopes and delete what is unused.
 
-    It deletes an unused view or load even if that is out of bounds, so it follows the checks.
+    Run it after the checks: it deletes an unused view or load even if that is out of bounds.
     """
 
     name = "choreo-canonicalize"
@@ -30,7 +30,7 @@ def canonicalize(function: ops.FuncOp) -> None:
 
 
 def _simplify(block: Block, builder: Builder) -> None:
-    """Backwards, so that a value's users are gone before it is looked at."""
+    """Simplify backwards, so that a value's dead users are erased before the value is visited."""
     op = block.last_op
     while op is not None:
         for inner in blocks(op):

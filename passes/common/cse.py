@@ -9,7 +9,7 @@ from ..base import FunctionPass
 
 
 class Cse(FunctionPass):
-    """Merge equal pure ops, and equal loads that nothing with an effect stands between."""
+    """Merge equal pure ops, and equal loads with no side effect between them."""
 
     name = "choreo-cse"
 

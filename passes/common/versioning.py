@@ -33,9 +33,9 @@ def version(first: Operation, condition: SSAValue, builder: Builder) -> ops.IfOp
 
 
 def are_apart(pairs: Sequence[tuple[SSAValue, SSAValue]], builder: Builder) -> SSAValue:
-    """Whether no pair of arguments overlaps. The second of each is one that is written.
+    """Emit a test that no pair of arguments overlaps. The second of each pair is written.
 
-    Many pairs make one test, of each written argument against all others, so the code stays linear.
+    With many pairs, one op tests each written argument against all others, to keep the code small.
     """
     meaning, make = Symbolic(), Materializer(builder)
 

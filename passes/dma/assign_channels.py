@@ -16,11 +16,11 @@ from .transfers import Transfer, chip
 
 
 class DmaAssignChannels(FunctionPass):
-    """Give the transfers that are in flight together different channels, while there are enough.
+    """Assign different channels to transfers that are in flight together, as far as possible.
 
-    Futures that take turns get neighbouring channels. A wait finishes all that its channel has
-    started, so sharing one costs overlap and never correctness. A wait then goes ahead of the
-    transfers that start just before it.
+    Futures that rotate get consecutive channels. A wait completes every transfer on its channel, so
+    sharing a channel loses overlap but is still correct. When channels are shared, a wait is moved
+    above the unrelated transfers that start just before it.
     """
 
     name = "choreo-dma-assign-channels"
@@ -73,7 +73,7 @@ class DmaAssignChannels(FunctionPass):
 
 
 def _wait_before_starting_others(wait: ops.CompleteOp) -> None:
-    """On a shared channel, it would also finish the transfers that were started just before it."""
+    """Hoist `wait` above unrelated transfers, which on a shared channel it would wait for too."""
     pool, slot = wait.operands[0], wait.operands[1].owner
     if not isinstance(slot, ops.LoadOp | ops.ConstantOp):
         return
@@ -112,7 +112,7 @@ def _wanted(pool: ops.SlotsOp, channels: int) -> int:
 
 
 def _in_flight(structure: Structure, pool: ops.SlotsOp) -> Lifetime | None:
-    """None if the core makes all its copies."""
+    """The range in which the pool has transfers in flight; None if the core does its copies."""
     mentions = users(pool.result)
     if not any(find(op, TransferOp) for op in mentions):
         return None

@@ -11,9 +11,9 @@ from ..legalize.legalize_views import stage_reshapes
 
 
 class DmaAssignScratchpads(FunctionPass):
-    """Say which scratchpad each buffer is on. A `shared` buffer of one thread is on the local one.
+    """Assign each buffer to a scratchpad. A `shared` buffer of one thread goes in the local one.
 
-    It also refuses what such a machine does not have: tensor cores and events.
+    It also rejects fragments and events, which a DMA machine does not support.
     """
 
     name = "choreo-dma-assign-scratchpads"
@@ -28,7 +28,7 @@ class DmaAssignScratchpads(FunctionPass):
             diagnostics.error(location_of(op), "unsupported", message)
         stage_reshapes(function)
         for op in find(function, ops.DeferOp):
-            if find(op, ops.AllocOp):  # A temporary is gone by the wait.
+            if find(op, ops.AllocOp):  # Its temporary would be freed before the wait.
                 inline_before(op.block, op)
                 erase(op)
         for op in find(function, ops.AllocOp):

@@ -12,9 +12,10 @@ from .transfers import Site, Transfer, TransferPass, chip
 
 
 class DmaCheckAlignment(TransferPass):
-    """Leave to the core each transfer whose addresses or strides the engine cannot take.
+    """Make the core copy each transfer whose addresses or strides are misaligned for the engine.
 
-    Buffers in the scratchpads are aligned. What depends on the arguments is tested at run time.
+    Scratchpad buffers are always aligned. Alignment that depends on arguments is tested at run
+    time.
     """
 
     name = "choreo-dma-check-alignment"
@@ -52,5 +53,5 @@ class DmaCheckAlignment(TransferPass):
 
 
 def _reduced(step: Poly, unit: int) -> Poly:
-    """The same modulo `unit`."""
+    """`step` with its coefficients reduced modulo `unit`."""
     return Poly({term: factor % unit for term, factor in step.terms.items() if factor % unit})

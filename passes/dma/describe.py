@@ -23,9 +23,10 @@ from .transfers import Dimension, Side, Transfer
 class DmaDescribe(FunctionPass):
     """Turn each DMA into a `choreo.transfer`, as for an engine without limits.
 
-    A transpose is a transfer with permuted strides. The zeros of a ragged tile and the border of a
-    `pad` become its padding; if it has both, or gaps, the core fills the rest. A DMA that is not in
-    flight gets its wait at once. Arguments that turn out to overlap are left to the core.
+    A transpose becomes a transfer with permuted strides. The zeros of a ragged tile or the border
+    of a `pad` become the transfer's padding. If a DMA has both, or interior padding, the core fills
+    the rest. A synchronous DMA is followed at once by its wait. If the arguments overlap at run
+    time, the core does the copy.
     """
 
     name = "choreo-dma-describe"
@@ -69,7 +70,7 @@ class _Describer(Pieces):
         self.fills = False
 
     def run(self) -> bool:
-        """The core's fills go first, so that it writes nothing beside a transfer in flight."""
+        """Emit the core's fills, then the transfer, so they cannot race. True if the core fills."""
         self.transfer(self.op, may_alias=False)
         assert self.found is not None
         self.found.start(self.builder)

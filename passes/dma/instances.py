@@ -1,4 +1,4 @@
-"""Makes room in a scratchpad by keeping what waiting instances hold in global memory."""
+"""Frees scratchpad space by spilling the buffers of waiting instances to global memory."""
 
 from xdsl.ir import Operation
 
@@ -22,10 +22,10 @@ from ..common.teams import instance_number
 
 
 def evict(array: ops.AllocOp) -> bool:
-    """Takes an array with a part for each instance off its scratchpad, if it can.
+    """Spill a per-instance array from its scratchpad, and return whether that was possible.
 
-    One buffer stays behind. An instance loads its part into that at the start of each phase that
-    uses it, and stores it at the end.
+    One instance's buffer stays in the scratchpad. Each instance loads its part into that buffer at
+    the start of a phase that uses it, and stores the part back at the end.
     """
     if len(array.sizes) == 1:  # It holds scalars, which no callee and no transfer sees.
         array.place = None
@@ -42,7 +42,7 @@ def evict(array: ops.AllocOp) -> bool:
     if None in phases or not all(isinstance(op, ops.PickOp) for op in picks):
         return False
     for deferred in {op.parent_op() for op in touching}:
-        if isinstance(deferred, ops.DeferOp):  # It must land before the buffer changes hands.
+        if isinstance(deferred, ops.DeferOp):  # Finish it before the buffer is reused.
             inline_before(deferred.block, deferred)
             erase(deferred)
     builder, element = Builder.around(array), element_type(array.result)

@@ -4,7 +4,7 @@ from .transfers import Site, Transfer, TransferPass, chip
 
 
 class DmaLegalizePadding(TransferPass):
-    """Leave padding to the core, unless the engine pads and one descriptor holds it."""
+    """Make the core write the padding, unless the engine can do so within one descriptor."""
 
     name = "choreo-dma-legalize-padding"
 

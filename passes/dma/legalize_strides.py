@@ -6,8 +6,8 @@ from .transfers import Dimension, Site, Transfer, TransferPass, chip
 class DmaLegalizeStrides(TransferPass):
     """Give each transfer a last dimension that is contiguous, as a descriptor's rows must be.
 
-    An engine that transposes reads its source along the dimension before that one. Any other moves
-    such data as rows of one element, and if it has only one dimension leaves them to the core.
+    An engine that transposes may read its source along the second-last dimension instead. Other
+    engines move strided data as rows of one element. If `max_rank` is 1, the core copies the data.
     """
 
     name = "choreo-dma-legalize-strides"

@@ -4,7 +4,7 @@ from .transfers import Dimension, Site, Transfer, TransferPass
 
 
 class DmaMergeDimensions(TransferPass):
-    """Drop a transfer's dimensions of 1, and join those that continue each other on both sides."""
+    """Drop a transfer's unit dimensions, and merge neighbours that are contiguous on both sides."""
 
     name = "choreo-dma-merge-dimensions"
 

@@ -67,7 +67,7 @@ def _has_misaligned_rows(op: ops.AllocOp) -> bool:
 
 
 def _needs_rows(flow: Flow, access: Access) -> bool:
-    """Whether it is a DMA that goes row by row, and whose other side may have aligned rows."""
+    """Whether `access` is a DMA that goes row by row, and whose other side may be aligned."""
     op = access.op
     if not isinstance(op, ops.DmaOp):
         return False

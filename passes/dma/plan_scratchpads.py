@@ -29,16 +29,16 @@ from .transfers import chip
 
 _UNUSED = Lifetime(0, -1)
 _SMALL_SHARE = 8
-"""A run-time size counts as its largest value if that is at most this part of the capacity."""
+"""A dynamic buffer is planned at its largest size if that is at most capacity / this."""
 
 
 @dataclass(frozen=True)
 class DmaPlanScratchpads(FunctionPass):
-    """Give each buffer an offset in its scratchpad. Buffers that are not live together overlap.
+    """Give each buffer an offset in its scratchpad, reusing memory across disjoint live ranges.
 
-    Buffers of run-time size follow the others, and are checked when they are declared. If the
-    threads of a region must all keep buffers across a barrier and there is no room for that, those
-    wait in global memory while other threads run.
+    Buffers of run-time size come after the others, and are checked where they are declared. If
+    every thread of a region keeps a buffer across a barrier and they do not all fit, the buffers of
+    waiting threads are spilled to global memory.
     """
 
     name = "choreo-dma-plan-scratchpads"
@@ -76,7 +76,7 @@ def _buffers_on(function: ops.FuncOp, storage: str) -> list[ops.AllocOp]:
 
 
 def _keep_off_the_stack(function: ops.FuncOp) -> None:
-    """An engine seldom reaches the core's stack."""
+    """Keep DMA operands off the core's stack, which an engine can seldom access."""
     pointers = Pointers(function)
     sides = (access.view for op in find(function, ops.DmaOp) for access in accesses(op))
     for root in (root for side in sides for root in pointers.roots(side)):
@@ -106,7 +106,7 @@ class _Plan:
         return max(int(size.interval[1]), 1) if is_small else None
 
     def rather_elsewhere(self) -> Iterable[ops.AllocOp]:
-        """The arrays with a part for each instance that do not, or may not, fit; largest first."""
+        """The candidates for spilling: per-instance arrays of unknown size, then the largest."""
         arrays = [op for op in self.buffers if op.per_instance]
         yield from (op for op in arrays if op not in self.fixed)
         if self.extent > self.capacity:
@@ -154,7 +154,7 @@ class _Plan:
     def _first_free_byte(
         self, op: ops.AllocOp, ends: dict[ops.AllocOp, SSAValue], builder: Builder
     ) -> SSAValue:
-        """A buffer that is live with `op` and declared before it is still in scope."""
+        """The first aligned offset after the placed buffers whose live ranges overlap `op`'s."""
         rivals = [other for other in self.buffers if self.live[other].overlaps(self.live[op])]
         fixed = {other: self.fixed[other] for other in rivals if other in self.fixed}
         start = builder.index(extent_of(fixed, self.offsets))

@@ -11,7 +11,7 @@ from .transfers import chip
 
 
 def allocate_reserves(function: ops.FuncOp) -> list[ops.ReserveOp]:
-    """Gives each slot room for its largest buffer. Returns those that may need more than they get.
+    """Give each slot room for its largest buffer. Return the reserves that may not fit.
 
     Where no small bound is known, the slots of all such futures share half the scratchpad.
     """

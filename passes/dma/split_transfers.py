@@ -13,8 +13,8 @@ _MOST_TRIED_FACTORS = 4096
 class DmaSplitTransfers(TransferPass):
     """Make loops of descriptors for a transfer that exceeds the engine's rank or extent.
 
-    The longest dimensions stay in the descriptor. One that is too long becomes two if the engine
-    has a dimension to spare and a factor fits, and is cut into aligned pieces otherwise.
+    The longest dimensions stay in the descriptor. A dimension that is too long is factored into two
+    if the engine has one to spare and a factor fits. Otherwise it is cut into aligned pieces.
     """
 
     name = "choreo-dma-split-transfers"

@@ -8,7 +8,7 @@ from ..common.relayout import through_temporaries
 
 
 class DmaStageOverlaps(FunctionPass):
-    """Send a copy from a future's data to that future's own buffer through a temporary."""
+    """Stage a copy through a temporary if it may read the future's buffer that it writes."""
 
     name = "choreo-dma-stage-overlaps"
     reaches = ops.Stage.LOWERED

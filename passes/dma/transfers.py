@@ -27,7 +27,7 @@ from ..context import current_target
 
 
 def chip() -> Chip:
-    """That of the target; a pass that is run by itself takes the default."""
+    """The target's chip, or the default chip if the target is not a DMA machine."""
     target = current_target()
     return target.chip if isinstance(target, Dma) else Chip()
 
@@ -57,7 +57,7 @@ class Dimension(NamedTuple):
 
 
 class Transfer(NamedTuple):
-    """The destination's offset is that of its first element of padding."""
+    """A strided copy. The destination's offset is where its padding starts, not its data."""
 
     source: Side
     destination: Side
@@ -92,12 +92,12 @@ class Transfer(NamedTuple):
 
     @property
     def transposes(self) -> bool:
-        """Whether, once its strides are legal, the source is contiguous along another dimension."""
+        """Whether the source is not contiguous in the last dimension. Needs legalized strides."""
         return self.dimensions[-1].source != 1
 
     @property
     def unsplittable(self) -> set[int]:
-        """The dimensions that no loop around the descriptor can take over."""
+        """The dimensions that must stay in the descriptor, and cannot become loops around it."""
         last = len(self.dimensions) - 1
         padded = (axis for axis, dimension in enumerate(self.dimensions) if dimension.is_padded)
         return {last, last - self.transposes, *padded}
@@ -148,14 +148,14 @@ class Transfer(NamedTuple):
 
 
 class TransferPass(FunctionPass):
-    """Replaces some of the transfers that have no channel yet, each by what `rewrite` builds."""
+    """The base of passes that replace transfers, before channels are assigned, by `rewrite`."""
 
     needs = ("dma-describe",)
     reaches = ops.Stage.LOWERED
 
     @abstractmethod
     def rewrite(self, transfer: Transfer, site: Site) -> str | None:
-        """Returns the remark, or None to leave the transfer as it is."""
+        """Build a replacement and return a remark, or return None to keep the transfer."""
 
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         pending = [op for op in find(function, TransferOp) if op.channel is None]

@@ -21,8 +21,8 @@ from ..base import FunctionPass
 class LegalizeViews(FunctionPass):
     """Turn each chain of views into one `choreo.strided`: a buffer, an offset, sizes and strides.
 
-    A reshape that strides cannot express goes through a temporary buffer, and a result that
-    cannot be handed over is copied.
+    A reshape that strides cannot express goes through a temporary buffer. A result is copied unless
+    it is a global buffer that the function allocated and can pass to its caller.
     """
 
     name = "choreo-legalize-views"
@@ -59,7 +59,7 @@ def _copy_results(function: ops.FuncOp) -> None:
 
 
 def stage_reshapes(function: ops.FuncOp) -> None:
-    """Rid the DMAs of the reshapes that strides cannot express."""
+    """Remove from DMA operands the reshapes that strides cannot express."""
 
     def reshapes(op: ops.DmaOp) -> list[tuple[int, ops.SpanAsOp]]:
         sides = enumerate(side.owner for side in op.operands[:2])

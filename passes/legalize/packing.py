@@ -1,4 +1,4 @@
-"""Offsets in one piece of memory that keep the buffers which are live together apart."""
+"""Packs buffers into one arena, so that buffers with overlapping live ranges do not overlap."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from random import Random
@@ -22,7 +22,7 @@ def extent_of(buffers: Needs[Buffer], offsets: Mapping[Buffer, int]) -> int:
 def pack(
     buffers: Needs[Buffer], alignment: Callable[[Buffer], int], capacity: int | None = None
 ) -> dict[Buffer, int]:
-    """First fit, in the best of several orders. It tries harder if that exceeds the capacity."""
+    """First fit, in the best of several orders. More are tried if `capacity` is exceeded."""
     best = _in_order_of_birth(buffers, alignment)
     if len(buffers) > _MOST_REORDERED:
         return best
@@ -60,7 +60,7 @@ def _orders(buffers: Needs[Buffer], alignment: Callable[[Buffer], int]) -> Itera
 def _in_order_of_birth(
     buffers: Needs[Buffer], alignment: Callable[[Buffer], int]
 ) -> dict[Buffer, int]:
-    """Only the live buffers are looked at, so a long function takes linear time."""
+    """First fit in order of first use. Only live buffers are compared, to keep the time linear."""
     offsets: dict[Buffer, int] = {}
     live: list[Buffer] = []
     for buffer, (_, lifetime) in sorted(buffers.items(), key=lambda item: item[1][1]):

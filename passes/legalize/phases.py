@@ -18,7 +18,7 @@ from ..common.teams import instance_number
 
 
 class Phases:
-    """Ops move into phases with their operands unchanged; `connect` then mends every use."""
+    """The phases of a region. Ops move in with stale operands, which `connect` then repairs."""
 
     def __init__(self, region: ops.ParallelOp, builder: Builder) -> None:
         self.region = region
@@ -28,7 +28,7 @@ class Phases:
         self._arrays: dict[SSAValue, SSAValue] = {}
         self._flat_arrays: set[SSAValue] = set()
         """Arrays of buffers whose size differs between the instances."""
-        # A pointer or a deferred copy can take a buffer into a later phase unseen.
+        # A buffer can escape into a later phase through a pointer or a deferred copy.
         self._buffers_escape = any(
             isinstance(op, ops.DeferOp)
             or (isinstance(op, ops.StoreOp) and isinstance(op.value.type, PointerType))
@@ -83,7 +83,7 @@ class Phases:
         return list(needed) if all(map(collect, values)) else None
 
     def run_once(self, op: Operation, instance: SSAValue) -> None:
-        """Give an op that has left the region the values of one instance."""
+        """Rewrite an op that was moved out of the region to use the values of `instance`."""
         self.builder.before(op)
         self._mend(walk(op), None, instance, {})
 
@@ -99,7 +99,7 @@ class Phases:
                     and self.are_outside(op.sizes)
                 ):
                     self._array(op.result)
-        for phase in reversed(self.phases):  # so that what it copies has not been mended yet
+        for phase in reversed(self.phases):  # so that the ops it clones are still unrepaired
             builder.at_start(phase.block).location = phase.location
             known: dict[SSAValue, SSAValue] = dict(
                 zip(self.region.block.args, phase.block.args, strict=True)
@@ -172,7 +172,7 @@ class Phases:
         return builder.strided(own, builder.index(0), sizes, strides)
 
     def _array(self, value: SSAValue) -> SSAValue:
-        """The array that holds `value` for each instance. Its own phase is made to use it."""
+        """The array that holds `value` for each instance. The defining phase writes to it."""
         if value in self._arrays:
             return self._arrays[value]
         op, phase = value.owner, self._phase_of(value)

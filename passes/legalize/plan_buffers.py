@@ -24,9 +24,9 @@ ALIGNMENT = 64
 class PlanBuffers(FunctionPass):
     """Say where each buffer goes on a CPU.
 
-    Small ones go on the stack, up to 32 KiB a function, where the C++ compiler can keep them in
-    registers. Other constant-sized ones share an arena by liveness, one arena for each thread.
-    The rest come from per-thread scratch memory. With `separate`, all do, for the sanitizers.
+    Small buffers go on the stack, up to 32 KiB per function, where the C++ compiler can keep them
+    in registers. Other constant-sized buffers share a per-thread arena by live range. The rest come
+    from per-thread scratch memory. `separate` uses no stack or arena, for the sanitizers.
     """
 
     name = "choreo-plan-buffers"

@@ -31,8 +31,8 @@ from ..common.map_levels import MapLevels
 from ..common.teams import dissolve
 from .phases import Phases
 
-# An instance that has left by an exit waits at its target, which its state names: a `break` from
-# the loop at depth d is 2d, and a `continue` 2d + 1. A `yield` is a `break` at depth 0.
+# An instance that takes an exit waits at the exit's target, which its state encodes: 2d for a
+# `break` from the loop at depth d, and 2d + 1 for a `continue`. A `yield` is a `break` at depth 0.
 _RUNNING = 1 << 20
 
 
@@ -84,7 +84,7 @@ class Splitter:
         self.phases = Phases(region, self.builder)
         self.in_group = region.level == Level.THREAD.word and level_at(region) is Level.GROUP
         self.outer: set[Operation] = set()
-        """The ops that leave the region: shared ones, and those around them."""
+        """The ops that move out of the region: shared ops and their ancestors."""
         self.depths: dict[Operation, int] = {region: 0}
         self.state: SSAValue | None = None
         self.targets: dict[ops.ExitOp, Operation] = {}
@@ -127,7 +127,7 @@ class Splitter:
         return self.region.at_level | VOLATILE
 
     def _mask(self, team: ops.TeamOp) -> tuple[ops.ExitOp, Operation]:
-        """Make it a loop of one iteration, which those who are not members leave at once."""
+        """Turn `team` into a loop of one iteration, which non-members break out of at once."""
         builder = self.builder.before(team)
         loop = builder.loop(builder.index(0), builder.index(1))
         outsider = builder.at_end(loop.block).branch(builder.negate(team.condition))
@@ -156,7 +156,7 @@ class Splitter:
         return self.builder.constant(number, INT)
 
     def _hoist(self, declaration: Operation) -> bool:
-        """Move a shared buffer to the top if its size allows, so that it cuts no loop."""
+        """Hoist a shared buffer whose size is invariant, so that no loop must be split at it."""
         needed = self.phases.invariant_ops(declaration.operands)
         if needed is None:
             return False
@@ -166,7 +166,7 @@ class Splitter:
         return True
 
     def _leave_level(self, op: Operation) -> bool:
-        """Whether the instances of the group around the region share `op` too."""
+        """Whether the enclosing group level shares `op` too. If not, drop its `per`."""
         if self.in_group and shared_per(op) is Level.BLOCK:
             return True
         del op.properties["per"]
