@@ -14,7 +14,7 @@ _STATEMENT = "<statement>"
 
 @cache
 def _after_unit_rules(below: int, state: int, kind: str) -> int:
-    """An operand climbs a dozen tiers of precedence, by rules that leave its value as it is."""
+    """The state after a chain of unit reductions, such as an operand's dozen precedence tiers."""
     table, rules, _, _ = tables()
     while (action := table[state].get(kind, 0)) < 0:
         symbol, size, alias, _ = rules[~action]
@@ -55,7 +55,7 @@ class Automaton:
         return action is not None
 
     def reduce_before(self, kind: str, index: int) -> bool:
-        """Reduce what the token at `index` completes. Tells whether it can then be shifted."""
+        """Reduce with the token at `index` as lookahead. Return whether it can be shifted."""
         table, rules = self._table, self._rules
         states, values, firsts = self._states, self.values, self.firsts
         while (action := table[states[-1]].get(kind)) is not None:

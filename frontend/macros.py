@@ -20,7 +20,7 @@ from .tokens import (
 )
 
 LARGEST_EXPANSION = 1_000_000
-# Each use earns back this much of the limit, so the work on a file stays linear in its size.
+# Each macro use restores this much of the token budget, so work stays linear in the file's size.
 _ALLOWANCE_PER_USE = 2_000
 PLACES = ("__LINE__", "__FILE__")
 DEFINITION = re.compile(r"([^\W\d]\w*+)(\([^()]*\)?)?")
@@ -32,7 +32,7 @@ _NOTHING = Token("$NOTHING", "", NOWHERE)
 class Macro:
     """`parameters` is None for an object-like macro; a variadic one's last takes the rest.
 
-    `doubt` is the condition without one answer that the definition, or an `#undef`, stands under.
+    `doubt` is set if the definition, or an `#undef`, is under a condition that cannot be decided.
     """
 
     def __init__(
@@ -106,7 +106,7 @@ def _parameters(text: str, at: Location) -> tuple[list[str], bool]:
 
 
 class Macros:
-    """The macros in force, and what is left of the limit on expansion."""
+    """The macros in force, and the remaining token budget for expansion."""
 
     def __init__(self) -> None:
         self.table = {name: Macro(name, "") for name in PLACES}
@@ -117,7 +117,7 @@ class Macros:
         self.claimed = {"__cplusplus"}
         """The names that the file or a `-D` defines, in this build or in another."""
         self.foreign: set[str] = set()
-        """Those that only the compiler or a header defines."""
+        """The macros that only the compiler or a header defines."""
         self.withheld: Container[str] | None = None
         """The foreign macros that this function's own text must not expand; None for all."""
         self.passed_over: dict[str, Macro] = {}
@@ -153,7 +153,7 @@ class Macros:
 
     @contextmanager
     def watching(self) -> Generator[set[str]]:
-        """Gives what is consulted meanwhile, apart from all else. No macro is withheld."""
+        """Yield the set of the names looked up inside the block. No macro is withheld there."""
         outer = self.consulted, self.withheld
         self.consulted, self.withheld, self.consulted_own = set(), (), False
         try:
@@ -248,7 +248,7 @@ class Expander:
             self._ready.append(token)
 
     def _rescan(self, pending: list[Token], *, may_pull: bool) -> list[Token]:
-        """Expand `pending`, whose next token is its last."""
+        """Expand `pending`, a stack with the next token at its end."""
         output: list[Token] = []
         table, active = self._macros.table, self._active
         while pending:
@@ -303,7 +303,7 @@ class Expander:
     def _replace(
         self, macro: Macro, name: Token, pending: list[Token], may_pull: bool
     ) -> list[Token] | None:
-        """What stands for this mention of `macro`; None if it is not a use."""
+        """The replacement tokens, or None if this mention of `macro` is not expanded."""
         self._macros.consult(macro.name)
         if macro.doubt:
             if self._condition:
@@ -437,7 +437,7 @@ class Expander:
 
 
 def located(doubt: Note, at: Location) -> Note:
-    """The doubt about a predefined macro has no place of its own."""
+    """`doubt`, located at `at` if it has no location, as for a predefined macro."""
     return doubt._replace(location=at) if doubt.location is NOWHERE else doubt
 
 

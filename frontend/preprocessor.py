@@ -45,19 +45,19 @@ _CHOREO_DIRECTIVE = re.compile(
 
 
 class Environment(NamedTuple):
-    """What a file is read under, besides its own text."""
+    """The context in which a file is read: macros, compiler and include folders."""
 
     defines: Mapping[str, str]
     forces_headers: bool = False
     compiler: HostCompiler | None = None
     withheld: Mapping[Location, frozenset[str]] = {}
-    """By a function's place, the foreign macros that it leaves alone. By default it is all."""
+    """By function location, the foreign macros not to expand. The default is all of them."""
     folders: Sequence[str] = ()
     """Where included `.co` files are sought."""
 
 
 class Choice(NamedTuple):
-    """A conditional of C++ text whose branch another build might choose otherwise."""
+    """An `#if` in C++ text for which another build might take a different branch."""
 
     at: Location
     source: Source
@@ -67,7 +67,7 @@ class Choice(NamedTuple):
 
 
 class _Conditional:
-    """An open `#if`. Under a `doubt`, every branch that may be the chosen one counts as live."""
+    """An open `#if`. If it is undecided (`doubt`), every branch that may be taken is live."""
 
     def __init__(self, at: Location, start: int, enclosing: "_Conditional | None") -> None:
         self.at = at
@@ -91,7 +91,7 @@ class Preprocessor:
         self.origins = Origins(forced_headers=environment.forces_headers)
         self.choices: list[Choice] = []
         self.directives: list[str] = []
-        """Those of the C++ text, dead ones too."""
+        """The directives in the C++ text, including those in dead branches."""
         self._function_guards: list[Guard] = []
         self._function_names: set[str] = set()
         self._outside = OutsideMacros(self.macros, environment.compiler)
@@ -216,9 +216,9 @@ class Preprocessor:
         self.macros.enter_function(self._withheld.get(at))
 
     def leave_function(self, *, closed: bool) -> str:
-        """Gives the directives that stand in for the halves of conditionals in the function.
+        """Return directives that rebalance the `#if`s which cross the function's boundary.
 
-        One that was not `closed` has run on through C++ text, whose macros stay defined.
+        A function that was not `closed` has run on into C++ text, so its macros stay defined.
         """
         self._function_errors = None
         self.macros.leave_function(restore=closed)
@@ -227,7 +227,7 @@ class Preprocessor:
         return "#endif\n" * ended + "#if 1\n" * begun
 
     def function_guards(self, at: Location, words: set[str]) -> list[Guard]:
-        """For the function that has just been left, whose expanded text has these words."""
+        """The macro guards for the function just read, whose expanded text contains `words`."""
         absent = (words & self.origins.conditional).difference(self.macros.table)
         guards = list(self._function_guards)
         for name in sorted(self.macros.consulted | self._function_names | absent):
@@ -329,7 +329,7 @@ class Preprocessor:
             (self._push if found[1] == "push" else self._pop)(found[2])
 
     def _skipped_command(self, name: str, rest: str) -> None:
-        """One that is live in another build."""
+        """Record a directive that is dead here, but may be live in another build."""
         if name in _INCLUDES and not choreo_file_in(rest):
             self.origins.include(rest)
         elif name in ("define", "undef") and (head := DEFINITION.match(rest)):
@@ -413,7 +413,7 @@ class Preprocessor:
             truth = self._truth(name, rest, at)
         origin = self.origins.of_all(names)
         current.origin = current.origin.joined(origin)
-        if macros.consulted_own:  # C++ lacks the function's macros, so it cannot repeat this.
+        if macros.consulted_own:  # C++ cannot re-test the function's own macros.
             self._function_names |= names
             return truth
         condition = rest
@@ -439,7 +439,7 @@ class Preprocessor:
         except ReadError as error:
             if self._in_function:
                 raise
-            # Macros from a header may make sense of it.
+            # The condition may be valid once a header's macros are known.
             return Note(error.at, error.message)
         return defined if isinstance(defined, Note) else defined != name.endswith("ndef")
 

@@ -42,9 +42,9 @@ def read_without_asking(
     compiler: HostCompiler,
     blank: Diagnostics,
 ) -> Reading:
-    """Takes every name that neither the file nor a flag defines for undefined.
+    """Read without asking the compiler: names that no file or flag defines are undefined.
 
-    A reading may be thrown away, so it reports to its own copy of `blank`.
+    The result may be discarded, so errors go to a copy of `blank`.
     """
     if compiler.may_define_macros:
         defines = with_command_line(defines, compiler)
@@ -59,9 +59,9 @@ def read_with_compiler(
     compiler: HostCompiler,
     blank: Diagnostics,
 ) -> Reading:
-    """A foreign macro stands only for a name that a function does not declare.
+    """Read with the macros of the compiler and headers, except names that a function declares.
 
-    Parsing tells which those are, but may itself need some macros, so it takes up to three rounds.
+    Only parsing finds the declared names, but it may itself need macros, so up to three rounds run.
     """
     withheld: dict[Location, frozenset[str]] = {}
     defines = with_command_line(defines, compiler)

@@ -59,7 +59,7 @@ class Splitter:
         self._wrappers: list[tuple[int, int]] = []
         self._depth = self._functions = 0
         self._spans: deque[tuple[int, int]] = deque(maxlen=_LONGEST_HEAD)
-        """The code since the last function."""
+        """The spans of C++ code since the last Choreo function."""
         constants = HostConstants(self._code, self._preprocessor.macros)
         self._shared = SharedCode(constants, diagnostics)
         # By depth of braces, the name of the namespace or class that was last begun there.
@@ -130,7 +130,7 @@ class Splitter:
     def _with_guarded_choices(
         self, host_functions: Mapping[str, HostFunction]
     ) -> Iterator[syntax.HostText | syntax.Function | Guard]:
-        """A choice matters if it holds a function, or a fact about a callee."""
+        """The pieces, with guards at each `#if` that holds Choreo code or a callee we rely on."""
         readers = (name for name, found in host_functions.items() if found.is_relied_on)
         called = (rf"\b{name}\s*\(" for name in readers if name in self._words)
         matters = re.compile("|".join(("__co__", "__co_inline__", r"\.co\b", *called)))
@@ -212,7 +212,7 @@ class Splitter:
                 function.body = None
 
     def _take_head(self, at: Location, *, is_helper: bool) -> tuple[syntax.TemplateParameter, ...]:
-        """The `template <..>` and `static` before a helper or a template are not for C++."""
+        """Remove `template <..>` and `static` from the C++, and return the template parameters."""
         spans = [(max(a, b - _LONGEST_HEAD, self._copied), b) for a, b in self._spans]
         code = "".join(self._source.text[a:b] for a, b in spans)[-_LONGEST_HEAD:]
         head = _TEMPLATE_HEAD.search(code) if is_helper or "template" in code else None
@@ -273,7 +273,7 @@ class Splitter:
             if ends_early(tokens, margin):
                 self._ended_early = function
         self._pieces += guards
-        # The names of the standard library are free for extents, so only other headers count.
+        # Extents may reuse names of the standard library's macros, so only other headers matter.
         extents = symbolic_extents(function) if function and preprocessor.origins.headers else []
         self.needs_compiler |= bool(extents)
         if passed_over := preprocessor.macros.passed_over:

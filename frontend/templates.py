@@ -1,4 +1,4 @@
-"""Templates: their parameters, the instances that C++ names, and the C++ that picks among those."""
+"""Templates: their parameters, the instances that the C++ names, and the C++ dispatcher."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ _PARAMETER = re.compile(r"\s*([\w: ]+?)\s+(\w+)\s*(?:=(.*))?", re.S)
 def read_parameters(
     text: str, at: Location, constants: HostConstants
 ) -> tuple[syntax.TemplateParameter, ...]:
-    """`text` stands between the angle brackets."""
+    """Parse the parameter list, which is the `text` between the angle brackets."""
     parameters: dict[str, syntax.TemplateParameter] = {}
     for part in text.split(","):
         found = _PARAMETER.fullmatch(part)
@@ -85,7 +85,7 @@ def _plain_values(arguments: Arguments) -> list[str | int]:
 def instantiate(
     template: syntax.Function, named: Sequence[tuple[Arguments, Location]]
 ) -> Iterator[syntax.HostText | syntax.Function]:
-    """Each instance is a function of its own. A C++ template of the stated name calls them."""
+    """A function for each instance, and a C++ template of the original name that calls them."""
     name, instances = template.name.text, dict[str, Arguments]()
     for arguments, at in named:
         values = _plain_values(arguments)
@@ -101,7 +101,7 @@ def instantiate(
 
 
 def _dispatcher(template: syntax.Function, instances: dict[str, Arguments]) -> str:
-    """Every type has a default, so that a call which leaves it to deduction gets the message."""
+    """The C++ dispatcher. Types get defaults, so relying on deduction hits its static_assert."""
 
     def declared(parameter: syntax.TemplateParameter) -> str:
         name, type, default = parameter

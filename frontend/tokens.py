@@ -113,7 +113,7 @@ def tokenize(text: str, at: Location = NOWHERE) -> Iterator[Token]:
 
 
 def has_more_tokens(text: str, count: int) -> bool:
-    """Several times faster than making the tokens."""
+    """Whether `text` has more than `count` tokens. Several times faster than tokenizing."""
     return len(text) > count and any(islice(_TOKEN.finditer(text), count + 1, None))
 
 

@@ -1,4 +1,4 @@
-"""One source, and the library that is built of it for each kind of device."""
+"""A source file, and the library built from it for each kind of device."""
 
 import os
 import re
@@ -39,7 +39,7 @@ class Definition(NamedTuple):
     signature: Signature
     number: int
     refusal: str
-    """The errors for which the library leaves it out, if it does."""
+    """The errors that kept the function out of the library, or ""."""
 
 
 class Built(NamedTuple):
@@ -51,11 +51,11 @@ class Built(NamedTuple):
 
 class Source:
     def __init__(self, data: bytes, name: str, options: Options, arch: str | None) -> None:
-        # A target that is named takes the place of the usual one for its kind of device.
+        # An explicit target replaces the default one for its kind of device.
         self._gpu_target = options.target if options.is_for_gpu else "cuda"
         options = options._replace(target="cpu") if options.is_for_gpu else options
         self.data, self.name, self.options, self._arch = data, name, options, arch
-        # A later build must find the same headers, wherever the process has gone meanwhile.
+        # A later build must find the same headers, even if the working directory has changed.
         folders = build_for(name, options).in_any_folder().include_dirs
         self._later = options._replace(include_dirs=folders)
         self._built: dict[str, Built] = {}
@@ -68,7 +68,7 @@ class Source:
         return next(iter(self._built.values())).templates
 
     def with_instance(self, spelling: str, symbol: str) -> "Source":
-        """The same file, for the sake of one instance of a template."""
+        """A copy of this source that builds one instance of a template."""
         data = self.data + f"\n\nCHOREO_INSTANCE({spelling});\n".encode()
         source = Source(data, self.name, self._later, self._arch)
         source._gpu_target, source._warned = self._gpu_target, self._warned
@@ -78,7 +78,7 @@ class Source:
     def load(self) -> list[Definition]:
         """Builds for the CPU, or for a GPU if only nvcc takes the file's C++."""
         with as_compile_errors():
-            Compiler()  # If that is missing, the file is not to blame.
+            Compiler()  # Report a missing compiler before blaming the file.
             mark = _DeviceOnlyMark(self)
             built = self._try_gpu() if mark.is_set() else None
             try:
@@ -127,7 +127,7 @@ class Source:
 
     @property
     def _first_device(self) -> int:
-        """The one that loading built for."""
+        """The device that `load` built for."""
         return HOST if self.options.target in self._built else 0
 
     def _options_for(self, device: int) -> Options:
@@ -152,13 +152,13 @@ class Source:
         return built.library.entry(number)
 
     def gpu_options(self, device: int) -> Options:
-        """For a device's architecture. If no driver tells it, any will do, as no call can run."""
+        """The options for a device's architecture. Without a driver, any will do: no call runs."""
         found = None if self._arch else installed_architecture(device)
         arch = found.name if found else self._arch or self.options.arch
         return self._later._replace(target=self._gpu_target, arch=arch)
 
     def _may_be_for_gpu(self) -> bool:
-        """On a machine with no GPU, a mistake in plain C++ is not worth asking nvcc about."""
+        """Whether to try nvcc after a failed CPU build: only given a sign of a GPU or its code."""
         has_signs = _DEVICE_CODE.search(self.data) or b"include" in self.data
         return bool(has_signs or self._arch or installed_architecture())
 
@@ -210,7 +210,7 @@ class Source:
         return dense._replace(library=Library(path, self.name), warnings=remarks)
 
     def _a_variable(self, dense: Built) -> str | None:
-        """One that the file's C++ defines. A library for a GPU also has those of CUDA's runtime."""
+        """A variable that the file's C++ defines, if any. Those of CUDA's runtime do not count."""
         from .state import variables_of
 
         if self._first_device == HOST:

@@ -31,7 +31,7 @@ FAILURES = (
 
 
 class Hooks:
-    """What the bridge leaves to Python: unusual arguments, and every error."""
+    """The callbacks of the C++ bridge, for unusual arguments and for every error."""
 
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
@@ -156,7 +156,7 @@ class Overload:
     def build_for(self, device: int, arguments: Sequence[Any]) -> None:
         shapes = tuple(getattr(each, "shape", ()) for each in arguments)
         if list(map(len, shapes)) != [len(each.type.dims) for each in self.signature.parameters]:
-            return  # A call says what is wrong.
+            return  # The call itself will report the mismatch.
         strides = tuple(
             tuple(stride // each.itemsize for stride in each.strides)
             if shape and not each.flags.c_contiguous
@@ -166,7 +166,7 @@ class Overload:
         _ = self._unusual.entry(device, shapes, strides) if any(strides) else self._entries[device]
 
     def misfit(self, arguments: Sequence[object], named: Mapping[str, object]) -> int:
-        """How far the types of the arguments are from those of the parameters."""
+        """A score of how badly the argument types match the parameters; lower is better."""
         given = dict(enumerate(arguments))
         count, most = len(arguments) + len(named), len(self.signature.parameters)
         return max(count - most, _required(self.signature) - count, 0) * 100 + sum(
@@ -220,7 +220,7 @@ class Function:
 
 
 def packed(results: Sequence[Any]) -> Any:
-    """As a call gives them: None, the one result, or a tuple."""
+    """The results as a call returns them: None, a single value, or a tuple."""
     return results[0] if len(results) == 1 else tuple(results) or None
 
 
@@ -285,7 +285,7 @@ def _lacks_dtype(result: Type) -> bool:
 
 
 def _result_dtype(result: Type) -> numpy.dtype[Any] | None:
-    """Integers hold the bits of a type that NumPy lacks."""
+    """The NumPy dtype of an array result. A type that NumPy lacks uses same-width integers."""
     if _lacks_dtype(result):
         return numpy.dtype(f"int{dlpack_type(result.element)[1]}")
     return numpy_dtype(result.element) if result.dims else None

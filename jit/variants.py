@@ -19,7 +19,7 @@ _MOST_WORK = 1_000_000
 
 
 def variant_for(signature: Signature, shapes: Numbers, strides: Numbers) -> tuple[Strides, ...]:
-    """A dense array and a scalar have no `strides`."""
+    """The stride classes of the arguments. `strides` is empty for dense arrays and scalars."""
     variant: list[Strides] = []
     for position, (_, (element, _), written) in enumerate(signature.parameters):
         shape, steps = shapes[position], strides[position]
@@ -34,7 +34,9 @@ def variant_for(signature: Signature, shapes: Numbers, strides: Numbers) -> tupl
 
 
 def _may_coincide(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    """If two indices meet, they also do when moved so that, where they first differ, one is 0."""
+    """Whether two elements may share an address. Any collision can be shifted so that one index is
+    0 in the first axis where the two differ, so one test per axis is enough.
+    """
     # Only addresses are compared, so no memory need be behind this array.
     rest: Any = as_strided(numpy.empty(1, numpy.uint8), shape, strides, writeable=False)
     for _ in shape:

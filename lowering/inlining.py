@@ -1,4 +1,4 @@
-"""Which values are written in place, as parts of larger expressions, and which get a name."""
+"""Decides which values are inlined into larger C++ expressions, and which get a variable."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def untiled(view: SSAValue) -> SSAValue:
 
 
 def printed_operands(op: Operation) -> Sequence[SSAValue]:
-    """The values in the op's C++. A view is a pointer there, so its users spell its geometry."""
+    """The values that the op's C++ mentions. A view is a pointer, so users print its geometry."""
 
     def geometry(view: SSAValue, *fields: str) -> list[SSAValue]:
         owner = untiled(view).owner
@@ -127,7 +127,7 @@ class Inlining:
         return op in self.inlined or op not in self.omitted
 
     def _plan(self, block: Block) -> None:
-        """Backwards, so that all of a value's uses are known when it is reached."""
+        """Plan backwards, so that all of a value's uses are counted before its definition."""
         effects = 0
         op = block.last_op
         while op is not None:

@@ -20,7 +20,7 @@ def quoted(text: bytes) -> str:
 
 
 class Names:
-    """The user's names with a final `_`, which no keyword and no library macro has."""
+    """Unique C++ names: the user's name plus `_`, which avoids keywords and library macros."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self._taken = set(reserved)

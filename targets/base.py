@@ -59,8 +59,7 @@ class Target(ABC):
     lowerings: ClassVar[tuple[str, ...]]
     keeps_copies_in_flight: ClassVar[bool] = False
     needs_call_types: ClassVar[bool] = False
-    """Whether a `call` result needs its type from the callee's declaration, as C++ cannot infer it.
-    """
+    """Whether a `call` result gets its declared type in the IR, instead of a foreign type."""
     can_build: ClassVar[bool] = True
     """Whether the toolchain compiles what it prints."""
 

@@ -19,8 +19,8 @@ def cached_build(
 ) -> tuple[str, str]:
     """Returns the path of the built file, and the text that `translate` gave with the C++.
 
-    `key` must cover all that `translate` depends on, other than this compiler and plug-ins. Its
-    bytes are source text, whose included files are watched.
+    `key` must cover every input of `translate` except this compiler and plug-ins. The `bytes` items
+    of `key` are source text, whose included files are watched for changes.
     """
     compiler, store = Compiler(build.toolchain), Store()
     settings = repr((build.in_any_folder(), installed()))
@@ -70,7 +70,7 @@ def cached_build(
 
 
 def toolchain_version() -> str:
-    """Changes with any file of this compiler, as an editable install keeps its version number."""
+    """A digest of this compiler's files. An editable install changes but keeps its version."""
     root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     origins = {name: _origin(name) for name in ("choreo_dialect", "xdsl", "lark")}
     # In a checkout the root also holds tests and the like, which are no package of ours.

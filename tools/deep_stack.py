@@ -47,7 +47,7 @@ def with_deep_stack(work: Callable[[], T]) -> T:
 
 
 def _affordable_mebibytes() -> int:
-    """A stack counts in full against these limits, however little of it is used."""
+    """The stack size that the resource limits allow. Unused stack counts against them too."""
     limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
     eighths = [limit >> 23 for limit in limits if limit != resource.RLIM_INFINITY]
     return max(4, min([_MOST_MEBIBYTES, *eighths]))

@@ -56,14 +56,14 @@ def libraries(flags: Sequence[str], verbose: str) -> Iterator[str]:
 
 
 def with_flags(source: bytes, flags: Iterable[str]) -> bytes:
-    """For `watch`, since a `-D` may name a header too."""
+    """`source` plus the flags, so that `watch` also sees headers that a `-D` names."""
     return source + os.fsencode("\n#define " + " ".join(flags))
 
 
 def watch(
     started_ns: int, source: bytes, headers: list[str], searched: list[str], others: Iterable[str]
 ) -> Stamps | None:
-    """The stamps under which a run on `source` gives the same again; None if one has changed."""
+    """The file stamps that validate a cached build; None if a file changed during the build."""
     texts = {header: _contents(header) for header in headers}
     own = {"": source} | {header: text for header, text in texts.items() if _is_own(header)}
     paths = {*headers, *others}
@@ -83,7 +83,7 @@ def watch(
     found = [h.removeprefix(root) for h in headers for root in roots if h.startswith(root)]
     add(map(os.fsencode, found), filter(_is_own, roots))
     stamps = stamps_since(started_ns, paths)
-    # A header that has vanished would pass for one that must stay absent.
+    # A header that has vanished would be mistaken for a path that must stay absent.
     return stamps if stamps is not None and all(stamps[header] for header in headers) else None
 
 
@@ -129,7 +129,7 @@ def _contents(path: str) -> bytes:
 
 
 def _first_absent(folder: str, name: str) -> str:
-    """One absent folder stands for all the files that could appear in it."""
+    """The path up to its first missing component, which covers every file below that."""
     path = folder
     for part in ("", *name.split(os.sep)):
         path = os.path.join(path, part)

@@ -34,7 +34,7 @@ class HostCompiler:
         self.is_for_gpu = bool(build.cuda_arch)
         self.own_folders = own_folders(build)
         self.headers: dict[str, None] = {}
-        """Those that the answers came from."""
+        """The headers that the compiler read to answer the queries."""
         self._build = build
         self._sources: dict[str, list[str]] = {}
         self._answers: dict[tuple[str, str], Definitions | None] = {}
@@ -123,7 +123,7 @@ class HostCompiler:
 def _preprocess(
     compiler: Compiler, store: Store, build: Build, folder: str, mode: str, source: bytes
 ) -> tuple[str, str]:
-    """An empty file stands in for each header that this machine lacks."""
+    """Run the preprocessor, with an empty file in place of each missing header."""
     path = os.path.join(folder, "question.cu" if build.cuda_arch else "question.cpp")
     with open(path, "wb") as file:
         file.write(source)

@@ -47,7 +47,7 @@ class Options(NamedTuple):
     chip: Chip = Chip()
     """The DMA machine that `--machine` describes."""
     tuning: tuple[tuple[str, int], ...] = ()
-    """Fields of the target's `Tuning`, each with another value."""
+    """Overrides for fields of the target's `Tuning`, as (name, value) pairs."""
     plugins: tuple[str, ...] = ()
     """The files of `--load-plugin`."""
     add_passes: tuple[str, ...] = ()
@@ -83,7 +83,7 @@ class Options(NamedTuple):
         return target
 
     def on_machine(self, path: str, target: str | None) -> "Options":
-        """A machine file implies the DMA target, or takes one that is derived from it."""
+        """Options for a machine file. The target must be the DMA target or derive from it."""
         from .machine_file import read_machine
 
         options = self._replace(target=target or Dma.name)

@@ -57,7 +57,7 @@ def stamps_since(started_ns: int, paths: Iterable[str]) -> Stamps | None:
 
 
 def _checksum(path: str) -> str:
-    """Covers the permissions too, since a program that has lost them cannot run."""
+    """A checksum of the contents and the permissions, as a program needs its execute bit."""
     checksum = 0
     with open(path, "rb") as file:
         while block := file.read(1 << 20):
@@ -102,8 +102,8 @@ class Store:
         os.utime(path)
         if stamps is not None:
             content = json.dumps([name, checksum, text, stamps])
-            with suppress(OSError):  # The build serves all the same.
-                self.forget(key)  # or the new manifest would take over its permissions
+            with suppress(OSError):  # The build is usable even if it cannot be cached.
+                self.forget(key)  # or the new manifest would inherit the old permissions
                 replace_file(self._manifest(key), f"{digest([content])}\n{content}".encode())
         self._trim(keep=(name, key + ".json"))
         return path
@@ -159,7 +159,7 @@ def _limit() -> int:
 
 
 def _is_private(folder: str) -> bool:
-    """Creates the folder if need be. We run what is in it, so nobody else may write there."""
+    """Create `folder` if needed, and check that only we can write to it, as we run its files."""
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)
         status = os.lstat(folder)

@@ -88,7 +88,7 @@ def compile_cpp(cpp: bytes, build: Build, output: str) -> list[str]:
 
 
 def preprocessing_flags(folder: str, build: Build, compiler: Compiler, store: Store) -> list[str]:
-    """The flags under which the compiler has the macros that it has in `build`."""
+    """The flags that give the preprocessor the same macros as in the real build."""
     if build.cuda_arch:
         flags = _cuda_flags(build, _links(folder, build), build.defines)
     else:
@@ -127,7 +127,7 @@ def compile_in(
     early, late = _early_and_late(build, compiler)
     flags = _flags(build, features) + [f"-D{define}" for define in early]
     source, rule = os.path.join(folder, "program.cpp"), os.path.join(folder, "rule")
-    # Each source rewrites the rule, so ours comes last; libraries must follow it.
+    # Each source overwrites the dependency file, so ours comes last; libraries must follow it.
     sources, user_flags = _sources_and_rest(compiler.user_flags)
     folders = [f"-I{path}" for path in build.in_any_folder().include_dirs]
 
@@ -191,7 +191,7 @@ def _compile_cuda(
 
 
 def _links(folder: str, build: Build) -> dict[str, str]:
-    """nvcc hands paths to a shell and splits them at commas, so it only gets names of our own."""
+    """Symlinks to the include folders, as nvcc passes paths to a shell and splits at commas."""
     paths = (INCLUDE_DIR, *build.in_any_folder().include_dirs)
     links = {os.path.join(folder, f"include{number}"): path for number, path in enumerate(paths)}
     for link, path in links.items():
@@ -220,7 +220,7 @@ def _flags(build: Build, features: Features) -> list[str]:
     flags += [] if build.is_users else features.machine_flags
     # Neither changes a result, and loops with sqrt or comparisons do not vectorise without them.
     flags += ["-fno-math-errno", "-fno-trapping-math"]
-    # A compiler for bare metal knows neither.
+    # A bare-metal compiler may know neither -fopenmp nor -pthread.
     flags += ["-fopenmp"] if features.openmp else ["-pthread"] * (not build.is_users)
     if build.sanitize:
         flags += ["-O1" if build.optimize else "-O0", "-g", "-fno-omit-frame-pointer"]
@@ -238,7 +238,7 @@ def _sources_and_rest(flags: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _early_and_late(build: Build, compiler: Compiler) -> tuple[list[str], list[str]]:
-    """The macros for the command line, where CXXFLAGS overrides them, and those for later."""
+    """Split the macros into `-D` flags, which CXXFLAGS can override, and later `#define`s."""
     mentioned = set(re.findall(r"(?:-[DU])?(\w+)", " ".join(compiler.all_flags)))
     early = [
         define

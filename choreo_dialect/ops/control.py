@@ -107,8 +107,9 @@ class BranchOp(ChoreoOp):
 class IfOp(BranchOp):
     """`if`. With a result, both blocks end in `choreo.result`: a lazy `&&`, `||` or `?:`.
 
-    With `guard`, its branches are two versions of the function's body, and the first runs when no
-    written argument overlaps another. That is `unused` until a pass has `relied` on it.
+    With `guard`, the branches are two versions of the function's body, and the first runs when no
+    written argument overlaps another. The guard is `unused` until a pass relies on it, then
+    `relied`.
     """
 
     name = "choreo.if"
@@ -136,8 +137,8 @@ class IfOp(BranchOp):
 class TeamOp(BranchOp):
     """`inthreads.async`: the threads for which the condition holds run the body, as a team.
 
-    Disjoint teams run at the same time. Inside, a `choreo.once` and a barrier that is `implied` or
-    marked `team` are among the members of the team alone.
+    Disjoint teams run at the same time. Inside a team, a `choreo.once` and a barrier marked
+    `implied` or `team` involve only the team's members.
     """
 
     name = "choreo.team"

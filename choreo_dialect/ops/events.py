@@ -132,9 +132,9 @@ def slot_of(slot: SSAValue) -> EventSlotOp:
 
 
 class SignalOp(ChoreoOp):
-    """Every thread that reaches it performs it, and the code of a group or block does for all.
+    """A trigger or wait, by each thread that reaches it. Group or block code acts for all.
 
-    Lowering may give it the first and the number of the threads that it stands `for`.
+    Lowering may add `for`, with the first thread and the number of threads that the op acts for.
     """
 
     slot = operand_def(EVENT_SLOT)
@@ -158,7 +158,7 @@ class SignalOp(ChoreoOp):
 
 @irdl_op_definition
 class TriggerOp(SignalOp):
-    """Count towards the slot's next generation, which completes when all its triggerers have."""
+    """Arrive at the slot's next generation, which completes once all its triggerers arrive."""
 
     name = "choreo.trigger"
     assembly_format = "$slot (`for` $threads^)? attr-dict"
@@ -166,7 +166,7 @@ class TriggerOp(SignalOp):
 
 @irdl_op_definition
 class AwaitOp(SignalOp):
-    """Block until the generation is complete that this thread has not yet waited for."""
+    """Block until the next generation that this thread has not yet waited for is complete."""
 
     name = "choreo.await"
     assembly_format = "$slot (`for` $threads^)? attr-dict"
@@ -174,7 +174,7 @@ class AwaitOp(SignalOp):
 
 @irdl_op_definition
 class BindOp(WaitLikeOp):
-    """The generation that the next trigger of the slot counts towards also waits for this copy.
+    """Make a generation wait for this copy: the one that the slot's next trigger arrives at.
 
     It counts as the wait for the future, but the data is ready only after a wait for the slot.
     """
@@ -193,9 +193,9 @@ class BindOp(WaitLikeOp):
 
 @irdl_op_definition
 class ResetOp(ChoreoOp):
-    """Make an event fresh again, where its declaration has moved out of a loop.
+    """Reinitialise an event whose declaration has been hoisted out of a loop.
 
-    All who use it run this between two barriers, and exactly one of them `leads`.
+    All the event's users run this between two barriers, and `leads` is true for exactly one.
     """
 
     name = "choreo.reset"

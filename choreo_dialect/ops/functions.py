@@ -76,7 +76,7 @@ class FuncOp(RegionOp):
 
     @property
     def overload(self) -> tuple[object, ...]:
-        """What tells this function from others in C++."""
+        """The key that distinguishes this function from its C++ overloads."""
         return self.sym_name.data, *(_kind(argument.type) for argument in self.block.args)
 
     @property

@@ -158,7 +158,7 @@ class ForeachOp(CountedLoopOp):
 
 @irdl_op_definition
 class ForOp(CountedLoopOp):
-    """A counted loop. `independent`: its iterations share only variables, and what they read.
+    """A counted loop. `independent`: iterations share only scalar variables and read-only data.
 
     `streaming`: its sole store bypasses the cache if the view that it writes is large.
     `narrow`: its counter fits in 32 bits, also after the last step.
@@ -180,12 +180,12 @@ class ForOp(CountedLoopOp):
         return max(0, -((int(low) - int(high)) // self.step))
 
     def is_always_entered(self, meaning: Symbolic) -> bool:
-        """Judging by the ranges of its bounds alone."""
+        """Whether the value ranges of the bounds alone show that the loop runs at least once."""
         return (meaning.poly(self.high) - meaning.poly(self.low)).interval[0] > 0
 
     @property
     def sole_store(self) -> StoreOp | None:
-        """The store that ends the body, if no other writes anything declared outside the loop."""
+        """The store that ends the body, if all other stores are to buffers declared in the loop."""
         last = self.block.last_op
         others = (op for op in find(self, StoreOp) if op is not last)
         private = all(op.view.owner in find(self, AllocOp) for op in others)

@@ -57,12 +57,12 @@ def _require_tiling(tiling: Integers | None) -> None:
 class AllocOp(Shareable):
     """A dense buffer, or with rank 0 an assignable scalar, which lives until its block ends.
 
-    `owned`: it is a `=> local` destination that belongs to a future which is assigned again or
-    swapped. `per LEVEL`: the instances of the regions inside that level share it. `on` says where
+    `owned`: the buffer is the `=> local` destination of a future that is assigned again or swapped.
+    `per LEVEL`: the instances of the regions inside that level share the buffer. `on` says where
     the planner has put it; `device` is the GPU memory of a `stream_ordered` function's caller.
-    With `tiling [row bytes, rows, width]`, it is in a GPU's shared memory,
-    laid out as `choreo_dialect.tiling` says. `reach`: the scalar's magnitude is never above this.
-    `per_instance`: its first index is that of an instance, whose data it keeps across a barrier.
+    `tiling [row bytes, rows, width]`: it is in a GPU's shared memory, laid out as
+    `choreo_dialect.tiling` says. `reach`: an upper bound on the scalar's magnitude. `per_instance`:
+    the first index selects an instance, whose data is kept across a barrier.
     """
 
     name = "choreo.alloc"
@@ -204,7 +204,7 @@ class AddressOp(ElementOp, PureOp):
 
 @irdl_op_definition
 class AlignedOp(PureOp):
-    """Whether an address is a multiple of so many bytes."""
+    """Whether an address is a multiple of `multiple` bytes."""
 
     name = "choreo.aligned"
     address = operand_def(PointerType)
@@ -231,9 +231,9 @@ class NullOp(PureOp):
 
 @irdl_op_definition
 class PrefetchOp(ChoreoOp):
-    """Ask the cache for `count` elements from an address on. It has no other effect.
+    """Prefetch `count` elements, starting at an address. It has no other effect.
 
-    With `ahead`, they start so many elements further on, where there need be none.
+    With `ahead`, the prefetch starts that many elements further on, which may be out of bounds.
     """
 
     name = "choreo.prefetch"
@@ -249,7 +249,7 @@ class PrefetchOp(ChoreoOp):
 
 @irdl_op_definition
 class AtomicOp(ChoreoOp):
-    """Update an element atomically and give its previous value. `cas` takes the old and the new."""
+    """Update an element atomically, giving its old value. `cas` takes expected and new values."""
 
     name = "choreo.atomic"
     kind = prop_def(Word)
@@ -327,9 +327,9 @@ class FillOutsideOp(ChoreoOp):
 class CopyOp(ChoreoOp):
     """A legalized DMA: copy between views of one shape. With `may_alias` they can overlap.
 
-    `streaming` gives the size of the buffer that is being written; if it is large, the copy
-    bypasses the cache. On a GPU, `by` says how it moves its data, and `most` has for each dimension
-    a constant above its size, to deal threads out over.
+    `streaming` gives the size of the buffer being written; if that is large, the copy bypasses the
+    cache. On a GPU, `by` says how the data moves, and `most` gives a constant upper bound on each
+    dimension, over which the threads are distributed.
     """
 
     name = "choreo.copy"
@@ -364,7 +364,7 @@ class CopyOp(ChoreoOp):
 
 
 class RowOp(ChoreoOp):
-    """Fills `destination` from other rows. Each has rank 1 and stride 1, and they are apart."""
+    """Fills `destination` from other rows. All have rank 1 and stride 1, and do not overlap."""
 
     EFFECTS: ClassVar[Effect] = Effect.NONE
 
@@ -411,7 +411,7 @@ class GatherOp(RowOp):
 
     @staticmethod
     def lane_type(element: Attribute) -> Attribute | None:
-        """The type in which it gives such elements, if it can."""
+        """The result type for gathering `element`, or None if that type cannot be gathered."""
         info = scalar(element)
         if info is None or info.bytes > 4 or element == BOOL:
             return None
@@ -448,10 +448,11 @@ class OverlapOp(PureOp):
 class DisjointOp(PureOp):
     """Whether two buffers, such as two arguments, share no memory.
 
-    Each stands for `count` elements from its first on or, if that is negative, before it.
+    Each buffer covers `count` elements from its first one on, or before it if `count` is negative.
 
-    `more` has further buffers, each followed by its count. Then none of the first `written` buffers
-    shares memory with any other. With `or_same`, two buffers that start at one address count too.
+    `more` lists further buffers, each followed by its count. The test is then that none of the
+    first `written` buffers overlaps any other. With `or_same`, two buffers that start at the same
+    address also pass.
     """
 
     name = "choreo.disjoint"

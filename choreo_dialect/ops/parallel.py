@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 _REGION_FLAGS = {"warpgroup": "warpgroup", "async": "asynchronous", "narrow": "narrow"}
 _REGION_NUMBERS = ("resident", "min_blocks", "threads", "cluster", "stream")
 LAUNCH_PROPERTIES = ("asynchronous", "min_blocks", "cluster", "stream")
-"""What only an outermost region says."""
+"""The properties that only an outermost region has."""
 
 
 @irdl_op_definition
@@ -125,7 +125,7 @@ class ParallelOp(RegionOp):
 
     @property
     def at_level(self) -> Level:
-        """The level that it states, or else the one that its place in the nest implies."""
+        """The region's stated level, or else the level that its place in the nest implies."""
         if self.level:
             return Level.named(self.level)
         return implied_level(bool(enclosing(self, ParallelOp)), len(find(self, ParallelOp)) > 1)
@@ -150,13 +150,13 @@ def implied_level(has_outer: bool, has_inner: bool) -> Level:
 
 
 def hand_over_launch(old: Operation, new: ParallelOp) -> None:
-    """For a region that takes the place of another as the outermost."""
+    """Move the launch properties to `new`, which replaces `old` as the outermost region."""
     for name in (name for name in LAUNCH_PROPERTIES if name in old.properties):
         new.properties[name] = old.properties.pop(name)
 
 
 def level_at(op: Operation) -> Level | None:
-    """The level whose code `op` is; None outside all regions."""
+    """The level of the innermost region around `op`; None outside all regions."""
     region = enclosing(op, ParallelOp)
     return region and region.at_level
 
@@ -196,7 +196,7 @@ class OnceOp(RegionOp, Shareable):
 class BarrierOp(Shareable):
     """The instances inside `per` wait for each other. `implied`: the program did not write it.
 
-    That kind, and one marked `team`, is among the threads that the teams around it select.
+    A barrier marked `implied` or `team` involves only the threads that the enclosing teams select.
     """
 
     name = "choreo.barrier"
@@ -218,8 +218,8 @@ class BarrierOp(Shareable):
 class DistributeOp(RegionOp):
     """Share the range `[0, count)` out over the cores; the body runs one part of it.
 
-    `work` estimates all of it in scalar operations, and is negative if unknown. An `outer` op
-    leaves the cores to the ones inside it when it cannot fill them.
+    `work` estimates the whole range in scalar operations, and is negative if unknown. An `outer` op
+    that cannot fill the cores leaves them to the `choreo.distribute` ops nested in it.
     """
 
     name = "choreo.distribute"
@@ -252,8 +252,8 @@ class DistributeOp(RegionOp):
 class ShareOp(PureOp):
     """How many of `count` iterations each free core would take, and at least 1.
 
-    `work` is as on `choreo.distribute`; too little of it makes one share. Only speed may depend
-    on the result.
+    `work` is as on `choreo.distribute`; with too little work, one core takes every iteration. Only
+    speed may depend on the result.
     """
 
     name = "choreo.share"
@@ -264,7 +264,7 @@ class ShareOp(PureOp):
 
     @property
     def is_speculatable(self) -> bool:
-        """Further out, other cores are free."""
+        """It must not be hoisted, as the number of free cores differs further out."""
         return False
 
     def verify_(self) -> None:
@@ -296,7 +296,7 @@ class DeferOp(RegionOp):
 
 @irdl_op_definition
 class ConcurrentOp(RegionOp):
-    """Run the body for every index as a fiber, which lets the others run whenever it must wait."""
+    """Run the body for every index as a fiber, which yields to the others whenever it must wait."""
 
     name = "choreo.concurrent"
     SYNTAX: ClassVar[str] = "%member `by` $count"

@@ -100,7 +100,7 @@ def parse_bindings(
 
 @irdl_op_definition
 class ScopeOp(RegionOp):
-    """A block that only ends the life of what it declares."""
+    """A block whose only effect is to end the lifetime of what it declares."""
 
     name = "choreo.scope"
     EFFECTS: ClassVar[Effect] = Effect.NONE

@@ -45,7 +45,7 @@ def require_dims(dims: Sequence[Dim], sizes: Sequence[SSAValue]) -> None:
 
 
 def require_scalars(*values: SSAValue) -> bool:
-    """Check that the values have one scalar type, unless some are foreign; say if they have."""
+    """Require one scalar type of all the values, unless some are foreign. True if none is."""
     known = [value.type for value in values if not isinstance(value.type, ForeignType)]
     require(all(map(scalar, known)), "expected scalars", *known)
     if len(known) < len(values):

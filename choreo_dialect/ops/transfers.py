@@ -59,7 +59,7 @@ class FutureOp(ChoreoOp):
 
 @irdl_op_definition
 class DmaOp(AsyncOp):
-    """`dma.copy`, or with `transp` or `pad` the other two. `as` assigns a future.
+    """`dma.copy`, or `dma.transp` or `dma.pad` with that clause. `as` assigns a future.
 
     With `tma` it is `tma.copy`: one side is global and must be a legal box, and may lie past the
     far edge of its frame. With `zfill` the extents may differ.
@@ -191,7 +191,7 @@ class WaitOp(WaitLikeOp):
 
 @irdl_op_definition
 class RotateOp(ChoreoOp):
-    """Give each future the contents of the next, and the last those of the first: also `swap`."""
+    """Move each future's contents to the one before it, cyclically. With two, this is `swap`."""
 
     name = "choreo.rotate"
     futures = var_operand_def(FUTURE)
@@ -269,7 +269,7 @@ class ReserveOp(ChoreoOp):
 class CompleteOp(ChoreoOp):
     """Finish the copy that is pending in a slot, if there is one.
 
-    With `or`, it is enough to bind the copy to that slot of an event instead.
+    With `or`, the copy may instead be bound to the given event slot.
     """
 
     name = "choreo.complete"

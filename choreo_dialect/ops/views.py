@@ -53,7 +53,7 @@ if TYPE_CHECKING:
 
 
 class ViewOp(PureOp):
-    """Its first operand is the buffer or view that it looks into."""
+    """A view of its first operand, which is a buffer or another view."""
 
     result = result_def(SpannedType)
 
@@ -397,7 +397,7 @@ def _is_only_copied(view: SSAValue) -> bool:
 
 
 def _axes_past_edge(view: SSAValue) -> set[int]:
-    """The dimensions in which all its users let a global view lie wholly past the far edge."""
+    """The dimensions in which every user allows a global view to lie wholly past the far edge."""
     rank = spanned(view).rank
     axes = set(range(rank)) if spanned(view).storage == "global" else set[int]()
     is_accessed = False

@@ -25,7 +25,7 @@ class Report(NamedTuple):
 
 
 class Errors:
-    """Holds its reports back, because only the last attempt at building a function counts."""
+    """Buffers diagnostics, because only the last attempt at building a function counts."""
 
     def __init__(self) -> None:
         self.reports: list[Report] = []

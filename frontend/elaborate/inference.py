@@ -8,7 +8,7 @@ from .values import Contents
 
 
 class Inference:
-    """Outlives one attempt at building a function, which is repeated until it assumes rightly.
+    """Facts kept between attempts to build a function, which repeat until the assumptions hold.
 
     The data of a future may be used above the DMA that gives it its type, and an accumulator is
     declared above the products that give it its shape. Both are keyed by their declarations.

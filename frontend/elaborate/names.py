@@ -28,7 +28,7 @@ class Names:
         self.hidden_futures: dict[SSAValue, syntax.Name] = {}
         """The futures that a DMA of an inner scope has shadowed, with the name in that DMA."""
         self.shadowing: dict[syntax.Name, Symbol] = {}
-        """The assignments that declare a new name, each with the fixed one that it hides."""
+        """The assignments that declare a new name, each with the immutable name that it shadows."""
         self.overwritten: set[syntax.Name] = set()
         """The mentions that are the whole left side of a `=`."""
         self._errors = errors
@@ -63,7 +63,7 @@ class Names:
 
     @contextmanager
     def poisoning(self, node: syntax.Name) -> Generator[None]:
-        """If the statement that declares `node` is rejected, its uses report nothing more."""
+        """If the declaration of `node` is rejected, poison the name, so that uses add no errors."""
         try:
             yield
         except Rejected:
@@ -71,7 +71,7 @@ class Names:
             raise
 
     def report_shadowing(self) -> None:
-        """If nothing reads the new name, an update was meant."""
+        """Report shadowing assignments: an error if nothing reads the new name, else a warning."""
         for name, outer in self.shadowing.items():
             symbol = self.symbols[name]
             message = f"this declares a new `{name.text}` and leaves the outer one as it is"

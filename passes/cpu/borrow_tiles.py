@@ -23,9 +23,9 @@ from ..legalize.lower_futures import lower_futures
 class BorrowTiles(FunctionPass):
     """Lower the futures of a double-buffered loop to pointers at their sources, and copy nothing.
 
-    The tiles must be contiguous parts of an argument, and nothing may write them or it. The
-    processor's own prefetching then overlaps the loads with the work, as the program meant to.
-    It cannot foresee a tile that data chooses, so an async copy of one becomes a prefetch.
+    The tiles must be contiguous parts of an argument, and neither they nor the argument may be
+    written. Hardware prefetching then overlaps the loads with the work, as the program intended.
+    The hardware cannot predict a data-dependent address, so such an async copy becomes a prefetch.
     """
 
     name = "choreo-borrow-tiles"
@@ -37,7 +37,7 @@ class BorrowTiles(FunctionPass):
             return
         flow = flow_of(function)
         accesses = accesses_by_root(flow.structure.program, flow.aliases)
-        # One write to each argument stands for all.
+        # One write per argument is enough for the alias test.
         writes = [
             write
             for root in function.block.args

@@ -12,7 +12,7 @@ from ..base import FunctionPass
 
 
 class FlattenIndices(FunctionPass):
-    """Index with `i` itself where `x.at(i / W, i % W)` takes it apart and puts it together again.
+    """Replace an access such as `x.at(i / W, i % W)` by one at the flat index `i`.
 
     That saves the divisions, and shows that the accesses are contiguous.
     """
@@ -44,7 +44,7 @@ class FlattenIndices(FunctionPass):
 
 
 def _recombined(poly: Poly) -> Poly:
-    """With each remainder written as a quotient, and each quotient of a quotient as one."""
+    """`poly` with remainders rewritten in terms of quotients, and nested quotients merged."""
     values: dict[Atom, Poly] = {}
     for atom in poly.atoms():
         if isinstance(atom, Quotient | Remainder) and atom.arguments[1].interval[0] > 0:

@@ -27,10 +27,10 @@ _MOST_LEVELS = 4
 
 
 class FuseLoops(FunctionPass):
-    """Make one loop of a short inner loop and an outer one that continues its accesses.
+    """Collapse a short inner loop with an outer loop that continues its accesses in memory.
 
-    That gives tiles of a few elements whole vectors to work on, and walks memory in order. Loops
-    that stand between the two move outwards if the outer one's iterations are independent.
+    Tiles of a few elements then fill whole vectors, and memory is walked in order. Loops nested
+    between the two move outwards, if the outer loop's iterations are independent.
     """
 
     name = "choreo-fuse-loops"
@@ -42,7 +42,7 @@ class FuseLoops(FunctionPass):
 
 
 def fuse_loops(function: ops.FuncOp) -> list[ops.ForOp]:
-    """Returns the inner loops that it has made longer."""
+    """Collapse the function's loops, and return the inner loops that became longer."""
     fused: list[ops.ForOp] = []
     for _ in range(_MOST_LEVELS):
         nests = [nest for loop in find(function, ops.ForOp) if len(nest := _nest(loop)) > 1]
@@ -60,7 +60,7 @@ def fuse_loops(function: ops.FuncOp) -> list[ops.ForOp]:
 
 
 def _nest(inner: ops.ForOp) -> list[ops.ForOp]:
-    """A short innermost loop, and the loops around it that do nothing else, from the inside out."""
+    """A short innermost loop and the loops perfectly nested around it, innermost first."""
     if not 0 < (ops.constant_of(inner.high) or 1) < _LONG_ENOUGH:
         return []
     if not all(is_computation(op) and not is_rolled(op) for op in walk(inner)[1:]):
@@ -97,7 +97,7 @@ def _continues(flow: Flow, outer: ops.ForOp, inner: ops.ForOp) -> bool:
 
 
 def _fuse(flow: Flow, builder: Builder, outer: ops.ForOp, inner: ops.ForOp) -> None:
-    """`inner` takes over the iterations of `outer`, which is left with one."""
+    """Give `inner` the iterations of `outer`, which is left with a single iteration."""
     binary, zero = builder.binary, builder.index(0)
     make = Materializer(builder.before(inner))
     start: dict[Atom, Poly] = {flow.loops[loop].counters[0].symbol: ZERO for loop in (outer, inner)}

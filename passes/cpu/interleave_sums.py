@@ -34,9 +34,9 @@ _LARGEST_BODY = 400
 class InterleaveSums(FunctionPass):
     """Give each vector lane the float sum of one row, where sums along rows must keep their order.
 
-    A stretch of each row's terms is computed in vectors, into a block. The block is transposed in
-    registers, and its columns are added one after another. For a short row that is also quicker
-    than folding the lanes of a vector, so there `min`, `max` and sums in any order go the same way.
+    A run of each row's terms is computed with vector instructions, into a block. The block is
+    transposed in registers, and its columns are added in order. For short rows this also beats a
+    horizontal reduction, so it is then used for `min`, `max` and reorderable sums too.
     """
 
     name = "choreo-interleave-sums"
@@ -71,7 +71,7 @@ class InterleaveSums(FunctionPass):
 
 
 def _sums_of(loop: ops.ForOp, fast_math: bool) -> list[Sum]:
-    """All its float reductions, if one must keep its order or the loop is short."""
+    """The loop's float reductions, if one must keep its order or the loop is short."""
     floats = [each for each in reductions_of(loop) if is_float(element_type(each.variable))]
     is_short = 0 < (loop.constant_trips or 0) <= 2 * tuning().interleaved_terms
     is_ordered = not fast_math and any(
@@ -119,7 +119,7 @@ def _runs_alike(flow: Flow, loop: ops.ForOp, outer: Operation) -> bool:
 
 
 def _loops_past_rows(flow: Flow, rows: Axis) -> Iterator[ops.ForOp]:
-    """Those that take longer steps through memory than the rows do, and so belong outside them."""
+    """The inner loops with a larger stride than the rows, which belong outside the row loop."""
     for loop in find(rows.op, ops.ForOp):
         if (
             loop is not rows.op
@@ -137,7 +137,7 @@ def _holds_regions(flow: Flow, op: Operation) -> bool:
 
 
 def _runs(flow: Flow, loop: ops.ForOp, rows: Axis, height: int) -> Iterator[Run]:
-    """What `loop` reads of global memory, made into values before it."""
+    """The runs of global memory that `loop` reads, with their offsets computed before it."""
     builder, (along,) = Builder.around(loop), axes_of(flow, loop)
     outer = next(op for op in ancestors(loop) if isinstance(op, ops.ForOp | ops.ParallelOp))
     repeats = outer if outer is not rows.op and isinstance(outer, ops.ForOp) else None

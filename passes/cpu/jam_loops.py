@@ -27,7 +27,7 @@ _LARGEST_NEST = 250
 
 
 class Plan(NamedTuple):
-    """With `overlaps`, the last strip repeats some iterations, so that it is whole."""
+    """With `overlaps`, the last strip repeats some iterations to reach the full width."""
 
     loop: ops.ForOp
     width: int
@@ -39,9 +39,9 @@ class Plan(NamedTuple):
 class JamLoops(FunctionPass):
     """Interchange loops, so that the one that walks contiguous memory is innermost.
 
-    A strip of that loop's iterations runs in step through the loops inside it, each with its own
-    copy of the scalars; so sums vectorize across the strip and keep their order. If an outer
-    loop reuses what the strip loads, a few of its iterations run in step too.
+    The loop is strip-mined, and a strip's iterations run in lockstep through the inner loops, each
+    with private scalars. Sums then vectorize across the strip and keep their order. If an outer
+    loop reuses what the strip loads, a few of its iterations run in lockstep too (unroll and jam).
     """
 
     name = "choreo-jam-loops"
@@ -104,7 +104,7 @@ class JamLoops(FunctionPass):
     def _contiguous_loop(
         self, flow: Flow, inner: ops.ForOp, diagnostics: Diagnostics
     ) -> ops.ForOp | None:
-        """The loop around `inner` that would vectorize better than it does."""
+        """A loop around `inner` that would vectorize better than `inner`, if any."""
         reduces = any(
             isinstance(op, ops.StoreOp)
             and stride_in(flow, op, inner) == 0
@@ -161,7 +161,7 @@ def _obstacle(flow: Flow, loop: ops.ForOp) -> str | None:
 
 
 def _reusing_loop(flow: Flow, inner: ops.ForOp, lanes: ops.ForOp) -> ops.ForOp | None:
-    """A loop further out that leaves the strip's loads where they are, as matmul's rows do."""
+    """An outer loop in which the strip's loads are invariant, like the row loop of a matmul."""
     loads = [
         op
         for op in elements(inner)
@@ -177,7 +177,7 @@ def _reusing_loop(flow: Flow, inner: ops.ForOp, lanes: ops.ForOp) -> ops.ForOp |
 
 
 def _may_overlap_strips(flow: Flow, loop: ops.ForOp, width: int) -> bool:
-    """Whether there may be a whole strip, and running an iteration twice changes nothing."""
+    """Whether the loop may fill a strip, and its iterations are idempotent."""
     inside = accesses_of(flow.structure.inside(loop))
     shared = [
         a

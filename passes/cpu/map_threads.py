@@ -24,7 +24,7 @@ _COPYING = (ops.CopyOp, ops.PureOp, ops.IfOp)
 class MapThreads(FunctionPass):
     """Map regions onto CPU threads: a `choreo.distribute` over all instances, with a loop inside.
 
-    It carries an estimate of the work, from which the run time decides whether threads pay.
+    The op carries an estimate of the work, from which the runtime decides whether to use threads.
     """
 
     name = "choreo-map-threads"

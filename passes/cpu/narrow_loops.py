@@ -19,8 +19,8 @@ _MOST_LEVELS = 4
 class NarrowLoops(FunctionPass):
     """Move a guard such as `if (t # i < N)` that covers a loop's body into the loop's bounds.
 
-    What does not change with the loop moves out, where it may narrow the next loop.
-    `if (c) continue;` counts as a guard of what follows it.
+    The loop-invariant part of the guard is hoisted, and may then narrow the enclosing loop. `if (c)
+    continue;` counts as a guard of the rest of the body.
     """
 
     name = "choreo-narrow-loops"

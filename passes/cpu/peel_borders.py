@@ -32,8 +32,8 @@ _MOST_MASKED = 2
 class PeelBorders(FunctionPass):
     """Split a loop along a row into its two borders and an interior, which has no clamps or guards.
 
-    `min`, `max`, `abs`, comparisons, wrapping remainders and run-time checks on the position go
-    one way in most iterations. Without them, the accesses there are contiguous.
+    In the interior, each `min`, `max`, `abs`, comparison, wrapping remainder and run-time check on
+    the induction variable has a known outcome. Folding them makes the accesses contiguous.
     """
 
     name = "choreo-peel-borders"
@@ -63,7 +63,7 @@ class PeelBorders(FunctionPass):
             canonicalize(function)
             promote_variables(function)
             widen_indices(function)
-            fused = fuse_loops(function)  # the channels of a pixel may now run on into the next
+            fused = fuse_loops(function)  # a pixel's channels may now be contiguous with the next
             for loop in (*fused, *(interior.loop for interior in interiors)):
                 if _chooses_in_a_window(loop) and may_write_out(loop):
                     write_out_loops(loop)  # so that the choice of each row can be hoisted
@@ -101,7 +101,7 @@ def _is_a_long_row(flow: Flow, loop: ops.ForOp) -> bool:
 
 
 def _suits_masks(flow: Flow, loop: ops.ForOp) -> bool:
-    """In a few whole vectors, masking an access or two costs less than ragged ends would."""
+    """Whether the loop is so short that masking an access or two is cheaper than peeling."""
     accesses = [op for op in elements(loop) if not is_variable(op)]
     return (
         0 < (loop.constant_trips or 0) <= tuning().strip

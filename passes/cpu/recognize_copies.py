@@ -33,7 +33,7 @@ class Dimension(NamedTuple):
 
 
 class Copy(NamedTuple):
-    """What `loops`, from the inside out, make of the statement that moves `boxes`."""
+    """The copy that `statement`, which moves `boxes`, makes over `loops` (innermost first)."""
 
     statement: Operation
     boxes: list[Box]
@@ -42,9 +42,9 @@ class Copy(NamedTuple):
 
 
 class RecognizeCopies(FunctionPass):
-    """Make one DMA of a nest of loops that transposes, or that moves a strided tile at a time.
+    """Replace a loop nest that transposes, or copies one strided tile at a time, by one DMA.
 
-    The run time then works along rows, or in blocks that suit the cache and the vector registers.
+    The runtime then copies along rows, or in blocks that suit the cache and the vector registers.
     """
 
     name = "choreo-recognize-copies"
@@ -90,7 +90,7 @@ def _moves(loop: ops.ForOp) -> list[Operation]:
 
 
 def _copy(flow: Flow, inner: ops.ForOp, moves: list[Operation]) -> Copy | None:
-    """It takes in loops for as long as they move distinct elements of a box."""
+    """Grow a copy over enclosing loops, as long as they move distinct elements of a box."""
     read, write = accesses_of(moves)
     if isinstance(read.op, ops.DmaOp):
         boxes = boxes_of(flow, read.op)
@@ -119,7 +119,7 @@ def _copy(flow: Flow, inner: ops.ForOp, moves: list[Operation]) -> Copy | None:
 
 
 def _pays(copy: Copy) -> bool:
-    """Whether both sides have rows, and the statement alone does not move along them."""
+    """Whether both sides have a unit-stride dimension that the statement alone misses."""
     dimensions, loops = copy.dimensions, len(copy.loops)
     rows = [{n for n, d in enumerate(dimensions) if d.strides[side] == 1} for side in (0, 1)]
     if not all(rows) or prod(guess(d.size) for d in dimensions) < tuning().fewest_copied_elements:

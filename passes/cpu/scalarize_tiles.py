@@ -14,7 +14,7 @@ from ..base import FunctionPass
 
 
 class ScalarizeTiles(FunctionPass):
-    """Turn a copy of one element into a load and a store, and a buffer of one into a variable.
+    """Turn one-element copies into a load and a store, and one-element buffers into variables.
 
     The loop passes then see through programs whose tiles are single elements.
     """
@@ -58,14 +58,14 @@ def _is_one_element(view: SSAValue) -> bool:
 
 
 def _moves_one_element(flow: Flow, op: ops.DmaOp) -> bool:
-    """Rather than none, where a side lies past the edge of its frame."""
+    """Whether the copy moves exactly one element. A side past its frame's edge has none."""
     sides = flow.layout(op.source), flow.layout(op.destination)
     single = all_of(eq(size, 1) for size in sides[0].sizes)
     return flow.proves(op, single & all_of(ge(room, 1) for side in sides for room in side.room))
 
 
 def _elements(view: SSAValue) -> list[ops.LoadOp | ops.StoreOp] | None:
-    """The loads and stores through `view`, if it serves for nothing else."""
+    """The loads and stores through `view`, or None if it has any other use."""
     found: list[ops.LoadOp | ops.StoreOp] = []
     for user in users(view):
         if isinstance(user, ops.LoadOp | ops.StoreOp):

@@ -39,7 +39,7 @@ class Axis(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """With a `strip`, each instance of the last shared axis runs so many of the old ones."""
+    """With `strip`, each instance of the last shared axis runs that many original instances."""
 
     shared: Sequence[Axis]
     serial: Sequence[Axis]
@@ -143,7 +143,7 @@ def _lane_axis(flow: Flow, region: ops.ParallelOp, axes: Sequence[Axis]) -> Axis
 def _channels_of(
     flow: Flow, region: ops.ParallelOp, lanes: Axis, axes: Sequence[Axis]
 ) -> list[Axis]:
-    """A last axis of a few elements that lie between those of `lanes`, as a pixel's colours do."""
+    """A short last axis that is interleaved with `lanes` in memory, like a pixel's channels."""
     count, counter = (
         ops.constant_of(axes[-1].extent),
         flow.loops[region].counters[axes.index(lanes)],
@@ -154,7 +154,7 @@ def _channels_of(
 
 
 def _strip_for(region: ops.ParallelOp) -> int:
-    """Instances with long loops are work enough in fewer."""
+    """The strip length: shorter if the instances have long loops, as each does more work."""
     trips = (loop.constant_trips for loop in find(region, ops.ForOp))
     is_light = all(count and count < tuning().fewest_lanes for count in trips)
     return tuning().light_strip if is_light else tuning().strip

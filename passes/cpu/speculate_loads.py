@@ -12,10 +12,10 @@ from ..base import FunctionPass
 
 
 class SpeculateLoads(FunctionPass):
-    """Move a load of an input out of a vector loop's branch, if it is the same in every lane.
+    """Hoist a loop-invariant load of an input out of a branch in a vector loop.
 
-    That is the weight in a convolution that tests for its border. Under a mask it would keep the
-    loop from being vectorized. The element must exist whether the branch is taken or not.
+    An example is the weight in a convolution that tests for its border: as a masked load, it would
+    prevent vectorization. The element must be in bounds whether or not the branch is taken.
     """
 
     name = "choreo-speculate-loads"

@@ -14,9 +14,9 @@ from ..common.canonicalize import canonicalize
 
 
 class SplitLoops(FunctionPass):
-    """Make two loops of one whose first iterations take one branch, and whose last the other.
+    """Split a loop in two if its first iterations take one branch and the rest take the other.
 
-    The whole tiles of a row then have a loop to themselves, and the ragged one another.
+    The full tiles of a row then get one loop, and the ragged tile gets another.
     """
 
     name = "choreo-split-loops"
@@ -50,7 +50,7 @@ class SplitLoops(FunctionPass):
 
 
 def _decide(loop: ops.ForOp, outcome: bool, builder: Builder) -> None:
-    """The other side goes at once, or each level of a nest would double it."""
+    """Fix the branch's outcome. Erase the dead side now, or each level of a nest doubles it."""
     branch = loop.block.last_op
     assert isinstance(branch, ops.IfOp)
     branch.operands[0] = builder.constant(outcome, BOOL)

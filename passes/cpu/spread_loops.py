@@ -24,7 +24,7 @@ _ELEMENTS_PER_PART = 16384
 
 
 class SpreadLoops(FunctionPass):
-    """Share long loops out over the cores, if no region around them fills those.
+    """Parallelise long loops over the cores, unless an enclosing region already fills the cores.
 
     Their iterations must be proved independent, so the result is that of the serial loops.
     """
@@ -74,7 +74,7 @@ def _has_loops(flow: Flow, loop: ops.ForOp) -> bool:
 
 
 def _independent_nest(flow: Flow, outer: ops.ForOp) -> list[ops.ForOp]:
-    """From `outer` inwards, until there are iterations enough or each would be a single row."""
+    """Independent loops from `outer` inwards, until the cores are full or only a row is left."""
     nest: list[ops.ForOp] = []
     loop, counts = outer, counts_around(outer)
     while not flow.varies(flow.polys(loop.operands), outer) and is_independent(flow, loop):
@@ -92,7 +92,7 @@ def _independent_nest(flow: Flow, outer: ops.ForOp) -> list[ops.ForOp]:
 
 
 def _spread_nest(flow: Flow, nest: list[ops.ForOp], builder: Builder) -> None:
-    """Each loop is left with the one iteration that an axis of a new region chooses."""
+    """Wrap the nest in a parallel region, with one axis in place of each loop's iterations."""
     counters = [flow.loops[loop].counters[0] for loop in nest]
     make = Materializer(builder.before(nest[0]))
     counts, lows = make.values(c.trips for c in counters), make.values(c.low for c in counters)

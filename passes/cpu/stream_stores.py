@@ -16,9 +16,9 @@ from ..context import tuning
 
 
 class StreamStores(FunctionPass):
-    """Mark the loops that compute a run of a large global buffer which the function never reads.
+    """Mark loops that write contiguously to a large global buffer that the function never reads.
 
-    Their results go from registers to memory, past the cache.
+    Their results use non-temporal stores, which bypass the cache.
     """
 
     name = "choreo-stream-stores"

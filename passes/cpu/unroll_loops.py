@@ -14,8 +14,8 @@ from ..context import tuning
 class UnrollLoops(FunctionPass):
     """Mark loops that are too short for a vector, such as a 3 x 3 window's, for full unrolling.
 
-    So is a short loop over the rows of a tile that fits in the vector registers.
-    The other passes, and the C++ compiler, then treat the loop around them as the innermost.
+    A short loop over the rows of a tile that fits in the vector registers is marked too. Later
+    passes, and the C++ compiler, then treat the enclosing loop as the innermost.
     """
 
     name = "choreo-unroll-loops"

@@ -12,8 +12,8 @@ from ..base import FunctionPass
 class WidenIndices(FunctionPass):
     """Compute indices such as `2 * h + i` in 64 bits from the start.
 
-    Loops count in 64 bits, and a C++ compiler loses track of a counter that passes through `int`.
-    The value stays the same, as what does not wrap has been shown to fit.
+    Loops count in 64 bits, and a C++ compiler loses track of an induction variable that passes
+    through `int`. Values do not change: arithmetic not marked `wraps` has been shown to fit.
     """
 
     name = "choreo-widen-indices"
@@ -28,7 +28,7 @@ def widen_indices(function: ops.FuncOp) -> None:
     wide: dict[SSAValue, SSAValue | None] = {}
 
     def widened(value: SSAValue) -> SSAValue | None:
-        """None if no narrowing would be saved."""
+        """`value` computed in 64 bits, or None if that would remove no narrowing cast."""
         op = value.owner
         if isinstance(op, ops.CastOp) and op.keeps_value and op.input.type == INDEX:
             return op.input

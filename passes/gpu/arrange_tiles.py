@@ -25,7 +25,7 @@ _BANK_BYTES = 4
 
 
 class GpuArrangeTiles(FunctionPass):
-    """Lay out a buffer in shared memory so that a warp's lanes reach different banks.
+    """Lay out a buffer in shared memory so that a warp's accesses have no bank conflicts.
 
     If the lanes only ever run down its columns, it is stored transposed. If they run along its rows
     too, or a copy into it must stay in flight, each row is padded by one bank.
@@ -69,7 +69,7 @@ class GpuArrangeTiles(FunctionPass):
 
 
 def _walked_dimensions(flow: Flow, sizes: tuple[Poly, ...], accesses: list[Access]) -> set[int]:
-    """Those along which neighbouring lanes go."""
+    """The dimensions along which neighbouring lanes access neighbouring indices."""
     found: set[int] = set()
     for access in accesses:
         region = enclosing(access.op, ops.ParallelOp)

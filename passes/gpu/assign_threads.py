@@ -20,7 +20,7 @@ _NEEDS_OWN_THREADS = (ops.GroupOp, ops.SignalOp, ops.EventOp)
 
 
 class GpuAssignThreads(FunctionPass):
-    """Give hardware threads of their own to the instances of regions with products or events.
+    """Give dedicated hardware threads to the instances of regions that use products or events.
 
     Such a `resident` region is not cut at its barriers, so its teams run side by side and its
     fragments stay in registers. What its instances share is declared outside it.
@@ -66,7 +66,7 @@ def _settle(function: ops.FuncOp, top: ops.ParallelOp, nest: Nest, meaning: Symb
 def _with_most_groups(
     top: ops.ParallelOp, meaning: Symbolic, diagnostics: Diagnostics
 ) -> Nest | None:
-    """Start as many groups as a count that is only known at run time may ask for."""
+    """For a run-time group count, launch the most groups possible and guard the extra ones."""
     if any(shared_per(op) is Level.BLOCK and not op.results for op in walk(top)):
         message = "groups with products and barriers need a constant count on a GPU; any other"
         diagnostics.error(location_of(top), "unsupported", f"{message} is not supported")

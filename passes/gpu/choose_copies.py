@@ -62,7 +62,7 @@ def _widening(op: ops.CopyOp, meaning: Symbolic) -> list[str]:
     if source.strides[-1] == 1:
         steps = (source.sizes[-1], *source.strides[:-1], *destination.strides[:-1])
         never = any((step.constant or 0) % each for step in steps)
-        # Looking at the address of a thread's buffer would push it out of registers.
+        # Testing the address of a thread's buffer would force it out of registers.
         pinned = any(
             _is_on_stack(side) and not is_proved
             for side, is_proved in zip((source, destination), proved, strict=True)

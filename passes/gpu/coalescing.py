@@ -16,7 +16,7 @@ from ..analysis.flow import Flow
 from ..analysis.paths import Counter
 
 SCATTERED = 8.0
-"""Each lane has a sector of its own, which holds eight words."""
+"""The cost when each lane touches its own sector, which holds eight words."""
 _BROADCAST = 0.25
 _STORE_WEIGHT = 1.5
 """A cache serves scattered loads better than scattered stores."""
@@ -33,9 +33,9 @@ def shared_accesses(flow: Flow, scope: Operation) -> list[Access]:
 
 
 def stride_of(flow: Flow, access: Access, counter: Counter) -> Poly | None:
-    """How far the access moves when the counter does, if that is always the same.
+    """The stride of `access` per step of `counter`, or None if it varies.
 
-    What is loaded in the counter's loop is taken to change, unless it comes from a fixed place.
+    A value loaded inside the counter's loop is assumed to vary, unless its address is invariant.
     """
     layout = flow.layout(access.view)
     place = layout.start if access.indices is None else layout.address(flow.polys(access.indices))
@@ -75,7 +75,7 @@ def frequency(flow: Flow, access: Access, scope: Operation) -> float:
 
 
 def best_for_lanes(flow: Flow, scope: Operation, counters: Iterable[Counter]) -> Counter:
-    """The counter along which the accesses in `scope` coalesce best; of equals, the last."""
+    """The counter along which the accesses in `scope` coalesce best; the last one on a tie."""
     weights = [
         (access, frequency(flow, access, scope) * (_STORE_WEIGHT if access.writes else 1))
         for access in shared_accesses(flow, scope)

@@ -25,11 +25,12 @@ from .teams import is_transfer
 
 
 class GpuCollapseLoops(FunctionPass):
-    """Give the iterations of the independent loops that make up a region their own instances.
+    """Turn the independent loops that make up a region's body into axes of the region.
 
-    A loop moves out of a dependent one around it, as the columns of a product move out of its
-    depth. Nested regions whose instances share nothing become one region of threads. So does a
-    block region that is nothing but loops, or has too few blocks to fill a GPU.
+    An independent loop is interchanged with a dependent loop around it, as a product's column loop
+    is with its depth loop. Nested regions whose instances share nothing merge into one thread
+    region. A block region also becomes one if it holds only loops, or has too few blocks to fill a
+    GPU.
     """
 
     name = "choreo-gpu-collapse-loops"

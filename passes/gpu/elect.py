@@ -27,8 +27,8 @@ _SHARE_OUT_THEMSELVES = (ops.DeferOp, ops.OnceOp, ops.ApplyOp)
 class GpuElect(FunctionPass):
     """Move what a team must do only once into a region of one thread.
 
-    That is each store to memory, call, atomic and print in the code of a block or warp. A value
-    that such a region makes for the team goes through a variable.
+    This applies to each store to memory, call, atomic and print in block or warp code. A value that
+    the elected thread computes reaches the rest of the team through a shared variable.
     """
 
     name = "choreo-gpu-elect"
@@ -37,7 +37,8 @@ class GpuElect(FunctionPass):
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         builder = Builder(function)
         for launch in find(function, LaunchOp):
-            # A scalar that an elected thread assigns is memory, so its other stores follow.
+            # A scalar that an elected thread assigns becomes shared, so its other stores need
+            # electing too.
             while _Elector(builder).visit(launch.block):
                 pass
 
@@ -73,7 +74,7 @@ class _Elector:
         return is_seen or any(access.writes for access in accesses(op))
 
     def visit(self, block: Block) -> bool:
-        """Backwards, so that a run of statements takes along what only it uses."""
+        """Visit backwards, so that a run of elected statements absorbs the ops only it uses."""
         changed = False
         run: dict[Operation, None] = {}
         for op in reversed(list(block.ops)):

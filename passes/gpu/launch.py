@@ -43,10 +43,10 @@ _INSTANCES_PER_THREAD = 8
 class GpuLaunch(FunctionPass):
     """Put each block region into a `choreo.launch`, and give every region a single count.
 
-    A block has a thread for each instance of its widest region, and enough for its copies; for
-    rows whose length is an argument, the launch works that out. The threads or warps of a single
-    block that share nothing are dealt out to the whole grid. Where callees see the hardware's
-    threads, a block has exactly those that the source states.
+    A block has a thread for each instance of its widest region, and enough threads for its copies.
+    If a row length is an argument, the block size is computed at launch. When there is one block,
+    and its threads or warps share nothing, they are spread over the whole grid. If a callee can see
+    the hardware's threads, a block has exactly the threads that the source states.
     """
 
     name = "choreo-gpu-launch"
@@ -88,14 +88,14 @@ class GpuLaunch(FunctionPass):
 
 
 def _has_host_calls(function: ops.FuncOp) -> bool:
-    """A callee could look at what a kernel has not written yet."""
+    """Whether the host calls C++, which could read memory before an async kernel writes it."""
     return any(level_at(call) is None for call in find(function, ops.CallOp))
 
 
 def _require_whole_block(
     region: ops.ParallelOp, size: Poly | None, meaning: Symbolic, diagnostics: Diagnostics
 ) -> None:
-    """A callee that waits for its block, or reads its size, cannot have idle threads beside it."""
+    """Reject idle threads where a callee synchronises the block or reads the block's size."""
     calls = [call for call in calls_seeing_threads(region) if call.sees_block]
     for call in calls:
         if stated_threads(call, meaning) != size or not is_row_major(call, meaning):
@@ -144,7 +144,7 @@ def _flatten(region: ops.ParallelOp, builder: Builder) -> None:
 
 
 def _read_host_values_before(region: ops.ParallelOp) -> None:
-    """Extents, and the host's scalars that the region leaves alone, become its arguments."""
+    """Hoist reads of extents and of unmodified host scalars, to become kernel arguments."""
     inside = walk(region)
     members = set(inside)
 
@@ -246,7 +246,7 @@ def _has_groups_or_tensors(block: ops.ParallelOp) -> bool:
 
 
 def _for_length(count: Poly) -> Poly:
-    """Small blocks let a multiprocessor work on many rows at once, and large ones on few long."""
+    """The block size for rows of `count` elements: small for short rows, large for long ones."""
     usual = Poly.of(tuning().usual_threads)
     wanted = maximum(minimum(count, quotient(usual, 2)), quotient(count, _INSTANCES_PER_THREAD))
     return minimum(wanted, 2 * usual)

@@ -21,9 +21,9 @@ from .teams import is_transfer, new_region, regions_at
 class GpuMapBlocks(FunctionPass):
     """Make each outermost region a block region, to become a kernel.
 
-    A thread that shares nothing with its siblings and moves large tiles becomes a whole block, or
-    inside a block a warp, so that its copies are coalesced and its loops can be spread. One
-    whose callees see the hardware's threads stays a thread.
+    A thread that shares nothing with its siblings and moves large tiles becomes a whole block, or a
+    warp if it is inside a block, so that its copies coalesce and its loops can be spread. A thread
+    whose callees see the hardware's threads is left as it is.
     """
 
     name = "choreo-gpu-map-blocks"

@@ -30,8 +30,8 @@ from .plain import free_regions, is_buffer, is_known_before, redirect
 class GpuOrderAxes(FunctionPass):
     """Put the axis that walks contiguous memory last in each thread region, on neighbouring lanes.
 
-    First, two axes that only ever appear as `a # b` become one, and a test that an outermost
-    region's variable is in range becomes its count.
+    Before that, two axes that only ever appear as `a # b` are merged, and a bounds test on an
+    outermost region's variable is folded into the region's count.
     """
 
     name = "choreo-gpu-order-axes"
@@ -70,7 +70,7 @@ def _lane_axis(flow: Flow, region: ops.ParallelOp) -> int:
 
 
 def _clipped(flow: Flow, region: ops.ParallelOp) -> list[Poly] | None:
-    """Counts that leave the region only the instances which pass its guard."""
+    """The region's counts, reduced to the instances that pass its guard; None if impossible."""
     guard, counts = guard_of(region), list(flow.polys(region.counts))
     assert guard is not None
     axes = [counter.symbol for counter in flow.loops[region].counters]
@@ -86,7 +86,7 @@ def _clipped(flow: Flow, region: ops.ParallelOp) -> list[Poly] | None:
 
 
 class Join(NamedTuple):
-    """What ops use of two axes, in terms of the one number `outer * count + inner`."""
+    """The uses of two axes, rewritten in terms of the merged index `outer * count + inner`."""
 
     region: ops.ParallelOp
     outer: int
@@ -144,7 +144,7 @@ def _try_join(flow: Flow, region: ops.ParallelOp, outer: int, inner: int) -> Joi
 
 
 def _is_index_arithmetic(flow: Flow, op: Operation) -> bool:
-    """Whether the polynomial of the op's result says all about it."""
+    """Whether the op's result is an integer that its polynomial describes exactly."""
     if not isinstance(op, ops.PureOp) or not is_integer(op.results[0].type):
         return False
     result = op.results[0]

@@ -31,8 +31,8 @@ Pending = frozenset[Touched]
 class GpuPlaceBarriers(FunctionPass):
     """Put a `choreo.sync` between the statements of a team that touch the same memory.
 
-    Any two calls or prints count as such. One that `votes` follows each region in which a check
-    can fail, unless the kernel ends there.
+    Any two calls or prints also count as conflicting. A sync marked `votes` follows each region in
+    which a check can fail, unless the kernel ends there.
     """
 
     name = "choreo-gpu-place-barriers"
@@ -74,7 +74,7 @@ def _ends(op: Operation) -> bool:
 
 
 def _is_step(op: Operation) -> bool:
-    """Whether the threads of a team take part in `op` as a team, or it cuts their path short."""
+    """Whether the team's threads take part in `op` together, or `op` is an exit."""
     kinds = ops.ParallelOp | ops.CompleteOp | ops.SignalOp | ops.ResetOp | SyncOp | ops.ExitOp
     return is_transfer(op) or isinstance(op, kinds | ReduceTeamOp)
 
@@ -105,7 +105,7 @@ class _Team:
         )
 
     def repeat(self, loop: ops.RegionOp, pending: Pending) -> Pending:
-        """Barriers are only added, so what an earlier visit found is still enough."""
+        """Iterate to a fixed point. Barriers are only added, so earlier results stay valid."""
         while loop not in self.heads or not pending <= self.heads[loop]:
             head = self.heads[loop] = pending | self.heads.get(loop, frozenset())
             pending = self.block(loop.block, head) | self.exits.pop(loop, frozenset())
@@ -162,7 +162,7 @@ def _conflict(a: Touched, b: Touched) -> bool:
 
 
 def _is_ordered_by_event(op: Operation) -> bool:
-    """Whoever depends on a tensor load, or on a trigger of block code, waits for it."""
+    """Whether an event already orders `op`: a tensor load, or a trigger in block code."""
     if isinstance(op, PartyOp):
         triggers = find(op, ops.TriggerOp)
         others = (

@@ -32,9 +32,10 @@ from .teams import dense_view, group_width, is_private
 class GpuPlanMemory(FunctionPass):
     """Say where each buffer of a kernel goes.
 
-    A thread's small buffers stay with the thread. All others become the block's, with a part for
-    each warp or thread, and share the shared memory by liveness. What does not fit there spills
-    to global memory; for a run-time size, or one that only some devices hold, the launch decides.
+    A thread's small buffers stay in registers or local memory. All others go in the block's shared
+    memory, with a part for each warp or thread, and are packed by live range. What does not fit
+    spills to global memory. For a run-time size, or a size that only some devices hold, the launch
+    decides.
     """
 
     name = "choreo-gpu-plan-memory"
@@ -54,7 +55,7 @@ class GpuPlanMemory(FunctionPass):
         limit = min(architecture.shared_bytes, tuning().most_shared_bytes)
         live = lifetimes(Structure(function))
         for op in (op for allocs in buffers.values() for op in allocs if _is_for_signals(op)):
-            live[op] = Lifetime(0, INT_MAX)  # a kernel that gives up looks at them last
+            live[op] = Lifetime(0, INT_MAX)  # an aborting kernel reads them at the end
         for launch, allocs in buffers.items():
             launch.limit = Number.of(limit)
             offsets = _fit(allocs, live, min(limit, _assured(launch, architecture)))
@@ -94,7 +95,7 @@ def _bytes(op: ops.AllocOp) -> int | None:
 
 
 def _give_to_block(launch: LaunchOp, pointers: Pointers, builder: Builder) -> list[ops.AllocOp]:
-    """The buffers that the block must find memory for."""
+    """Keep small buffers with their threads, and return those that need the block's memory."""
     allocs = find(launch, ops.AllocOp)
     own = [
         op
@@ -152,7 +153,7 @@ def _alignment(op: ops.AllocOp) -> int:
 def _fit(
     allocs: list[ops.AllocOp], live: dict[ops.AllocOp, Lifetime], limit: int
 ) -> dict[ops.AllocOp, int]:
-    """Offsets in shared memory for the buffers of constant size, less the largest if need be."""
+    """Shared-memory offsets for constant-sized buffers, dropping the largest until they fit."""
     sizes = {op: size for op in allocs if (size := _bytes(op)) and size <= limit}
     while True:
         offsets = pack(

@@ -22,10 +22,10 @@ from .teams import block_of, group_width, is_team_code
 
 
 class GpuPrivatize(FunctionPass):
-    """Put an array of which each thread only uses its own element into the threads' registers.
+    """Move an array into registers if each thread uses only its own element.
 
-    That is where `choreo-split-barriers` keeps what a thread needs after a barrier. The buffer
-    that replaces the array is declared by the team, but `on stack`.
+    `choreo-split-barriers` makes such arrays for the values that a thread needs after a barrier.
+    The buffer that replaces the array is declared by the team, but `on stack`.
     """
 
     name = "choreo-gpu-privatize"

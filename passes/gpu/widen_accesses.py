@@ -105,7 +105,7 @@ def _plan(flow: Flow, region: ops.ParallelOp) -> Plan | None:
 
 
 def _is_convex(condition: Formula, lane: Symbol) -> bool:
-    """Whether it holds between any two lanes for which it holds."""
+    """Whether `condition`, if true for two lanes, is true for all lanes between them."""
 
     def is_linear(part: Formula) -> bool:
         split = part.poly.split(lane) if isinstance(part, Literal) else None
@@ -116,7 +116,7 @@ def _is_convex(condition: Formula, lane: Symbol) -> bool:
 
 
 def _is_always_made(accesses: Sequence[Element], block: Block) -> bool:
-    """Whether each path through the block has one of the stores, or without any, of the loads."""
+    """Whether every path through `block` has one of the stores, or loads if there are none."""
     needed = [op for op in accesses if isinstance(op, ops.StoreOp)] or accesses
     return any(
         op in needed or (op.regions and all(_is_always_made(needed, b) for b in blocks(op)))

@@ -32,8 +32,8 @@ _KEPT_PROPERTIES = ("permutation", "tma", "zfill", "may_alias", "streaming", "re
 class LowerFutures(FunctionPass):
     """Replace futures by variables that point at their data, so that `swap` exchanges pointers.
 
-    Every copy is then done when issued. With `defer`, those that are proved safe in flight
-    become a `choreo.defer`, and their waits a `choreo.complete`.
+    Every copy then completes when issued. With `defer`, a copy that is proved safe in flight
+    becomes a `choreo.defer` instead, and its wait a `choreo.complete`.
     """
 
     name = "choreo-lower-futures"
@@ -50,7 +50,7 @@ class LowerFutures(FunctionPass):
 
 
 def lower_futures(flow: Flow, *, defer: bool = False, borrowed: Collection[Pool] = ()) -> None:
-    """The futures of a `borrowed` pool point at the sources of its copies, which are not made."""
+    """Lower all futures. Those of a `borrowed` pool point at their sources, and copy nothing."""
     builder = Builder(flow.structure.function)
     pools = dict.fromkeys(flow.aliases.pools.values())
     lowered = {pool: _LoweredPool(pool, flow, builder, defer, pool in borrowed) for pool in pools}
@@ -242,7 +242,7 @@ class _LoweredPool:
             move_to_end(_copy_now(op, builder), deferred.block)
         elif not self.borrows:
             _copy_now(op, builder)
-        # Each thread notes a collective copy in its own future; a shared future is noted once.
+        # Each thread records a collective copy in its own future; a shared future is updated once.
         if enclosing(op, ops.ParallelOp) is enclosing(self.pool.home, ops.ParallelOp):
             builder.after(statement_of(op))
         layout, make = self.flow.layout(op.destination), Materializer(builder)
