@@ -88,6 +88,9 @@ class GpuTileRegisters(FunctionPass):
             shape = " x ".join(str(factor) for factor in plan.factors if factor > 1)
             kept = "".join(f", and keeps {view_name(h.base)} in registers" for h in plan.held)
             self.remark(diagnostics, plan.region, f"a thread takes {shape} instances{kept}")
+            *_, kernel = (op for op in ancestors(plan.region) if isinstance(op, ops.ParallelOp))
+            # Without this launch bound, ptxas may spill a tile to make room for one more block.
+            kernel.min_blocks = kernel.min_blocks or Number.of(1)
             _tile(plan, builder)
         if plans:
             canonicalize(function)

@@ -1,15 +1,16 @@
-"""A report shows its function's own text, so what a helper does stands at the line of its use."""
+"""A report shows one file, so the work of a helper from another stands at the line of its use."""
 
 from xdsl.ir import Operation
 
 from choreo_dialect import ops
-from choreo_dialect.diagnostics import Location, seen_from
+from choreo_dialect.diagnostics import Location, uses_of
 from choreo_dialect.provenance import location_of
 from choreo_dialect.traversal import enclosing
 
 
 def line_in(function: ops.FuncOp, place: Location) -> int:
-    return (seen_from(location_of(function), place) or place).line
+    places = (place, *(use.location for use in uses_of(place)))
+    return next((each for each in places if each.file == location_of(function).file), place).line
 
 
 def line_of(op: Operation) -> int:

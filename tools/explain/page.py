@@ -34,7 +34,7 @@ def _side(side: Side) -> Json:
 
 def _function(report: Report, source: Sequence[str]) -> Json:
     flow = report.flow
-    first = line_of(flow.function)
+    first = min(map(line_of, (flow.function, *flow.structure.program)))
     last = max(line_of(op) for op in flow.structure.program)
     while last < len(source) and source[last].strip() == "}":
         last += 1
