@@ -8,6 +8,7 @@ namespace co_impl {
 
 struct Block {
   void* base;
+  size_t bytes;
   char* data() const { return static_cast<char*>(base); }
 };
 
@@ -25,7 +26,7 @@ size_t array_bytes(Extents... extents) {
 inline Block allocate_block(size_t bytes) {
   void* const memory = choreo_allocate(greater(bytes, 1));
   if (!memory) out_of_memory();
-  return {memory};
+  return {memory, bytes};
 }
 
 inline void release_block(Block block) { choreo_release(block.base); }
