@@ -21,7 +21,7 @@ from benchmarks.timing import interleaved
 
 
 def _case(family, shapes):
-    is_quick = shapes == "symbolic" or family is basics.FAMILY
+    is_quick = shapes == "symbolic" and family is basics.FAMILY
     marks = [] if is_quick else [pytest.mark.slow]
     return pytest.param(family, shapes, marks=marks, id=f"{family.name}-{shapes}")
 

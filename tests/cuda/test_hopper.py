@@ -98,6 +98,7 @@ def test_no_fence_for_global_memory_follows_a_persistent_block_s_stores(compiled
     assert not [line for line in code[first:] if line.startswith(("MEMBAR", "FENCE", "CALL"))]
 
 
+@pytest.mark.slow
 def test_the_benchmark_checks_its_results(nvcc, benchmark, cuda_file):
     program = build(cuda_file, cuda_file.with_suffix(""), f"-I{INCLUDE_DIR}")
     jobs = ["gemm:256", "gemm_plain:256", "gemm_fp8_scaled:256", "attention:384"]

@@ -147,6 +147,7 @@ def test_the_oracle_notices_a_missing(
     assert ran.returncode == FAULT_STATUS or "wrong product" in ran.stderr
 
 
+@pytest.mark.slow
 def test_benchmarks_check_their_results(executable: Path) -> None:
     program = Program(benchmark.KERNELS)
     compile_cpp(program.cuda(), program.build, str(executable))

@@ -81,15 +81,15 @@ def each(paths):
 
 def slow_if(path, condition=False):
     is_marked = b"// slow" in path.read_bytes().splitlines()
-    return pytest.param(path, marks=[pytest.mark.slow] * (condition or is_marked))
+    return pytest.param(path, marks=[pytest.mark.slow] * bool(condition or is_marked))
 
 
-@each(list(map(slow_if, PROGRAMS)))
+@each([slow_if(path, path.parent.name == "tensor" and n % 2) for n, path in enumerate(PROGRAMS)])
 def test_optimised_under_sanitizers(path, tmp_path):
     check(path, tmp_path, [], sanitizers=True)
 
 
-@each([slow_if(path, path.parent.name == "tensor") for path in PROGRAMS])
+@each([slow_if(path, path.parent.name == "tensor" or n % 2) for n, path in enumerate(PROGRAMS)])
 def test_as_written_with_copies_delayed(path, tmp_path):
     check(path, tmp_path, ["-O0", "--sanitize"], sanitizers=True)
 
