@@ -48,41 +48,42 @@
   _do(after) _do(after_launch) _do(ahead) _do(aim_registers) _do(alarm) _do(align_val_t) \
   _do(aligned) _do(aligned_alloc) _do(aligned_block) _do(alignment) _do(all) _do(all_columns) \
   _do(all_rows) _do(allocate) _do(allocate_block) _do(allocate_on_device) _do(allocate_pinned) \
-  _do(allocated) _do(allocations) _do(allowed_threads) _do(alone) _do(along) _do(alpha) \
-  _do(answer) _do(append) _do(append_entry) _do(append_pieces) _do(apply) _do(are_finite) \
-  _do(arguments) _do(array) _do(array_bytes) _do(arrivals) _do(arrive) _do(arrived) _do(as_dots) \
-  _do(as_f16) _do(asin) _do(asinf) _do(ask) _do(assignment) _do(async) _do(asyncEngineCount) \
-  _do(at) _do(atan) _do(atan2) _do(atanf) _do(atoi) _do(atomicAdd) _do(atomicAnd) _do(atomicCAS) \
-  _do(atomicExch) _do(atomicMax) _do(atomicMin) _do(atomicOr) _do(atomicSub) _do(atomicXor) \
-  _do(atomic_thread_fence) _do(atomic_update) _do(attempt) _do(attribute) _do(attributes) \
-  _do(attributes_of) _do(available) _do(axes) _do(axis) _do(b) _do(b9391p) _do(b_axes) \
-  _do(b_columns) _do(b_count) _do(b_origin) _do(b_pitch) _do(b_stride) _do(b_stride_j) \
-  _do(b_stride_k) _do(b_terms) _do(back) _do(bad_alloc) _do(base) _do(base_2) _do(base_tol) \
-  _do(batch) _do(batches) _do(before) _do(before_launch) _do(begin) _do(below) _do(bend) _do(best) \
-  _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(bias) _do(biased) _do(bit) _do(bits) \
-  _do(bits_of) _do(blend) _do(block) _do(blockDim) _do(blockIdx) _do(block_cache) _do(block_on) \
-  _do(blocks) _do(bodies) _do(body) _do(border) _do(borders) _do(both) _do(bottom) _do(bound) \
-  _do(boundary) _do(box) _do(buffer) _do(builtin) _do(busy) _do(busy_ticks) _do(by_size) _do(byte) \
-  _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) _do(c_columns) _do(c_forms) _do(c_rows) \
-  _do(c_str) _do(cache_bytes) _do(call) _do(caller) _do(callers_device) _do(came_from) \
-  _do(canMapHostMemory) _do(can_read) _do(can_run) _do(capacity) _do(card) _do(carry) _do(cbrt) \
-  _do(ceil) _do(ceilf) _do(cell) _do(change) _do(channel) _do(check) _do(check_failure) \
-  _do(checked) _do(choose) _do(choose_rows) _do(chosen_by) _do(chrono) _do(chunk) _do(chunk_at) \
-  _do(chunk_count) _do(clamped) _do(classes) _do(clear) _do(clock) _do(clockRate) _do(closure) \
-  _do(cluster) _do(clusterDim) _do(clusterLaunch) _do(cluster_rank) _do(cluster_size) _do(cmath) \
-  _do(co) _do(coarsened) _do(code) _do(codes) _do(codes_in_word) _do(coefficients) _do(column) \
-  _do(column_stride) _do(columns) _do(combined) _do(committed) _do(common_divisor) \
-  _do(common_type) _do(common_type_t) _do(complete) _do(computations) _do(computeMode) \
-  _do(computed) _do(concurrentKernels) _do(concurrentManagedAccess) _do(condition) \
-  _do(conditional) _do(conditional_t) _do(config) _do(const_iterator) _do(constant) _do(context) \
-  _do(contiguous) _do(contiguous_plane) _do(contract) _do(controllers) _do(convert) \
-  _do(convert_elements) _do(convert_rows) _do(convert_vector) _do(converted) \
-  _do(cooperativeLaunch) _do(copies) _do(copy) _do(copy_as_spanned) _do(copy_by_core) \
-  _do(copy_constant_row) _do(copy_contiguous) _do(copy_ends) _do(copy_every_other) _do(copy_n) \
-  _do(copy_nonempty) _do(copy_row) _do(copy_strided) _do(copy_through_scratch) \
-  _do(copy_transposed) _do(copysign) _do(core_bytes) _do(cores) _do(cos) _do(cos_f32) _do(cosh) \
-  _do(cosh_f32) _do(cosh_r_less_1) _do(cost_of) _do(count) _do(counts) _do(cout) _do(cover) \
-  _do(covered) _do(crew) _do(critical) _do(croq) _do(cuTensorMapEncodeTiled) _do(current_device) \
+  _do(allocated) _do(allocations) _do(allowed) _do(allowed_threads) _do(alone) _do(along) \
+  _do(alpha) _do(answer) _do(append) _do(append_entry) _do(append_pieces) _do(apply) \
+  _do(are_finite) _do(arguments) _do(array) _do(array_bytes) _do(arrivals) _do(arrive) \
+  _do(arrived) _do(as_dots) _do(as_f16) _do(asin) _do(asinf) _do(ask) _do(assignment) _do(async) \
+  _do(asyncEngineCount) _do(at) _do(atan) _do(atan2) _do(atanf) _do(atoi) _do(atomicAdd) \
+  _do(atomicAnd) _do(atomicCAS) _do(atomicExch) _do(atomicMax) _do(atomicMin) _do(atomicOr) \
+  _do(atomicSub) _do(atomicXor) _do(atomic_thread_fence) _do(atomic_update) _do(attempt) \
+  _do(attribute) _do(attributes) _do(attributes_of) _do(available) _do(axes) _do(axis) _do(b) \
+  _do(b9391p) _do(b_axes) _do(b_columns) _do(b_count) _do(b_origin) _do(b_pitch) _do(b_stride) \
+  _do(b_stride_j) _do(b_stride_k) _do(b_terms) _do(back) _do(bad_alloc) _do(base) _do(base_2) \
+  _do(base_tol) _do(batch) _do(batches) _do(before) _do(before_launch) _do(begin) _do(below) \
+  _do(bend) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(bias) _do(biased) \
+  _do(bit) _do(bits) _do(bits_of) _do(blend) _do(block) _do(blockDim) _do(blockIdx) \
+  _do(block_cache) _do(block_on) _do(blocks) _do(bodies) _do(body) _do(border) _do(borders) \
+  _do(both) _do(bottom) _do(bound) _do(boundary) _do(box) _do(buffer) _do(builtin) _do(busy) \
+  _do(busy_ticks) _do(by_size) _do(byte) _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) \
+  _do(c_columns) _do(c_forms) _do(c_rows) _do(c_str) _do(cache_bytes) _do(call) _do(caller) \
+  _do(callers_core) _do(callers_device) _do(came_from) _do(canMapHostMemory) _do(can_read) \
+  _do(can_run) _do(capacity) _do(card) _do(carry) _do(cbrt) _do(ceil) _do(ceilf) _do(cell) \
+  _do(change) _do(channel) _do(check) _do(check_failure) _do(checked) _do(choose) _do(choose_rows) \
+  _do(chosen_by) _do(chrono) _do(chunk) _do(chunk_at) _do(chunk_count) _do(clamped) _do(classes) \
+  _do(clear) _do(clock) _do(clockRate) _do(closure) _do(cluster) _do(clusterDim) \
+  _do(clusterLaunch) _do(cluster_rank) _do(cluster_size) _do(cmath) _do(co) _do(coarsened) \
+  _do(code) _do(codes) _do(codes_in_word) _do(coefficients) _do(column) _do(column_stride) \
+  _do(columns) _do(combined) _do(committed) _do(common_divisor) _do(common_type) \
+  _do(common_type_t) _do(complete) _do(computations) _do(computeMode) _do(computed) \
+  _do(concurrentKernels) _do(concurrentManagedAccess) _do(condition) _do(conditional) \
+  _do(conditional_t) _do(config) _do(const_iterator) _do(constant) _do(context) _do(contiguous) \
+  _do(contiguous_plane) _do(contract) _do(controllers) _do(convert) _do(convert_elements) \
+  _do(convert_rows) _do(convert_vector) _do(converted) _do(cooperativeLaunch) _do(copies) \
+  _do(copy) _do(copy_as_spanned) _do(copy_by_core) _do(copy_constant_row) _do(copy_contiguous) \
+  _do(copy_ends) _do(copy_every_other) _do(copy_n) _do(copy_nonempty) _do(copy_row) \
+  _do(copy_strided) _do(copy_through_scratch) _do(copy_transposed) _do(copysign) _do(core) \
+  _do(core_bytes) _do(cores) _do(cos) _do(cos_f32) _do(cosh) _do(cosh_f32) _do(cosh_r_less_1) \
+  _do(cost_of) _do(count) _do(counts) _do(cout) _do(cover) _do(covered) _do(cpu_set_t) _do(crew) \
+  _do(critical) _do(croq) _do(cuTensorMapEncodeTiled) _do(current_core) _do(current_device) \
   _do(current_exception) _do(cuts) _do(cuuint32_t) _do(cuuint64_t) _do(d) _do(d5f47d4d37703p) \
   _do(d5f47dp) _do(data) _do(decay_t) _do(decimals) _do(declval) _do(decode_f16) _do(decode_f16s) \
   _do(decode_f8) _do(decoded) _do(deepest) _do(defaults) _do(defer_log) _do(den) _do(denormal) \
@@ -154,70 +155,71 @@
   _do(lane_chunks) _do(lane_count) _do(lane_here) _do(lanes) _do(lanes_of) _do(large) \
   _do(large_block) _do(large_copy_bytes) _do(largest) _do(last) _do(last_error) _do(last_handle) \
   _do(last_queue) _do(launch) _do(launches_block) _do(layout) _do(lead) _do(leading) _do(leads) \
-  _do(leaf) _do(learn_quota) _do(least) _do(leaves_cores_idle) _do(left) _do(lend_copy) \
-  _do(lender) _do(length) _do(lesser) _do(letter) _do(level) _do(limit) _do(limited) _do(limits) \
-  _do(line) _do(line_bytes) _do(lines) _do(live) _do(ln2_high) _do(ln2_low) _do(load) \
-  _do(load_extended) _do(load_factors) _do(load_matrices) _do(load_vector) _do(load_words) \
-  _do(loaded) _do(loan) _do(locate) _do(lock) _do(lock_guard) _do(log) _do(log10) _do(log1p) \
-  _do(log1p_f32) _do(log2) _do(log2_e) _do(log2_f32) _do(log_f32) _do(log_tail) _do(logarithm) \
-  _do(logs) _do(logs_to_host) _do(look_ahead) _do(loops) _do(lost) _do(low) _do(lowest) \
-  _do(lround) _do(m) _do(made) _do(madvise) _do(magnitude) _do(major) _do(make_index_sequence) \
-  _do(make_integer_sequence) _do(make_signed_t) _do(make_spandata) _do(make_spanned) \
-  _do(make_spanview) _do(make_unsigned) _do(make_unsigned_t) _do(makecontext) _do(malloc) \
-  _do(managed) _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) _do(math) \
-  _do(matrix) _do(max) _do(maxBlocksPerMultiProcessor) _do(maxGridSize) _do(maxThreadsDim) \
-  _do(maxThreadsPerBlock) _do(maxThreadsPerMultiProcessor) _do(max_axes) _do(max_block_side) \
-  _do(max_blocks) _do(max_bytes) _do(max_conditions) _do(max_depth) _do(max_idle_bytes) \
-  _do(max_lanes) _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) _do(may_go_on) \
-  _do(may_share) _do(maybe_unused) _do(mbarrier) _do(mbarriers) _do(mdspan) _do(mean) _do(measure) \
-  _do(mebibyte) _do(medium) _do(meets) _do(memPitch) _do(member) _do(memory) _do(memoryBusWidth) \
-  _do(memoryClockRate) _do(memoryPoolsSupported) _do(memory_order_seq_cst) _do(merge) \
-  _do(merge_dense_terms) _do(merge_kernel) _do(merge_on_device) _do(merging_threads) _do(message) \
-  _do(meta) _do(metadata) _do(milli) _do(millionths) _do(milliseconds) _do(min) \
-  _do(min_fork_ticks) _do(min_fork_work) _do(min_streamed_bytes) _do(minor) _do(minus_half_a) \
-  _do(minutes) _do(mirror) _do(mirrors) _do(missing) _do(mixed) _do(mmap) _do(mode) \
-  _do(modest_bytes) _do(more) _do(most) _do(most_columns) _do(most_depth) _do(most_dot_columns) \
-  _do(most_packed_rows) _do(most_rows) _do(mount) _do(mounts) _do(move) _do(move_alone) \
-  _do(move_box) _do(move_tile) _do(move_unit) _do(move_units) _do(move_vectors) _do(moved) \
-  _do(moves) _do(mprotect) _do(mt19937) _do(mul_add) _do(multiProcessorCount) _do(multicast) \
-  _do(multiple) _do(multiples) _do(multiplies_pairs) _do(multiply_add) _do(multiply_add_sparse) \
-  _do(multiply_step) _do(munmap) _do(must_skip) _do(mutex) _do(n) _do(name) _do(nanoseconds) \
-  _do(narrow) _do(native) _do(nearbyint) _do(nearest) _do(needed) _do(negative) _do(nested) \
-  _do(neutral) _do(new_part) _do(next) _do(next_b) _do(next_places) _do(next_tile_rows) \
-  _do(next_value) _do(no_quota) _do(noinline) _do(none) _do(none_have) _do(nonzero) _do(noreturn) \
-  _do(normal) _do(not_a_number) _do(notes) _do(now) _do(npos) _do(nullopt) _do(num) \
-  _do(num_samples) _do(num_threads) _do(number) _do(numbers) _do(numeric_limits) _do(o) \
-  _do(octets) _do(odd) _do(of) _do(of_axes) _do(of_buffer) _do(of_caller) _do(offset) _do(offsets) \
-  _do(offsets_of) _do(old) _do(old_part) _do(omp_get_max_threads) _do(omp_get_num_procs) \
-  _do(omp_get_thread_num) _do(omp_in_parallel) _do(omp_pause_resource_all) _do(omp_pause_soft) \
-  _do(on) _do(on_demand) _do(on_device) _do(on_host) _do(once) _do(one_buffer) _do(only) _do(open) \
-  _do(open_heap) _do(option) _do(optional) _do(or_zero) _do(order) _do(ordinal) _do(origin) \
-  _do(original) _do(ostream) _do(other) _do(otherwise) _do(out) _do(out_of_memory) _do(outer) \
-  _do(outer_strides) _do(outermost) _do(output) _do(output_entry) _do(overflow) _do(overflows) \
-  _do(overlapped_bytes) _do(override) _do(overrun) _do(overshot) _do(own) _do(own_rows) _do(owner) \
-  _do(p) _do(pack) _do(pack_across_rows) _do(pack_along_rows) _do(pack_by_elements) \
-  _do(pack_operand) _do(pack_square) _do(pack_straight) _do(pack_strided) _do(pack_zeros) \
-  _do(packed) _do(packed_a) _do(packed_rows) _do(packed_share) _do(packer) _do(packing) \
-  _do(pad_after) _do(pad_before) _do(pad_value) _do(padded) _do(padded_size) _do(padded_to) \
-  _do(padding) _do(page) _do(pages) _do(pair) _do(pair_neighbours) _do(pair_of) _do(pair_rows) \
-  _do(pairs) _do(panel) _do(panel_pitch) _do(panel_size) _do(panel_width) _do(panels) \
-  _do(parallel) _do(param) _do(parity) _do(part) _do(part_of_stream) _do(partials) _do(parts) \
-  _do(parts_of) _do(passed) _do(path) _do(pays_for_fork) _do(pciBusID) _do(pciDeviceID) \
-  _do(pciDomainID) _do(peek) _do(per_move) _do(period) _do(persistingL2CacheMaxSize) _do(phase) \
-  _do(piece) _do(piece_of) _do(pieces) _do(pinned) _do(pitch) _do(place) _do(places) _do(plain) \
-  _do(plan) _do(plane) _do(plane_kernel) _do(pointer) _do(pointers) _do(poison) _do(polynomial) \
-  _do(pop) _do(pop_back) _do(pos) _do(position) _do(position_bits) _do(positions) _do(positive) \
-  _do(positive_part) _do(posix_memalign) _do(pow) _do(power) _do(precision) _do(predicate) \
-  _do(prepack) _do(prepack_v2) _do(prepack_v2_16bit_reorder) _do(prepack_v2_fp8_reorder) \
-  _do(prepare_a) _do(prepare_b) _do(prev) _do(previous) _do(print_pieces) _do(processors) \
-  _do(product_operand) _do(products) _do(property) _do(provide) _do(provided) _do(pthread_atfork) \
-  _do(ptrdiff_t) _do(push) _do(push_back) _do(put) _do(q) _do(quad) _do(quarter) _do(queue) \
-  _do(queues) _do(quiet) _do(quota) _do(quotient) _do(r) _do(random) _do(random_integers) \
-  _do(random_places) _do(random_reals) _do(range) _do(range_function) _do(ranges) _do(rank) \
-  _do(rank_v) _do(rare) _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) \
-  _do(read_lanes) _do(read_quota) _do(ready) _do(real_kind) _do(reaper) _do(rebias) _do(received) \
-  _do(recorded) _do(reduce) _do(reduced) _do(reduced_exp) _do(reduced_expm1) _do(reduced_log) \
-  _do(refuse) _do(refuse_capture) _do(registered) _do(registers) _do(regrow) _do(regsPerBlock) \
+  _do(leaf) _do(learn_quota) _do(least) _do(leave_core) _do(leaves_cores_idle) _do(left) \
+  _do(lend_copy) _do(lender) _do(length) _do(lesser) _do(letter) _do(level) _do(limit) \
+  _do(limited) _do(limits) _do(line) _do(line_bytes) _do(lines) _do(live) _do(ln2_high) \
+  _do(ln2_low) _do(load) _do(load_extended) _do(load_factors) _do(load_matrices) _do(load_vector) \
+  _do(load_words) _do(loaded) _do(loan) _do(locate) _do(lock) _do(lock_guard) _do(log) _do(log10) \
+  _do(log1p) _do(log1p_f32) _do(log2) _do(log2_e) _do(log2_f32) _do(log_f32) _do(log_tail) \
+  _do(logarithm) _do(logs) _do(logs_to_host) _do(look_ahead) _do(loops) _do(lost) _do(low) \
+  _do(lowest) _do(lround) _do(m) _do(made) _do(madvise) _do(magnitude) _do(major) \
+  _do(make_index_sequence) _do(make_integer_sequence) _do(make_signed_t) _do(make_spandata) \
+  _do(make_spanned) _do(make_spanview) _do(make_unsigned) _do(make_unsigned_t) _do(makecontext) \
+  _do(malloc) _do(managed) _do(managedMemory) _do(map) _do(mapped) _do(mapping) _do(mask) \
+  _do(math) _do(matrix) _do(max) _do(maxBlocksPerMultiProcessor) _do(maxGridSize) \
+  _do(maxThreadsDim) _do(maxThreadsPerBlock) _do(maxThreadsPerMultiProcessor) _do(max_axes) \
+  _do(max_block_side) _do(max_blocks) _do(max_bytes) _do(max_conditions) _do(max_depth) \
+  _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) \
+  _do(may_go_on) _do(may_share) _do(maybe_unused) _do(mbarrier) _do(mbarriers) _do(mdspan) \
+  _do(mean) _do(measure) _do(mebibyte) _do(medium) _do(meets) _do(memPitch) _do(member) \
+  _do(memory) _do(memoryBusWidth) _do(memoryClockRate) _do(memoryPoolsSupported) \
+  _do(memory_order_seq_cst) _do(merge) _do(merge_dense_terms) _do(merge_kernel) \
+  _do(merge_on_device) _do(merging_threads) _do(message) _do(meta) _do(metadata) _do(milli) \
+  _do(millionths) _do(milliseconds) _do(min) _do(min_fork_ticks) _do(min_fork_work) \
+  _do(min_streamed_bytes) _do(minor) _do(minus_half_a) _do(minutes) _do(mirror) _do(mirrors) \
+  _do(missing) _do(mixed) _do(mmap) _do(mode) _do(modest_bytes) _do(more) _do(most) \
+  _do(most_columns) _do(most_depth) _do(most_dot_columns) _do(most_packed_rows) _do(most_rows) \
+  _do(mount) _do(mounts) _do(move) _do(move_alone) _do(move_box) _do(move_tile) _do(move_unit) \
+  _do(move_units) _do(move_vectors) _do(moved) _do(moves) _do(mprotect) _do(mt19937) _do(mul_add) \
+  _do(multiProcessorCount) _do(multicast) _do(multiple) _do(multiples) _do(multiplies_pairs) \
+  _do(multiply_add) _do(multiply_add_sparse) _do(multiply_step) _do(munmap) _do(must_skip) \
+  _do(mutex) _do(n) _do(name) _do(nanoseconds) _do(narrow) _do(native) _do(nearbyint) _do(nearest) \
+  _do(needed) _do(negative) _do(nested) _do(neutral) _do(new_part) _do(next) _do(next_b) \
+  _do(next_places) _do(next_tile_rows) _do(next_value) _do(no_quota) _do(noinline) _do(none) \
+  _do(none_have) _do(nonzero) _do(noreturn) _do(normal) _do(not_a_number) _do(notes) _do(now) \
+  _do(npos) _do(nullopt) _do(num) _do(num_samples) _do(num_threads) _do(number) _do(numbers) \
+  _do(numeric_limits) _do(o) _do(octets) _do(odd) _do(of) _do(of_axes) _do(of_buffer) \
+  _do(of_caller) _do(offset) _do(offsets) _do(offsets_of) _do(old) _do(old_part) \
+  _do(omp_get_max_threads) _do(omp_get_num_procs) _do(omp_get_thread_num) _do(omp_in_parallel) \
+  _do(omp_pause_resource_all) _do(omp_pause_soft) _do(on) _do(on_demand) _do(on_device) \
+  _do(on_host) _do(once) _do(one_buffer) _do(only) _do(open) _do(open_heap) _do(option) \
+  _do(optional) _do(or_zero) _do(order) _do(ordinal) _do(origin) _do(original) _do(ostream) \
+  _do(other) _do(others) _do(otherwise) _do(out) _do(out_of_memory) _do(outer) _do(outer_strides) \
+  _do(outermost) _do(output) _do(output_entry) _do(overflow) _do(overflows) _do(overlapped_bytes) \
+  _do(override) _do(overrun) _do(overshot) _do(own) _do(own_rows) _do(owner) _do(p) _do(pack) \
+  _do(pack_across_rows) _do(pack_along_rows) _do(pack_by_elements) _do(pack_operand) \
+  _do(pack_square) _do(pack_straight) _do(pack_strided) _do(pack_zeros) _do(packed) _do(packed_a) \
+  _do(packed_rows) _do(packed_share) _do(packer) _do(packing) _do(pad_after) _do(pad_before) \
+  _do(pad_value) _do(padded) _do(padded_size) _do(padded_to) _do(padding) _do(page) _do(pages) \
+  _do(pair) _do(pair_neighbours) _do(pair_of) _do(pair_rows) _do(pairs) _do(panel) \
+  _do(panel_pitch) _do(panel_size) _do(panel_width) _do(panels) _do(parallel) _do(param) \
+  _do(parity) _do(part) _do(part_of_stream) _do(partials) _do(parts) _do(parts_of) _do(passed) \
+  _do(path) _do(pays_for_fork) _do(pciBusID) _do(pciDeviceID) _do(pciDomainID) _do(peek) \
+  _do(per_move) _do(period) _do(persistingL2CacheMaxSize) _do(phase) _do(piece) _do(piece_of) \
+  _do(pieces) _do(pinned) _do(pitch) _do(place) _do(places) _do(plain) _do(plan) _do(plane) \
+  _do(plane_kernel) _do(pointer) _do(pointers) _do(poison) _do(polynomial) _do(pop) _do(pop_back) \
+  _do(pos) _do(position) _do(position_bits) _do(positions) _do(positive) _do(positive_part) \
+  _do(posix_memalign) _do(pow) _do(power) _do(precision) _do(predicate) _do(prepack) \
+  _do(prepack_v2) _do(prepack_v2_16bit_reorder) _do(prepack_v2_fp8_reorder) _do(prepare_a) \
+  _do(prepare_b) _do(prev) _do(previous) _do(print_pieces) _do(processors) _do(product_operand) \
+  _do(products) _do(property) _do(provide) _do(provided) _do(pthread_atfork) _do(ptrdiff_t) \
+  _do(push) _do(push_back) _do(put) _do(q) _do(quad) _do(quarter) _do(queue) _do(queues) \
+  _do(quiet) _do(quota) _do(quotient) _do(r) _do(random) _do(random_integers) _do(random_places) \
+  _do(random_reals) _do(range) _do(range_function) _do(ranges) _do(rank) _do(rank_v) _do(rare) \
+  _do(ratio) _do(reach) _do(reaches) _do(read) _do(read_entry) _do(read_lanes) _do(read_quota) \
+  _do(ready) _do(real_kind) _do(reaper) _do(rebias) _do(received) _do(recorded) _do(reduce) \
+  _do(reduced) _do(reduced_exp) _do(reduced_expm1) _do(reduced_log) _do(refuse) \
+  _do(refuse_capture) _do(registered) _do(registers) _do(regrow) _do(regsPerBlock) \
   _do(regsPerMultiprocessor) _do(reinterpret) _do(rel_tol) _do(relative) _do(release) \
   _do(release_block) _do(relocate_all) _do(relocated) _do(remaining) _do(remembered) _do(remove) \
   _do(remove_all_extents_t) _do(remove_const_t) _do(remove_cv_t) _do(remove_reference_t) _do(rep) \
@@ -232,38 +234,39 @@
   _do(run_member) _do(run_range) _do(run_region) _do(run_timed) _do(runnable_fiber) _do(running) \
   _do(runs) _do(runs_fibers) _do(runs_of) _do(runtime_check) _do(runtime_error) _do(s) _do(s16) \
   _do(s32) _do(s64) _do(s8) _do(same) _do(sample) _do(sampled) _do(saturated) _do(saturation) \
-  _do(saved) _do(scale) _do(scatter) _do(scheduler) _do(scratch) _do(scratch_stack) \
-  _do(scratchpads) _do(second) _do(seconds) _do(seed) _do(seen) _do(select_device) _do(self) \
-  _do(sentence) _do(serve_crews) _do(session) _do(setcontext) _do(setting) _do(severity) \
-  _do(shape) _do(share) _do(shared) _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) \
-  _do(sharedMemPerMultiprocessor) _do(sharedSizeBytes) _do(shared_address) _do(shared_bytes) \
-  _do(shared_limit) _do(shared_limit_of) _do(shared_ptr) _do(shift) _do(shift_rounding) \
-  _do(shifted_sine) _do(shifter) _do(shorts) _do(shuffled) _do(side) _do(sigmoid_f32) _do(sign) \
-  _do(signbit) _do(signed_kind) _do(signs) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) \
-  _do(sinh_r) _do(sink) _do(size) _do(size_class) _do(size_t) _do(sizes) _do(skew) _do(skipped) \
-  _do(skipping) _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) _do(solvable) \
-  _do(sort) _do(source) _do(source_space) _do(source_stride) _do(space) _do(span) \
-  _do(spanned_data) _do(spanned_view) _do(spare) _do(spares) _do(spell) _do(spell_all) \
-  _do(spell_real) _do(spent) _do(spilled) _do(splat) _do(split) _do(splits) _do(sqrt) \
-  _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(squares) _do(src) _do(src_pitch) _do(src_space) \
-  _do(src_stride) _do(ss_size) _do(ss_sp) _do(stack) _do(stack_bytes) _do(staged) _do(staged_rows) \
-  _do(staging) _do(start) _do(start_and_join) _do(start_kernel) _do(start_region) _do(started) \
-  _do(starts_inside) _do(state) _do(stated) _do(stated_heap_bytes) _do(status) _do(status_text) \
-  _do(stays) _do(std) _do(stddev) _do(steady_clock) _do(step) _do(step_depth) _do(steps) \
-  _do(sticky) _do(stop) _do(storage) _do(store) _do(store_matrices) _do(store_tiles) \
-  _do(store_vector) _do(store_whole) _do(stored) _do(str) _do(stream) \
-  _do(streamPrioritiesSupported) _do(stream_flags) _do(stream_line) _do(stream_row) _do(streamed) \
-  _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) _do(stride_i) _do(stride_k) \
-  _do(strided_plane) _do(strides) _do(string) _do(strip) _do(strtoll) _do(subject) _do(subnormal) \
-  _do(subset) _do(substr) _do(suits_dots) _do(suits_streaming) _do(sum) _do(sums) _do(sums_across) \
-  _do(sums_down) _do(suspend) _do(swap) _do(swapped) _do(switch_fiber) _do(switch_registers) \
-  _do(switch_to) _do(swizzle) _do(symbol) _do(symbol_bytes) _do(sync) _do(sync_with_stdio) _do(t) \
-  _do(table) _do(table_slack) _do(tables) _do(tabulate) _do(tail) _do(take) _do(take_overflow) \
-  _do(taken) _do(takes_pairs) _do(takes_registers) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) \
-  _do(target) _do(task) _do(tasks) _do(team) _do(tensor_map_encoder) _do(term) _do(terms) \
-  _do(text) _do(text_kind) _do(textureAlignment) _do(tf32) _do(third) _do(thread) _do(threadIdx) \
-  _do(threads) _do(throw_deadlock) _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) \
-  _do(tile) _do(tile_rows) _do(tile_vectors) _do(tiles) _do(time) _do(time_of) _do(time_point) \
+  _do(saved) _do(scale) _do(scatter) _do(sched_getaffinity) _do(sched_getcpu) \
+  _do(sched_setaffinity) _do(scheduler) _do(scratch) _do(scratch_stack) _do(scratchpads) \
+  _do(second) _do(seconds) _do(seed) _do(seen) _do(select_device) _do(self) _do(sentence) \
+  _do(serve_crews) _do(session) _do(setcontext) _do(setting) _do(severity) _do(shape) _do(share) \
+  _do(shared) _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) _do(sharedMemPerMultiprocessor) \
+  _do(sharedSizeBytes) _do(shared_address) _do(shared_bytes) _do(shared_limit) \
+  _do(shared_limit_of) _do(shared_ptr) _do(shift) _do(shift_rounding) _do(shifted_sine) \
+  _do(shifter) _do(shorts) _do(shuffled) _do(side) _do(sigmoid_f32) _do(sign) _do(signbit) \
+  _do(signed_kind) _do(signs) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) \
+  _do(sink) _do(size) _do(size_class) _do(size_t) _do(sizes) _do(skew) _do(skipped) _do(skipping) \
+  _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) \
+  _do(source) _do(source_space) _do(source_stride) _do(space) _do(span) _do(spanned_data) \
+  _do(spanned_view) _do(spare) _do(spares) _do(spell) _do(spell_all) _do(spell_real) _do(spent) \
+  _do(spilled) _do(splat) _do(split) _do(splits) _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) \
+  _do(square) _do(squares) _do(src) _do(src_pitch) _do(src_space) _do(src_stride) _do(ss_size) \
+  _do(ss_sp) _do(stack) _do(stack_bytes) _do(staged) _do(staged_rows) _do(staging) _do(start) \
+  _do(start_and_join) _do(start_kernel) _do(start_region) _do(started) _do(starts_inside) \
+  _do(state) _do(stated) _do(stated_heap_bytes) _do(status) _do(status_text) _do(stays) _do(std) \
+  _do(stddev) _do(steady_clock) _do(step) _do(step_depth) _do(steps) _do(sticky) _do(stop) \
+  _do(storage) _do(store) _do(store_matrices) _do(store_tiles) _do(store_vector) _do(store_whole) \
+  _do(stored) _do(str) _do(stream) _do(streamPrioritiesSupported) _do(stream_flags) \
+  _do(stream_line) _do(stream_row) _do(streamed) _do(streamed_transpose) _do(streaming) \
+  _do(streams) _do(stride) _do(stride_i) _do(stride_k) _do(strided_plane) _do(strides) _do(string) \
+  _do(strip) _do(strtoll) _do(subject) _do(subnormal) _do(subset) _do(substr) _do(suits_dots) \
+  _do(suits_streaming) _do(sum) _do(sums) _do(sums_across) _do(sums_down) _do(suspend) _do(swap) \
+  _do(swapped) _do(switch_fiber) _do(switch_registers) _do(switch_to) _do(swizzle) _do(symbol) \
+  _do(symbol_bytes) _do(sync) _do(sync_with_stdio) _do(t) _do(table) _do(table_slack) _do(tables) \
+  _do(tabulate) _do(tail) _do(take) _do(take_overflow) _do(taken) _do(takes_pairs) \
+  _do(takes_registers) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) _do(target) _do(task) _do(tasks) \
+  _do(team) _do(tensor_map_encoder) _do(term) _do(terms) _do(text) _do(text_kind) \
+  _do(textureAlignment) _do(tf32) _do(third) _do(thread) _do(threadIdx) _do(threads) \
+  _do(throw_deadlock) _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) \
+  _do(tile_rows) _do(tile_vectors) _do(tiles) _do(time) _do(time_of) _do(time_point) \
   _do(time_since_epoch) _do(times) _do(timing) _do(to) _do(to_bits) _do(to_f32) _do(to_float) \
   _do(to_string) _do(tolerance) _do(top) _do(total) _do(totalConstMem) _do(totalGlobalMem) \
   _do(total_of) _do(totals) _do(towards_zero) _do(trade) _do(transpose) _do(transpose_inline) \
@@ -625,6 +628,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef allocate_pinned
 #undef allocated
 #undef allocations
+#undef allowed
 #undef allowed_threads
 #undef alone
 #undef along
@@ -738,6 +742,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef cache_bytes
 #undef call
 #undef caller
+#undef callers_core
 #undef callers_device
 #undef came_from
 #undef canMapHostMemory
@@ -826,6 +831,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef copy_through_scratch
 #undef copy_transposed
 #undef copysign
+#undef core
 #undef core_bytes
 #undef cores
 #undef cos
@@ -839,10 +845,12 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef cout
 #undef cover
 #undef covered
+#undef cpu_set_t
 #undef crew
 #undef critical
 #undef croq
 #undef cuTensorMapEncodeTiled
+#undef current_core
 #undef current_device
 #undef current_exception
 #undef cuts
@@ -1292,6 +1300,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef leaf
 #undef learn_quota
 #undef least
+#undef leave_core
 #undef leaves_cores_idle
 #undef left
 #undef lend_copy
@@ -1524,6 +1533,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef original
 #undef ostream
 #undef other
+#undef others
 #undef otherwise
 #undef out
 #undef out_of_memory
@@ -1774,6 +1784,9 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef saved
 #undef scale
 #undef scatter
+#undef sched_getaffinity
+#undef sched_getcpu
+#undef sched_setaffinity
 #undef scheduler
 #undef scratch
 #undef scratch_stack

@@ -73,6 +73,24 @@ inline s64 ticks() {
 constexpr float min_fork_ticks = 4000;
 #endif
 
+#if defined(__linux__) && defined(_GNU_SOURCE)
+inline int current_core() { return sched_getcpu(); }
+
+// Linux may wake a worker on the caller's core while another is idle. Each then spins for a whole
+// time slice as it waits for the other, in every region, so the worker moves itself.
+inline void leave_core(int core, s64 team) {
+  cpu_set_t allowed;
+  if (core < 0 || current_core() != core || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (CPU_COUNT(&allowed) >= team && !sched_setaffinity(0, sizeof others, &others))
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+inline int current_core() { return -1; }
+inline void leave_core(int, s64) {}
+#endif
+
 // Each thread owns a lane: a contiguous run of chunks, the same on every entry, which keeps caches
 // warm. A thread that has finished its lane takes chunks from the others.
 class Region {
@@ -91,8 +109,12 @@ class Region {
   // Returns the ticks that all threads together spent working.
   s64 run() {
     co_stream_fence();
+    const int callers_core = current_core();
 #pragma omp parallel num_threads(int(team))
-    work(omp_get_thread_num());
+    {
+      if (omp_get_thread_num()) leave_core(callers_core, team);
+      work(omp_get_thread_num());
+    }
     if (failure) std::rethrow_exception(failure);
     return busy_ticks;
   }

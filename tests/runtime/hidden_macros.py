@@ -21,7 +21,7 @@ KEYWORDS = """
 
 # A C library may define these as macros, and nobody else has reason to.
 LIBRARY = re.compile(
-    r"stdout|stderr|(MADV|MAP|PROT)_\w+|\w+_M(AX|IN)|mem(cpy|move|set|cmp)|strlen"
+    r"stdout|stderr|(CPU|MADV|MAP|PROT)_\w+|\w+_M(AX|IN)|mem(cpy|move|set|cmp)|strlen"
     r"|s?n?f?printf|fwrite|(cuda[A-Z]|cuInit|CU|nv_)\w*"
 )
 
