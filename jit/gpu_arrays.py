@@ -14,7 +14,7 @@ CURRENT_STREAM = -1
 _LEGACY_STREAM = 1
 """DLPack's name for the stream whose handle is 0."""
 
-Allocator = Callable[[Sequence[int], str | None, int, int], tuple[object, int]]
+Allocator = Callable[[Sequence[int], str, int, int], tuple[object, int]]
 
 
 class TensorType(NamedTuple):
