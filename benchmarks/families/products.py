@@ -28,6 +28,10 @@ def bias_relu(a: Array, b: Array, bias: Array, c: Array) -> None:
     np.maximum(np.add(c, bias, out=c), 0, out=c)
 
 
+def centred(a: Array, mean: Array, b: Array, c: Array) -> None:
+    np.matmul(a - mean, b, out=c)
+
+
 def conv1x1(x: Array, weights: Array, y: Array) -> None:
     np.matmul(weights, x.reshape(*x.shape[:2], -1), out=y.reshape(*y.shape[:2], -1))
 
@@ -52,6 +56,7 @@ _KERNELS = (
     _kernel("b_transposed", "M K, N K, M N", b_transposed),
     _kernel("a_transposed", "K M, K N, M N", a_transposed),
     _kernel("bias_relu", "M K, K N, N, M N", bias_relu),
+    _kernel("centred", "M K, K, K N, M N", centred),
     _kernel("ragged", sizes={"M": 500, "N": 333, "K": 777}, function="tutorial"),
     _kernel("small", sizes={"M": 64, "N": 64, "K": 64}, function="tutorial"),
     _kernel("vector_matrix", sizes=_ONE_ROW, function="per_element"),

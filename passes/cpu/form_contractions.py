@@ -38,7 +38,8 @@ class FormContractions(FunctionPass):
 
     It takes as many loops as it can, and reads staged operands from their sources. Sums that are
     only copied go straight to their result. Otherwise blocks of them go through scratch memory,
-    and the loops stay for what comes before and after. Each sum keeps the order of its terms.
+    and the loops stay for what comes before and after. Blocks of a factor that is an expression
+    go through scratch memory too. Each sum keeps the order of its terms.
     """
 
     name = "choreo-form-contractions"

@@ -30,10 +30,18 @@ class _Sums:
         a, b = draft.shuffled([a, b])
         if draft.chance(0.15):
             a, b = (f"__to<{self.sum}>({factor})" for factor in (a, b))
-        if draft.chance(0.04):
-            return draft.pick([f"{total} += ({a} + 1) * {b};", f"{total} -= {a} * {b};"])
+        a, b = self.computed(a), self.computed(b)
+        if draft.chance(0.06):
+            return f"{total} -= {a} * {b};"
         forms = ("{0} += {1} * {2};", "{0} = {0} + {1} * {2};", "{0} = {1} * {2} + {0};")
         return draft.pick(forms).format(total, a, b)
+
+    def computed(self, element: str) -> str:
+        forms = ("({0} + 1)", "(2 * {0})", "(-{0})", "__max({0}, 2)", "({0} * {0})", "({0} / 2)")
+        forms += ("({0} > 2)", "({0} > 2 ? 1 : 3)")
+        forms += ("__to<f16>({0})",) * ("f" in self.sum)
+        forms += ("__to<s8>({0})",) * ("f" not in self.factor)
+        return self.draft.pick(forms).format(element) if self.draft.chance(0.15) else element
 
     def constant(self) -> str:
         return self.draft.pick(["0", "0", "0", "3", "-0.0f" if "f" in self.sum else "1"])
@@ -91,7 +99,9 @@ class _ByElements(_Sums):
         draft = self.draft
         p, i, j, k = (draft.name(stem) for stem in "pijk")
         bounds = {p: draft.pick([1, 1, 2]), i: draft.size(1, 7), j: draft.size(1, 7)}
-        bounds[k] = draft.size(1, 5)
+        is_triangle, is_causal = draft.chance(0.15), draft.chance(0.1)
+        bounds[j] = bounds[i] if is_triangle else bounds[j]
+        bounds[k] = bounds[i] if is_causal else draft.size(1, 5)
 
         def buffer(names: list[str], element: str) -> str:
             names = draft.shuffled(names) if draft.chance(0.4) else names
@@ -100,15 +110,29 @@ class _ByElements(_Sums):
 
         a, b = buffer([p, i, k], self.factor), buffer([p, k, j][draft.chance(0.3) :], self.factor)
         c, bias = buffer([p, i, j], self.result), buffer([draft.pick([i, j])], self.sum)
-        with self.over({name: bounds[name] for name in (p, i, j)}, may_be_parallel=True):
-            test = draft.pick([f"{i} < 3", f"{j} > 0", f"{j} <= {i}", f"{i} % 2 == 0"])
-            branch = draft.body(f"if ({test})", when=draft.chance(0.2))
-            with branch, self.summing_into(c, bias) as total:
+        if draft.chance(0.2):
+            a = f"({a} - {buffer(draft.pick([[i], [k], [i, k], [p], [j]]), self.factor)})"
+        tests = [f"{i} < 3", f"{j} > 0", f"{j} <= {i}", f"{i} + {j} < 5", f"{i} % 2 == 0"]
+        with ExitStack() as bodies:
+            outer = (p, i) if is_triangle else (p, i, j)
+            bodies.enter_context(self.over({n: bounds[n] for n in outer}, may_be_parallel=True))
+            if is_triangle:
+                bodies.enter_context(draft.body(f"foreach {j} in [{self._end(i, bounds)}]"))
+            bodies.enter_context(draft.body(f"if ({draft.pick(tests)})", when=draft.chance(0.2)))
+            total = bodies.enter_context(self.summing_into(c, bias))
+            with draft.body(f"if ({draft.pick(tests)})", when=draft.chance(0.2)):
                 steps = draft.pick(["", "", "", "(1:)", "(::2)", "(:-1:)"])
                 tests = [f"{k} < 2", f"{k} <= {i}", f"{j} < 2", f"{k} + {j} > 1"]
                 guard = f"if ({draft.pick(tests)}) " * draft.chance(0.25)
+                end = self._end(i, bounds) if is_causal else bounds[k]
                 update = self.update(total, a, b)
-                draft.line(f"with {k} in [{bounds[k]}] foreach {k}{steps} {guard}{update}")
+                draft.line(f"with {k} in [{end}] foreach {k}{steps} {guard}{update}")
+                draft.line(f"{total} += 1;" * draft.chance(0.15))
+
+    def _end(self, row: str, bounds: dict[str, Size]) -> str:
+        return self.draft.pick(
+            [f"{row} + 1", f"{row} + 1", f"{row} / 2 + 1", f"{bounds[row]} - {row}"]
+        )
 
 
 class _Matrices(_Sums):
@@ -162,7 +186,7 @@ class _Matrices(_Sums):
             "if ({1}) {0} = {2}; else {0} = 0;",
             "{0} = 0; if ({1}) {0} = {2};",
         )
-        return "{ " + self.draft.pick(forms).format(target, test, value) + " }"
+        return "{ " + self.draft.pick(forms).format(target, test, self.computed(value)) + " }"
 
 
 class _Tiled(_Matrices):

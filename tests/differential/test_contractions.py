@@ -26,6 +26,25 @@ __co__ auto padded(f32 [C, W] x, f32 [F, C, 3] w, f32 [F] bias) {
   }
   return y;
 }
+
+__co__ void dequantized(f32 [M, G, 8] x, u8 [N, G, 8] w, f32 [N, G] scale, f32 [M, N] y) {
+  parallel {i, j} by [M, N] {
+    f32 s = 1;
+    foreach {g, k} in [G, 8] s -= x.at(i, g, k) * ((w.at(j, g, k) - 4) * scale.at(j, g));
+    y.at(i, j) = s;
+  }
+}
+
+__co__ void causal(f32 [T, D] q, f32 [T, D] k, f32 [T, T] y) {
+  parallel {i, j} by [T, T] {
+    f32 s = 3;
+    if (j <= i) {
+      foreach d in [D] s += q.at(i, d) * k.at(j, d);
+      s *= 2;
+    }
+    y.at(i, j) = s;
+  }
+}
 """
 
 
@@ -46,6 +65,21 @@ def test_a_layer_of_any_shape(kernels, m, n, k):
     expected = y + np.maximum(x @ w.T + bias, 0)
     kernels.layer(x, w, bias, y)
     np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize(("m", "n", "groups"), [(300, 530, 70), (1, 70, 3), (9, 1, 200)])
+def test_computed_factors_of_several_blocks(kernels, m, n, groups):
+    x, scale, y = whole_numbers(m, groups, 8), whole_numbers(n, groups), whole_numbers(m, n)
+    w = whole_numbers(n, groups, 8)
+    kernels.dequantized(x, (w + 4).astype(np.uint8), scale, y)
+    np.testing.assert_array_equal(y, 1 - np.einsum("igk,jgk,jg->ij", x, w, scale))
+
+
+@pytest.mark.parametrize("t", [1, 70, 600])
+def test_a_sum_that_is_skipped_keeps_its_first_value(kernels, t):
+    q, k, y = whole_numbers(t, 40), whole_numbers(t, 40)[::-1].copy(), whole_numbers(t, t)
+    kernels.causal(q, k, y)
+    np.testing.assert_array_equal(y, np.where(np.tri(t), 2 * (3 + q @ k.T), 3))
 
 
 def test_fused_terms_are_not_rounded(kernels):

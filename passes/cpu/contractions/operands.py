@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
@@ -11,40 +10,22 @@ from choreo_dialect import ops
 from choreo_dialect.algebra.formula import Formula, ge, le, lt
 from choreo_dialect.algebra.poly import Poly
 from choreo_dialect.layout import Layout, Polys
+from choreo_dialect.ops.products import computed_in
 from choreo_dialect.provenance import view_name
 from choreo_dialect.types import BOOL, element_type, scalar, spanned
 
 from ...analysis.accesses import is_parameter
+from .factors import Element, Expression, Negation, Operand
 from .nest import (
     Declined,
     Nest,
     coordinates_of,
-    inequalities,
     is_constant_zero,
     is_dense,
 )
 from .updates import Update
 
-
-class Operand(NamedTuple):
-    """An element of `buffer`, or 0 if a condition is negative. A negative guard skips the term."""
-
-    buffer: SSAValue
-    offset: Poly
-    conditions: Polys = ()
-    guards: Polys = ()
-
-    @property
-    def forms(self) -> Polys:
-        return self.offset, *self.guards, *self.conditions
-
-    def changed(self, change: Callable[[Poly], Poly]) -> Operand:
-        conditions, guards = (tuple(map(change, each)) for each in (self.conditions, self.guards))
-        return Operand(self.buffer, change(self.offset), conditions, guards)
-
-    def only_if(self, conditions: Sequence[Formula]) -> Operand:
-        both = dict.fromkeys((*self.conditions, *inequalities(conditions)))
-        return self._replace(conditions=tuple(both))
+_MOST_STEPS = 64
 
 
 def overhangs(nest: Nest, copy: ops.DmaOp, side: Layout, indices: Sequence[Poly]) -> list[Formula]:
@@ -64,21 +45,49 @@ def require_strides(nest: Nest, copy: ops.DmaOp, side: SSAValue) -> None:
 class Tracer:
     def __init__(self, nest: Nest, update: Update) -> None:
         self.nest, self.flow, self.update = nest, nest.flow, update
+        self.steps = self.depth = 0
+        """How many ops the expressions have so far, and how many of them wait for an operand."""
+
+    def factors(self) -> tuple[Operand, Operand]:
+        left, right = map(self.value, self.update.factors)
+        if self.update.is_subtracted:
+            left = Operand(Negation(computed_in(self.update.type), (left,)))
+        inputs = (e for each in (left, right) if each.inputs for e in each.elements())
+        if any(isinstance(element.buffer.owner, ops.FutureDataOp) for element in inputs):
+            raise Declined("a factor is computed from a future that is chosen at run time")
+        return left, right
 
     def value(self, value: SSAValue) -> Operand:
         match op := value.owner:
-            case ops.CastOp() if self.update.converts_alike(op.input.type, value.type):
+            # The product converts its own factors, but not the operands of an expression.
+            case ops.CastOp() if not self.depth and self.update.converts_alike(
+                op.input.type, value.type
+            ):
                 return self.value(op.input)
-            case ops.CastOp():
-                raise Declined("a factor is rounded or truncated on its way")
-            case ops.LoadOp() if self.nest.owns(value):
+            case _ if not self.nest.owns(value):
+                return Operand(value)
+            case ops.LoadOp():
                 return self._element(op.view, self.flow.polys(op.indices), op)
-            case ops.IfOp() if self.nest.owns(value):
+            case ops.IfOp():
                 return self._choice(op.condition, *op.outcomes)
-            case ops.ChooseOp():
+            case ops.ChooseOp() if any(map(is_constant_zero, op.operands[1:])):
                 return self._choice(*op.operands)
+            case ops.PureOp() if scalar(value.type) and op.is_speculatable:
+                return self._expression(value, op)
             case _:
-                raise Declined("a factor is not an element; compute it into a buffer beforehand")
+                raise Declined(
+                    "a factor depends on a loop variable, or divides integers;"
+                    " compute it into a buffer beforehand"
+                )
+
+    def _expression(self, value: SSAValue, op: Operation) -> Operand:
+        self.steps += 1
+        if self.steps > _MOST_STEPS:
+            raise Declined("a factor is a long expression; compute it into a buffer beforehand")
+        self.depth += 1
+        inputs = tuple(map(self.value, op.operands))
+        self.depth -= 1
+        return Operand(Expression(value, inputs))
 
     def _choice(self, condition: SSAValue, then: SSAValue, otherwise: SSAValue) -> Operand:
         holds = self.flow.formula(condition)
@@ -93,7 +102,7 @@ class Tracer:
         writes = (access for access in self.nest.accesses if access.writes)
         writers = [access.op for access in self.nest.accesses_to(view, writes)]
         if not writers:
-            return Operand(self._readable(layout.base), layout.address(indices))
+            return Operand(Element(self._readable(layout.base), layout.address(indices)))
         found = None
         if self.nest.is_whole(layout.base):
             if isinstance(copy := writers[0], ops.DmaOp) and len(writers) == 1:
@@ -145,7 +154,7 @@ class Tracer:
             return None
         if not self.flow.proves(copy, source.is_contiguous & source.fits):
             return None
-        return Operand(self._readable(source.base), source.start + offset)
+        return Operand(Element(self._readable(source.base), source.start + offset))
 
     def _stored(
         self, writers: list[Operation], coordinates: Polys, reader: Operation

@@ -18,8 +18,9 @@ from choreo_dialect.types import size_in_bytes
 from ...analysis.accesses import accesses_of, is_parameter
 from ...analysis.loop_dependence import carried_dependence
 from ...context import tuning
+from .factors import Operand
 from .nest import Declined, Nest, has_own_future, inequalities, spans_threads_of
-from .operands import Operand, Tracer
+from .operands import Tracer
 from .product import Product
 from .results import Place, constant_start, delivery, fresh_fill, place_of
 from .space import Axis, Space, outermost_first, used_by, volume
@@ -51,16 +52,17 @@ class Planner:
     def __init__(self, nest: Nest, update: Update) -> None:
         nest.require_only_memory_effects()
         self.nest, self.flow, self.update = nest, nest.flow, update
-        self.summing = self._summing_loop()
-        self.instance_loops = [loop.op for loop in nest.loops(self.summing)]
+        candidates = self._undisturbed()
         self.space = space = Space(nest, update.store)
-        left, right = map(Tracer(nest, update).value, update.factors)
+        left, right = Tracer(nest, update).factors()
         guards = [*inequalities(nest.guards(update.store)), *space.bounds]
         place = place_of(nest, update.store)
         space.unflatten([*left.forms, *right.forms, *guards, *place.coordinates])
         self.operands: list[Operand] = [each.changed(space.linear) for each in (left, right)]
         self.guards = list(dict.fromkeys(map(space.linear, guards)))
         self.place = place.changed(space.linear)
+        self.summing, self.diagonals = self._inside_diagonals(candidates)
+        self.instance_loops = [loop.op for loop in nest.loops(self.summing)]
         self.instances = [axis for axis in space.axes if axis.loop in self.instance_loops]
         inner = [axis for axis in space.axes if axis not in self.instances]
         self.tile = used_by(self.place.coordinates, inner)
@@ -70,15 +72,29 @@ class Planner:
             raise Declined("threads share a sum")
         if not space.tells_apart(self.place.coordinates, self.tile):
             raise Declined(f"several sums may be one element of {view_name(place.buffer)}")
-        if any(isinstance(each.buffer.owner, ops.FutureDataOp) for each in self.operands) and (
+        elements = (element for operand in self.operands for element in operand.elements())
+        if any(isinstance(each.buffer.owner, ops.FutureDataOp) for each in elements) and (
             guards or not all(space.is_at_least(axis.extent, 1) for axis in space.axes)
         ):
             raise Declined("a future may be empty")
         self.product = Product.of([*self.instances, *self.tile], self.depth, *self.operands)
         self.product.initial = self.start and self.start.value
 
-    def _summing_loop(self) -> Operation:
-        """The outermost op around the update in which nothing else touches the sums."""
+    def _inside_diagonals(self, candidates: list[Operation]) -> tuple[Operation, list[Poly]]:
+        """A bound such as `j <= i` cannot be part of the product, so it stays around `summing`."""
+        diagonals = list(filter(self._is_diagonal, self.guards))
+        for op in reversed(candidates):
+            if not diagonals or set(diagonals) <= set(self._bounds_at(op)):
+                return op, diagonals
+        return candidates[-1], []
+
+    def _is_diagonal(self, bound: Poly) -> bool:
+        """Whether it ties an axis that only one factor has to one that only the other has."""
+        left, right = (set(used_by(operand.forms, self.space.axes)) for operand in self.operands)
+        return bool(used_by([bound], left - right) and used_by([bound], right - left))
+
+    def _undisturbed(self) -> list[Operation]:
+        """From the update outwards, the ops in which nothing else touches the sums."""
         nest, (store, old, *_) = self.nest, self.update
         buffer = self.flow.layout(store.view).base
         others = [a.op for a in nest.accesses_to(buffer) if a.op not in (store, old)]
@@ -91,11 +107,13 @@ class Planner:
         candidates = list(takewhile(is_undisturbed, ancestors(store)))
         if not candidates or not (is_parameter(buffer) or nest.is_whole(buffer)):
             raise Declined(f"{view_name(buffer)} is used while it is summed")
-        return candidates[-1]
+        return candidates
 
     def plan(self) -> Plan:
         if not self.instance_loops:
             return self._in_place()
+        if self.diagonals:
+            return self._through_scratch()
         try:
             if direct := self._direct():
                 return direct
@@ -112,11 +130,11 @@ class Planner:
             product = product.restricted(guard, skips=True)
         return product
 
-    def _instance_bounds(self) -> list[Poly]:
-        """What decides whether an instance reaches the sums at all."""
-        early = (bound for bound, loop in self.space.bounds.items() if loop in self.instance_loops)
-        bounds = [*inequalities(self.nest.guards(self.summing)), *early]
-        return list(map(self.space.linear, bounds))
+    def _bounds_at(self, op: Operation) -> list[Poly]:
+        """What decides whether the nest reaches an op around the update."""
+        loops = [loop.op for loop in self.nest.loops(op)]
+        early = (bound for bound, loop in self.space.bounds.items() if loop in loops)
+        return list(map(self.space.linear, [*inequalities(self.nest.guards(op)), *early]))
 
     def _in_place(self) -> Plan:
         """The nest only adds to its sums. It can also do the fill that comes just before it."""
@@ -160,7 +178,7 @@ class Planner:
         moved = [self.place.buffer, *(write.view for write in early)]
         if len(early) < len(writes) and any(nest.accesses_to(view, reads) for view in moved):
             raise Declined(f"{view_name(self.place.buffer)} is read before and after it is summed")
-        limits = self._instance_bounds()
+        limits = self._bounds_at(self.summing)
         product = replace(self._guarded(self.place.offset, limits), limits=limits, initial=None)
         plan = self._plan(product.simplified(), self.place)
         return replace(plan, dropped=[write.op for write in early], has_prologue=bool(early))
@@ -181,18 +199,31 @@ class Planner:
                 raise Declined("it writes a result before it sums")
         loops = list(takewhile(self._can_be_cut, self.instance_loops))
         cut = [axis for axis in self.instances if axis.loop in loops and axis.unit is not None]
-        self._require_small([axis for axis in product.outputs if axis not in cut])
-        bounds = self._instance_bounds()
+        whole = [axis for axis in product.outputs if axis not in cut]
+        if len(whole) > 1 or not used_by(self.diagonals, whole):  # Else it is one row of sums.
+            self._require_small(whole)
+        bounds = self._bounds_at(self.summing)
         product = self._guarded(product.offset, bounds)
-        for bound in bounds:
+        for bound in (bound for bound in bounds if bound not in self.diagonals):
             product = product.restricted(bound, skips=False)
+        if self.diagonals:
+            self._require_readable()
+            product = replace(product, wanted=self.diagonals)
         product = self._laid_out(product)
         product.simplified()  # It declines now what it would decline for a block.
         is_overwritten = self.start and self.space.spans(place.coordinates, self.tile, sizes, True)
-        is_needless = is_overwritten and len(self._before_summing()) == 1
+        is_skipped = self.start and nest.own_guards(self.summing, self.start)
+        is_needless = is_overwritten and not is_skipped and len(self._before_summing()) == 1
         dropped: list[Operation] = [self.start] if self.start and is_needless else []
         plan = self._plan(product, place)
         return replace(plan, dropped=dropped, has_prologue=not self.start, scratch=cut)
+
+    def _require_readable(self) -> None:
+        """Sums beyond a diagonal are computed too, so their factors must exist."""
+        for buffer, offset in (each for operand in self.operands for each in operand.elements()):
+            reach = self.flow.layout(buffer).reach
+            if not self.space.spans((offset,), self.space.axes, (reach,), exactly=False):
+                raise Declined(f"only a condition keeps it inside {view_name(buffer)}")
 
     def _before_summing(self) -> list[Access]:
         to_sums = self.nest.accesses_to(self.place.buffer)

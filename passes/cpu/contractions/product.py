@@ -19,9 +19,9 @@ from choreo_dialect.ops.contractions import MOST_AXES, MOST_CONDITIONS
 from choreo_dialect.symbolic import Symbolic
 
 from ...context import tuning
+from .factors import Element, Operand
 from .nest import Declined
-from .operands import Operand
-from .space import Axis, at_origin, coefficient, outermost_first, used_by
+from .space import Axis, at_origin, coefficient, greatest, outermost_first, used_by
 
 
 @dataclass
@@ -37,6 +37,8 @@ class Product:
     """Of a sum."""
     limits: list[Poly] = field(default_factory=list[Poly])
     """Where one is negative, there is no sum."""
+    wanted: list[Poly] = field(default_factory=list[Poly])
+    """Where one is negative, the sum is not used, but may be computed."""
     is_unordered: bool = False
 
     @staticmethod
@@ -52,13 +54,18 @@ class Product:
     def outputs(self) -> list[Axis]:
         return [*self.batch, *self.rows, *self.columns]
 
+    @property
+    def has_computed_factor(self) -> bool:
+        return not all(isinstance(each.source, Element) for each in (self.left, self.right))
+
     def transposed(self) -> Product:
         return replace(self, rows=self.columns, columns=self.rows, left=self.right, right=self.left)
 
     def changed(self, change: Callable[[Poly], Poly]) -> Product:
         left, right = self.left.changed(change), self.right.changed(change)
-        limits = list(map(change, self.limits))
-        return replace(self, left=left, right=right, offset=change(self.offset), limits=limits)
+        limits, wanted = list(map(change, self.limits)), list(map(change, self.wanted))
+        offset = change(self.offset)
+        return replace(self, left=left, right=right, offset=offset, limits=limits, wanted=wanted)
 
     def with_extents(self, extents: dict[Axis, Poly | None]) -> Product:
         """An axis with no extent is dropped."""
@@ -84,11 +91,12 @@ class Product:
 
     def simplified(self) -> Product:
         """Join the axes that tiling has parted, and turn bounds on one axis into extents."""
+        product = self._trimmed()
         product = replace(
-            self,
-            batch=outermost_first(self.batch, self.offset),
-            rows=outermost_first(self.rows, self.offset),
-            columns=outermost_first(self.columns, self.offset),
+            product,
+            batch=outermost_first(product.batch, self.offset),
+            rows=outermost_first(product.rows, self.offset),
+            columns=outermost_first(product.columns, self.offset),
         )
         while pair := next(product._joinable(), None):
             outer, inner = pair
@@ -98,9 +106,18 @@ class Product:
             product = product._clipped(bound)
         if product.limits:
             raise Declined("the sums that are wanted do not form a box")
-        conditions = max(len(product.left.forms), len(product.right.forms)) - 1
+        conditions = max(len(o.guards + o.conditions) for o in (product.left, product.right))
         if len(product.outputs) + len(product.depth) > MOST_AXES or conditions > MOST_CONDITIONS:
             raise Declined("it has too many loops or conditions")
+        return product
+
+    def _trimmed(self) -> Product:
+        """Without the last rows or columns, if none of their sums is wanted."""
+        product = replace(self, wanted=[])
+        for bound in self.wanted:
+            for axis in (axis for axis in product.outputs if coefficient(bound, axis) == -1):
+                if (last := greatest(bound, product.outputs)) is not None:
+                    product = product.with_extents({axis: minimum(axis.extent, last + 1)})
         return product
 
     def _joinable(self) -> Iterator[tuple[Axis, Axis]]:
@@ -149,7 +166,9 @@ class Product:
 
         groups = [[sums], numbers([self.offset])]
         for operand in (self.left, self.right):
-            buffer, size = operand.buffer, make.value(meaning.layout(operand.buffer).reach)
+            assert isinstance(operand.source, Element)
+            buffer = operand.source.buffer
+            size = make.value(meaning.layout(buffer).reach)
             if isinstance(read := buffer.owner, ops.FutureDataOp):
                 buffer = builder.insert(read.clone()).result
             groups += [[buffer], [size], numbers(operand.forms)]

@@ -6,22 +6,23 @@ from collections.abc import Iterable
 from dataclasses import replace
 from math import isqrt
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from choreo_dialect import ops
-from choreo_dialect.algebra.atoms import ceiling_quotient, maximum, minimum, quotient
-from choreo_dialect.algebra.poly import ONE, Atom, Poly, Role, Symbol, dot
+from choreo_dialect.algebra.atoms import maximum, minimum, quotient
+from choreo_dialect.algebra.poly import Atom, Poly, Symbol, dot
 from choreo_dialect.builder import Builder
 from choreo_dialect.effects import accesses
 from choreo_dialect.layout import dense_strides
 from choreo_dialect.materialize import Materializer
 from choreo_dialect.traversal import enclosing, erase, find, is_defined_in, move_to_end, users, walk
-from choreo_dialect.types import INDEX
 
 from ...analysis.accesses import accesses_by_root, accesses_of
 from ...analysis.alias import Aliases
 from ...analysis.cost import guess
 from ...common.canonicalize import canonicalize
+from .blocks import Blocks
+from .computed import emit_in_blocks
 from .nest import has_own_future
 from .plan import Plan, sums_in_a_block
 from .product import Product
@@ -45,7 +46,10 @@ def rewrite(plan: Plan, builder: Builder) -> list[Operation]:
             erase(saving)
         scratch.exchange(inward=True)
     builder.before(root, like=plan.update.store)
-    product.emit(builder, plan.nest.flow, sums, plan.update.is_fused)
+    if product.has_computed_factor:
+        emit_in_blocks(plan, product, sums, builder)
+    else:
+        product.emit(builder, plan.nest.flow, sums, plan.update.is_fused)
     for op in (plan.update.store, *plan.dropped):
         remove_write(op)
     return nests
@@ -68,82 +72,33 @@ class _Scratch:
 
     def __init__(self, plan: Plan, builder: Builder) -> None:
         self.plan, self.builder = plan, builder
-        sizes = self._block_sizes()
-        firsts, counts = self._enter_blocks(sizes)
-        shifts: dict[Atom, Poly] = {a.symbol: a.symbol.poly + firsts[a] for a in sizes}
-        self.coordinates = [each.replace(shifts) for each in plan.place.coordinates]
-        product = plan.product.changed(lambda poly: poly.replace(shifts)).with_extents({**counts})
+        root, blocks = plan.nest.root, self._blocks()
+        blocks.enter(plan.scratch or [], in_parallel=not enclosing(root, ops.ParallelOp))
+        move_to_end(root, builder.block)
+        builder.before(root, like=plan.update.store)
+        self.coordinates = list(map(blocks.shifted, plan.place.coordinates))
+        product = blocks.part_of(plan.product)
         strides = dense_strides([axis.extent for axis in product.outputs])
         offset = dot(strides, (axis.symbol.poly for axis in product.outputs))
         self.product: Product = replace(product, offset=offset)
         size = Materializer(builder).value(volume(product.outputs))
         self.buffer = builder.alloc(plan.update.type, [size], "local")
         self.buffer.name_hint = "sums"
-        for axis in sizes:
-            self._narrow(axis, firsts[axis], counts[axis])
+        for axis, first in blocks.firsts.items():
+            self._narrow(axis, first, blocks.counts[axis])
 
-    def _named(self, poly: Poly, name: str, least: int) -> Poly:
-        """Computed once, here."""
-        if poly.constant is not None:
-            return poly
-        value = Materializer(self.builder).value(poly)
-        value.name_hint = value.name_hint or name
-        return Symbol(name, (least, poly.interval[1]), Role.UNKNOWN, value).poly
-
-    def _block_sizes(self) -> dict[Axis, Poly]:
-        """A block is about square. Inner axes stay whole for as long as there is room.
-
-        Sizes are constants where they can be, as later passes must reason about them.
-        """
-        product, cut, sizes = self.plan.product, self.plan.scratch or [], dict[Axis, Poly]()
-
-        def uncut(group: list[Axis]) -> Poly:
-            return maximum(volume(axis for axis in group if axis not in cut), ONE)
-
-        def share_out(group: list[Axis], room: Poly) -> Poly:
-            taken = uncut(group)
-            for axis in (axis for axis in reversed(group) if axis in cut):
-                size = maximum(quotient(room, taken), ONE)
-                if minimum(axis.extent, size) != axis.extent:
-                    size = sizes[axis] = self._named(size, "block_size", 1)
-                taken *= maximum(minimum(axis.extent, size), ONE)
-            return taken
-
-        most = sums_in_a_block(self.plan.update)
+    def _blocks(self) -> Blocks:
+        """A block is about square."""
+        product, blocks = self.plan.product, Blocks(self.builder, self.plan.scratch or [])
+        most, uncut = sums_in_a_block(self.plan.update), blocks.uncut
         plane = max(most // int(guess(uncut(product.batch))), 1)
         side = Poly.of(isqrt(plane))
         width = minimum(side, quotient(Poly.of(plane), uncut(product.rows)))
-        columns = share_out(product.columns, width)
-        rows = share_out(
-            product.rows, quotient(Poly.of(plane), maximum(uncut(product.columns), side))
-        )
-        share_out(product.batch, quotient(Poly.of(most // 16), rows * columns))
-        return {axis: sizes[axis] for axis in cut if axis in sizes}
-
-    def _enter_blocks(self, sizes: dict[Axis, Poly]) -> tuple[dict[Axis, Poly], dict[Axis, Poly]]:
-        """For each axis, the first index of the block, and how many it has."""
-        builder, root = self.builder, self.plan.nest.root
-        totals = [ceiling_quotient(axis.extent, size) for axis, size in sizes.items()]
-        ends, variables = Materializer(builder).values(totals), list[SSAValue]()
-        if sizes and not enclosing(root, ops.ParallelOp):
-            region = builder.add(ops.ParallelOp, ends, bodies=[[INDEX] * len(ends)])
-            variables += region.block.args
-            builder.at_end(region.block)
-        else:
-            builder.at_end(builder.add(ops.ScopeOp, bodies=[()]).block)
-            for end in ends:
-                variables.append((loop := builder.loop(builder.index(0), end)).variable)
-                builder.at_end(loop.block)
-        move_to_end(root, builder.block)
-        builder.before(root, like=self.plan.update.store)
-        firsts, counts = dict[Axis, Poly](), dict[Axis, Poly]()
-        for (axis, size), total, variable in zip(sizes.items(), totals, variables, strict=True):
-            block = Symbol("block", (0, total.interval[1]), Role.COUNTER, variable).poly
-            firsts[axis] = self._named(block * size, "first", 0)
-            is_even = total * size == axis.extent
-            count = size if is_even else minimum(size, axis.extent - firsts[axis])
-            counts[axis] = self._named(count, "count", 1)
-        return firsts, counts
+        columns = blocks.share_out(product.columns, width)
+        height = quotient(Poly.of(plane), maximum(uncut(product.columns), side))
+        rows = blocks.share_out(product.rows, height)
+        blocks.share_out(product.batch, quotient(Poly.of(most // 16), rows * columns))
+        return blocks
 
     def _narrow(self, axis: Axis, first: Poly, count: Poly) -> None:
         """Let the program's own loop run over one block."""

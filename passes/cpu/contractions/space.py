@@ -49,6 +49,17 @@ def at_origin(poly: Poly, axes: Iterable[Axis]) -> Poly:
     return poly.replace({axis.symbol: ZERO for axis in axes})
 
 
+def greatest(poly: Poly, axes: Iterable[Axis]) -> Poly | None:
+    """The maximum of a linear form over the axes, if its coefficients have known signs."""
+    corner: dict[Atom, Poly] = {}
+    for axis in axes:
+        low, high = coefficient(poly, axis).interval
+        if low < 0 < high:
+            return None
+        corner[axis.symbol] = axis.extent - 1 if high > 0 else ZERO
+    return poly.replace(corner)
+
+
 def used_by(polys: Iterable[Poly], axes: Iterable[Axis]) -> list[Axis]:
     symbols = {symbol for poly in polys for symbol in poly.symbols}
     return [axis for axis in axes if axis.symbol in symbols]
@@ -72,7 +83,7 @@ class Space:
         self.nest = nest
         self.axes: list[Axis] = []
         self.bounds: dict[Poly, Operation] = {}
-        """For each loop that ends early at a ragged edge: what is not negative while it runs."""
+        """For each loop whose end varies: what is not negative while it runs."""
         self._steps: list[dict[Atom, Poly]] = [{}]
         for loop in nest.loops(op):
             for counter in loop.counters:
@@ -84,6 +95,9 @@ class Space:
             fixed, varying = sorted(least.arguments, key=self.is_fixed, reverse=True)
             self.bounds[varying - 1 - counter.symbol.poly] = loop
             counter = counter._replace(end=fixed)
+        elif isinstance(loop, ops.ForOp) and (longest := self._longest(counter.end)) is not None:
+            self.bounds[counter.end - 1 - counter.symbol.poly] = loop
+            counter = counter._replace(end=longest)
         symbol, low, end, step = counter
         assert end is not None
         if not (self.is_fixed(low) and self.is_fixed(end)):
@@ -98,6 +112,15 @@ class Space:
             own = _counter(symbol.name, extent)
             self._steps[0][symbol] = low + own.poly * step
             self.axes.append(Axis(own, extent, loop, symbol, counter.done, None))
+
+    def _longest(self, end: Poly) -> Poly | None:
+        """The greatest value of an end that moves with the outer loops, as in a triangle."""
+        if self.is_fixed(end):
+            return None
+        try:
+            return greatest(self.linear(end), self.axes)
+        except Declined:
+            return None
 
     def is_fixed(self, poly: Poly) -> bool:
         """Whether it can be computed before the nest."""

@@ -10,7 +10,7 @@ from choreo_dialect import ops
 from choreo_dialect.ops.products import computed_in
 from choreo_dialect.scalar_table import ROWS
 from choreo_dialect.traversal import walk
-from choreo_dialect.types import BOOL, INT, Scalar, is_integer, scalar
+from choreo_dialect.types import BOOL, INT, Scalar, is_float, is_integer, scalar
 
 
 class Update(NamedTuple):
@@ -18,6 +18,7 @@ class Update(NamedTuple):
     old: ops.LoadOp
     factors: tuple[SSAValue, SSAValue]
     is_fused: bool
+    is_subtracted: bool = False
 
     @property
     def type(self) -> Attribute:
@@ -50,6 +51,10 @@ def update_of(store: ops.StoreOp) -> Update | None:
             for first, second in ((op.lhs, op.rhs), (op.rhs, op.lhs)):
                 if (old := _old_sum(first, store)) and (product := _product(second, type)):
                     return Update(store, old, (product.lhs, product.rhs), is_fused=False)
+            return None
+        case ops.BinaryOp() if op.kind.data == "sub" and is_float(type):
+            if (old := _old_sum(op.lhs, store)) and (product := _product(op.rhs, type)):
+                return Update(store, old, (product.lhs, product.rhs), False, is_subtracted=True)
             return None
         case _:
             return None
