@@ -26,11 +26,11 @@ def blur(s: Array, d: Array) -> None:
 
 def resize(s: Array, d: Array) -> None:
     image = s.astype(np.float32)
-    for axis, (old, new) in enumerate(zip(s.shape, d.shape, strict=True)):
+    for axis, (old, new) in enumerate(zip(s.shape[:2], d.shape[:2], strict=True)):
         place = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
         first = place.astype(int)
         near, far = (image.take(np.minimum(first + step, old - 1), axis) for step in (0, 1))
-        image = near + (far - near) * np.expand_dims(place - first, 1 - axis)
+        image = near + (far - near) * (place - first).reshape(-1, *[1] * (s.ndim - 1 - axis))
     d[...] = image + 0.5
 
 
@@ -52,7 +52,7 @@ def _opencv_resize(interpolation: str) -> Peer:
         import cv2
 
         s, d = trial.arguments
-        return partial(cv2.resize, s, d.shape[::-1], d, interpolation=getattr(cv2, interpolation))
+        return partial(cv2.resize, s, d.shape[1::-1], d, interpolation=getattr(cv2, interpolation))
 
     return Peer("OpenCV", prepare)
 
@@ -72,6 +72,9 @@ _KERNELS = (
     _kernel(box, "H W, H W", Goal(0.9, halide("box")), 1e-5),
     _kernel(dilate, "u8 H W 3, u8 H W 3", Goal(0.9, halide("dilate"))),
     _kernel(resize, "u8 H W, u8 OH OW", Goal(0.7, _opencv_resize("INTER_LINEAR")), 1),
+    _kernel(
+        resize, "u8 H W 3, u8 OH OW 3", Goal(0.7, _opencv_resize("INTER_LINEAR")), 1, "resize_rgb"
+    ),
     _kernel(nearest, "u8 H W, u8 OH OW", Goal(0.7, _opencv_resize("INTER_NEAREST"))),
 )
 FAMILY = Family("images", "Images", _KERNELS, {"H": 19, "W": 301, "OH": 23, "OW": 170})

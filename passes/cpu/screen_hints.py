@@ -6,8 +6,9 @@ from choreo_dialect.diagnostics import Diagnostics
 from choreo_dialect.traversal import enclosing, find, is_defined_in, walk
 
 from ..analysis.alias import Aliases, may_alias
+from ..analysis.cache import flow_of
 from ..analysis.loop_dependence import is_computation
-from ..analysis.strides import Element, elements, is_rolled, is_variable
+from ..analysis.strides import Element, address, elements, is_rolled, is_variable
 from ..base import FunctionPass
 from ..context import tuning
 
@@ -33,7 +34,7 @@ class ScreenHints(FunctionPass):
             is_flat = all(is_computation(op) and not is_rolled(op) for op in walk(loop)[1:])
             if (
                 not (aliases and is_flat)
-                or _order_matters(loop, aliases)
+                or _order_matters(function, loop, aliases)
                 or _carries_a_variable(loop)
             ):
                 loop.independent = loop.streaming = None
@@ -44,7 +45,7 @@ class ScreenHints(FunctionPass):
                 loop.unroll = Number.of(4)
 
 
-def _order_matters(loop: ops.ForOp, aliases: Aliases) -> bool:
+def _order_matters(function: ops.FuncOp, loop: ops.ForOp, aliases: Aliases) -> bool:
     accesses = elements(loop)
     if len(accesses) > _MOST_ACCESSES:
         return True
@@ -55,9 +56,18 @@ def _order_matters(loop: ops.ForOp, aliases: Aliases) -> bool:
             # clang++ merges a load with an earlier one of a neighbour, even across a store.
             is_followed = any(_may_meet(store, other, aliases, loop) for other in later)
             others = (other for other in accesses if not _is_same_element(store, other))
-            if is_followed and any(_may_meet(store, other, aliases, loop) for other in others):
+            met = (other for other in others if _may_meet(store, other, aliases, loop))
+            if is_followed and not all(_are_stores_apart(function, store, op, loop) for op in met):
                 return True
     return False
+
+
+def _are_stores_apart(function: ops.FuncOp, a: Element, b: Element, loop: ops.ForOp) -> bool:
+    """Whether one iteration writes two different elements, such as the channels of a pixel."""
+    if not all(isinstance(op, ops.StoreOp) and enclosing(op, ops.ForOp) is loop for op in (a, b)):
+        return False
+    flow = flow_of(function)
+    return a.view is b.view and bool((address(flow, a) - address(flow, b)).constant)
 
 
 def _carries_a_variable(loop: ops.ForOp) -> bool:

@@ -50,17 +50,17 @@
   _do(all_rows) _do(allocate) _do(allocate_block) _do(allocate_on_device) _do(allocate_pinned) \
   _do(allocated) _do(allocations) _do(allowed) _do(allowed_threads) _do(alone) _do(along) \
   _do(alpha) _do(answer) _do(append) _do(append_entry) _do(append_pieces) _do(apply) \
-  _do(are_finite) _do(arguments) _do(array) _do(array_bytes) _do(arrivals) _do(arrive) \
-  _do(arrived) _do(as_dots) _do(as_f16) _do(asin) _do(asinf) _do(ask) _do(assignment) _do(async) \
-  _do(asyncEngineCount) _do(at) _do(atan) _do(atan2) _do(atanf) _do(atoi) _do(atomicAdd) \
-  _do(atomicAnd) _do(atomicCAS) _do(atomicExch) _do(atomicMax) _do(atomicMin) _do(atomicOr) \
-  _do(atomicSub) _do(atomicXor) _do(atomic_thread_fence) _do(atomic_update) _do(attempt) \
-  _do(attribute) _do(attributes) _do(attributes_of) _do(available) _do(axes) _do(axis) _do(b) \
-  _do(b9391p) _do(b_axes) _do(b_columns) _do(b_count) _do(b_origin) _do(b_pitch) _do(b_stride) \
-  _do(b_stride_j) _do(b_stride_k) _do(b_terms) _do(back) _do(bad_alloc) _do(base) _do(base_2) \
-  _do(base_tol) _do(batch) _do(batches) _do(before) _do(before_launch) _do(begin) _do(below) \
-  _do(bend) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(bias) _do(biased) \
-  _do(bit) _do(bits) _do(bits_of) _do(blend) _do(block) _do(blockDim) _do(blockIdx) \
+  _do(are_finite) _do(are_near) _do(arguments) _do(array) _do(array_bytes) _do(arrivals) \
+  _do(arrive) _do(arrived) _do(as_dots) _do(as_f16) _do(asin) _do(asinf) _do(ask) _do(assignment) \
+  _do(async) _do(asyncEngineCount) _do(at) _do(atan) _do(atan2) _do(atanf) _do(atoi) \
+  _do(atomicAdd) _do(atomicAnd) _do(atomicCAS) _do(atomicExch) _do(atomicMax) _do(atomicMin) \
+  _do(atomicOr) _do(atomicSub) _do(atomicXor) _do(atomic_thread_fence) _do(atomic_update) \
+  _do(attempt) _do(attribute) _do(attributes) _do(attributes_of) _do(available) _do(axes) \
+  _do(axis) _do(b) _do(b9391p) _do(b_axes) _do(b_columns) _do(b_count) _do(b_origin) _do(b_pitch) \
+  _do(b_stride) _do(b_stride_j) _do(b_stride_k) _do(b_terms) _do(back) _do(bad_alloc) _do(base) \
+  _do(base_2) _do(base_tol) _do(batch) _do(batches) _do(before) _do(before_launch) _do(begin) \
+  _do(below) _do(bend) _do(best) _do(beta) _do(bf16) _do(bf16_to_f32) _do(bfp16) _do(bias) \
+  _do(biased) _do(bit) _do(bits) _do(bits_of) _do(blend) _do(block) _do(blockDim) _do(blockIdx) \
   _do(block_cache) _do(block_on) _do(blocks) _do(bodies) _do(body) _do(border) _do(borders) \
   _do(both) _do(bottom) _do(bound) _do(boundary) _do(box) _do(buffer) _do(builtin) _do(busy) \
   _do(busy_ticks) _do(by_size) _do(byte) _do(byte_distance) _do(bytes) _do(bytes_to_line) _do(c) \
@@ -94,31 +94,31 @@
   _do(dim) _do(dim3) _do(dims) _do(directed) _do(direction) _do(distance) _do(dividend) \
   _do(dividing_lanes) _do(divisor) _do(dma_simulator) _do(dma_totals) _do(done) _do(dot_products) \
   _do(dot_rows) _do(down) _do(download) _do(dropped) _do(dst) _do(dst_pitch) _do(dst_space) \
-  _do(dst_stride) _do(duration) _do(e) _do(each) _do(early) _do(element) _do(element_as) \
-  _do(element_bits) _do(element_bytes) _do(element_count) _do(elements) _do(emplace_back) \
-  _do(empty) _do(enable_if) _do(enable_if_t) _do(encode) _do(encode_bf16) _do(encode_f16) \
-  _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) _do(entry) _do(eof) \
-  _do(equation) _do(erase) _do(erased) _do(erf) _do(erf_f32) _do(erfc) _do(error) _do(even) \
-  _do(evened) _do(event) _do(event_name) _do(events) _do(except) _do(exception_ptr) \
+  _do(dst_stride) _do(duration) _do(e) _do(each) _do(early) _do(eight) _do(element) \
+  _do(element_as) _do(element_bits) _do(element_bytes) _do(element_count) _do(elements) \
+  _do(emplace_back) _do(empty) _do(enable_if) _do(enable_if_t) _do(encode) _do(encode_bf16) \
+  _do(encode_f16) _do(encode_f8) _do(encoded) _do(end) _do(end_mark) _do(entries) _do(entry) \
+  _do(eof) _do(equation) _do(erase) _do(erased) _do(erf) _do(erf_f32) _do(erfc) _do(error) \
+  _do(even) _do(evened) _do(event) _do(event_name) _do(events) _do(except) _do(exception_ptr) \
   _do(exceptions) _do(excess) _do(exchange) _do(exchange_entry) _do(exchange_with) _do(exists) \
   _do(exp) _do(exp2) _do(exp2_f32) _do(exp2f) _do(exp_f32) _do(exp_of_negative) _do(expand_sparse) \
   _do(expf) _do(expm1) _do(expm1_f32) _do(exponent) _do(extent) _do(extent_v) _do(extents) _do(f) \
   _do(f16) _do(f16_rebias) _do(f16_to_f32) _do(f32) _do(f32_infinity) _do(f32_sign) \
   _do(f32_to_bf16) _do(f32_to_f16) _do(f64) _do(f8) _do(f8_e4m3) _do(f8_e5m2) _do(fabs) _do(fabsf) \
   _do(factor) _do(factors) _do(fail) _do(fail_with) _do(failed) _do(failed_chunk) _do(failing) \
-  _do(fails) _do(failure) _do(failure_entry) _do(fake_stack) _do(fclose) _do(fetch_some) \
-  _do(fflush) _do(fiber) _do(file) _do(file_text) _do(fill) _do(fill_alone) \
+  _do(fails) _do(failure) _do(failure_entry) _do(fake_stack) _do(far) _do(fclose) _do(fetch_some) \
+  _do(fflush) _do(fiber) _do(fifth) _do(file) _do(file_text) _do(fill) _do(fill_alone) \
   _do(fill_border_inline) _do(fill_border_planned) _do(fill_copy) _do(fill_inline) \
   _do(fill_planned) _do(fill_random) _do(fill_randomly) _do(fill_run) _do(filled_plane) _do(final) \
   _do(find) _do(find_runs) _do(finish) _do(finish_action) _do(finish_all) _do(finish_launches) \
   _do(finish_slot) _do(finish_uploads) _do(finite) _do(first) _do(first_column) _do(first_lane) \
-  _do(first_row) _do(first_run) _do(fits) _do(fits_double) _do(fits_s16) _do(flag) _do(flags) \
-  _do(float_of) _do(flockfile) _do(floor) _do(floorf) _do(flush) _do(flush_output) _do(fma) \
-  _do(fmaf) _do(fmax) _do(fmin) _do(fmod) _do(folder) _do(footprint) _do(fopen) _do(for_each) \
-  _do(for_each_change) _do(for_each_row) _do(for_good) _do(fork_range) _do(forks) _do(form) \
-  _do(format) _do(forms) _do(found) _do(four) _do(fraction) _do(fraction_bits) _do(fragment) \
-  _do(fragments) _do(frame) _do(fread) _do(free) _do(free_scratch) _do(free_threads) _do(freed) \
-  _do(from) _do(from_bits) _do(from_double) _do(from_f32) _do(from_float) _do(from_int) \
+  _do(first_row) _do(first_run) _do(firsts) _do(fits) _do(fits_double) _do(fits_s16) _do(flag) \
+  _do(flags) _do(float_of) _do(flockfile) _do(floor) _do(floorf) _do(flush) _do(flush_output) \
+  _do(fma) _do(fmaf) _do(fmax) _do(fmin) _do(fmod) _do(folder) _do(footprint) _do(fopen) \
+  _do(for_each) _do(for_each_change) _do(for_each_row) _do(for_good) _do(fork_range) _do(forks) \
+  _do(form) _do(format) _do(forms) _do(found) _do(four) _do(fraction) _do(fraction_bits) \
+  _do(fragment) _do(fragments) _do(frame) _do(fread) _do(free) _do(free_scratch) _do(free_threads) \
+  _do(freed) _do(from) _do(from_bits) _do(from_double) _do(from_f32) _do(from_float) _do(from_int) \
   _do(from_unsigned) _do(front) _do(full_width) _do(function) _do(funlockfile) _do(g) _do(gather) \
   _do(gathers) _do(gelu_f32) _do(generation) _do(generator) _do(get) _do(get_deleter) \
   _do(getcontext) _do(getenv) _do(given) _do(given_rank) _do(global) _do(good) _do(grain) \
@@ -170,9 +170,9 @@
   _do(maxThreadsDim) _do(maxThreadsPerBlock) _do(maxThreadsPerMultiProcessor) _do(max_axes) \
   _do(max_block_side) _do(max_blocks) _do(max_bytes) _do(max_conditions) _do(max_depth) \
   _do(max_idle_bytes) _do(max_lanes) _do(max_rank) _do(max_spare_bytes) _do(may_be_shared) \
-  _do(may_go_on) _do(may_share) _do(maybe_unused) _do(mbarrier) _do(mbarriers) _do(mdspan) \
-  _do(mean) _do(measure) _do(mebibyte) _do(medium) _do(meets) _do(memPitch) _do(member) \
-  _do(memory) _do(memoryBusWidth) _do(memoryClockRate) _do(memoryPoolsSupported) \
+  _do(may_fit) _do(may_go_on) _do(may_share) _do(maybe_unused) _do(mbarrier) _do(mbarriers) \
+  _do(mdspan) _do(mean) _do(measure) _do(mebibyte) _do(medium) _do(meets) _do(memPitch) \
+  _do(member) _do(memory) _do(memoryBusWidth) _do(memoryClockRate) _do(memoryPoolsSupported) \
   _do(memory_order_seq_cst) _do(merge) _do(merge_dense_terms) _do(merge_kernel) \
   _do(merge_on_device) _do(merging_threads) _do(message) _do(meta) _do(metadata) _do(milli) \
   _do(millionths) _do(milliseconds) _do(min) _do(min_fork_ticks) _do(min_fork_work) \
@@ -241,32 +241,32 @@
   _do(shared) _do(sharedMemPerBlock) _do(sharedMemPerBlockOptin) _do(sharedMemPerMultiprocessor) \
   _do(sharedSizeBytes) _do(shared_address) _do(shared_bytes) _do(shared_limit) \
   _do(shared_limit_of) _do(shared_ptr) _do(shift) _do(shift_rounding) _do(shifted_sine) \
-  _do(shifter) _do(shorts) _do(shuffled) _do(side) _do(sigmoid_f32) _do(sign) _do(signbit) \
-  _do(signed_kind) _do(signs) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) _do(sinh_r) \
-  _do(sink) _do(size) _do(size_class) _do(size_t) _do(sizes) _do(skew) _do(skipped) _do(skipping) \
-  _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) _do(solvable) _do(sort) \
-  _do(source) _do(source_space) _do(source_stride) _do(space) _do(span) _do(spanned_data) \
-  _do(spanned_view) _do(spare) _do(spares) _do(spell) _do(spell_all) _do(spell_real) _do(spent) \
-  _do(spilled) _do(splat) _do(split) _do(splits) _do(sqrt) _do(sqrt_half_bits) _do(sqrtf) \
-  _do(square) _do(squares) _do(src) _do(src_pitch) _do(src_space) _do(src_stride) _do(ss_size) \
-  _do(ss_sp) _do(stack) _do(stack_bytes) _do(staged) _do(staged_rows) _do(staging) _do(start) \
-  _do(start_and_join) _do(start_kernel) _do(start_region) _do(started) _do(starts_inside) \
-  _do(state) _do(stated) _do(stated_heap_bytes) _do(status) _do(status_text) _do(stays) _do(std) \
-  _do(stddev) _do(steady_clock) _do(step) _do(step_depth) _do(steps) _do(sticky) _do(stop) \
-  _do(storage) _do(store) _do(store_matrices) _do(store_tiles) _do(store_vector) _do(store_whole) \
-  _do(stored) _do(str) _do(stream) _do(streamPrioritiesSupported) _do(stream_flags) \
-  _do(stream_line) _do(stream_row) _do(streamed) _do(streamed_transpose) _do(streaming) \
-  _do(streams) _do(stride) _do(stride_i) _do(stride_k) _do(strided_plane) _do(strides) _do(string) \
-  _do(strip) _do(strtoll) _do(subject) _do(subnormal) _do(subset) _do(substr) _do(suits_dots) \
-  _do(suits_streaming) _do(sum) _do(sums) _do(sums_across) _do(sums_down) _do(suspend) _do(swap) \
-  _do(swapped) _do(switch_fiber) _do(switch_registers) _do(switch_to) _do(swizzle) _do(symbol) \
-  _do(symbol_bytes) _do(sync) _do(sync_with_stdio) _do(t) _do(table) _do(table_slack) _do(tables) \
-  _do(tabulate) _do(tail) _do(take) _do(take_overflow) _do(taken) _do(takes_pairs) \
-  _do(takes_registers) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) _do(target) _do(task) _do(tasks) \
-  _do(team) _do(tensor_map_encoder) _do(term) _do(terms) _do(text) _do(text_kind) \
-  _do(textureAlignment) _do(tf32) _do(third) _do(thread) _do(threadIdx) _do(threads) \
-  _do(throw_deadlock) _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) _do(tile) \
-  _do(tile_rows) _do(tile_vectors) _do(tiles) _do(time) _do(time_of) _do(time_point) \
+  _do(shifter) _do(shorts) _do(shuffle_bytes) _do(shuffled) _do(side) _do(sigmoid_f32) _do(sign) \
+  _do(signbit) _do(signed_kind) _do(signs) _do(sin) _do(sin_f32) _do(sine) _do(sinh) _do(sinh_f32) \
+  _do(sinh_r) _do(sink) _do(size) _do(size_class) _do(size_t) _do(sizes) _do(skew) _do(skipped) \
+  _do(skipping) _do(slot) _do(slots) _do(small) _do(smooth) _do(softplus_f32) _do(solvable) \
+  _do(sort) _do(source) _do(source_space) _do(source_stride) _do(space) _do(span) \
+  _do(spanned_data) _do(spanned_view) _do(spare) _do(spares) _do(spell) _do(spell_all) \
+  _do(spell_real) _do(spent) _do(spilled) _do(splat) _do(split) _do(splits) _do(sqrt) \
+  _do(sqrt_half_bits) _do(sqrtf) _do(square) _do(squares) _do(src) _do(src_pitch) _do(src_space) \
+  _do(src_stride) _do(ss_size) _do(ss_sp) _do(stack) _do(stack_bytes) _do(staged) _do(staged_rows) \
+  _do(staging) _do(start) _do(start_and_join) _do(start_kernel) _do(start_region) _do(started) \
+  _do(starts_inside) _do(state) _do(stated) _do(stated_heap_bytes) _do(status) _do(status_text) \
+  _do(stays) _do(std) _do(stddev) _do(steady_clock) _do(step) _do(step_depth) _do(steps) \
+  _do(sticky) _do(stop) _do(storage) _do(store) _do(store_matrices) _do(store_tiles) \
+  _do(store_vector) _do(store_whole) _do(stored) _do(str) _do(stream) \
+  _do(streamPrioritiesSupported) _do(stream_flags) _do(stream_line) _do(stream_row) _do(streamed) \
+  _do(streamed_transpose) _do(streaming) _do(streams) _do(stride) _do(stride_i) _do(stride_k) \
+  _do(strided_plane) _do(strides) _do(string) _do(strip) _do(strtoll) _do(subject) _do(subnormal) \
+  _do(subset) _do(substr) _do(suits_dots) _do(suits_streaming) _do(sum) _do(sums) _do(sums_across) \
+  _do(sums_down) _do(suspend) _do(swap) _do(swapped) _do(switch_fiber) _do(switch_registers) \
+  _do(switch_to) _do(swizzle) _do(symbol) _do(symbol_bytes) _do(sync) _do(sync_with_stdio) _do(t) \
+  _do(table) _do(table_slack) _do(tables) _do(tabulate) _do(tail) _do(take) _do(take_overflow) \
+  _do(taken) _do(takes_pairs) _do(takes_registers) _do(tan) _do(tanf) _do(tanh) _do(tanh_f32) \
+  _do(target) _do(task) _do(tasks) _do(team) _do(tensor_map_encoder) _do(term) _do(terms) \
+  _do(text) _do(text_kind) _do(textureAlignment) _do(tf32) _do(third) _do(thread) _do(threadIdx) \
+  _do(threads) _do(throw_deadlock) _do(throw_failure) _do(ticket) _do(tickets) _do(ticks) \
+  _do(tile) _do(tile_rows) _do(tile_vectors) _do(tiles) _do(time) _do(time_of) _do(time_point) \
   _do(time_since_epoch) _do(times) _do(timing) _do(to) _do(to_bits) _do(to_f32) _do(to_float) \
   _do(to_string) _do(tolerance) _do(top) _do(total) _do(totalConstMem) _do(totalGlobalMem) \
   _do(total_of) _do(totals) _do(towards_zero) _do(trade) _do(transpose) _do(transpose_inline) \
@@ -639,6 +639,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef append_pieces
 #undef apply
 #undef are_finite
+#undef are_near
 #undef arguments
 #undef array
 #undef array_bytes
@@ -919,6 +920,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef e
 #undef each
 #undef early
+#undef eight
 #undef element
 #undef element_as
 #undef element_bits
@@ -999,10 +1001,12 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef failure
 #undef failure_entry
 #undef fake_stack
+#undef far
 #undef fclose
 #undef fetch_some
 #undef fflush
 #undef fiber
+#undef fifth
 #undef file
 #undef file_text
 #undef fill
@@ -1031,6 +1035,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef first_lane
 #undef first_row
 #undef first_run
+#undef firsts
 #undef fits
 #undef fits_double
 #undef fits_s16
@@ -1387,6 +1392,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef max_rank
 #undef max_spare_bytes
 #undef may_be_shared
+#undef may_fit
 #undef may_go_on
 #undef may_share
 #undef maybe_unused
@@ -1820,6 +1826,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef shifted_sine
 #undef shifter
 #undef shorts
+#undef shuffle_bytes
 #undef shuffled
 #undef side
 #undef sigmoid_f32

@@ -141,6 +141,34 @@ CHOREO_INLINE WordLanes shuffled(const T* first, WordLanes places) {
   }
 }
 
+// Each four lanes take bytes from a window of their own, which starts at the first one's index.
+// That reaches several times as far as `shuffled`. Returns whether it was far enough.
+template <int Scale, class To, class From>
+CHOREO_INLINE bool shuffle_bytes(To* dst, const From* src, s64 total, s64 offset,
+                                 const s32* indices) {
+  typedef u32 Half __attribute__((__vector_size__(16)));
+  typedef u32 Words __attribute__((__vector_size__(32)));
+  typedef s32 Signed __attribute__((__vector_size__(32)));
+  const Words all = read_lanes<Words>(indices), far = Words{} + ~u32(31);
+  Words firsts, low, high;
+  asm("vpshufd $0, %1, %0" : "=x"(firsts) : "x"(all));
+  const Words steps = all - firsts, places = steps * Scale;
+  const s64 first = offset + Scale * s64(indices[0]), fifth = offset + Scale * s64(indices[4]);
+  bool are_near;
+  asm("vptest %2, %1" : "=@ccz"(are_near) : "x"(steps | places), "x"(far));
+  if (!CHOREO_LIKELY(are_near && Scale < 32 && greater(first, fifth) + 32 <= total)) return false;
+  const auto take = [&](Words& bytes, int from) CHOREO_INLINE_LAMBDA {
+    asm("vinserti128 $1, %2, %t1, %0; vpshufb %3, %0, %0"
+        : "=&x"(bytes)
+        : "x"(read_lanes<Half>(src + first + from)), "xm"(read_lanes<Half>(src + fifth + from)),
+          "x"(places));
+  };
+  take(low, 0), take(high, 16);
+  asm("vblendvps %2, %1, %0, %0" : "+x"(low) : "x"(high), "x"(places << 27));
+  write_lanes(dst, std::is_signed_v<From> ? Words(Signed(low << 24) >> 24) : low & 0xff);
+  return true;
+}
+
 #undef CHOREO_VECTOR
 #endif
 
@@ -179,16 +207,22 @@ CHOREO_INLINE void co_gather(To* dst, const From* src, [[maybe_unused]] s64 tota
   static_assert(sizeof(To) == 4);
   s64 at = 0;
 #ifdef CHOREO_X86_LANES
+  // Bytes have a second way, so the first is tried only if neighbouring pixels would fit.
+  constexpr bool may_fit = Scale * (sizeof(From) == 1 ? word_lanes : 1) < window_size<From>;
   for (; at + word_lanes <= count; at += word_lanes) {
     const s64 first = offset + Scale * s64(indices[at]);
     const WordLanes steps = read_lanes<WordLanes>(indices + at) - u32(indices[at]), places = steps * Scale;
     // Testing the steps too rules out a product that wraps.
-    if (CHOREO_LIKELY(none_have(steps | places, ~u32(window_size<From> - 1)) &&
-                      first + window_size<From> <= total && Scale < window_size<From>)) {
+    if (CHOREO_LIKELY(may_fit && none_have(steps | places, ~u32(window_size<From> - 1)) &&
+                      first + window_size<From> <= total)) {
       write_lanes(dst + at, shuffled(src + first, places));
-    } else {
+      continue;
+    }
+    for (s64 eight = at; eight < at + word_lanes; eight += 8) {
+      if constexpr (sizeof(From) == 1)
+        if (shuffle_bytes<Scale>(dst + eight, src, total, offset, indices + eight)) continue;
       CHOREO_UNROLL(1)
-      for (s64 i = at; i < at + word_lanes; ++i) dst[i] = src[offset + Scale * s64(indices[i])];
+      for (s64 i = eight; i < eight + 8; ++i) dst[i] = src[offset + Scale * s64(indices[i])];
     }
   }
 #endif

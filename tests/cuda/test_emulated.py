@@ -32,9 +32,7 @@ def test_program_under_sanitizers(program: Program, emulator: Emulator) -> None:
     program.verify(program.emulated(emulator))
 
 
-@pytest.mark.parametrize(
-    "first", [0, *(pytest.param(first, marks=pytest.mark.slow) for first in range(100, 1000, 100))]
-)
+@pytest.mark.parametrize("first", range(0, 1000, 100))
 @pytest.mark.slow
 def test_generated_programs_under_sanitizers(first: int, emulator: Emulator) -> None:
     counts, problems = run_batch(range(first, first + 100), emulator)

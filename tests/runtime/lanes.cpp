@@ -52,6 +52,7 @@ int main() {
   gathers<1, u8>();
   gathers<3, u8>();
   gathers<1, s8>();
+  gathers<4, s8>();
   gathers<1, u16>();
   gathers<2, s16>();
   gathers<1, float, float>();
