@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from time import perf_counter, process_time, sleep, thread_time
 
 _TURN_SECONDS = 0.02
-_NAP_SECONDS = 0.002
+_NAP_SECONDS = 0.012
+"""Longer than a scheduler tick: only then is the time of a running thread added up."""
 _HOPELESS = 4
 """A contestant that takes this many times as long as the fastest gets only two turns."""
 

@@ -135,21 +135,21 @@
   _do(indices) _do(infinity) _do(init_structured_sparse_A) _do(init_structured_sparse_A_ones) \
   _do(initial) _do(initialize) _do(initializer_list) _do(inline_fill_bytes) _do(inner) \
   _do(inner_fills_better) _do(innermost) _do(inside) _do(int16_t) _do(int32_t) _do(int64_t) \
-  _do(int8_t) _do(integer_sequence) _do(integrated) _do(interleave) _do(into) _do(inverse) \
-  _do(ios_base) _do(isMultiGpuBoard) _do(is_a_finite) _do(is_aligned) _do(is_all_of_a_finite) \
-  _do(is_argument) _do(is_arithmetic_v) _do(is_array_v) _do(is_async) _do(is_away) \
-  _do(is_b_finite) _do(is_capturing) _do(is_class_v) _do(is_compact) _do(is_consecutive) \
-  _do(is_const_v) _do(is_constructible_v) _do(is_convertible_v) _do(is_current) _do(is_deeper) \
-  _do(is_e4m3) _do(is_f8) _do(is_first) _do(is_float) _do(is_floating_point_v) _do(is_guess) \
-  _do(is_huge) _do(is_in) _do(is_in_memory) _do(is_int) _do(is_integral_v) _do(is_managed) \
-  _do(is_nan) _do(is_narrow) _do(is_native) _do(is_negative) _do(is_on_device) _do(is_outvoted) \
-  _do(is_over) _do(is_packed) _do(is_plain) _do(is_pointer_v) _do(is_possible) _do(is_ready) \
-  _do(is_running) _do(is_same_v) _do(is_scattered) _do(is_second) _do(is_set) _do(is_signed_v) \
-  _do(is_staged) _do(is_stored_as) _do(is_subnormal) _do(is_taken) _do(is_thin) _do(is_timed) \
-  _do(is_transpose) _do(is_transposed) _do(is_trivially_copyable_v) _do(is_unordered) \
-  _do(is_unsigned_v) _do(is_v2) _do(is_void_v) _do(isfinite) _do(isinf) _do(islessgreater) \
-  _do(isnan) _do(issue) _do(iterator) _do(j) _do(job) _do(join) _do(journal) _do(k) _do(keep) \
-  _do(keep_original) _do(keeps_all) _do(kept) _do(kept_places) _do(kernel) \
+  _do(int8_t) _do(integer_sequence) _do(integrated) _do(interleave) _do(interleaves_pages) \
+  _do(into) _do(inverse) _do(ios_base) _do(isMultiGpuBoard) _do(is_a_finite) _do(is_aligned) \
+  _do(is_all_of_a_finite) _do(is_argument) _do(is_arithmetic_v) _do(is_array_v) _do(is_async) \
+  _do(is_away) _do(is_b_finite) _do(is_capturing) _do(is_class_v) _do(is_compact) \
+  _do(is_consecutive) _do(is_const_v) _do(is_constructible_v) _do(is_convertible_v) \
+  _do(is_current) _do(is_deeper) _do(is_e4m3) _do(is_f8) _do(is_first) _do(is_float) \
+  _do(is_floating_point_v) _do(is_guess) _do(is_huge) _do(is_in) _do(is_in_memory) _do(is_int) \
+  _do(is_integral_v) _do(is_managed) _do(is_nan) _do(is_narrow) _do(is_native) _do(is_negative) \
+  _do(is_on_device) _do(is_outvoted) _do(is_over) _do(is_packed) _do(is_plain) _do(is_pointer_v) \
+  _do(is_possible) _do(is_ready) _do(is_running) _do(is_same_v) _do(is_scattered) _do(is_second) \
+  _do(is_set) _do(is_signed_v) _do(is_staged) _do(is_stored_as) _do(is_subnormal) _do(is_taken) \
+  _do(is_thin) _do(is_timed) _do(is_transpose) _do(is_transposed) _do(is_trivially_copyable_v) \
+  _do(is_unordered) _do(is_unsigned_v) _do(is_v2) _do(is_void_v) _do(isfinite) _do(isinf) \
+  _do(islessgreater) _do(isnan) _do(issue) _do(iterator) _do(j) _do(job) _do(join) _do(journal) \
+  _do(k) _do(keep) _do(keep_original) _do(keeps_all) _do(kept) _do(kept_places) _do(kernel) \
   _do(kernelExecTimeoutEnabled) _do(key) _do(kind) _do(known) _do(known_processors) \
   _do(known_quota) _do(l) _do(l2CacheSize) _do(lacks_operators) _do(lambda) _do(land) _do(lane) \
   _do(lane_chunks) _do(lane_count) _do(lane_here) _do(lanes) _do(lanes_of) _do(large) \
@@ -1189,6 +1189,7 @@ CHOREO_HIDDEN(CHOREO_PUSH)
 #undef integer_sequence
 #undef integrated
 #undef interleave
+#undef interleaves_pages
 #undef into
 #undef inverse
 #undef ios_base

@@ -55,13 +55,22 @@ CHOREO_INLINE void stream_line(char* dst, const char* src) {
 #endif
 }
 
+// Hardware prefetch stops at the end of a page, so working on several keeps more loads in flight.
+// On AMD's Zen 3, that is five times slower than one page at a time.
+CHOREO_INLINE bool interleaves_pages() {
+#ifdef CHOREO_STREAMING
+  return __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
+
 // Streams the whole lines of a row, and stores its ends as usual.
 CHOREO_OUTLINE void stream_row(char* dst, const char* src, s64 bytes) {
   s64 at = lesser(bytes_to_line(dst), bytes);
   if (at) std::memcpy(dst, src, size_t(at));
-  // Hardware prefetch stops at the end of a page: working on several keeps more loads in flight.
   constexpr s64 page = 4096, pages = 4;
-  for (; at + pages * page <= bytes; at += pages * page)
+  for (; at + pages * page <= bytes && interleaves_pages(); at += pages * page)
     for (s64 line = at; line < at + page; line += 2 * line_bytes)
       for (s64 offset = line; offset < line + pages * page; offset += page) {
         stream_line(dst + offset, src + offset);
