@@ -125,6 +125,7 @@ class Expressions:
                 self._definitions.setdefault(op.results[0].type, op)
         self.names = Names([*macros, *self.host_names])
         self.plan = Inlining(function)
+        self._narrow_extremes: dict[SSAValue, Attribute] = {}
         self.aliases: dict[str, str] = {}
         """The `using` declarations that the function needs, by the name that each declares."""
         self._unevaluated = False
@@ -354,12 +355,27 @@ class Expressions:
 
     def _binary(self, op: ops.BinaryOp) -> Expr:
         kind, (left, right) = op.kind.data, self._sides(op)
+        narrow = self._narrow_type(op.lhs)
+        if kind in ("min", "max") and narrow and narrow == self._narrow_type(op.rhs):
+            self._narrow_extremes[op.result] = narrow
+            # Compared in a wider type, each lane of a vector would be widened.
+            whole, part = self.type(op.result.type), self.type(narrow)
+            extreme = call(f"co_{kind}<{whole}, {whole}, {part}>", (left.text, right.text))
+            return call(whole, (extreme.text,))
         if kind not in _OPERATORS or op.wraps or _is_undefined_in_cpp(op):
             return call(f"co_{kind}", (left.text, right.text))
         if op.result.type == BOOL and kind in ("and", "or"):
             return infix(left, "&&" if kind == "and" else "||", right, LOGICAL)
         operator, looseness = _OPERATORS[kind]
         return infix(left, operator, right, looseness)
+
+    def _narrow_type(self, value: SSAValue) -> Attribute | None:
+        """The integer type of 8 or 16 bits that an `int` was widened from."""
+        if isinstance(op := value.owner, ops.CastOp) and value.type == INT:
+            info = scalar(op.input.type)
+            is_narrow = info and info.bytes < 4 and is_integer(op.input.type)
+            return op.input.type if is_narrow and op.input.type != BOOL else None
+        return self._narrow_extremes.get(value)
 
     def _conditional(self, condition: SSAValue, then: SSAValue, otherwise: SSAValue) -> Expr:
         test, a, b = self.value(condition), self.value(then), self.value(otherwise)
