@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container
+from math import isqrt
 
 from xdsl.ir import SSAValue
 
@@ -15,6 +16,14 @@ from choreo_dialect.types import INDEX
 
 from .product import Product
 from .space import Axis, volume
+
+_SIDE_MULTIPLE = 64
+
+
+def side_of(elements: int) -> int:
+    """The width of a block that is about square, and whose rows hold whole register tiles."""
+    side = isqrt(elements)
+    return side - side % _SIDE_MULTIPLE or side
 
 
 class Blocks:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import isqrt
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -20,14 +19,12 @@ from choreo_dialect.symbolic import Symbolic
 from choreo_dialect.traversal import enclosing
 from choreo_dialect.types import SCALARS, element_type, is_integer
 
-from .blocks import Blocks
+from .blocks import Blocks, side_of
 from .factors import Element, Expression, Negation, Operand
 from .plan import Plan, sums_in_a_block
 from .product import Product
 from .space import Axis, outermost_first, used_by
 
-_SIDE_MULTIPLE = 64
-"""Whole register tiles then fill the rows of a block."""
 _SHORT = SCALARS["s16"]
 
 
@@ -55,14 +52,16 @@ def emit_in_blocks(plan: Plan, product: Product, sums: SSAValue, builder: Builde
 
 
 def _blocks(product: Product, most: int, builder: Builder) -> Blocks:
-    """About as many rows, columns and terms in each, and at most `most` elements of a factor."""
-    blocks, side = Blocks(builder, {*product.outputs, *product.depth}), isqrt(most)
-    if side > _SIDE_MULTIPLE:
-        side = round(side / _SIDE_MULTIPLE) * _SIDE_MULTIPLE
-    rows, columns, depth = (
-        blocks.share_out(group, Poly.of(side))
-        for group in (product.rows, product.columns, product.depth)
-    )
+    """Each has at most `most` elements of a computed factor."""
+    blocks, terms = Blocks(builder, {*product.outputs, *product.depth}), side_of(most)
+    depth = blocks.share_out(product.depth, Poly.of(terms))
+
+    def share_out(group: list[Axis], factor: Operand) -> Poly:
+        """A factor that needs no scratch memory is only cut to make work for all cores."""
+        is_stored = isinstance(factor.source, Element)
+        return blocks.share_out(group, Poly.of(most // terms * (4 if is_stored else 1)))
+
+    rows, columns = share_out(product.rows, product.left), share_out(product.columns, product.right)
     blocks.share_out(product.batch, quotient(Poly.of(most // 4), maximum(rows, columns) * depth))
     return blocks
 

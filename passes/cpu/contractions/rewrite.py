@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from math import isqrt
 
 from xdsl.ir import Operation
 
@@ -21,7 +20,7 @@ from ...analysis.accesses import accesses_by_root, accesses_of
 from ...analysis.alias import Aliases
 from ...analysis.cost import guess
 from ...common.canonicalize import canonicalize
-from .blocks import Blocks
+from .blocks import Blocks, side_of
 from .computed import emit_in_blocks
 from .nest import has_own_future
 from .plan import Plan, sums_in_a_block
@@ -92,7 +91,7 @@ class _Scratch:
         product, blocks = self.plan.product, Blocks(self.builder, self.plan.scratch or [])
         most, uncut = sums_in_a_block(self.plan.update), blocks.uncut
         plane = max(most // int(guess(uncut(product.batch))), 1)
-        side = Poly.of(isqrt(plane))
+        side = Poly.of(side_of(plane))
         width = minimum(side, quotient(Poly.of(plane), uncut(product.rows)))
         columns = blocks.share_out(product.columns, width)
         height = quotient(Poly.of(plane), maximum(uncut(product.columns), side))
