@@ -84,7 +84,12 @@ struct CopyElements {
     Vector first, second;
     std::memcpy(&first, src, sizeof first);
     std::memcpy(&second, src + lanes - 1, sizeof second);
-    first = __builtin_shufflevector(first, second, (2 * Lanes + (2 * Lanes >= lanes))...);
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    if constexpr (sizeof(T) == 4)  // Moves between the halves are slow, and g++ would make two.
+      asm("vshufps $0xd8, %1, %0, %0; vpermpd $0xd8, %0, %0" : "+x"(first) : "x"(second));
+    else
+#endif
+      first = __builtin_shufflevector(first, second, (2 * Lanes + (2 * Lanes >= lanes))...);
     std::memcpy(static_cast<void*>(dst), &first, sizeof first);
   }
 #endif
