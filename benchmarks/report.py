@@ -58,7 +58,10 @@ def machine() -> str:
     from threadpoolctl import threadpool_info
 
     details = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
-    model = re.search(r"^model name\s*: (.*)", details, re.MULTILINE)
+    fields = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)", details, re.MULTILINE))
+    processor = fields.get("model name", platform.machine())
+    if "cpu family" in fields:  # Virtual machines often hide the rest of the name.
+        processor += f" (family {fields['cpu family']}, model {fields['model']})"
     compiler = subprocess.check_output([*Compiler().command, "--version"], text=True)
     packages = {"Halide": "halide", "NumPy": "numpy", "OpenCV": "opencv-python-headless"}
     packages["PyTorch"] = "torch"
@@ -68,7 +71,7 @@ def machine() -> str:
         for pool in threadpool_info()
         if pool["user_api"] == "blas"
     ]
-    return f"{model[1] if model else platform.machine()}; {', '.join(software)}."
+    return f"{processor}; {', '.join(software)}."
 
 
 def between_markers(page: str, text: str) -> str:

@@ -79,17 +79,22 @@ def each(paths):
     return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}/{p.stem}")
 
 
+def is_tensor(path):
+    return path.parent.name == "tensor"
+
+
 def slow_if(path, condition=False):
     is_marked = b"// slow" in path.read_bytes().splitlines()
     return pytest.param(path, marks=[pytest.mark.slow] * bool(condition or is_marked))
 
 
-@each([slow_if(path, path.parent.name == "tensor" and n % 2) for n, path in enumerate(PROGRAMS)])
+# The quick tests run most programs in one of these two ways, and the slow tests in the other.
+@each([slow_if(p, n % 4 if is_tensor(p) else n % 4 == 0) for n, p in enumerate(PROGRAMS)])
 def test_optimised_under_sanitizers(path, tmp_path):
     check(path, tmp_path, [], sanitizers=True)
 
 
-@each([slow_if(path, path.parent.name == "tensor" or n % 2) for n, path in enumerate(PROGRAMS)])
+@each([slow_if(p, is_tensor(p) or n % 4) for n, p in enumerate(PROGRAMS)])
 def test_as_written_with_copies_delayed(path, tmp_path):
     check(path, tmp_path, ["-O0", "--sanitize"], sanitizers=True)
 
