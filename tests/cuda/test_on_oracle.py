@@ -24,14 +24,7 @@ from .programs import ROOT, Program, runnable
 
 _QUICK = (
     *("programs/copies", "programs/failures", "programs/host_and_device", "programs/team_code"),
-    *("programs/memory_use", "programs/outside_effects"),
-    *(
-        "core/collective_dma",
-        "core/print_formats",
-        "core/file_encoding",
-        "core/host_macros",
-        "examples/convolution",
-    ),
+    *("programs/outside_effects", "core/collective_dma", "core/host_macros"),
     *("programs/ring_failures", "examples/flash_attention", "tensor/ring_older"),
     *("tensor/tma_ragged", "tensor/warp_layouts", "tensor/sparse_forms", "tensor/fragment_forms"),
     *("extended/atomic_operations", "extended/barriers_in_control_flow"),
