@@ -153,8 +153,10 @@ def compile_in(
         cpp = generate()
         header = precompiled.entry if comes_first and _starts_with_runtime(cpp) else None
         status, printed = attempt(cpp, header)
-        if status and header and _blames(printed, header):
+        is_unusable = status and header and _blames(printed, header)
+        if is_unusable:
             precompiled.discard()
+        if is_unusable or (header and _warns_of_the_runtime(printed)):
             header = None
             status, printed = attempt(cpp, None)
         if status:
@@ -263,6 +265,11 @@ def _definitions(defines: list[str]) -> bytes:
 
 def _starts_with_runtime(cpp: bytes) -> bool:
     return re.match(rb'(\s|//.*\n|#line .*\n)*#include "choreo\.h"', cpp) is not None
+
+
+def _warns_of_the_runtime(printed: str) -> bool:
+    """g++ forgets the pragmas of a precompiled header, and with them what choreo.h silences."""
+    return INCLUDE_DIR in printed and "[-W" in printed
 
 
 def _blames(printed: str, header: Entry) -> bool:

@@ -134,3 +134,21 @@ def test_one_precompiled_header_serves_all_ordinary_macros(
         file.write(bytes(4096))
     assert status_of(cpp, build, tmp_path) == 5
     assert manifest.read_text() != before
+
+
+def test_a_precompiled_header_adds_no_warnings(
+    tmp_path: Path, cache: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("CXXFLAGS", "-O3 -Wall -Werror")
+    monkeypatch.delenv("CHOREO_CACHE_BYTES")
+    cpp = """#include "choreo.h"
+    using namespace choreo::detail;
+    int source[100] = {7};
+    int main(int count, char**) {
+      int row[3] = {};
+      co_copy(row, source, co_dim{count & 15, 1, 1});
+      return row[0];
+    }"""
+    assert status_of(cpp, PLAIN, tmp_path) == 7
+    assert list(cache.glob("*.gch"))
+    assert status_of(cpp, PLAIN, tmp_path) == 7
