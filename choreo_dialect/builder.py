@@ -250,8 +250,9 @@ class Builder:
     def loop(self, low: SSAValue, high: SSAValue, step: int = 1) -> ops.ForOp:
         return self.add(ops.ForOp, (low, high), bodies=[[INDEX]], stride=Number.of(step))
 
-    def branch(self, condition: SSAValue) -> ops.IfOp:
-        return self.add(ops.IfOp, (condition,), bodies=[(), ()])
+    def branch(self, condition: SSAValue, type: Attribute | None = None) -> ops.IfOp:
+        """With a `type`, it chooses a value, and each side must end in a `choreo.result`."""
+        return self.add(ops.IfOp, (condition,), type, bodies=[(), ()])
 
     def check(self, condition: SSAValue, code: str, message: Message) -> ops.CheckOp:
         texts, values = _split(message)

@@ -355,8 +355,8 @@ class Expressions:
 
     def _binary(self, op: ops.BinaryOp) -> Expr:
         kind, (left, right) = op.kind.data, self._sides(op)
-        narrow = self._narrow_type(op.lhs)
-        if kind in ("min", "max") and narrow and narrow == self._narrow_type(op.rhs):
+        narrow = self._narrow_type(op.lhs) if kind in ("min", "max") else None
+        if narrow and narrow == self._narrow_type(op.rhs):
             self._narrow_extremes[op.result] = narrow
             # Compared in a wider type, each lane of a vector would be widened.
             whole, part = self.type(op.result.type), self.type(narrow)

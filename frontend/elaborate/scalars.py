@@ -177,7 +177,7 @@ class Scalars(Part):
             self._append(blocks[0])
             self._append(blocks[1])
             return self.ir.value(ops.ChooseOp, (condition, *results), type)
-        branch = self.ir.add(ops.IfOp, (condition,), type, bodies=[(), ()])
+        branch = self.ir.branch(condition, type)
         for region, block, result in zip(branch.regions, blocks, results, strict=True):
             with self.ir.inside(region.block):
                 self._append(block)

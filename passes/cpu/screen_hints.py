@@ -1,3 +1,6 @@
+from collections.abc import Callable
+from functools import cache
+
 from xdsl.ir import Operation
 
 from choreo_dialect import ops
@@ -7,6 +10,7 @@ from choreo_dialect.traversal import enclosing, find, is_defined_in, walk
 
 from ..analysis.alias import Aliases, may_alias
 from ..analysis.cache import flow_of
+from ..analysis.flow import Flow
 from ..analysis.loop_dependence import is_computation
 from ..analysis.strides import Element, address, elements, is_rolled, is_variable
 from ..base import FunctionPass
@@ -30,11 +34,12 @@ class ScreenHints(FunctionPass):
     def run(self, function: ops.FuncOp, diagnostics: Diagnostics) -> None:
         loops = [loop for loop in find(function, ops.ForOp) if loop.independent]
         aliases = Aliases(function) if loops else None
+        flow = cache(lambda: flow_of(function))  # Few loops need it, and hints do not change it.
         for loop in loops:
             is_flat = all(is_computation(op) and not is_rolled(op) for op in walk(loop)[1:])
             if (
                 not (aliases and is_flat)
-                or _order_matters(function, loop, aliases)
+                or _order_matters(flow, loop, aliases)
                 or _carries_a_variable(loop)
             ):
                 loop.independent = loop.streaming = None
@@ -45,7 +50,7 @@ class ScreenHints(FunctionPass):
                 loop.unroll = Number.of(4)
 
 
-def _order_matters(function: ops.FuncOp, loop: ops.ForOp, aliases: Aliases) -> bool:
+def _order_matters(flow: Callable[[], Flow], loop: ops.ForOp, aliases: Aliases) -> bool:
     accesses = elements(loop)
     if len(accesses) > _MOST_ACCESSES:
         return True
@@ -57,17 +62,16 @@ def _order_matters(function: ops.FuncOp, loop: ops.ForOp, aliases: Aliases) -> b
             is_followed = any(_may_meet(store, other, aliases, loop) for other in later)
             others = (other for other in accesses if not _is_same_element(store, other))
             met = (other for other in others if _may_meet(store, other, aliases, loop))
-            if is_followed and not all(_are_stores_apart(function, store, op, loop) for op in met):
+            if is_followed and not all(_are_stores_apart(flow, store, op, loop) for op in met):
                 return True
     return False
 
 
-def _are_stores_apart(function: ops.FuncOp, a: Element, b: Element, loop: ops.ForOp) -> bool:
+def _are_stores_apart(flow: Callable[[], Flow], a: Element, b: Element, loop: ops.ForOp) -> bool:
     """Whether one iteration writes two different elements, such as the channels of a pixel."""
     if not all(isinstance(op, ops.StoreOp) and enclosing(op, ops.ForOp) is loop for op in (a, b)):
         return False
-    flow = flow_of(function)
-    return a.view is b.view and bool((address(flow, a) - address(flow, b)).constant)
+    return a.view is b.view and bool((address(flow(), a) - address(flow(), b)).constant)
 
 
 def _carries_a_variable(loop: ops.ForOp) -> bool:

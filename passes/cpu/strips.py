@@ -164,7 +164,7 @@ def _store_always(branch: ops.IfOp, region: ops.ParallelOp, builder: Builder) ->
     only_values = all(isinstance(op, ops.PureOp | ops.LoadOp) for op in others)
     if is_own and only_values and scalar(store.value.type):
         old = builder.before(branch).load(store.view)
-        choice = builder.add(ops.IfOp, branch.operands, old.type, bodies=[(), ()])
+        choice = builder.branch(branch.condition, old.type)
         builder.store(store.view, (), choice.results[0])
         for op in others:
             move_to_end(op, choice.then.block)
@@ -176,7 +176,7 @@ def _store_always(branch: ops.IfOp, region: ops.ParallelOp, builder: Builder) ->
 def _only_if(condition: SSAValue, op: Element, builder: Builder) -> ops.IfOp:
     """A load that is skipped gives 0."""
     type = op.result.type if isinstance(op, ops.LoadOp) else None
-    branch = builder.add(ops.IfOp, (condition,), type, bodies=[(), ()])
+    branch = builder.branch(condition, type)
     move_to_end(op, branch.then.block)
     if type is not None:
         op.results[0].replace_all_uses_with(branch.results[0])

@@ -30,9 +30,7 @@ _SHORT = SCALARS["s16"]
 
 def emit_in_blocks(plan: Plan, product: Product, sums: SSAValue, builder: Builder) -> None:
     meaning = plan.nest.flow
-    product = product.with_extents(
-        {a: maximum(a.extent, ZERO) for a in (*product.outputs, *product.depth)}
-    )
+    product = product.with_extents({a: maximum(a.extent, ZERO) for a in product.axes})
     blocks = _blocks(product, sums_in_a_block(plan.update), builder)
     blocks.enter(product.outputs, in_parallel=not enclosing(plan.nest.root, ops.ParallelOp))
     stages = [_Stage(meaning, product, side, blocks) for side in (product.left, product.right)]
@@ -53,7 +51,7 @@ def emit_in_blocks(plan: Plan, product: Product, sums: SSAValue, builder: Builde
 
 def _blocks(product: Product, most: int, builder: Builder) -> Blocks:
     """Each has at most `most` elements of a computed factor."""
-    blocks, terms = Blocks(builder, {*product.outputs, *product.depth}), side_of(most)
+    blocks, terms = Blocks(builder, product.axes), side_of(most)
     depth = blocks.share_out(product.depth, Poly.of(terms))
 
     def share_out(group: list[Axis], factor: Operand) -> Poly:
@@ -74,8 +72,7 @@ class _Stage:
         self.tile: Element | None = None
         if isinstance(operand.source, Element):
             return
-        axes = used_by(operand.forms, [*whole.outputs, *whole.depth])
-        axes = outermost_first(axes, operand.offset)
+        axes = outermost_first(used_by(operand.forms, whole.axes), operand.offset)
         self.symbols = [axis.symbol for axis in axes]
         sizes = [maximum(minimum(a.extent, blocks.sizes.get(a, a.extent)), ONE) for a in axes]
         sizes = [blocks.named(size, "size", 1) for size in sizes]
@@ -99,7 +96,7 @@ class _Stage:
     def fill(self, part: Product, operand: Operand, other: Operand) -> None:
         if self.tile is None:
             return
-        builder, axes = self.builder, {a.symbol: a for a in (*part.outputs, *part.depth)}
+        builder, axes = self.builder, {a.symbol: a for a in part.axes}
         # The program reads nothing for a term that it skips, so those may lie outside a buffer.
         may_stray = bool(other.guards or other.conditions)
         is_used = all_of(gt(axis.extent, 0) for axis in axes.values())
@@ -148,8 +145,7 @@ class _Stage:
         builder, holds = self.builder, all_of(ge(bound, 0) for bound in bounds)
         if holds is TRUE:
             return compute()
-        condition = Materializer(builder).condition(holds)
-        choice = builder.add(ops.IfOp, [condition], type, bodies=[(), ()])
+        choice = builder.branch(Materializer(builder).condition(holds), type)
         with builder.inside(choice.then.block):
             builder.add(ops.ResultOp, [compute()])
         with builder.inside(choice.otherwise.block):

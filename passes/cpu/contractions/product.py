@@ -55,6 +55,10 @@ class Product:
         return [*self.batch, *self.rows, *self.columns]
 
     @property
+    def axes(self) -> list[Axis]:
+        return [*self.outputs, *self.depth]
+
+    @property
     def has_computed_factor(self) -> bool:
         return not all(isinstance(each.source, Element) for each in (self.left, self.right))
 
@@ -81,7 +85,7 @@ class Product:
             if used_by([bound], self.rows):
                 raise Declined("a condition ties rows to columns")
             return self.transposed().restricted(bound, skips=skips).transposed()
-        if not used_by([bound], [*self.outputs, *self.depth]):
+        if not used_by([bound], self.axes):
             raise Declined("a condition is the same for all terms")
         conditions, guards = tuple(c for c in self.left.conditions if c != bound), self.left.guards
         conditions, guards = (
@@ -107,7 +111,7 @@ class Product:
         if product.limits:
             raise Declined("the sums that are wanted do not form a box")
         conditions = max(len(o.guards + o.conditions) for o in (product.left, product.right))
-        if len(product.outputs) + len(product.depth) > MOST_AXES or conditions > MOST_CONDITIONS:
+        if len(product.axes) > MOST_AXES or conditions > MOST_CONDITIONS:
             raise Declined("it has too many loops or conditions")
         return product
 
@@ -139,7 +143,7 @@ class Product:
         return [bound for bound in guards if not used_by([bound], self.outputs)]
 
     def _clipped(self, bound: Poly) -> Product:
-        axes = used_by([bound], [*self.outputs, *self.depth])
+        axes = used_by([bound], self.axes)
         if len(axes) != 1 or coefficient(bound, axes[0]) != -1:
             return self
         left, right = (
@@ -158,7 +162,7 @@ class Product:
         return replace(self, left=left, right=right, limits=limits).with_extents({axes[0]: extent})
 
     def emit(self, builder: Builder, meaning: Symbolic, sums: SSAValue, is_fused: bool) -> None:
-        make, axes = Materializer(builder), [*self.outputs, *self.depth]
+        make, axes = Materializer(builder), self.axes
 
         def numbers(forms: Sequence[Poly]) -> list[SSAValue]:
             rows = ((at_origin(f, axes), *(coefficient(f, axis) for axis in axes)) for f in forms)
